@@ -1,0 +1,3 @@
+from bestline.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,92 @@
+"""Project draws of f that came from any other model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.coefficients import Coefficients
+from bestline.errors import InputError, require_between
+from bestline.formula import Formula
+from bestline.mixture import summary_table
+from bestline.observations import as_names, observe
+from bestline.syntax import vet
+from bestline.tables import read_table
+from bestline.target import read_weights
+
+
+@dataclass(frozen=True)
+class _Empirical:
+    values: np.ndarray
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self.values.mean(axis=0)
+
+    def cdf(self, at: float) -> np.ndarray:
+        return np.mean(self.values <= at, axis=0)
+
+    def ppf(self, probability: float) -> np.ndarray:
+        return np.quantile(self.values, probability, axis=0)
+
+    def summary(self, terms: Sequence[str], level: float) -> pd.DataFrame:
+        tail = (1 - require_between("level", level, 0, 1)) / 2
+        return summary_table(terms, self.mean, self.values.std(axis=0, ddof=1), self.ppf(tail), self.ppf(1 - tail))
+
+
+class DrawnProjection(Coefficients):
+    """Coefficients known only through their draws."""
+
+    def __init__(self, terms: list[str], values: np.ndarray, chains: int) -> None:
+        self.terms, self._distribution, self._chains = terms, _Empirical(values), chains
+        self.warnings: list[str] = []
+        if len(values) < 400:
+            self.warnings.append(f"There are only {len(values)} draws, so the intervals' ends are rough.")
+
+    @property
+    def draws(self) -> Any:
+        return self._as_draws(self._distribution.values, self._chains)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+
+def project_draws(
+    draws: Any, rows: Any, formula: str, *, weights: Any = None, categorical: Sequence[str] | None = None
+) -> DrawnProjection:
+    """The formula's best coefficients over `rows`, for each draw of f at those rows.
+
+    Args:
+        draws: (draw, row) or (chain, draw, row); a DataArray may have its dimensions in any order.
+        rows: The inputs at which f was drawn. They are also the target.
+        formula: As for `Fit.project`; the name on its left is free.
+        weights: The name of a column of `rows`, or a number for each row.
+        categorical: Columns to treat as categories although they hold numbers.
+    """
+    frame = read_table(rows)
+    if "draw" in getattr(draws, "dims", ()):
+        draws = draws.transpose("chain", "draw", ..., missing_dims="ignore")
+    try:
+        values = np.asarray(draws, float)
+    except (TypeError, ValueError) as error:
+        raise InputError("draws must be an array of numbers: (draw, row) or (chain, draw, row).") from error
+    if values.ndim not in {2, 3} or values.shape[-1] != len(frame) or values.size < 2 * len(frame):
+        raise InputError(f"draws has shape {values.shape}, but needs two or more draws of all {len(frame)} rows, rows last.")
+    if not np.isfinite(values).all():
+        raise InputError(f"draws is not finite at position {np.argwhere(~np.isfinite(values))[0].tolist()}.")
+    syntax = vet(formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights])
+    categories = [*as_names("categorical", categorical), *syntax.categorical]
+    with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
+    observations = observe(with_response, syntax.response, syntax.columns, categories, allow_constant=True)
+    if observations.warnings:
+        raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
+    row_weights, terms = read_weights(frame, weights), Formula(formula, observations)
+    used = row_weights > 0
+    solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())
+    coefficients = solver.coordinates(values.reshape(-1, len(frame))[:, used]) @ solver.to_terms.T
+    return DrawnProjection(terms.terms, coefficients, len(values) if values.ndim == 3 else 1)

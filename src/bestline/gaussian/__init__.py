@@ -1,0 +1,1 @@
+"""Gaussian distributions over f, given a model's hyperparameters."""

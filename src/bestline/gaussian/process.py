@@ -1,0 +1,163 @@
+"""The posterior of a kernel model: a Gaussian process conditioned on the data, draw by draw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from bestline.gaussian import square_root
+from bestline.gaussian.dense import NUGGET
+from bestline.gaussian.kernels import Points, gram
+from bestline.gaussian.posterior import Gaussian, Posterior, RootGaussian, without_own_row
+from bestline.mixture import Mixture
+from bestline.observations import Observations
+
+_NUMBERS_PER_BATCH = 200_000
+
+
+class Process(NamedTuple):
+    """A kernel at some points, as PyTensor variables or as arrays with draws on a leading axis."""
+
+    points: Points
+    amplitudes: Any
+    rates: Any
+
+
+@dataclass(slots=True)
+class _Conditioned:
+    """`explained` is L⁻¹ K(data, points); `scale` converts to the user's units."""
+
+    mean: np.ndarray
+    kernel: tuple[np.ndarray, np.ndarray, np.ndarray]
+    points: Points
+    explained: np.ndarray
+    scale: float
+
+    def variance(self) -> np.ndarray:
+        prior = _prior_variance(self.kernel[1], self.points)
+        return np.maximum(prior - np.einsum("ij,ij->j", self.explained, self.explained), 0) * self.scale**2
+
+    def covariance(self, chosen: np.ndarray | slice) -> np.ndarray:
+        left = Points(*(np.ascontiguousarray(part[..., chosen]) for part in self.points))
+        covariance = gram(*self.kernel, left, self.points)
+        covariance -= self.explained[:, chosen].T @ self.explained
+        covariance *= self.scale**2
+        return covariance
+
+
+def _prior_variance(amplitudes: np.ndarray, points: Points) -> np.ndarray:
+    return np.sum(amplitudes**2) * points.envelope**2 + np.sum(points.features**2, axis=0)
+
+
+@dataclass
+class ProcessPosterior(Posterior):
+    """`process` and `new_noise` take scaled inputs (inputs, points) and draws; `noise` is (draws, rows of data)."""
+
+    observations: Observations
+    data: dict[str, np.ndarray]
+    orders: np.ndarray
+    process: Callable[[np.ndarray, np.ndarray], Process]
+    noise: np.ndarray
+    new_noise: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    # The log density of what the compressed form of a large table leaves over.
+    leftover: np.ndarray
+    has_square_root: bool = False
+
+    def __post_init__(self) -> None:
+        self.count = len(self.noise)
+        self._centre, self._scale = float(self.data["y_centre"]), float(self.data["y_scale"])
+        self._y = self.data["y_exact"]
+
+    def _scaled(self, x: np.ndarray) -> np.ndarray:
+        return np.ascontiguousarray(((x - self.data["x_centre"]) / self.data["x_scale"]).T)
+
+    def _each(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[int, tuple, Points, Points]]:
+        """Each draw's kernel, at the data and at `at`."""
+        batch = max(1, _NUMBERS_PER_BATCH // (at.size + self.data["x_exact"].size))
+        for start in range(0, len(draws), batch):
+            some = draws[start : start + batch]
+            seen, new = self.process(self.data["x_exact"], some), self.process(at, some)
+            arrays = [np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)]
+            for index, amplitudes, rates, *parts in zip(some, *arrays):
+                yield index, (self.orders, amplitudes, rates), Points(*parts[:3]), Points(*parts[3:])
+
+    def _by_square_root(self, index: int, kernel: tuple, seen: Points, at: np.ndarray) -> tuple | None:
+        """The square-root form's answer, where Cholesky would lack digits or take longer."""
+        if not self.has_square_root:
+            return None
+        u, amplitude, noise = seen.coordinates[0], kernel[1][0], self.noise[index]
+        ratio = noise.min() / amplitude
+        if ratio > square_root.ILL_CONDITIONED and not (
+            0 < square_root.series_length(u, ratio) < len(u) and square_root.series_length(at, ratio)
+        ):
+            return None
+        return square_root.posterior(u, amplitude, noise, self._y, at, ratio)
+
+    def _factor(self, index: int, kernel: tuple, seen: Points) -> np.ndarray | None:
+        """The lower Cholesky factor of y's covariance, or None if it is numerically indefinite."""
+        covariance, noise = gram(*kernel, seen, seen), self.noise[index]
+        diagonal = covariance.reshape(-1)[:: len(noise) + 1]
+        if not self.has_square_root:
+            diagonal *= 1 + NUGGET
+        if len(self.data["coupling"]):
+            covariance += noise * self.data["coupling"] * noise[:, None]
+        else:
+            diagonal += noise**2
+        factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+        return None if failed else factor
+
+    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]:
+        for index, kernel, seen, new in self._each(self._scaled(x), draws):
+            if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
+                yield RootGaussian(self._centre + self._scale * exact[1], self._scale * exact[2])
+                continue
+            factor = self._factor(index, kernel, seen)
+            assert factor is not None, "The sampler only keeps draws whose covariance it could factorise."
+            cross = gram(*kernel, seen, new)
+            explained = blas.dtrsm(1.0, factor, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+            mean = blas.dtrsv(factor, self._y, lower=1) @ explained
+            yield _Conditioned(self._centre + self._scale * mean, kernel, new, explained, self._scale)
+
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        known = 0 if self.observations.errors is None else np.median(self.observations.errors)
+        return np.hypot(self._scale * self.new_noise(self._scaled(x), draws), known)
+
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        noise = self._scale * self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count)[draws])
+        return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
+
+    def log_evidence(self) -> np.ndarray:
+        evidence = np.full(self.count, -np.inf)
+        for index, kernel, seen, new in self._each(self.data["x_exact"][:, :1], np.arange(self.count)):
+            if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
+                evidence[index] = exact[0]
+            elif (factor := self._factor(index, kernel, seen)) is not None:
+                whitened = blas.dtrsv(factor, self._y, lower=1)
+                constant = 0.5 * len(whitened) * np.log(2 * np.pi)
+                evidence[index] = -0.5 * whitened @ whitened - np.log(factor.diagonal()).sum() - constant
+        return evidence + self.leftover - len(self._y) * np.log(self._scale)
+
+    def leave_one_out(self, rows: np.ndarray) -> Mixture:
+        draws, x, y = np.arange(self.count), self.observations.x[rows], self.observations.y[rows]
+        if self.has_square_root or len(self.data["coupling"]):
+            noise = self.noise[:, rows] if self.has_square_root else self.noise[:, :1] * self.data["row_noise"][rows]
+            return without_own_row(self.pointwise(x, draws), y, self._scale * noise)
+        means, variances = np.empty((2, self.count, len(rows)))
+        for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], draws):
+            inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]
+            precision = np.sum(inverse[:, rows] ** 2, axis=0)
+            means[index] = y - self._scale * (inverse @ self._y) @ inverse[:, rows] / precision
+            variances[index] = self._scale**2 * np.maximum(1 / precision - self.noise[index, rows] ** 2, 0)
+        return Mixture(means, variances)
+
+    def floor_share(self) -> float:
+        """The typical share of the noise variance that is the numerical nugget."""
+        if self.has_square_root:
+            return 0.0
+        shares = [
+            np.median(1 / (1 + self.noise[index] ** 2 / (NUGGET * _prior_variance(kernel[1], seen))))
+            for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], self.spread(20))
+        ]
+        return float(np.median(shares))

@@ -1,0 +1,1 @@
+"""From a PyMC model to posterior draws. Only this package and model definitions import PyMC."""

@@ -1,0 +1,107 @@
+"""`gp`: a zero-mean stationary Gaussian process with a length scale per input."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bestline.errors import unknown
+from bestline.gaussian.kernels import ORDERS, Points
+from bestline.gaussian.posterior import Posterior
+from bestline.gaussian.process import Process
+from bestline.observations import Observations
+from bestline.zoo.base import Data, Values, steady
+from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel, maximise_evidence
+from bestline.zoo.priors import Hyperparameter
+
+_LEAST_NOISE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianProcess(KernelModel):
+    """`kernel` is "squared-exponential", "matern52", "matern32" or "matern12"."""
+
+    length_scale: Any = None
+    signal_sd: Any = None
+    noise_sd: Any = None
+    kernel: str = "squared-exponential"
+    name = "gp"
+
+    def pymc_model(self, data: Data) -> Any:
+        import pymc as pm
+        import pytensor.tensor as pt
+
+        from bestline.sampling.likelihood import observe_process
+
+        with pm.Model() as model:
+            given, hyper = self.declare(data, *LIKELIHOOD_DATA)
+            process = self.process(pt, given["x"], hyper, given)
+            noise = self.noise(pt, hyper, given)
+            observe_process(self.orders, process, noise, hyper["noise_sd"], given, stationary=True)
+        return model
+
+    @property
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        # Log-normal, around the sd of each input, the root mean square of y, and a twentieth of y's sd.
+        return (
+            Hyperparameter("length_scale", 0, 1.5, dimension="input", setting=self.length_scale),
+            Hyperparameter("signal_sd", 0, 3, setting=self.signal_sd),
+            Hyperparameter("noise_sd", -3, 3, floor=_LEAST_NOISE, setting=self.noise_sd),
+        )
+
+    def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
+        coordinates = x / hyper["length_scale"][..., None]
+        amplitude = hyper["signal_sd"][..., None] * data["signal_sd_unit"] / data["noise_sd_unit"]
+        points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
+        return Process(points, amplitude, xp.ones_like(amplitude))
+
+    def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
+        return xp.sqrt(hyper["noise_sd"][..., None] ** 2 + data["errors"] ** 2)
+
+    def new_noise(self, x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
+        return hyper["noise_sd"][:, None] * np.full(x.shape[1], data.get("unknown_noise", 1.0))
+
+    def __post_init__(self) -> None:
+        if self.kernel not in ORDERS:
+            raise unknown("kernel", self.kernel, ORDERS)
+        super().__post_init__()
+
+    @property
+    def orders(self) -> np.ndarray:
+        return np.array([ORDERS[self.kernel]])
+
+    @property
+    def structure(self) -> tuple:
+        return (self.kernel, *super().structure)
+
+    @property
+    def has_free_variables(self) -> bool:
+        return any(h.kind != "fixed" for h in self.hyperparameters)
+
+    def has_square_root(self, data: Data) -> bool:
+        return self.kernel == "squared-exponential" and len(data["x_exact"]) == 1 and not len(data["coupling"])
+
+    def _prepare(self, observations: Observations) -> dict[str, Any]:
+        y = observations.y
+        data = self._scale(observations, 0.0, y.std(), None if observations.errors is None else _with_known_errors)
+        size = y.std() * steady(np.sqrt(np.mean(y**2)) / y.std())
+        return data | {"length_scale_unit": data["x_scale"], "signal_sd_unit": size, "noise_sd_unit": y.std()}
+
+    def optimize(self, observations: Observations, data: Data) -> Values:
+        units = {"length_scale": data["x_scale"], "signal_sd": data["y_scale"], "noise_sd": data["y_scale"]}
+        fixed = np.hstack([data.get(f"{name}_fixed", np.nan) / unit for name, unit in units.items()])
+        best = maximise_evidence(self.orders, data, fixed)
+        return {name: data.get(f"{name}_fixed", value * units[name])[None] for name, value in zip(units, best)}
+
+    def warnings(self, data: Data, values: Values, posterior: Posterior) -> list[str]:
+        found = super().warnings(data, values, posterior)
+        if self.noise_sd is None and np.median(values["noise_sd"]) < 2 * _LEAST_NOISE * data["y_scale"] and not data["errors"].any():
+            found.append(f"The noise is at its prior's floor, {_LEAST_NOISE:.0e} of the response's sd: the data look exact.")
+        return found
+
+
+def _with_known_errors(x: np.ndarray, errors: np.ndarray, residuals: np.ndarray) -> dict[str, Any]:
+    """For a compressed table, `noise_sd` is the whole noise, of which `unknown_noise` is not in the errors."""
+    unknown = max(np.mean(residuals**2 - errors**2), 1e-3 * np.mean(errors**2), 1e-24)
+    total = unknown + np.mean(errors**2)
+    return {"row_noise": np.sqrt((unknown + errors**2) / total), "unknown_noise": np.sqrt(unknown / total)}

@@ -1,0 +1,143 @@
+"""`weight-prior`: y = Σ wⱼ xʲ + Normal(0, σ), with w ~ Normal(0, αI) on the raw powers."""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bestline import limits
+from bestline.errors import InputError, require_integer
+from bestline.gaussian.posterior import Posterior
+from bestline.gaussian.weights import WeightPosterior
+from bestline.observations import Observations
+from bestline.zoo import powers
+from bestline.zoo.base import Data, Model, Values, steady
+from bestline.zoo.polynomial import exact_weights
+from bestline.zoo.priors import Hyperparameter
+
+
+@dataclass(frozen=True, eq=False)
+class WeightPrior(Model):
+    """A polynomial with a Gaussian prior of variance `weight_variance` on each raw weight."""
+
+    degree: int = 3
+    weight_variance: Any = None
+    noise_sd: Any = None
+    intercept: bool = True
+    name = "weight-prior"
+
+    def pymc_model(self, data: Data) -> Any:
+        import pymc as pm
+
+        with pm.Model() as model:
+            given, hyper = self.declare(data, "basis", "y", "singular_values", "aligned_y", "to_weights", "y_scale")
+            prior_sd, noise_sd = pm.math.sqrt(hyper["weight_variance"]), hyper["noise_sd"]
+            # Rotating the weights leaves their prior Normal(0, αI). Any shift and stretch would keep it
+            # too; these remove the funnel between the weights and α.
+            shift, stretch = _conditional(given, hyper["weight_variance"], noise_sd)
+            scores = pm.Normal("weights_z", -shift / stretch, prior_sd / stretch)
+            rotated = shift + stretch * scores
+            pm.Normal("y_scaled", given["basis"] @ rotated, noise_sd, observed=given["y"])
+
+            pm.Deterministic("rotated_weights", rotated * given["y_scale"])
+            pm.Deterministic("weights", (rotated * given["y_scale"]) @ given["to_weights"].T)
+        return model
+
+    @property
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        return (
+            Hyperparameter("weight_variance", 0, 5, setting=self.weight_variance),
+            Hyperparameter("noise_sd", -1.5, 2, floor=1e-9, setting=self.noise_sd),
+        )
+
+    def __post_init__(self) -> None:
+        require_integer("degree", self.degree, 0 if self.intercept else 1, limits.DEGREE)
+        super().__post_init__()
+
+    def _prepare(self, observations: Observations) -> dict[str, Any]:
+        exponents = powers.exponents(observations, self.degree, self.intercept)
+        with np.errstate(over="ignore", invalid="ignore"):
+            design = powers.evaluate(observations.x, exponents)
+        rows, count = design.shape
+        # Jacobi's method keeps small singular values accurate however unequal the columns' sizes.
+        padded = np.vstack([design, np.zeros((max(count - rows, 0), count))])
+        if not np.abs(design).max() < 1e100:
+            raise InputError("The raw powers of the inputs overflow. Rescale the inputs or lower the degree.")
+        values, left, right, work, _, _ = lapack.dgejsv(padded, joba=0, jobr=0, jobp=0)
+        values, left = values * work[0] / work[1], left[:rows]
+        scale = np.sqrt(np.mean(observations.y**2))
+        y = steady(observations.y / scale)
+        lost = np.linalg.norm(design @ right - left * values, axis=0)
+        if np.any(lost > 1e-3 * np.maximum(values, 1e-3)):
+            raise InputError(
+                "The raw powers of the inputs are too nearly alike for a prior on raw weights. "
+                "Subtract a round number from the input, or use the polynomial model."
+            )
+        return {
+            "exponents": exponents,
+            "to_weights": right,
+            "basis": left * values,
+            "singular_values": values,
+            "aligned_y": left.T @ y,
+            "leftover_squares": np.sum((y - left @ (left.T @ y)) ** 2) if rows > count else 0,
+            "y": y,
+            "y_scale": scale,
+            "weight_variance_unit": scale**2,
+            "noise_sd_unit": scale,
+        }
+
+    def posterior(self, observations: Observations, data: Data, values: Values) -> WeightPosterior:
+        def basis(x: np.ndarray) -> np.ndarray:
+            return powers.evaluate(x, data["exponents"]) @ data["to_weights"]
+
+        scaled, scale = self.scaled(data, values), data["y_scale"]
+        variance, noise = scaled["weight_variance"][:, None], scaled["noise_sd"][:, None]
+        means, sds = _conditional(data, variance, noise)
+        rows, rank = len(observations), min(data["basis"].shape)
+        spreads = variance * data["singular_values"][:rank] ** 2 + noise**2
+        evidence = -0.5 * (
+            np.sum(data["aligned_y"][:rank] ** 2 / spreads + np.log(spreads), axis=1)
+            + data["leftover_squares"] / noise[:, 0] ** 2
+            + (rows - rank) * np.log(noise[:, 0] ** 2)
+            + rows * np.log(2 * np.pi * scale**2)
+        )
+        sampled = values.get("rotated_weights")
+        return WeightPosterior(observations, basis, scale * means, scale * sds, values["noise_sd"], evidence, sampled)
+
+    def optimize(self, observations: Observations, data: Data) -> Values:
+        from scipy.optimize import minimize
+
+        free = [h for h in self.hyperparameters if h.kind != "fixed"]
+
+        def values(logs: np.ndarray) -> Values:
+            found = {h.name: np.exp(column) * data[f"{h.name}_unit"] for h, column in zip(free, logs.T)}
+            return {h.name: np.full(len(logs), data.get(f"{h.name}_fixed")) for h in self.hyperparameters} | found
+
+        def loss(logs: np.ndarray) -> np.ndarray:
+            return -self.posterior(observations, data, values(np.atleast_2d(logs))).log_evidence()
+
+        # The evidence can have several peaks, so a grid finds the highest first.
+        bounds = [(-80.0, 40.0) if h.name == "weight_variance" else (-20.0, 3.0) for h in free]
+        grid = np.array(list(product(*(np.linspace(*ends, 80) for ends in bounds))))
+        best = grid[np.argmin(loss(grid))]
+        if free:
+            best = minimize(lambda logs: loss(logs)[0], best, bounds=bounds, method="Nelder-Mead", tol=1e-8).x
+        return values(best[None])
+
+    def complete(self, data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
+        return exact_weights(data, posterior, total, rng)
+
+    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
+        weights = rng.normal(0, np.sqrt(values["weight_variance"][0]), len(data["exponents"]))
+        return {"weights": weights[None]}, powers.evaluate(x, data["exponents"]) @ weights
+
+    def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
+        return {"weights": ("term", powers.names(observations, data["exponents"]))}
+
+
+def _conditional(data: dict[str, Any], weight_variance: Any, noise_sd: Any) -> tuple[Any, Any]:
+    """The rotated weights' mean and sd given α and σ. Their mean is also the MAP, and ridge's answer."""
+    precision = (data["singular_values"] / noise_sd) ** 2 + 1 / weight_variance
+    return data["singular_values"] * data["aligned_y"] / noise_sd**2 / precision, precision**-0.5
