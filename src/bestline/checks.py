@@ -31,7 +31,9 @@ class Row(NamedTuple):
 def _effective(series: np.ndarray) -> float:
     from arviz_stats.base import array_stats
 
-    size = array_stats.ess(series.astype(float), method="mean") if np.ptp(series.astype(float)) else series.size
+    size = (
+        array_stats.ess(series.astype(float), method="mean") if np.ptp(series.astype(float)) else series.size
+    )
     return float(min(size, series.size))
 
 
@@ -70,7 +72,10 @@ def grid_weights(fit: "Fit", hyper: Hyperposterior, grid: Grid) -> tuple[list[st
     posterior = hyper.posterior(grid.values)
     if not isinstance(posterior, WeightPosterior):
         return [], None
-    to_weights, (_, terms) = fit._data["to_weights"], fit.model.coordinates(fit._observations, fit._data)["weights"]
+    to_weights, (_, terms) = (
+        fit._data["to_weights"],
+        fit.model.coordinates(fit._observations, fit._data)["weights"],
+    )
     mixture = Mixture(posterior.means @ to_weights.T, posterior.sds**2 @ to_weights.T**2, grid.weights)
     return [f"weights[{term}]" for term in terms], mixture
 
@@ -92,7 +97,9 @@ def _against_grid(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
     # On the log scale, where these have light tails.
     for label, values in zip(hyper.labels, np.log(hyper.flat(grid.values)).T if hyper.labels else []):
         mean = grid.weights @ values
-        yield from _moment_rows(f"log {label}", np.log(series[label]), mean, np.sqrt(grid.weights @ (values - mean) ** 2))
+        yield from _moment_rows(
+            f"log {label}", np.log(series[label]), mean, np.sqrt(grid.weights @ (values - mean) ** 2)
+        )
     labels, mixture = grid_weights(fit, hyper, grid)
     if mixture:
         quantiles = {share: mixture.ppf(share) for share in (0.1, 0.5, 0.9)}
@@ -103,7 +110,9 @@ def _against_grid(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
 def _against_scores(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
     """Under any density p, the slope of log p averages 0, and its product with the coordinate averages −1."""
     chains = fit._settings.chains
-    draws = hyper.draws.reshape(chains, fit._settings.draws, -1)[:, :: max(fit._settings.total // _SCORE_DRAWS, 1)]
+    draws = hyper.draws.reshape(chains, fit._settings.draws, -1)[
+        :, :: max(fit._settings.total // _SCORE_DRAWS, 1)
+    ]
     positions = draws.reshape(-1, draws.shape[-1])
     for h, part in hyper.free:
         if h.dimension == "row":
@@ -119,7 +128,9 @@ def _against_scores(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
 
 def _projection_rows(label: str, draws: np.ndarray, mixture: Mixture, k: int) -> Iterator[Row]:
     """Each draw is set against its own hyperparameters' Gaussian, which cancels the sampler's share of the error."""
-    means, scales = (np.resize(part[:, k], draws.size).reshape(draws.shape) for part in (mixture.means, mixture.scales))
+    means, scales = (
+        np.resize(part[:, k], draws.size).reshape(draws.shape) for part in (mixture.means, mixture.scales)
+    )
     if np.median(scales) < 1e-13 * np.abs(means).max():
         return  # Known to rounding error: there is no Monte Carlo error to measure in.
     yield Row(f"{label} mean", draws.mean(), mixture.mean[k], _z(draws - means))

@@ -11,7 +11,14 @@ from bestline import __version__
 from bestline.errors import InputError
 
 MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior")
-FAMILIES = {"normal": "mean,sd", "uniform": "low,high", "lognormal": "mean of log,sd of log", "exponential": "mean", "gamma": "shape,scale", "triangular": "low,mode,high"}
+FAMILIES = {
+    "normal": "mean,sd",
+    "uniform": "low,high",
+    "lognormal": "mean of log,sd of log",
+    "exponential": "mean",
+    "gamma": "shape,scale",
+    "triangular": "low,mode,high",
+}
 
 
 def _distribution(text: str) -> tuple[str, str, list[str]]:
@@ -30,7 +37,9 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def _number[T: (int, float)](kind: Callable[[str], T], low: float, high: float, wanted: str) -> Callable[[str], T]:
+def _number[T: (int, float)](
+    kind: Callable[[str], T], low: float, high: float, wanted: str
+) -> Callable[[str], T]:
     def parse(text: str) -> T:
         try:
             if low < (value := kind(text)) < high:
@@ -50,7 +59,13 @@ def _add_question(parser: argparse.ArgumentParser, source: str) -> None:
     parser.add_argument("file", help=source)
     parser.add_argument("formula", help='such as "y ~ x + I(x**2)"; put `backticks` around names with spaces')
     target = parser.add_mutually_exclusive_group()
-    target.add_argument("--over", action="append", type=_distribution, metavar="COLUMN=DIST", help=f"where the formula must be good, once per input: {_families()} (default: the observed rows)")
+    target.add_argument(
+        "--over",
+        action="append",
+        type=_distribution,
+        metavar="COLUMN=DIST",
+        help=f"where the formula must be good, once per input: {_families()} (default: the observed rows)",
+    )
     target.add_argument("--over-rows", metavar="FILE", help="a table of target rows instead")
     parser.add_argument("--weights", metavar="COLUMN", help="the weights of the target rows")
     parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
@@ -59,16 +74,26 @@ def _add_question(parser: argparse.ArgumentParser, source: str) -> None:
 
 def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> None:
     group = parser.add_argument_group("fitting")
-    group.add_argument("--inputs", type=_names, metavar="A,B", help="what f depends on (default: the formula's columns)")
+    group.add_argument(
+        "--inputs", type=_names, metavar="A,B", help="what f depends on (default: the formula's columns)"
+    )
     group.add_argument("--categorical", type=_names, metavar="A,B", help="numeric inputs that are categories")
     group.add_argument("--standard-errors", metavar="COLUMN", help="each row's known standard error")
     if one_model:
         group.add_argument("--model", choices=MODEL_NAMES, help="(default: adaptive)")
         group.add_argument("--degree", type=_count, help="for polynomial and weight-prior (default: 3)")
-        group.add_argument("--kernel", help="for gp: squared-exponential (default), matern52, matern32 or matern12")
-        group.add_argument("--basis-size", type=_count, help="for adaptive and gp: landmarks for a large table")
+        group.add_argument(
+            "--kernel", help="for gp: squared-exponential (default), matern52, matern32 or matern12"
+        )
+        group.add_argument(
+            "--basis-size", type=_count, help="for adaptive and gp: landmarks for a large table"
+        )
     group.add_argument("--method", choices=("nuts", "optimize"), help="(default: nuts)")
-    group.add_argument("--seed", type=_number(int, -1, 2**63, "a whole number from 0"), help="(default: a fresh one, which is reported)")
+    group.add_argument(
+        "--seed",
+        type=_number(int, -1, 2**63, "a whole number from 0"),
+        help="(default: a fresh one, which is reported)",
+    )
     group.add_argument("--chains", type=_count, help="(default: 4)")
     group.add_argument("--draws", type=_count, help="per chain (default: 1000)")
     group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 1000)")
@@ -99,10 +124,14 @@ def build_parser() -> argparse.ArgumentParser:
     suggest.add_argument("--candidates", metavar="FILE", help="a table of the inputs that can be measured")
     _add_fitting(suggest)
     _add_fitting(command("compare", "Set the zoo's models side by side.", table), one_model=False)
-    calibrate = command("calibrate", "Measure the intervals' coverage on data simulated from the fit.", f"{saved}, or {table}")
+    calibrate = command(
+        "calibrate", "Measure the intervals' coverage on data simulated from the fit.", f"{saved}, or {table}"
+    )
     calibrate.add_argument("--repeats", type=_count, default=100, help="simulated data sets (default: 100)")
     calibrate.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run the refits on")
-    calibrate.add_argument("--checkpoint", metavar="FILE", help="keep finished refits here; with --seed, a rerun resumes")
+    calibrate.add_argument(
+        "--checkpoint", metavar="FILE", help="keep finished refits here; with --seed, a rerun resumes"
+    )
     _add_fitting(calibrate)
     return parser
 

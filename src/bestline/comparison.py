@@ -32,7 +32,9 @@ class Comparison:
         for name, projection in self.projections.items():
             found += [f"{name}: {warning}" for warning in projection.warnings]
             if unreliable := self.loo.loc[name, "high_pareto_k"]:
-                found.append(f"{name}: leave-one-out is unreliable for {unreliable} rows with a high Pareto k.")
+                found.append(
+                    f"{name}: leave-one-out is unreliable for {unreliable} rows with a high Pareto k."
+                )
         return found
 
     def __repr__(self) -> str:

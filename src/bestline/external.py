@@ -33,7 +33,9 @@ class _Empirical:
 
     def summary(self, terms: Sequence[str], level: float) -> pd.DataFrame:
         tail = (1 - require_between("level", level, 0, 1)) / 2
-        return summary_table(terms, self.mean, self.values.std(axis=0, ddof=1), self.ppf(tail), self.ppf(1 - tail))
+        return summary_table(
+            terms, self.mean, self.values.std(axis=0, ddof=1), self.ppf(tail), self.ppf(1 - tail)
+        )
 
 
 class DrawnProjection(Coefficients):
@@ -76,7 +78,9 @@ def project_draws(
     except (TypeError, ValueError) as error:
         raise InputError("draws must be an array of numbers: (draw, row) or (chain, draw, row).") from error
     if values.ndim not in {2, 3} or values.shape[-1] != len(frame) or values.size < 2 * len(frame):
-        raise InputError(f"draws has shape {values.shape}, but needs two or more draws of all {len(frame)} rows, rows last.")
+        raise InputError(
+            f"draws has shape {values.shape}, but needs two or more draws of all {len(frame)} rows, rows last."
+        )
     if not np.isfinite(values).all():
         raise InputError(f"draws is not finite at position {np.argwhere(~np.isfinite(values))[0].tolist()}.")
     syntax = vet(formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights])
@@ -84,7 +88,9 @@ def project_draws(
     with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
     observations = observe(with_response, syntax.response, syntax.columns, categories, allow_constant=True)
     if observations.warnings:
-        raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
+        raise InputError(
+            f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}"
+        )
     row_weights, terms = read_weights(frame, weights), Formula(formula, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())

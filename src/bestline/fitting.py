@@ -34,7 +34,9 @@ class Fit:
         seed: The seed that was used, also when none was given.
     """
 
-    def __init__(self, model: zoo.Model, observations: Observations, data: Data, settings: Settings, draws: Draws) -> None:
+    def __init__(
+        self, model: zoo.Model, observations: Observations, data: Data, settings: Settings, draws: Draws
+    ) -> None:
         self.model, self.seed = model, settings.seed
         self._observations, self._data, self._settings, self._draws = observations, data, settings, draws
         self._posterior = model.posterior(observations.sorted, data, draws.values)
@@ -207,12 +209,18 @@ def fit(
     model = zoo.resolve(model)
     accept = model.target_accept if target_accept is None else target_accept
     settings = Settings.checked(method, seed, chains, draws, tune, accept)
-    return fit_observations(observe(data, response, inputs, categorical, standard_errors), model, settings, cores, progress)
+    return fit_observations(
+        observe(data, response, inputs, categorical, standard_errors), model, settings, cores, progress
+    )
 
 
 @single_blas_thread
 def fit_observations(
-    observations: Observations, model: zoo.Model, settings: Settings, cores: int | None = 1, progress: bool = False
+    observations: Observations,
+    model: zoo.Model,
+    settings: Settings,
+    cores: int | None = 1,
+    progress: bool = False,
 ) -> Fit:
     from joblib import cpu_count
 

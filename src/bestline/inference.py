@@ -26,7 +26,9 @@ class Settings:
     target_accept: float
 
     @classmethod
-    def checked(cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float) -> Self:
+    def checked(
+        cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float
+    ) -> Self:
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         settings = cls(
@@ -37,7 +39,9 @@ class Settings:
             require_integer("tune", tune, 10, limits.DRAWS),
             require_between("target_accept", target_accept, 0, 1),
         )
-        limits.require_at_most("draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws.")
+        limits.require_at_most(
+            "draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws."
+        )
         return settings
 
     @property
@@ -58,7 +62,9 @@ class Draws:
     statistics: dict[str, np.ndarray] = field(default_factory=dict)
 
 
-def infer(model: Model, observations: Observations, data: Data, settings: Settings, cores: int, progress: bool) -> Draws:
+def infer(
+    model: Model, observations: Observations, data: Data, settings: Settings, cores: int, progress: bool
+) -> Draws:
     if settings.method == "optimize" or not model.has_free_variables:
         values = model.optimize(observations, data)
         posterior = model.posterior(observations, data, values)

@@ -25,4 +25,6 @@ def require_at_most(what: str, count: int, limit: int, remedy: str) -> None:
 
 
 def require_design_fits(rows: int, terms: int) -> None:
-    require_at_most("rows times terms", rows * terms, DESIGN_CELLS, "Use fewer terms or a sample of the rows.")
+    require_at_most(
+        "rows times terms", rows * terms, DESIGN_CELLS, "Use fewer terms or a sample of the rows."
+    )

@@ -37,7 +37,9 @@ class Observations:
         try:
             return self.inputs[self.names.index(find_column(name, self.names))]
         except InputError as error:
-            raise InputError(f"{error} Only the inputs of the fit can be used; name others as inputs.") from None
+            raise InputError(
+                f"{error} Only the inputs of the fit can be used; name others as inputs."
+            ) from None
 
     @cached_property
     def layout(self) -> list[tuple[Column, str | None]]:
@@ -138,7 +140,9 @@ def observe(
         columns.append(replace(column, levels=tuple(level for level in column.levels if level in present)))
     errors = None if standard_errors is None else clean[standard_errors].to_numpy(float)
     if errors is not None and (errors < 0).any():
-        raise InputError(f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}.")
+        raise InputError(
+            f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
+        )
     y = clean[response].to_numpy(float)
     observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings))
     remedy = "Merge categories or use fewer inputs."

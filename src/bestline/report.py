@@ -17,7 +17,9 @@ from bestline.storage import model_settings, replacing
 if TYPE_CHECKING:
     from bestline.projection import Projection
 
-_TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("bestline"), autoescape=True, undefined=jinja2.StrictUndefined)
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("bestline"), autoescape=True, undefined=jinja2.StrictUndefined
+)
 _PACKAGES = ("bestline", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
 
@@ -54,23 +56,32 @@ def _python_to_reproduce(projection: "Projection") -> str:
     arguments = {"response": observations.response, "inputs": observations.names, **asdict(fit._settings)}
     if categorical := [column.name for column in observations.inputs if column.levels]:
         arguments["categorical"] = categorical
-    listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (observations.errors is not None)
+    listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (
+        observations.errors is not None
+    )
     return (
         f"fit = bestline.fit(data, model=bestline.{type(fit.model).__name__}({settings}), {listed})\n"
         f"fit.project({projection._question.formula.text!r}, over=target)  # {projection._question.target.description}"
     )
 
 
-def write_report(projection: "Projection", path: str | os.PathLike[str], command: str | None = None, level: float = 0.95) -> None:
+def write_report(
+    projection: "Projection", path: str | os.PathLike[str], command: str | None = None, level: float = 0.95
+) -> None:
     fit = projection._fit
     checks = pd.concat([check_sampler(fit), projection.check()])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
         loo = fit.loo()
-        images = {kind: _image(projection, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
+        images = {
+            kind: _image(projection, kind) for kind in ("projection", "remainder", "coefficients", "shift")
+        }
         images |= {kind: _image(fit, kind) for kind in ("trace", "rank", "loo-pit")}
     context = _answer(projection, level)
     if failed := int((~checks["ok"]).sum()):
-        context["warnings"] = [*context["warnings"], f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune."]
+        context["warnings"] = [
+            *context["warnings"],
+            f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune.",
+        ]
     derivatives = []
     if any(not column.levels for column in fit._observations.inputs):
         table = projection.average_derivative(level)
@@ -81,7 +92,10 @@ def write_report(projection: "Projection", path: str | os.PathLike[str], command
         images=images,
         several_inputs=len(fit._observations.inputs) > 1,
         derivatives=derivatives,
-        checks=[[name, f"{s:.5g}", f"{c:.5g}", f"{z:.1f}", "yes" if ok else "NO"] for name, s, c, z, ok in checks.itertuples()],
+        checks=[
+            [name, f"{s:.5g}", f"{c:.5g}", f"{z:.1f}", "yes" if ok else "NO"]
+            for name, s, c, z, ok in checks.itertuples()
+        ],
         failed=failed,
         z_limit=f"{Z_LIMIT:g}",
         loo_rows=loo.pareto_k.size,

@@ -62,11 +62,15 @@ def _checksum(tree: Any, description: str) -> str:
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     if zoo.MODELS.get(fit.model.name) is not type(fit.model):
-        raise InputError(f"Only zoo models can be saved, because loading runs no code; not {type(fit.model).__name__}.")
+        raise InputError(
+            f"Only zoo models can be saved, because loading runs no code; not {type(fit.model).__name__}."
+        )
     observations, tree = fit._observations, to_tree(fit)
     # Users' names live in the JSON description: netCDF forbids some characters in its own.
     table = {
-        f"input_{k}": pd.Categorical(observations.rows[c.name], c.levels).codes if c.levels else observations.rows[c.name]
+        f"input_{k}": pd.Categorical(observations.rows[c.name], c.levels).codes
+        if c.levels
+        else observations.rows[c.name]
         for k, c in enumerate(observations.inputs)
     }
     if observations.errors is not None:
@@ -74,7 +78,9 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     if pd.api.types.is_integer_dtype(observations.rows.index):
         table["row_number"] = observations.rows.index
     tree["table"] = xr.Dataset({name: ("row", np.asarray(values)) for name, values in table.items()})
-    tree["model_data"] = xr.Dataset({n: ([f"{n}_{k}" for k in range(v.ndim)], v) for n, v in fit._data.items() if v.size})
+    tree["model_data"] = xr.Dataset(
+        {n: ([f"{n}_{k}" for k in range(v.ndim)], v) for n, v in fit._data.items() if v.size}
+    )
     description = json.dumps(
         {
             "response": observations.response,
@@ -115,19 +121,29 @@ def load(path: str | os.PathLike[str]) -> Fit:
     except InputError:
         raise
     except Exception as error:  # HDF5 reports damage through many exception types.
-        raise InputError(f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again.") from error
+        raise InputError(
+            f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again."
+        ) from error
 
 
 def _restore(tree: Any, description: dict[str, Any]) -> Fit:
     table = {name: variable.to_numpy() for name, variable in tree["table"].data_vars.items()}
     inputs = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in description["inputs"])
     rows = pd.DataFrame(
-        {c.name: np.array(c.levels)[table[f"input_{k}"]] if c.levels else table[f"input_{k}"] for k, c in enumerate(inputs)},
+        {
+            c.name: np.array(c.levels)[table[f"input_{k}"]] if c.levels else table[f"input_{k}"]
+            for k, c in enumerate(inputs)
+        },
         index=table.get("row_number"),
     )
     y, warnings = tree["observed_data"]["y"].to_numpy(), tuple(description["warnings"])
-    observations = Observations(description["response"], inputs, rows, y, table.get("standard_error"), warnings)
-    arguments = {k: PriorText(v["prior"]) if isinstance(v, dict) else v for k, v in description["model_settings"].items()}
+    observations = Observations(
+        description["response"], inputs, rows, y, table.get("standard_error"), warnings
+    )
+    arguments = {
+        k: PriorText(v["prior"]) if isinstance(v, dict) else v
+        for k, v in description["model_settings"].items()
+    }
     model, settings = zoo.MODELS[description["model"]](**arguments), Settings(**description["settings"])
     data = {name: np.array(variable, order="C") for name, variable in tree["model_data"].data_vars.items()}
     data |= {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}

@@ -42,7 +42,9 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
     """Split and check a formula. A dot stands for all of `columns` but the response."""
     if not isinstance(formula, str):
         raise InputError(f"The formula must be text such as 'y ~ x', not {formula!r}.")
-    limits.require_at_most("characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it.")
+    limits.require_at_most(
+        "characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it."
+    )
     try:
         tokens = [(token.kind.value, token.token) for token in tokenize(formula)]
     except (FormulaicError, AttributeError) as error:
@@ -68,7 +70,9 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
             names += others
             text = "(" + " + ".join(f"`{name}`" for name in others or ["."]) + ")"
             if any("`" in name for name in others):
-                raise InputError("A column has a backtick in its name, so '.' cannot stand for it. Rename it.")
+                raise InputError(
+                    "A column has a backtick in its name, so '.' cannot stand for it. Rename it."
+                )
         elif kind == "name":
             if before in {"*", ":"} and tokens[position - 2][1] == text:
                 raise InputError(f"In a formula, {text}{before}{text} means just {text}. Write I({text}**2).")
@@ -80,7 +84,9 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
             categorical += used if re.fullmatch(r"C\(\s*(`[^`]*`|\w+)\s*\)", text) else []
             text = "{" + text + "}"
         elif kind == "value" and text not in {"0", "1"}:
-            raise InputError(f"The formula cannot hold a bare {text}. Put arithmetic inside I(), as in I(2*x).")
+            raise InputError(
+                f"The formula cannot hold a bare {text}. Put arithmetic inside I(), as in I(2*x)."
+            )
         elif kind == "operator":
             _vet_operator(text)
             interactions += text == "*"
@@ -94,7 +100,9 @@ def _vet_operator(text: str) -> None:
         if operator in text:
             raise InputError(f"In a formula, {operator} is not arithmetic. {remedy}")
     if text.strip("+-*: "):
-        raise InputError(f"The formula cannot use {text!r}. Join terms with +, * or :, and put odd names in `backticks`.")
+        raise InputError(
+            f"The formula cannot use {text!r}. Join terms with +, * or :, and put odd names in `backticks`."
+        )
 
 
 def parse_python(code: str) -> tuple[ast.Expression, dict[str, str]]:
@@ -113,7 +121,9 @@ def _vet_python(code: str) -> list[str]:
     """The columns that a term uses, if it is only arithmetic and known functions."""
     try:
         if re.search(r"['\"\\#]", code):
-            raise InputError(f"The term {code} cannot hold quotes, # or backslashes. Put names in `backticks`.")
+            raise InputError(
+                f"The term {code} cannot hold quotes, # or backslashes. Put names in `backticks`."
+            )
         tree, quoted = parse_python(code)
         names = _columns(tree, code)
     except (SyntaxError, RecursionError, MemoryError) as error:
@@ -130,7 +140,9 @@ def _columns(node: ast.AST, code: str) -> list[str]:
             raise InputError(f"A formula cannot call {function}. It may use: {allowed}.")
         if function == "poly":
             for value in ast.walk(node):
-                if isinstance(value, ast.BinOp) or (isinstance(value, ast.Constant) and value.value > limits.DEGREE):  # type: ignore[operator]
+                if isinstance(value, ast.BinOp) or (
+                    isinstance(value, ast.Constant) and value.value > limits.DEGREE
+                ):  # type: ignore[operator]
                     raise InputError(f"poly takes a column and a degree up to {limits.DEGREE}, not {code}.")
         elif node.keywords or len(node.args) != 1 + function.endswith(("power", "imum")):
             raise InputError(f"Wrong arguments to {function} in {code}.")
@@ -142,7 +154,9 @@ def _columns(node: ast.AST, code: str) -> list[str]:
     elif isinstance(node, ast.Name):
         return [node.id]
     elif not isinstance(node, _SYNTAX):
-        raise InputError(f"The term {code} is not plain arithmetic on columns, and a formula cannot run Python.")
+        raise InputError(
+            f"The term {code} is not plain arithmetic on columns, and a formula cannot run Python."
+        )
     names = [name for child in children for name in _columns(child, code)]
     if not names and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
         raise InputError(f"The term {code} raises a number to a power. Write the result instead, as in 1e3.")

@@ -42,11 +42,15 @@ def _loo_table(fitted: Fit) -> tuple[pd.DataFrame, str]:
     return pd.DataFrame(columns, exact.index.rename("row")), method
 
 
-def walk_through(model: zoo.Model, benchmark: Callable[[np.random.Generator], pd.DataFrame], formula: str, over: Any) -> int:
+def walk_through(
+    model: zoo.Model, benchmark: Callable[[np.random.Generator], pd.DataFrame], formula: str, over: Any
+) -> int:
     """Run a model script. The exit status is 1 if a check fails, and 2 for bad input."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("file", nargs="?", help="a table to fit instead of the simulated benchmark")
-    parser.add_argument("formula", nargs="?", help="for that table (default: y, or else the last column, on all the others)")
+    parser.add_argument(
+        "formula", nargs="?", help="for that table (default: y, or else the last column, on all the others)"
+    )
     parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("out") / model.name, help="the folder for plots")
@@ -65,9 +69,15 @@ def walk_through(model: zoo.Model, benchmark: Callable[[np.random.Generator], pd
         return 2
 
 
-def _run(model: zoo.Model, frame: pd.DataFrame, formula: str, over: Any, arguments: argparse.Namespace) -> int:
+def _run(
+    model: zoo.Model, frame: pd.DataFrame, formula: str, over: Any, arguments: argparse.Namespace
+) -> int:
     syntax = vet(formula, list(frame.columns))
-    columns: dict[str, Any] = {"response": syntax.response, "inputs": syntax.columns, "categorical": syntax.categorical}
+    columns: dict[str, Any] = {
+        "response": syntax.response,
+        "inputs": syntax.columns,
+        "categorical": syntax.categorical,
+    }
     Question.ask(observe(frame, **columns), formula, over)
     parts = [getattr(model, name) for name in ("pymc_model", "process", "noise") if hasattr(model, name)]
     _section("The model", "\n".join(textwrap.dedent(inspect.getsource(part)) for part in parts))
@@ -75,22 +85,33 @@ def _run(model: zoo.Model, frame: pd.DataFrame, formula: str, over: Any, argumen
     size: dict[str, Any] = {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {}
     fitted = fit(frame, model=model, seed=arguments.seed, **columns, **size)
     projection = fitted.project(formula, over)
-    names = [name for name in fitted.trace["posterior"].data_vars if name not in {"rotated_weights", "noise_factor"}]
-    _section("ArviZ summary", pd.DataFrame(arviz_stats.summary(fitted.trace, var_names=names, ci_prob=0.95, round_to="none")))
+    names = [
+        name
+        for name in fitted.trace["posterior"].data_vars
+        if name not in {"rotated_weights", "noise_factor"}
+    ]
+    _section(
+        "ArviZ summary",
+        pd.DataFrame(arviz_stats.summary(fitted.trace, var_names=names, ci_prob=0.95, round_to="none")),
+    )
     _section("Projection", projection)
     checks = pd.concat([check_sampler(fitted), projection.check()])
     _section("Sampled against closed form", checks)
     table, method = _loo_table(fitted)
     _section(f"Leave-one-out: ArviZ against closed form, with hyperparameters {method}", table.head(30))
     totals = table.sum()
-    print(f"elpd of all {len(table)} rows: ArviZ {totals['elpd ArviZ']:.3f}, closed form {totals['elpd closed form']:.3f}")
+    print(
+        f"elpd of all {len(table)} rows: ArviZ {totals['elpd ArviZ']:.3f}, closed form {totals['elpd closed form']:.3f}"
+    )
     table.to_csv(arguments.out / "loo.csv")
 
     kinds = ["trace", "rank", "fit", "loo-pit", "coverage", "predictive"]
     if model.has_proper_prior:
         _section("Power-scaling sensitivity of the coefficients", projection.sensitivity())
         kinds.append("prior-predictive")
-    figures = {kind: fitted.plot(kind) for kind in kinds} | {k: projection.plot(k) for k in ("projection", "coefficients")}
+    figures = {kind: fitted.plot(kind) for kind in kinds} | {
+        k: projection.plot(k) for k in ("projection", "coefficients")
+    }
     # Past three hyperparameters, the coefficients' mixture is the exact density that there is.
     figures["exact"] = fitted.plot("exact") if gridded(fitted) else figures["coefficients"]
     for kind, figure in figures.items():

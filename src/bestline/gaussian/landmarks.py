@@ -21,7 +21,11 @@ def chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
 
 
 def pick(
-    column: Callable[[int], np.ndarray], variances: np.ndarray, importance: np.ndarray, most: int, tolerance: float
+    column: Callable[[int], np.ndarray],
+    variances: np.ndarray,
+    importance: np.ndarray,
+    most: int,
+    tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pivoted Cholesky, until the largest important variance left is below `tolerance`.
 

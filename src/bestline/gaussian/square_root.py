@@ -74,7 +74,9 @@ def _centres(ascending: np.ndarray) -> np.ndarray:
 
 
 @jit
-def _factorise(value: np.ndarray, amplitude: float, noise: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def _factorise(
+    value: np.ndarray, amplitude: float, noise: np.ndarray, y: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
     """Householder QR of [I; Φ/noise]: the log density of y, R, and the posterior mean of the weights."""
     count, n = value.shape
     work, r = np.empty((count + 1, n)), np.zeros((count, count + 1))
@@ -128,7 +130,9 @@ def _whiten(value: np.ndarray, r: np.ndarray, weights: np.ndarray) -> np.ndarray
 
 
 @jit
-def _condition(seen: np.ndarray, new: np.ndarray, amplitude: float, noise: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+def _condition(
+    seen: np.ndarray, new: np.ndarray, amplitude: float, noise: np.ndarray, y: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
     density, r, weights = _factorise(seen, amplitude, noise, y)
     return density, _whiten(new, r, weights) * amplitude, new * amplitude
 
@@ -190,4 +194,12 @@ def log_density(
         by_amplitudes[0] -= gain**2 * leverage / amplitude
     for weight in weights:
         by_amplitudes[0] += weight**2 / amplitude
-    return density, by_coordinates, np.zeros(n), np.zeros(features.shape), by_amplitudes, np.zeros(1), by_noise
+    return (
+        density,
+        by_coordinates,
+        np.zeros(n),
+        np.zeros(features.shape),
+        by_amplitudes,
+        np.zeros(1),
+        by_noise,
+    )

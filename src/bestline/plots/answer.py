@@ -56,7 +56,12 @@ class _Slice:
     def line(self, axis: Any, values: np.ndarray, style: str = "-", **options: Any) -> None:
         if self.column.levels:
             options |= {"marker": "_" if style == "-" else "x", "markersize": 22 if style == "-" else 8}
-        axis.plot(self.place(self.rows[self.column.name]), values, linestyle="" if self.column.levels else style, **options)
+        axis.plot(
+            self.place(self.rows[self.column.name]),
+            values,
+            linestyle="" if self.column.levels else style,
+            **options,
+        )
 
     def band(self, axis: Any, lower: np.ndarray, upper: np.ndarray, **options: Any) -> None:
         at = self.place(self.rows[self.column.name])
@@ -67,30 +72,51 @@ class _Slice:
             axis.fill_between(at, lower, upper, linewidth=0, **options)
 
     def f(self) -> Mixture:
-        return self.fit._posterior.pointwise(self.fit._observations.encode(self.rows), self.fit._posterior.spread(_DRAWS))
+        return self.fit._posterior.pointwise(
+            self.fit._observations.encode(self.rows), self.fit._posterior.spread(_DRAWS)
+        )
 
     def data(self) -> tuple[pd.DataFrame, np.ndarray]:
         """Observed rows moved onto the slice, with y adjusted by f's change along the way."""
         observations, posterior = self.fit._observations.sorted, self.fit._posterior
         shown = observations.take(np.random.default_rng(0).permutation(len(observations))[:_MOST_POINTS])
-        moved = self.rows.iloc[[0] * len(shown)].assign(**{self.column.name: shown.rows[self.column.name].to_numpy()})
+        moved = self.rows.iloc[[0] * len(shown)].assign(
+            **{self.column.name: shown.rows[self.column.name].to_numpy()}
+        )
         if len(observations.inputs) == 1:
             return moved, shown.y
-        before, after = (posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved)))
+        before, after = (
+            posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved))
+        )
         return moved, shown.y - before + after
 
     def scatter(self, axis: Any, rows: pd.DataFrame, y: np.ndarray) -> None:
-        label = "data" if len(self.fit._observations.inputs) == 1 else "data, adjusted to typical other inputs"
+        label = (
+            "data" if len(self.fit._observations.inputs) == 1 else "data, adjusted to typical other inputs"
+        )
         if len(y) < len(self.fit._observations):
             label += f" ({len(y):,} shown)"
         many = len(y) > 150
         at = self.place(rows[self.column.name])
         if self.column.levels:
             at = at + np.random.default_rng(0).uniform(-0.12, 0.12, len(at))
-            axis.set_xticks(range(len(self.column.levels)), map(literal, self.column.levels), rotation=30 * (len(self.column.levels) > 4))
+            axis.set_xticks(
+                range(len(self.column.levels)),
+                map(literal, self.column.levels),
+                rotation=30 * (len(self.column.levels) > 4),
+            )
         elif self.column.kind == "date":
             axis.tick_params("x", labelrotation=30)
-        axis.scatter(at, y, s=6 if many else 16, color=GREY, alpha=0.35 if many else 0.8, linewidths=0, label=label, zorder=1.5)
+        axis.scatter(
+            at,
+            y,
+            s=6 if many else 16,
+            color=GREY,
+            alpha=0.35 if many else 0.8,
+            linewidths=0,
+            label=label,
+            zorder=1.5,
+        )
         axis.set(xlabel=literal(self.column.name), ylabel=literal(self.fit._observations.response))
 
 
@@ -100,14 +126,27 @@ def _slices(fit: "Fit", projection: "Projection | None" = None) -> tuple[Figure,
         nodes = projection._fine_rule.nodes
         rows, weights = nodes.rows, nodes.weights
     figure, axes = panels(len(fit._observations.inputs))
-    return figure, [(axis, _Slice.along(fit, c, rows, weights)) for axis, c in zip(axes, fit._observations.inputs)]
+    return figure, [
+        (axis, _Slice.along(fit, c, rows, weights)) for axis, c in zip(axes, fit._observations.inputs)
+    ]
 
 
 def fitted(fit: "Fit") -> Figure:
     figure, slices = _slices(fit)
     for axis, view in slices:
-        predicted = fit.predict(view.rows.assign(**{c.name: as_dates(view.rows[c.name]) for c in fit._observations.inputs if c.kind == "date"}))
-        view.band(axis, predicted["y_lower"], predicted["y_upper"], color=BLUE, alpha=0.1, label="95% of new measurements")
+        predicted = fit.predict(
+            view.rows.assign(
+                **{c.name: as_dates(view.rows[c.name]) for c in fit._observations.inputs if c.kind == "date"}
+            )
+        )
+        view.band(
+            axis,
+            predicted["y_lower"],
+            predicted["y_upper"],
+            color=BLUE,
+            alpha=0.1,
+            label="95% of new measurements",
+        )
         view.band(axis, predicted["lower"], predicted["upper"], color=BLUE, alpha=0.3, label="95% band for f")
         view.line(axis, predicted["mean"], color=BLUE, label="f")
         view.scatter(axis, *view.data())
@@ -125,8 +164,14 @@ def _target_strip(axis: Any, view: _Slice, projection: "Projection") -> None:
         strip.bar(range(len(sweep)), heights, 0.7, **style)
     else:
         edges = np.linspace(sweep[0], sweep[-1], 120 if distribution else 25)
-        heights = np.diff(distribution.cdf(edges)) if distribution else np.histogram(nodes.rows[name], edges, weights=nodes.weights)[0]
-        strip.fill_between(view.place(edges), np.r_[heights, heights[-1]], step=None if distribution else "post", **style)
+        heights = (
+            np.diff(distribution.cdf(edges))
+            if distribution
+            else np.histogram(nodes.rows[name], edges, weights=nodes.weights)[0]
+        )
+        strip.fill_between(
+            view.place(edges), np.r_[heights, heights[-1]], step=None if distribution else "post", **style
+        )
     strip.set_ylim(0, 7 * heights.max())
     strip.set_axis_off()
 
@@ -151,7 +196,14 @@ def projected(projection: "Projection") -> Figure:
         view.line(axis, f.mean, color=BLUE, linewidth=1)
         view.line(axis, ours, color=ORANGE, linewidth=2.2, label="bestline's formula")
         if classical := projection.least_squares:
-            view.line(axis, _formula(projection, view.rows, classical.coefficients), "--", color="black", linewidth=1.2, label="least squares")
+            view.line(
+                axis,
+                _formula(projection, view.rows, classical.coefficients),
+                "--",
+                color="black",
+                linewidth=1.2,
+                label="least squares",
+            )
         view.scatter(axis, rows, y)
         _frame(axis, y, f.mean, ours)
         _target_strip(axis, view, projection)
@@ -164,7 +216,9 @@ def remainder(projection: "Projection") -> Figure:
         f, (rows, y) = view.f(), view.data()
         ours, misfit = (_formula(projection, at, projection._distribution.mean) for at in (view.rows, rows))
         lower, upper = f.interval(0.95)
-        view.band(axis, lower - ours, upper - ours, color=BLUE, alpha=0.2, label="f minus the formula, 95% band")
+        view.band(
+            axis, lower - ours, upper - ours, color=BLUE, alpha=0.2, label="f minus the formula, 95% band"
+        )
         view.line(axis, f.mean - ours, color=BLUE)
         axis.axhline(0, color=ORANGE, linewidth=2)
         view.scatter(axis, rows, y - misfit)
@@ -226,7 +280,12 @@ def shift(projection: "Projection") -> Figure:
         view = _Slice(projection._fit, column, pd.DataFrame({column.name: centres}))
         view.band(axis, answers[:, 1], answers[:, 2], color=ORANGE, alpha=0.2, label="95% interval")
         view.line(axis, answers[:, 0], color=ORANGE, label="best coefficient")
-        axis.plot(view.place([centre]), projection._distribution.mean[term], "o", color=GREEN, label="this target")
+        axis.plot(
+            view.place([centre]), projection._distribution.mean[term], "o", color=GREEN, label="this target"
+        )
         axis.tick_params("x", labelrotation=30 * (column.kind == "date"))
-        axis.set(xlabel=f"mean of the target's {literal(column.name)}", ylabel=f"coefficient of {literal(column.name)}")
+        axis.set(
+            xlabel=f"mean of the target's {literal(column.name)}",
+            ylabel=f"coefficient of {literal(column.name)}",
+        )
     return legend(figure)

@@ -52,7 +52,9 @@ class Density:
         self.compiled = compiled = _COMPILED[key]
         self._arrays = [np.array(data[name], float, order="C") for name in compiled.data_names]
         # Standard scores start at zero; parameters under a user's prior start where PyMC would put them.
-        starts = [s * (not n.endswith("_z")) for n, s in zip(compiled.free_names, compiled.start(*self._arrays))]
+        starts = [
+            s * (not n.endswith("_z")) for n, s in zip(compiled.free_names, compiled.start(*self._arrays))
+        ]
         self._shapes = [np.shape(start) for start in starts]
         self._offsets = np.cumsum([0, *map(np.size, starts)])
         self.start = np.concatenate([np.ravel(start) for start in starts])
@@ -87,9 +89,14 @@ def _compile(model: pm.Model) -> Compiled:
         return graph_replace(outputs, data, strict=False)
 
     logp = rewrite_pregrad(detached([model.logp()])[0])
-    function = pm.compile([*free, *inputs], [logp, *pt.grad(logp, free)], mode="NUMBA", on_unused_input="ignore")
+    function = pm.compile(
+        [*free, *inputs], [logp, *pt.grad(logp, free)], mode="NUMBA", on_unused_input="ignore"
+    )
     starts = make_initial_point_expression(
-        free_rvs=model.free_RVs, rvs_to_transforms=model.rvs_to_transforms, initval_strategies={}, return_transformed=True
+        free_rvs=model.free_RVs,
+        rvs_to_transforms=model.rvs_to_transforms,
+        initval_strategies={},
+        return_transformed=True,
     )
     stacked = {variable: pt.tensor(shape=(None, *variable.type.shape)) for variable in free}
     reported = vectorize_graph(detached(model.replace_rvs_by_values(model.deterministics)), stacked)
@@ -148,4 +155,6 @@ def _copy(size: int, expanded: int, position: Any, out: Any, table: Any) -> int:
 
 
 _DOUBLES = numba.types.CPointer(numba.float64)
-copy_position = numba.cfunc(numba.int64(numba.int64, numba.int64, _DOUBLES, _DOUBLES, numba.int64), cache=True)(_copy)
+copy_position = numba.cfunc(
+    numba.int64(numba.int64, numba.int64, _DOUBLES, _DOUBLES, numba.int64), cache=True
+)(_copy)

@@ -37,7 +37,9 @@ class MarginalDensity(Op):
         return Apply(self, tensors, [pt.dscalar(), *(value.type() for value in tensors[:_DIFFERENTIABLE])])
 
     def perform(self, node: Apply, inputs: list, storage: list) -> None:
-        results = self.function(np.array(self.orders), *(np.array(v, order="C") for v in inputs), dense.NUGGET)
+        results = self.function(
+            np.array(self.orders), *(np.array(v, order="C") for v in inputs), dense.NUGGET
+        )
         for cell, result in zip(storage, results):
             cell[0] = np.asarray(result)
 
@@ -56,7 +58,16 @@ def _to_numba(op: MarginalDensity, node: Apply, **_: Any) -> tuple[Any, int]:
     def marginal_density(u: Any, e: Any, f: Any, a: Any, r: Any, noise: Any, coupling: Any, y: Any) -> Any:
         # Copies give every caller one array type, so the kernel compiles once.
         density, du, de, df, da, dr, by_noise = function(
-            orders.copy(), u.copy(), e.copy(), f.copy(), a.copy(), r.copy(), noise.copy(), coupling.copy(), y.copy(), nugget
+            orders.copy(),
+            u.copy(),
+            e.copy(),
+            f.copy(),
+            a.copy(),
+            r.copy(),
+            noise.copy(),
+            coupling.copy(),
+            y.copy(),
+            nugget,
         )
         return np.asarray(density), du, de, df, da, dr, by_noise
 
@@ -64,7 +75,13 @@ def _to_numba(op: MarginalDensity, node: Apply, **_: Any) -> tuple[Any, int]:
 
 
 def observe_process(
-    orders: np.ndarray, process: Process, noise: Any, noise_sd: Any, data: dict[str, Any], *, stationary: bool = False
+    orders: np.ndarray,
+    process: Process,
+    noise: Any,
+    noise_sd: Any,
+    data: dict[str, Any],
+    *,
+    stationary: bool = False,
 ) -> None:
     """Declare y_scaled ~ Normal(0, K + noise), with f integrated out."""
     operation = MarginalDensity(tuple(map(int, orders)), stationary)
@@ -76,7 +93,9 @@ def observe_process(
         points = kernels.Points(*(np.array(part, order="C") for part in (u, e, f)))
         covariance = kernels.gram(orders, np.array(a), np.array(r), points, points)
         covariance += sd * (coupling if len(coupling) else np.eye(len(sd))) * sd[:, None]
-        return rng.multivariate_normal(np.zeros(len(sd)), covariance, size, method="eigh", check_valid="ignore")
+        return rng.multivariate_normal(
+            np.zeros(len(sd)), covariance, size, method="eigh", check_valid="ignore"
+        )
 
     pm.CustomDist(
         "y_scaled",
@@ -91,4 +110,6 @@ def observe_process(
         observed=data["y"],
     )
     # Zero unless a large table was compressed: its residuals still tell of the noise.
-    pm.Potential("leftover", -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2))
+    pm.Potential(
+        "leftover", -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2)
+    )

@@ -53,7 +53,14 @@ def sample(density: Density, settings: Settings, *, cores: int, progress: bool) 
         _shapes={"position": (size,)},
         _coords={},
     )
-    with tqdm(total=chains * (tune + draws), desc="Sampling", unit="draw", disable=not progress, file=sys.stderr, leave=False) as bar:
+    with tqdm(
+        total=chains * (tune + draws),
+        desc="Sampling",
+        unit="draw",
+        disable=not progress,
+        file=sys.stderr,
+        leave=False,
+    ) as bar:
 
         def advance(states: list) -> None:
             bar.update(sum(state.finished_draws for state in states) - bar.n)
@@ -81,9 +88,16 @@ def sample(density: Density, settings: Settings, *, cores: int, progress: bool) 
             message = "The sampler found no point where this model can explain the data. Check fixed values and priors"
             raise InputError(f"{message} ({str(error).splitlines()[0]}).") from error
     return Run(
-        np.vstack([pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]),
+        np.vstack(
+            [
+                pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:]
+                for chain in positions
+            ]
+        ),
         {
-            ours: np.array([pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics])
+            ours: np.array(
+                [pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics]
+            )
             for theirs, ours in _STATISTICS.items()
         },
     )

@@ -20,17 +20,17 @@ _PRIORS = (
     Hyperparameter("nonlinearity", 0, 1, skew=-0.5),
     Hyperparameter("smooth_share", -1, 1.5),
     Hyperparameter("rough_share", -2, 2),
-    Hyperparameter("quadratic_share", -2, 1.5),
-    Hyperparameter("cubic_share", -3, 2),
+    Hyperparameter("quadratic_share", -1.8, 1.5),
+    Hyperparameter("cubic_share", -3.3, 2),
     Hyperparameter("length_scale", 0, 0.8, skew=0.15, dimension="input"),
     Hyperparameter("rough_length", 0.5, 0.8),
     # The trend straightens beyond this many sds, unless precise data push it far out.
     Hyperparameter("trend_reach", 0.5, 1, skew=0.5),
     # The GPs grow or shrink as powers of the distance from the centre, and the noise partly follows.
-    Hyperparameter("growth_tilt", 0, 0.6, positive=False, dimension="input"),
+    Hyperparameter("growth_tilt", 0, 0.7, positive=False, dimension="input"),
     Hyperparameter("growth_power", 0.5, 0.4, positive=False),
-    Hyperparameter("noise_tilt", 0, 0.3, positive=False, dimension="input"),
-    Hyperparameter("noise_power", -0.4, 0.3, positive=False),
+    Hyperparameter("noise_tilt", 0, 0.4, positive=False, dimension="input"),
+    Hyperparameter("noise_power", -0.25, 0.3, positive=False),
     Hyperparameter("noise_sd", -2, 2),
     # A factor on each row's noise sd. It gives tails like a Student t's, and leaves f Gaussian.
     Hyperparameter("noise_factor", 0, 0.22, skew=0.4, dimension="row"),
@@ -60,33 +60,50 @@ class Adaptive(KernelModel):
         return model
 
     def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
-        size = {k: hyper["nonlinearity"] * hyper[f"{k}_share"] for k in ("smooth", "rough", "quadratic", "cubic")}
+        size = {
+            k: hyper["nonlinearity"] * hyper[f"{k}_share"] for k in ("smooth", "rough", "quadratic", "cubic")
+        }
         envelope = xp.exp(_log_envelope(xp, x, hyper))
-        # As the reach grows these become x² − 1 and (x³ − 2x) / 2; beyond it they are straight.
-        damping = 1 + (x / hyper["trend_reach"][..., None, None]) ** 2
-        quadratic = size["quadratic"][..., None, None] * (2 * x**2 / (1 + xp.sqrt(damping)) - 1)
-        cubic = size["cubic"][..., None, None] * x * (x**2 / damping - 2) / 2
-        features = [2 * xp.ones_like(damping[..., :1, :]), x * xp.ones_like(damping), quadratic, cubic]
+        # x² − 1 and (x³ − 2x) / 2 within the reach; straight beyond it, and level three times as far out.
+        squared = (x / hyper["trend_reach"][..., None, None]) ** 2
+        fade = 1 / xp.sqrt(1 + squared / 9)
+        quadratic = size["quadratic"][..., None, None] * fade * (2 * x**2 / (1 + xp.sqrt(1 + squared)) - 1)
+        cubic = size["cubic"][..., None, None] * fade * x * (x**2 / (1 + squared) - 2) / 2
+        # Where the scatter grows, f itself often does.
+        growth = (0.6 * hyper["nonlinearity"][..., None] * envelope)[..., None, :]
+        features = [2 * xp.ones_like(growth), x * xp.ones_like(fade), quadratic, cubic, growth]
         if xp is np:  # These are zero at every observation, so the likelihood can do without them.
             turn = _TURN * np.sqrt(sum(part**2 for part in size.values()))[:, None, None] * envelope[:, None]
-            features += [turn * (x - data["x_high"][:, None]).clip(0), turn * (data["x_low"][:, None] - x).clip(0)]
+            features += [
+                turn * (x - data["x_high"][:, None]).clip(0),
+                turn * (data["x_low"][:, None] - x).clip(0),
+            ]
         # Both GPs weigh the inputs alike, but the rough one has an overall length of its own.
         lengths = hyper["length_scale"]
         rough_rate = xp.exp(xp.log(lengths).mean(axis=-1)) / hyper["rough_length"]
         return Process(
-            Points(x / lengths[..., None] / xp.sqrt(1.0 * x.shape[0]), envelope, xp.concatenate(features, axis=-2)),
+            Points(
+                x / lengths[..., None] / xp.sqrt(1.0 * x.shape[0]),
+                envelope,
+                xp.concatenate(features, axis=-2),
+            ),
             xp.stack([size["smooth"], size["rough"]], axis=-1),
             xp.stack([xp.ones_like(rough_rate), rough_rate], axis=-1),
         )
 
     def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
         # A compressed table has had its noise's shape and outliers weighed already, and has no factors.
-        shape, factors = xp.exp(data["noise_varies"] * _log_noise(xp, data["x"], hyper)), hyper["noise_factor"]
+        shape, factors = (
+            xp.exp(data["noise_varies"] * _log_noise(xp, data["x"], hyper)),
+            hyper["noise_factor"],
+        )
         factors = xp.concatenate([factors, xp.ones_like(shape[..., factors.shape[-1] :])], axis=-1)
         return xp.sqrt((hyper["noise_sd"][..., None] * shape * factors) ** 2 + data["errors"] ** 2)
 
     def new_noise(self, x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
-        log_shape = _log_noise(np, x, hyper) if data["noise_varies"] else data["noise_weights"] @ _noise_terms(x)
+        log_shape = (
+            _log_noise(np, x, hyper) if data["noise_varies"] else data["noise_weights"] @ _noise_terms(x)
+        )
         return hyper["noise_sd"][:, None] * np.exp(log_shape)
 
     def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,45 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import curve, fixed_gp, small_fit, surface, textbook_gp
+
+import bestline
+
+
+def assert_agree(found, expected, sds=0.1):
+    assert_allclose((found["mean"] - expected["mean"]) / expected["sd"], 0, atol=sds)
+    assert_allclose(found["sd"], expected["sd"], rtol=sds)
+
+
+@pytest.mark.parametrize(("data", "kernel"), [(curve(400), "squared-exponential"), (curve(400), "matern32"), (surface(400), "squared-exponential")])
+def test_the_basis_form_agrees_with_the_whole_table(data, kernel):
+    fits = [small_fit(data, bestline.GaussianProcess(kernel=kernel, exact_rows=rows), method="optimize") for rows in (None, 400)]
+    assert ["landmark" in " ".join(fit.notes) for fit in fits] == [True, False]
+    assert_agree(*(fit.project("y ~ .").summary() for fit in fits))
+    assert not fits[0].warnings
+
+
+def test_a_basis_that_is_too_coarse_warns():
+    fit = small_fit(curve(2000, f=lambda x: np.sin(6 * x)), bestline.GaussianProcess(basis_size=8), method="optimize")
+    assert "too coarse" in " ".join(fit.warnings)
+
+
+@pytest.mark.parametrize(("inputs", "rows"), [(1, 3000), (2, 700), (6, 2500)])
+def test_many_target_rows_give_what_the_direct_formula_does(inputs, rows):
+    rng, names = np.random.default_rng(0), list("abcdef"[:inputs])
+    data, target = (pd.DataFrame(rng.normal(size=(n, inputs)), columns=names) for n in (40, rows))
+    y = np.sin(data.sum(axis=1))
+    mean, covariance = textbook_gp(data, y, target, length_scale=1.2)
+    operator = np.linalg.pinv(np.c_[np.ones(rows), target["a"]])
+    expected = {"mean": operator @ mean, "sd": np.sqrt(np.diag(operator @ covariance @ operator.T))}
+    assert_agree(fixed_gp(data.assign(y=y), 1.2).project("y ~ a", target).summary(), expected, sds=0.03)
+
+
+def test_a_large_table_discounts_outliers_but_not_skewed_noise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 3000)
+    typos = 2 * x + rng.normal(0, 0.1, 3000) + rng.choice([0, -30, 30], 3000, p=[0.99, 0.005, 0.005])
+    for y, widest in [(typos, 0.006), (2 * x + rng.exponential(1, 3000) - 1, 0.05)]:
+        found = small_fit({"x": x, "y": y}, "adaptive", draws=100, tune=150).project("y ~ x").summary()
+        assert np.all(np.abs(found["mean"] - [0, 2]) < 4 * found["sd"]) and found["sd"].max() < widest

@@ -1,0 +1,81 @@
+import mpmath
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import curve, fixed_gp
+
+from bestline.gaussian import dense, square_root
+from bestline.gaussian.kernels import Points, gram
+
+
+def plain_graph(orders, u, envelope, features, amplitudes, rates, noise, coupling, y):
+    """The covariance, density and gradient from ordinary PyTensor operations."""
+    inputs = [pt.as_tensor(value).type() for value in (u, envelope, features, amplitudes, rates, noise)]
+    u_, e_, f_, a_, r_, n_ = inputs
+    distance = pt.sqrt(((u_[:, :, None] - u_[:, None]) ** 2).sum(axis=0) + 1e-300)
+    kernel = f_.T @ f_
+    for c, order in enumerate(orders):
+        q = np.sqrt(order or 1) * r_[c] * distance
+        shape = {0: pt.exp(q - q**2 / 2), 1: 1, 3: 1 + q, 5: 1 + q + q**2 / 3}[order] * pt.exp(-q)
+        kernel += a_[c] ** 2 * e_ * e_[:, None] * shape
+    covariance = kernel + n_ * n_[:, None] * (coupling if len(coupling) else np.eye(len(y)))
+    density = -0.5 * (y @ pt.linalg.inv(covariance) @ y + pt.log(pt.linalg.det(2 * np.pi * covariance)))
+    function = pytensor.function(inputs, [kernel, density, *pt.grad(density, inputs)], mode=pytensor.compile.Mode("py", None))
+    return function(u, envelope, features, amplitudes, rates, noise)
+
+
+@pytest.mark.parametrize(("orders", "coupled"), [([0, 3], False), ([1, 5], True)])
+def test_the_fused_density_matches_the_plain_graph(orders, coupled):
+    rng, orders = np.random.default_rng(0), np.array(orders)
+    points = Points(rng.normal(size=(2, 13)), rng.uniform(0.5, 2, 13), rng.normal(size=(3, 13)))
+    coupling = np.cov(rng.normal(size=(13, 40))) if coupled else np.zeros((0, 0))
+    sizes = np.array([1.3, 0.4]), np.array([0.7, 2.0])
+    arguments = (orders, *points, *sizes, rng.uniform(0.2, 0.5, 13), coupling, rng.normal(size=13))
+    kernel, *expected = plain_graph(*arguments)
+    assert_allclose(gram(orders, *sizes, points, points), kernel, atol=1e-13)
+    for ours, theirs in zip(dense.log_density(*arguments, 0.0), expected):
+        assert_allclose(ours, theirs, rtol=1e-8, atol=1e-9)
+
+
+def precise_parts(x, length_scale, signal_sd, noise_sd):
+    x, length, signal = [mpmath.mpf(v) for v in x], mpmath.mpf(length_scale), mpmath.mpf(signal_sd)
+    kernel = mpmath.matrix([[signal**2 * mpmath.exp(-((a - b) ** 2) / (2 * length**2)) for b in x] for a in x])
+    return x, length, signal, kernel + mpmath.mpf(noise_sd) ** 2 * mpmath.eye(len(x))
+
+
+HARD = [(0.2, 1, 1e-3), (0.2, 1, 1e-6), (1, 10, 0.1), (1, 10, 1e-6), (3, 100, 1e-6), (12, 5e3, 1e-3), (30, 1e5, 1e-3), (30, 1e5, 1e-6)]
+
+
+@pytest.mark.parametrize("hyper", HARD)
+def test_the_slope_agrees_with_sixty_digit_arithmetic(hyper):
+    data = curve(25, hyper[2], f=lambda x: x**3)
+    with mpmath.workdps(60):
+        x, length, signal, covariance = precise_parts(data["x"], *hyper)
+        z = mpmath.matrix([signal**2 * length * (1 + length**2) ** -1.5 * a * mpmath.exp(-(a**2) / (2 + 2 * length**2)) for a in x])
+        solved = mpmath.lu_solve(covariance, z)
+        mean = float((solved.T * mpmath.matrix(list(data["y"])))[0])
+        sd = float(mpmath.sqrt(signal**2 * length * (2 + length**2) ** -1.5 - (solved.T * z)[0]))
+    found = fixed_gp(data, *hyper).project("y ~ 0 + x", {"x": stats.norm()}).summary().loc["x"]
+    assert_allclose(found[["mean", "sd"]], [mean, sd], rtol=0, atol=1e-4 * sd)
+
+
+@pytest.mark.parametrize("hyper", [(0.2, 1, 1e-6), (2, 3, 1e-5), (30, 1e5, 1e-3)])
+def test_the_square_root_density_and_gradient_agree_with_sixty_digits(hyper):
+    data = curve(14, hyper[2], f=lambda x: x**3).sort_values("x")
+    u, y, ones = data["x"].to_numpy()[None] / hyper[0], data["y"].to_numpy().copy(), np.ones(14)
+    density, by_u, _, _, by_signal, _, by_noise = square_root.log_density(
+        np.array([0]), u, ones, np.zeros((0, 14)), np.array([float(hyper[1])]), np.ones(1), hyper[2] * ones, np.zeros((0, 0)), y, 0.0
+    )
+
+    def exact(logs):
+        covariance, vector = precise_parts(data["x"], *map(mpmath.exp, logs))[3], mpmath.matrix(list(y))
+        return -((vector.T * mpmath.lu_solve(covariance, vector))[0] + mpmath.log(mpmath.det(2 * mpmath.pi * covariance))) / 2
+
+    with mpmath.workdps(60):
+        logs = np.array([mpmath.log(value) for value in hyper])
+        slopes = [float((exact(logs + step) - exact(logs - step)) / 2e-15) for step in 1e-15 * np.eye(3)]
+        assert density == pytest.approx(float(exact(logs)), rel=1e-7)
+    assert_allclose([-np.sum(by_u * u), by_signal[0] * hyper[1], by_noise.sum() * hyper[2]], slopes, rtol=1e-4, atol=1e-4)

@@ -1,0 +1,53 @@
+import numpy as np
+import pymc as pm
+import pytest
+from numba.core import event
+from numpy.testing import assert_allclose, assert_array_equal
+from support import MODELS, curve, small_fit, surface
+
+from bestline.exact import Hyperposterior
+from bestline.sampling import compiled
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_compiled_density_is_the_pymc_models(model, fitted):
+    fit = fitted(model)
+    density, interpreter = compiled.Density(fit.model, fit._data), "FAST_COMPILE"
+    position = np.random.default_rng(0).normal(0, 0.3, len(density.start))
+    point = {name: value[0] for name, value in density.split(position[None]).items()}
+    value, gradient = density(position)
+    assert value == pytest.approx(fit.pymc_model.compile_logp(mode=interpreter)(point), rel=1e-9)
+    differences = [(density(position + step)[0] - density(position - step)[0]) / 2e-5 for step in 1e-5 * np.eye(len(position))]
+    assert_allclose(gradient, differences, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp"])
+@pytest.mark.parametrize("rows", [20, 300])
+def test_the_sampled_density_is_the_one_that_predictions_assume(model, rows):
+    fit = small_fit(surface(rows).assign(se=0.05), model, standard_errors="se", draws=10, tune=30, chains=1)
+    hyper, density = Hyperposterior(fit), compiled.Density(fit.model, fit._data)
+    differences = hyper.log_density(hyper.draws) - [density(position)[0] for position in hyper.draws]
+    assert np.ptp(differences) < 1e-4
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_second_fit_compiles_nothing(model, fitted, monkeypatch):
+    fitted(model)
+    monkeypatch.setattr(compiled, "_compile", None)
+    with event.install_recorder("numba:compile") as recorder:
+        small_fit(surface(33, seed=5), model, draws=20, tune=50)
+    assert not recorder.buffer
+
+
+def test_one_seed_gives_one_result_on_any_number_of_cores():
+    first, second, other = (small_fit(curve(), cores=c, seed=s).trace["posterior"]["noise_sd"] for c, s in [(1, 1), (2, 1), (1, 2)])
+    assert_array_equal(first, second)
+    assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp", "weight-prior"])
+def test_pymc_can_simulate_from_the_prior(model, fitted):
+    prior = pm.sample_prior_predictive(400, fitted(model).pymc_model, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"})
+    y = prior["prior_predictive"]["y_scaled"].to_numpy()[0]
+    assert y.shape == (400, 20)
+    assert abs(np.mean(y[:, 0] > 0) - 0.5) < 4 * 0.5 / np.sqrt(400)

@@ -1,0 +1,143 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from numpy.testing import assert_allclose
+from scipy import integrate, stats
+from support import MODELS, curve, fixed_gp, sites, small_fit, surface, textbook_gp
+
+import bestline
+
+
+@pytest.fixture(scope="module")
+def cube():
+    """A fit that knows f = x³ almost exactly."""
+    return small_fit(curve(noise=1e-9, f=lambda x: x**3), "polynomial")
+
+
+@pytest.mark.parametrize("target", [stats.norm(1, 2), stats.uniform(-1, 2), stats.lognorm(0.4), stats.beta(0.5, 2), stats.t(12), stats.poisson(3)])
+def test_the_slope_of_a_cube_follows_from_the_targets_moments(target, cube):
+    expected = (target.moment(4) - target.mean() * target.moment(3)) / target.var()
+    assert cube.project("y ~ x", {"x": target}).summary().loc["x", "mean"] == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_log_term_matches_adaptive_quadrature(cube):
+    expected = integrate.quad(lambda x: x**3 * np.log(x), 0, 2)[0] / integrate.quad(lambda x: np.log(x) ** 2, 0, 2)[0]
+    assert cube.project("y ~ 0 + log(x)", {"x": stats.uniform(0, 2)}).summary()["mean"].item() == pytest.approx(expected)
+
+
+def test_the_best_slope_is_not_the_mean_derivative(cube):
+    line = cube.project("y ~ x", {"x": stats.uniform(-1, 2)})
+    assert_allclose([line.summary().loc["x", "mean"], line.average_derivative().loc["x", "mean"]], [0.6, 1], rtol=1e-6)
+    assert line.explained == pytest.approx(0.6**2 / 3 * 7, rel=1e-5)
+    assert cube.project("y ~ 1", {"x": stats.uniform(0, 2)}).summary()["mean"].item() == pytest.approx(2)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_under_a_normal_target_they_agree(model, fitted):
+    line = fitted(model).project("y ~ x", {"x": stats.norm(0, 0.6)})
+    slope = line.summary().loc["x"]
+    assert_allclose(line.average_derivative().loc["x"], slope, atol=0.15 * slope["sd"])
+
+
+def test_target_rows_may_carry_weights():
+    fit, rows = fixed_gp(curve()), pd.DataFrame({"x": [-1, 0, 0.5, 2, 9], "n": [1, 3, 2, 1, 0]})
+    repeated = rows.loc[rows.index.repeat(rows["n"])]
+    assert_allclose(fit.project("y ~ x", rows, weights="n").summary(), fit.project("y ~ x", repeated).summary())
+    with pytest.raises(bestline.InputError, match="none negative"):
+        fit.project("y ~ x", rows, weights=[1, 1, 1, 1, -1])
+
+
+def test_inputs_left_out_of_the_target_keep_their_observed_values():
+    data = surface(12)
+    nodes, masses = np.polynomial.hermite_e.hermegauss(30)
+    rows = pd.DataFrame({"a": np.repeat(0.3 + 0.5 * nodes, 12), "b": np.tile(data["b"], 30)})
+    root = np.sqrt(np.repeat(masses, 12))
+    operator = np.linalg.pinv(np.c_[np.ones(360), rows["a"]] * root[:, None]) * root
+    mean, covariance = textbook_gp(data[["a", "b"]], data["y"], rows)
+    sd = np.sqrt(np.diag(operator @ covariance @ operator.T))
+    found = fixed_gp(data).project("y ~ a", {"a": stats.norm(0.3, 0.5)}).summary()
+    assert_allclose(found[["mean", "sd"]].T, [operator @ mean, sd], atol=0.01 * sd.min())
+
+
+def test_many_distributions_at_once():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(60, 4)), columns=list("abcd"))
+    data["y"] = data.eval("a * b + c**2 + d") + rng.normal(0, 1e-3, 60)
+    fit = small_fit(data, bestline.Polynomial(2))
+    projection = fit.project("y ~ a + c", dict.fromkeys("abcd", stats.norm(1, 0.5)))
+    assert_allclose(projection.summary()["mean"], [0.25, 1, 2], atol=2e-3)
+
+
+def test_a_target_beyond_the_data_warns():
+    fit = fixed_gp(curve(40))
+    inside, outside = (fit.project("y ~ x", {"x": target}) for target in (stats.uniform(-1, 2), stats.norm(3, 1)))
+    assert inside.beyond_data == 0 and not inside.warnings
+    assert outside.beyond_data > 0.6 and "beyond the data" in outside.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "over", "message"),
+    [
+        ("y ~ log(x)", {"x": stats.norm(3, 1)}, "undefined"),
+        ("y ~ x", {"x": stats.cauchy()}, "finite variance"),
+        ("y ~ I(x**2)", {"x": stats.t(3)}, "far tails"),
+        ("y ~ x", {"x": stats.norm(0, -1)}, "invalid parameters"),
+        ("y ~ x", {"z": stats.norm()}, "Unknown column"),
+        ("y ~ x", {"site": stats.norm()}, "categorical"),
+        ("y ~ x", stats.norm(), "over must be"),
+        ("y ~ x", pd.DataFrame({"x": [1, 2], "site": ["north", "east"]}), "not seen in the data: 'east'"),
+        ("y ~ x", pd.DataFrame({"x": [1, np.nan], "site": "north"}), "empty in row 1"),
+        ("y ~ x", pd.DataFrame({"x": [1, 2]}), "Unknown column 'site'"),
+        ("z ~ x", None, "response is 'y'"),
+    ],
+)
+def test_bad_questions(formula, over, message):
+    with pytest.raises(bestline.InputError, match=message):
+        fixed_gp(sites()).project(formula, over)
+
+
+def test_decisions_follow_from_the_posterior():
+    line = fixed_gp(curve()).project("y ~ x")
+    exact = stats.norm(*line.summary().loc["x", ["mean", "sd"]])
+    assert line.decide("absolute")["x"] == pytest.approx(exact.median())
+    assert line.decide("absolute", under=9)["x"] == pytest.approx(exact.ppf(0.9))
+    assert line.probability("x", above=exact.ppf(0.3)) == pytest.approx(0.7)
+    assert line.probability("x", above=exact.ppf(0.3), below=exact.ppf(0.5)) == pytest.approx(0.2)
+
+
+def test_intervals_hold_the_mixtures_own_mass(fitted):
+    line = fitted("adaptive").project("y ~ x", {"x": stats.norm()})
+    lower, upper = line.summary(0.8).loc["x", ["lower", "upper"]]
+    assert_allclose([line.probability("x", below=lower), line.probability("x", above=upper)], 0.1)
+
+
+def test_suggestions_match_brute_force_refits():
+    data, over, candidates = curve(8), {"x": stats.norm()}, np.linspace(-3, 3, 13)
+
+    def sd(new):
+        more = pd.concat([data, pd.DataFrame({"x": new, "y": 0.0})])
+        return fixed_gp(more).project("y ~ x", over).summary().loc["x", "sd"]
+
+    suggested = fixed_gp(data).project("y ~ x", over).suggest(2, candidates={"x": candidates})
+    assert suggested["x"][0] == candidates[np.argmin([sd([x]) for x in candidates])]
+    assert suggested["narrowing"][1] == pytest.approx(1 - sd(list(suggested["x"])) / sd(np.zeros(0)), abs=1e-3)
+
+
+def test_suggestions_keep_categories():
+    suggested = fixed_gp(sites(9)).project("y ~ x", {"x": stats.uniform(0, 6)}).suggest(4)
+    assert set(suggested["site"]) <= {"north", "south", "west"} and suggested["narrowing"].is_monotonic_increasing
+
+
+def test_draws_from_a_hand_written_model_can_be_projected():
+    data, rows = curve(f=lambda x: x**2), pd.DataFrame({"x": np.linspace(0, 2, 9)})
+    with pm.Model():
+        size = pm.Normal("size", 0, 5)
+        pm.Normal("y", size * data["x"].to_numpy() ** 2, 0.1, observed=data["y"].to_numpy())
+        pm.Deterministic("f", size * rows["x"].to_numpy() ** 2)
+        posterior = pm.sample(200, tune=200, chains=2, cores=1, nuts_sampler="pymc", random_seed=0, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"})["posterior"]
+    projection = bestline.project_draws(posterior["f"].T, rows, "y ~ x")
+    assert_allclose(projection.draws.sel(term="x"), 2 * posterior["size"])
+    assert projection.summary().loc["x", "mean"] == pytest.approx(2 * posterior["size"].mean().item())
+    with pytest.raises(bestline.InputError, match="shape"):
+        bestline.project_draws(posterior["f"], rows[:5], "y ~ x")

@@ -1,0 +1,35 @@
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from support import ROOT, shared, surface
+
+pytestmark = pytest.mark.slow
+
+
+def run(script, folder, *words):
+    result = subprocess.run([sys.executable, ROOT / script, *words, "--quick", "--seed", "1", "--out", folder], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("name", ["adaptive", "gp", "polynomial", "weight_prior"])
+def test_model_scripts(name, tmp_path):
+    printed = run(f"models/{name}.py", tmp_path)
+    assert all(words in printed for words in ("pm.Model()", "r_hat", "closed_form", "Pareto k"))
+    assert {"trace", "rank", "exact", "fit", "projection", "loo-pit", "coverage"} <= {path.stem for path in tmp_path.glob("*.png")}
+
+
+def test_a_model_script_takes_a_file(tmp_path):
+    surface().to_csv(tmp_path / "data.csv", index=False)
+    assert "length_scale[b]" in run("models/gp.py", tmp_path, tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design"])
+def test_studies(name, tmp_path):
+    if name in {"accuracy", "design"}:
+        shared("tables")
+    run(f"analysis/{name}.py", tmp_path, "--workers", "1")
+    failures = [table["failed"].sum() for table in map(pd.read_csv, tmp_path.glob("*.csv")) if "failed" in table]
+    assert failures and not any(failures) and list(tmp_path.glob("*.png"))

@@ -1,0 +1,99 @@
+import json
+import subprocess
+import sys
+
+import arviz as az
+import h5py
+import pandas as pd
+import pymc as pm
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import MODELS, ROOT, curve, fixed_gp, sites, small_fit
+
+import bestline
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+def round_trip(fit, folder, formula="y ~ x"):
+    fit.save(folder / "fit.nc")
+    loaded = bestline.load(folder / "fit.nc")
+    before, after = fit.project(formula), loaded.project(formula)
+    assert_allclose(after.summary(), before.summary(), rtol=1e-10)
+    assert_allclose(after.draws, before.draws, rtol=1e-7)
+    assert repr(after) == repr(before)
+    xr.testing.assert_equal(loaded.trace, fit.trace)
+    return loaded
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_saved_fit_gives_the_same_answers(model, fitted, tmp_path):
+    round_trip(fitted(model), tmp_path)
+    assert az.from_netcdf(tmp_path / "fit.nc")["posterior"]["noise_sd"].shape == (2, 500)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_optimised_fits_to_large_tables_too(model, tmp_path):
+    round_trip(small_fit(curve(300), model, method="optimize"), tmp_path)
+
+
+def test_any_name_and_kind_of_column_survives(tmp_path):
+    data = sites().rename(columns={"x": "m/s", "y": "<b>é$_{", "site": "chain"})
+    data = data.assign(day=pd.date_range("2024-01-01", periods=len(data)), se=0.1)
+    fit = fixed_gp(data, response="<b>é$_{", standard_errors="se")
+    round_trip(fit, tmp_path, "`<b>é$_{` ~ `m/s` + chain + day")
+
+
+def test_priors_are_kept_as_text(tmp_path):
+    fit = small_fit(curve(), bestline.WeightPrior(weight_variance=100, noise_sd=pm.HalfNormal.dist(10)))
+    loaded = round_trip(fit, tmp_path)
+    assert "10" in loaded.model.noise_sd.text and "HalfNormal" in loaded.model.noise_sd.text
+    round_trip(loaded, tmp_path)
+    with pytest.raises(bestline.InputError, match="only as text"):
+        _ = loaded.pymc_model
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_version_1_files_still_give_their_answers(model):
+    expected = json.loads((FIXTURES / "version1.json").read_text())[model]
+    found = bestline.load(FIXTURES / f"version1-{model}.nc").project("y ~ x + site", {"x": stats.norm(3, 1)}).summary()
+    assert_allclose((found - pd.DataFrame(expected)).div(found["sd"], axis=0), 0, atol=0.02)
+
+
+def test_projecting_a_saved_fit_does_not_import_pymc():
+    code = "import sys; from bestline.cli import main; assert not main(sys.argv[1:]); assert not {'pymc', 'pytensor'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code, "project", FIXTURES / "version1-adaptive.nc", "y ~ x"], check=True)
+
+
+def test_damaged_and_newer_files_are_refused(fitted, tmp_path):
+    path = tmp_path / "fit.nc"
+
+    def refused(message):
+        with pytest.raises(bestline.InputError, match=message):
+            bestline.load(path)
+        fitted("gp").save(path)
+
+    refused("no such file")
+    path.write_bytes(path.read_bytes()[:5000])
+    refused("damaged")
+    with h5py.File(path, "r+") as file:
+        file["posterior/noise_sd"][0, 0] = 1
+    refused("checksum")
+    with h5py.File(path, "r+") as file:
+        file.attrs["bestline_format"] = 2
+    refused("newer bestline")
+
+
+def test_a_failed_write_leaves_the_old_file(fitted, tmp_path, monkeypatch):
+    (path := tmp_path / "fit.nc").write_text("old")
+
+    def disk_full(self, scratch, **options):
+        scratch.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
+    with pytest.raises(bestline.InputError, match="No space"):
+        fitted("gp").save(path)
+    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"

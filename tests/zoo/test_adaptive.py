@@ -1,0 +1,58 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import curve, sites, small_fit
+
+import bestline
+
+
+def slope(data, **options):
+    return small_fit(data, "adaptive", **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
+
+
+def test_it_is_the_default():
+    assert bestline.fit(curve(), response="y", draws=20, tune=50, progress=False).model.name == "adaptive"
+
+
+@pytest.mark.parametrize(
+    ("f", "truth", "noise"),
+    [(lambda x: x**3, 3, 1e-3), (lambda x: np.maximum(x, 0), 0.5, 0.01), (np.exp, np.exp(0.5), 0.01), (np.sin, np.exp(-0.5), 0), (lambda x: 2 * x, 2, 0)],
+)
+def test_it_finds_known_slopes(f, truth, noise):
+    found = slope(curve(30, noise, f=f))
+    assert abs(found["mean"] - truth) < min(4 * found["sd"], 0.1 * truth)
+
+
+def test_an_outlier_is_discounted_and_can_be_found():
+    data = curve(25, 0.05, f=lambda x: 2 * x)
+    row = (data["x"] - 0.8).abs().idxmin()
+    data.loc[row, "y"] += 3
+    fit = small_fit(data, "adaptive")
+    assert fit.trace["posterior"]["noise_factor"].median(["chain", "draw"]).idxmax() == row
+    assert abs(fit.predict(data.loc[[row]])["mean"].item() - 2 * data.loc[row, "x"]) < 0.1
+
+
+def test_the_predicted_noise_follows_the_input():
+    data = curve(70, 0, f=np.tanh)
+    data["y"] += np.random.default_rng(1).normal(0, 0.1 * np.exp(0.8 * data["x"]))
+    widths = small_fit(data, "adaptive", draws=150).predict({"x": [-1, 1]}).eval("y_upper - y_lower")
+    assert 2.5 < widths[1] / widths[0] < 10
+
+
+def test_a_row_with_a_large_known_error_hardly_counts():
+    data = curve(20, 0.05, f=lambda x: 2 * x).assign(se=0.05)
+    wrong = pd.DataFrame({"x": np.linspace(1, 1.5, 10), "y": 9.0, "se": 100.0})
+    found = slope(pd.concat([data, wrong]), standard_errors="se")
+    assert abs(found["mean"] - 2) < min(4 * found["sd"], 0.1)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial", "weight-prior"])
+def test_categories_work_in_every_model(model):
+    found = small_fit(sites(), model, draws=150).project("y ~ x * C(site)").summary()
+    assert np.all(np.abs(found["mean"] - [1, 2, 3, 0, 0, 1]) < np.minimum(4 * found["sd"], 0.2))
+
+
+def test_optimising_gives_nearly_the_sampled_answer():
+    sampled, optimised = slope(curve()), slope(curve(), method="optimize")
+    assert abs(sampled["mean"] - optimised["mean"]) < sampled["sd"]
