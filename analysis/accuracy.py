@@ -74,9 +74,7 @@ def plot(board):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument(
-        "--cases", default="scoreboard", help="scoreboard, further, or names separated by commas"
-    )
+    parser.add_argument("--cases", default="scoreboard", help="scoreboard, further, or names separated by commas")
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--draws", type=int, default=250)
@@ -89,10 +87,7 @@ if __name__ == "__main__":
     names = groups.get(options.cases) or options.cases.split(",")
     scores = {}
     for name in names[:3] if study.quick else names:
-        task, count = (
-            partial(answer, name, options.chains, options.draws),
-            2 if study.quick else options.repeats,
-        )
+        task, count = (partial(answer, name, options.chains, options.draws), 2 if study.quick else options.repeats)
         scores[name] = score(
             cases[name], study.repeat(task, count, f"{name} {options.chains}x{options.draws}", stream=name)
         )

@@ -36,10 +36,7 @@ def polynomial_pivots(rng):
         return (np.sum(draws.to_numpy() < value) + rng.random()) / (draws.size + 1)
 
     return {
-        **{
-            f"coefficient[{term}]": line.probability(term, below=value)
-            for term, value in zip(line.terms, truth)
-        },
+        **{f"coefficient[{term}]": line.probability(term, below=value) for term, value in zip(line.terms, truth)},
         **{f"weights[{k}]": rank(posterior["weights"][..., k], value) for k, value in enumerate(weights)},
         "noise_sd": rank(posterior["noise_sd"], noise_sd),
     }
@@ -49,17 +46,13 @@ def ranks_of(study, name, count):
     if name == "polynomial":
         return study.repeat(polynomial_pivots, count, name)
     # Only the inputs of this first fit are used.
-    design = bestline.fit(
-        {"x": X, "y": np.sin(X)}, response="y", model=MODELS[name], method="optimize", seed=0
-    )
+    design = bestline.fit({"x": X, "y": np.sin(X)}, response="y", model=MODELS[name], method="optimize", seed=0)
     return simulation_ranks(design.project(FORMULA, TARGET), count, **study.running(name))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument(
-        "--models", nargs="+", choices=["polynomial", *MODELS], default=["polynomial", *MODELS]
-    )
+    parser.add_argument("--models", nargs="+", choices=["polynomial", *MODELS], default=["polynomial", *MODELS])
     study, tables = Study("calibration", parser), {}
     for model in study.options.models:
         ranks = ranks_of(study, model, 12 if study.quick else 500)

@@ -27,8 +27,7 @@ def further_cases():
     board = scoreboard()
     curve, surface, table, box = board.curve, board.surface, board.table, board.box
     tables = {
-        name: pd.read_csv(board.TABLES / f"{name}.csv")
-        for name in ("auto_mpg", "concrete", "diamonds", "power_plant")
+        name: pd.read_csv(board.TABLES / f"{name}.csv") for name in ("auto_mpg", "concrete", "diamonds", "power_plant")
     }
 
     def friedman(d):
@@ -45,13 +44,7 @@ def further_cases():
         curve("dead-zone", lambda x: x - np.clip(x, -0.7, 0.7), 0.05),
         curve("two-steps", lambda x: np.sign(x + 0.5) + np.sign(x - 0.8), 0.1),
         curve("heavy-noise", lambda x: x + np.cos(2 * x), heavy),
-        curve(
-            "wider-target",
-            lambda x: np.exp(x / 2),
-            0.02,
-            source=stats.uniform(-1.5, 3),
-            target=stats.norm(0, 1),
-        ),
+        curve("wider-target", lambda x: np.exp(x / 2), 0.02, source=stats.uniform(-1.5, 3), target=stats.norm(0, 1)),
         surface("saddle", lambda d: d.a * d.b + np.tanh(2 * d.a), 0.1, 40, two, box("ab", -1, 2), ["a", "b"]),
         surface("ten-inputs", friedman, 1.0, 70, ten, ten, list("abcde")),
         table("mpg-acceleration", tables["auto_mpg"], "mpg", ["acceleration"], skew=True),

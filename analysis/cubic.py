@@ -15,11 +15,7 @@ FORMULA = "y ~ 0 + x"
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 COLOURS = {"least squares": GREY, "GP, optimised": ORANGE, "GP, NUTS": BLUE}
 # The best slope is E[x⁴] / E[x²] over the target.
-TARGETS = {
-    "": (stats.norm(0, 1), 3.0),
-    "narrow ": (stats.norm(0, 0.5), 0.75),
-    "shifted ": (stats.uniform(0, 2), 2.4),
-}
+TARGETS = {"": (stats.norm(0, 1), 3.0), "narrow ": (stats.norm(0, 0.5), 0.75), "shifted ": (stats.uniform(0, 2), 2.4)}
 
 
 def estimate(method, rows, noise, rng):
@@ -27,9 +23,7 @@ def estimate(method, rows, noise, rng):
     if method == "least squares":
         result = bestline.least_squares(data, FORMULA)
         mean, sd = result.summary().loc["x", ["mean", "sd"]]
-        answers = {
-            name: (mean, sd, stats.t.cdf(truth, rows - 1, mean, sd)) for name, (_, truth) in TARGETS.items()
-        }
+        answers = {name: (mean, sd, stats.t.cdf(truth, rows - 1, mean, sd)) for name, (_, truth) in TARGETS.items()}
         record = {}
     else:
         how = "optimize" if method == "GP, optimised" else "nuts"
@@ -41,18 +35,13 @@ def estimate(method, rows, noise, rng):
             answers[name] = (*line.summary().loc["x", ["mean", "sd"]], line.probability("x", below=truth))
         record = {"diverged": any("diverged" in warning for warning in fit.warnings)}
     return record | {
-        name + key: value
-        for name, answer in answers.items()
-        for key, value in zip(("mean", "sd", "below"), answer)
+        name + key: value for name, answer in answers.items() for key, value in zip(("mean", "sd", "below"), answer)
     }
 
 
 def run(study, count, rows=25, noise=0.001, methods=tuple(COLOURS)):
     stream = f"{rows} rows, noise {noise}"
-    return {
-        m: study.repeat(partial(estimate, m, rows, noise), count, f"{m}, {stream}", stream=stream)
-        for m in methods
-    }
+    return {m: study.repeat(partial(estimate, m, rows, noise), count, f"{m}, {stream}", stream=stream) for m in methods}
 
 
 def coverage(runs, level, target=""):
@@ -64,9 +53,7 @@ def scores(results, target=""):
     truth, rows = TARGETS[target][1], {}
     for method, runs in results.items():
         done = runs["error"].isna()
-        error, baseline = (
-            r.loc[done, target + "mean"].to_numpy() - truth for r in (runs, results["least squares"])
-        )
+        error, baseline = (r.loc[done, target + "mean"].to_numpy() - truth for r in (runs, results["least squares"]))
         low, high = ratio_interval(baseline**2, error**2)
         rows[method] = {
             "bias": error.mean(),
@@ -107,20 +94,9 @@ def plot_main(study, results):
         error, colour = runs["mean"] - 3, COLOURS[method]
         scatter.loglog(runs["sd"], error.abs(), ".", markersize=2, color=colour)
         scores_axis.hist(
-            (error / runs["sd"]).clip(-8, 8),
-            np.linspace(-8, 8, 49),
-            density=True,
-            histtype="step",
-            color=colour,
+            (error / runs["sd"]).clip(-8, 8), np.linspace(-8, 8, 49), density=True, histtype="step", color=colour
         )
-        curve.plot(
-            LEVELS,
-            [coverage(runs, level) for level in LEVELS],
-            "o-",
-            markersize=3,
-            color=colour,
-            label=method,
-        )
+        curve.plot(LEVELS, [coverage(runs, level) for level in LEVELS], "o-", markersize=3, color=colour, label=method)
     scatter.axline((0.01, 0.0196), (1, 1.96), color=GREEN)
     scatter.set(xlabel="reported sd (line: 1.96 sd)", ylabel="absolute error")
     scores_axis.plot(z := np.linspace(-8, 8, 200), stats.norm.pdf(z), color=GREEN)
@@ -135,9 +111,7 @@ def sweeps(study):
     figure, axes = panels(4, height=2.8)
     for column, (name, values) in enumerate(settings.items()):
         count, values = (2, values[:2]) if study.quick else (100, values)
-        table = pd.concat(
-            {value: scores(run(study, count, **{name: value})) for value in values}, names=[name]
-        )
+        table = pd.concat({value: scores(run(study, count, **{name: value})) for value in values}, names=[name])
         study.table(f"sweep_{name}", table[["mse", "gain", "coverage", "failed"]])
         for method, colour in COLOURS.items():
             part = table.xs(method, level="method")

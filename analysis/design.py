@@ -35,9 +35,7 @@ def campaign(name, truth, rng):
 
     def project(data):
         size = {"chains": 2, "draws": 100, "tune": 150, "cores": 1, "progress": False}
-        return bestline.fit(data, response="y", seed=seed_from(rng), **size).project(
-            "y ~ x", {"x": stats.norm()}
-        )
+        return bestline.fit(data, response="y", seed=seed_from(rng), **size).project("y ~ x", {"x": stats.norm()})
 
     def score(label, projection):
         mean, sd = projection.summary().loc["x", ["mean", "sd"]]

@@ -70,9 +70,7 @@ def with_rows(rows, rng):
 
 def cures_for_overfitting(study, data):
     penalties = np.logspace(-16, 0, 33)
-    ridge = pd.DataFrame(
-        [errors(bestline.least_squares(data, polynomial(9), ridge=p)) for p in penalties], penalties
-    )
+    ridge = pd.DataFrame([errors(bestline.least_squares(data, polynomial(9), ridge=p)) for p in penalties], penalties)
     sizes = {}
     for rows in range(10, 291, 140 if study.quick else 20):
         repeats = study.repeat(partial(with_rows, rows), 3 if study.quick else 20, f"{rows} rows")
@@ -108,9 +106,7 @@ def predictive_bands(study, data):
     for axis, (title, band) in zip(axes, bands.items()):
         backdrop(axis, data, title)
         axis.plot(wide["x"], band["mean"], color=BLUE, label="prediction")
-        axis.fill_between(
-            wide["x"], band["y_lower"], band["y_upper"], color=BLUE, alpha=0.2, label="95% of new y"
-        )
+        axis.fill_between(wide["x"], band["y_lower"], band["y_upper"], color=BLUE, alpha=0.2, label="95% of new y")
     study.figure("bands", legend(figure))
 
 
@@ -132,9 +128,7 @@ def score_degree(data, degree, rng):
 
 def choice_of_degree(study, data):
     degrees = (1, 3, 9) if study.quick else DEGREES
-    table = pd.concat(
-        {d: study.repeat(partial(score_degree, data, d), 1, f"degree {d}") for d in degrees}
-    ).droplevel(1)
+    table = pd.concat({d: study.repeat(partial(score_degree, data, d), 1, f"degree {d}") for d in degrees}).droplevel(1)
     figure, (left, right) = panels(2)
     left.plot(table["log evidence"], "o-", color=BLUE)
     left.set(xlabel="degree", ylabel="log evidence, α and σ fixed")

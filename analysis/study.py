@@ -18,9 +18,7 @@ class Study:
         parser.description = sys.modules["__main__"].__doc__
         parser.add_argument("--quick", action="store_true", help="a few repetitions, to see that it runs")
         parser.add_argument("--seed", type=int, default=0)
-        parser.add_argument(
-            "--out", type=Path, default=Path("out") / name, help="a rerun resumes from this folder"
-        )
+        parser.add_argument("--out", type=Path, default=Path("out") / name, help="a rerun resumes from this folder")
         parser.add_argument("--workers", type=int, help="default: one per core")
         parser.add_argument("--scheduler", help="the address of a Dask scheduler")
         self.options = parser.parse_args()

@@ -19,7 +19,9 @@ def test_a_gp_with_several_inputs_is_checked_by_its_scores():
     assert_checks_pass(table)
 
 
-@pytest.mark.parametrize("model", [bestline.Adaptive, bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior])
+@pytest.mark.parametrize(
+    "model", [bestline.Adaptive, bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior]
+)
 def test_a_wrong_model_fails(model, monkeypatch):
     from bestline.sampling import compiled
 

@@ -29,7 +29,9 @@ def test_reproduces_nist(name):
     assert_allclose(result.summary()["sd"], np.array(certified["coefficient_sds"], float), rtol=1e-6, atol=1e-8)
 
 
-@pytest.mark.parametrize(("start", "exponents"), [(1990, [0, 1, 2, 3]), (1e13, [0, 1, 2]), (50, [0, 1, 3]), (5, [1, 2])])
+@pytest.mark.parametrize(
+    ("start", "exponents"), [(1990, [0, 1, 2, 3]), (1e13, [0, 1, 2]), (50, [0, 1, 3]), (5, [1, 2])]
+)
 def test_agrees_with_high_precision_arithmetic(start, exponents):
     x = start + np.arange(30.0)
     y = np.sin(np.arange(30) / 7)
@@ -37,13 +39,17 @@ def test_agrees_with_high_precision_arithmetic(start, exponents):
     with mpmath.workdps(150):
         design = mpmath.matrix([[mpmath.mpf(value) ** k for k in exponents] for value in x])
         exact = mpmath.lu_solve(design.T * design, design.T * mpmath.matrix(list(y)))
-    assert_allclose(bestline.least_squares({"x": x, "y": y}, formula).coefficients, [float(v) for v in exact], rtol=1e-9)
+    assert_allclose(
+        bestline.least_squares({"x": x, "y": y}, formula).coefficients, [float(v) for v in exact], rtol=1e-9
+    )
 
 
 def test_intervals_match_the_textbook():
     data = curve()
     result, line = bestline.least_squares(data, "y ~ x"), stats.linregress(data["x"], data["y"])
-    assert_allclose(result.summary().loc["x"], [line.slope, line.stderr, *stats.t.interval(0.95, 18, line.slope, line.stderr)])
+    assert_allclose(
+        result.summary().loc["x"], [line.slope, line.stderr, *stats.t.interval(0.95, 18, line.slope, line.stderr)]
+    )
     design = np.c_[np.ones(20), data["x"]]
     bread = np.linalg.inv(design.T @ design)
     residuals = data["y"].to_numpy() - line.intercept - line.slope * data["x"].to_numpy()

@@ -71,13 +71,20 @@ def test_bad_input_is_found_before_sampling(words, message, table, capsys, monke
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys; from bestline.cli import build_parser; build_parser().format_help(); assert 'numpy' not in sys.modules"
+    code = "import sys, bestline.cli; bestline.cli.build_parser().format_help(); assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize(
     ("value", "sd", "shown"),
-    [(3.14159, 0.012, "3.142"), (12345.6, 230, "12350"), (-0.004, 1.0, "0.0"), (2.5e-15, 1.1e-16, "2.50e-15"), (1.234e9, 5e7, "1.234e+09"), (2.0, 0.0, "2")],
+    [
+        (3.14159, 0.012, "3.142"),
+        (12345.6, 230, "12350"),
+        (-0.004, 1.0, "0.0"),
+        (2.5e-15, 1.1e-16, "2.50e-15"),
+        (1.234e9, 5e7, "1.234e+09"),
+        (2.0, 0.0, "2"),
+    ],
 )
 def test_numbers_are_rounded_to_their_uncertainty(value, sd, shown):
     assert text.rounded(value, sd) == shown
@@ -119,7 +126,9 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(rows, words, tmp_path
     import pandas as pd
 
     names = list("ya" if rows > 100 else "yabcdefghijklmnopqrstuvwx")
-    pd.DataFrame(np.random.default_rng(0).integers(99, size=(rows, len(names))), columns=names).to_csv(tmp_path / "t.csv", index=False)
+    pd.DataFrame(np.random.default_rng(0).integers(99, size=(rows, len(names))), columns=names).to_csv(
+        tmp_path / "t.csv", index=False
+    )
     result = subprocess.run(
         [sys.executable, "-m", "bestline", "fit", tmp_path / "t.csv", *words],
         capture_output=True,
@@ -127,4 +136,6 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(rows, words, tmp_path
         timeout=60,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (2**31, 2**31)),
     )
-    assert result.returncode == 2 and ("limit is" in result.stderr or "must be a whole number from" in result.stderr), result.stderr
+    assert result.returncode == 2 and ("limit is" in result.stderr or "must be a whole number from" in result.stderr), (
+        result.stderr
+    )

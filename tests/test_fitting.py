@@ -12,7 +12,9 @@ from bestline.health import Health
 @pytest.mark.parametrize("model", MODELS)
 def test_row_order_changes_nothing(model, fitted):
     shuffled = small_fit(curve().sample(frac=1, random_state=0), model, draws=500)
-    pd.testing.assert_frame_equal(shuffled.project("y ~ x").summary(), fitted(model).project("y ~ x").summary(), check_exact=True)
+    pd.testing.assert_frame_equal(
+        shuffled.project("y ~ x").summary(), fitted(model).project("y ~ x").summary(), check_exact=True
+    )
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -27,7 +29,9 @@ def test_a_change_of_units_changes_only_the_units(model, fitted):
 @pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial"])
 def test_timestamps_keep_their_digits(model):
     data = pd.DataFrame({"x": np.arange(20.0), "y": curve().sort_values("x")["y"].to_numpy()})
-    near, far = (small_fit(data.assign(x=data["x"] + start), model).project("y ~ x").summary().loc["x"] for start in (0, 1e13))
+    near, far = (
+        small_fit(data.assign(x=data["x"] + start), model).project("y ~ x").summary().loc["x"] for start in (0, 1e13)
+    )
     assert_allclose(far, near, rtol=1e-6)
 
 
@@ -86,6 +90,8 @@ def test_each_sampler_problem_reaches_the_warnings():
     quiet = {"diverging": draws > 9, "reached_max_treedepth": draws > 9}
     assert not Health.of({"a": draws}, quiet).warnings
     troubled = Health.of({"a": draws, "b": draws + np.arange(4)[:, None]}, dict.fromkeys(quiet, draws > 1))
-    for warning, words in zip(troubled.warnings, ["diverged", "for b", "effective draws of b", "tree depth"], strict=True):
+    for warning, words in zip(
+        troubled.warnings, ["diverged", "for b", "effective draws of b", "tree depth"], strict=True
+    ):
         assert words in warning
     assert "effective draws" in " ".join(small_fit(curve(), draws=20).project("y ~ x").warnings)

@@ -25,7 +25,9 @@ def test_the_polynomials_leave_one_out_is_student_t(fitted):
     for row in data.index:
         design, y = np.vander(data["x"].drop(row), 4), data["y"].drop(row)
         (weights, squares, *_), new = np.linalg.lstsq(design, y), data["x"][row] ** np.arange(3, -1, -1)
-        predictive = stats.t(15, new @ weights, np.sqrt(squares[0] / 15 * (1 + new @ np.linalg.solve(design.T @ design, new))))
+        predictive = stats.t(
+            15, new @ weights, np.sqrt(squares[0] / 15 * (1 + new @ np.linalg.solve(design.T @ design, new)))
+        )
         assert_allclose(exact.loc[row], [predictive.logpdf(data["y"][row]), predictive.cdf(data["y"][row])], atol=1e-4)
 
 
@@ -65,6 +67,8 @@ def test_prior_simulations_have_the_priors_variance():
 
 
 def test_sensitivity_is_larger_where_the_prior_speaks(fitted):
-    inside, outside = (fitted("gp").project("y ~ x", {"x": stats.uniform(start, 1)}).sensitivity() for start in (-0.5, 6))
+    inside, outside = (
+        fitted("gp").project("y ~ x", {"x": stats.uniform(start, 1)}).sensitivity() for start in (-0.5, 6)
+    )
     assert inside.loc["x", "diagnosis"] == "fine"
     assert outside.loc["x", "prior"] > inside.loc["x", "prior"]

@@ -15,7 +15,10 @@ def cube():
     return small_fit(curve(noise=1e-9, f=lambda x: x**3), "polynomial")
 
 
-@pytest.mark.parametrize("target", [stats.norm(1, 2), stats.uniform(-1, 2), stats.lognorm(0.4), stats.beta(0.5, 2), stats.t(12), stats.poisson(3)])
+@pytest.mark.parametrize(
+    "target",
+    [stats.norm(1, 2), stats.uniform(-1, 2), stats.lognorm(0.4), stats.beta(0.5, 2), stats.t(12), stats.poisson(3)],
+)
 def test_the_slope_of_a_cube_follows_from_the_targets_moments(target, cube):
     expected = (target.moment(4) - target.mean() * target.moment(3)) / target.var()
     assert cube.project("y ~ x", {"x": target}).summary().loc["x", "mean"] == pytest.approx(expected, rel=1e-6)
@@ -23,7 +26,9 @@ def test_the_slope_of_a_cube_follows_from_the_targets_moments(target, cube):
 
 def test_a_log_term_matches_adaptive_quadrature(cube):
     expected = integrate.quad(lambda x: x**3 * np.log(x), 0, 2)[0] / integrate.quad(lambda x: np.log(x) ** 2, 0, 2)[0]
-    assert cube.project("y ~ 0 + log(x)", {"x": stats.uniform(0, 2)}).summary()["mean"].item() == pytest.approx(expected)
+    assert cube.project("y ~ 0 + log(x)", {"x": stats.uniform(0, 2)}).summary()["mean"].item() == pytest.approx(
+        expected
+    )
 
 
 def test_the_best_slope_is_not_the_mean_derivative(cube):
@@ -135,7 +140,16 @@ def test_draws_from_a_hand_written_model_can_be_projected():
         size = pm.Normal("size", 0, 5)
         pm.Normal("y", size * data["x"].to_numpy() ** 2, 0.1, observed=data["y"].to_numpy())
         pm.Deterministic("f", size * rows["x"].to_numpy() ** 2)
-        posterior = pm.sample(200, tune=200, chains=2, cores=1, nuts_sampler="pymc", random_seed=0, progressbar=False, compile_kwargs={"mode": "FAST_COMPILE"})["posterior"]
+        posterior = pm.sample(
+            200,
+            tune=200,
+            chains=2,
+            cores=1,
+            nuts_sampler="pymc",
+            random_seed=0,
+            progressbar=False,
+            compile_kwargs={"mode": "FAST_COMPILE"},
+        )["posterior"]
     projection = bestline.project_draws(posterior["f"].T, rows, "y ~ x")
     assert_allclose(projection.draws.sel(term="x"), 2 * posterior["size"])
     assert projection.summary().loc["x", "mean"] == pytest.approx(2 * posterior["size"].mean().item())

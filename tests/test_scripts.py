@@ -9,7 +9,11 @@ pytestmark = pytest.mark.slow
 
 
 def run(script, folder, *words):
-    result = subprocess.run([sys.executable, ROOT / script, *words, "--quick", "--seed", "1", "--out", folder], capture_output=True, text=True)
+    result = subprocess.run(
+        [sys.executable, ROOT / script, *words, "--quick", "--seed", "1", "--out", folder],
+        capture_output=True,
+        text=True,
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -18,7 +22,9 @@ def run(script, folder, *words):
 def test_model_scripts(name, tmp_path):
     printed = run(f"models/{name}.py", tmp_path)
     assert all(words in printed for words in ("pm.Model()", "r_hat", "closed_form", "Pareto k"))
-    assert {"trace", "rank", "exact", "fit", "projection", "loo-pit", "coverage"} <= {path.stem for path in tmp_path.glob("*.png")}
+    assert {"trace", "rank", "exact", "fit", "projection", "loo-pit", "coverage"} <= {
+        path.stem for path in tmp_path.glob("*.png")
+    }
 
 
 def test_a_model_script_takes_a_file(tmp_path):

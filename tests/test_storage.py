@@ -63,7 +63,7 @@ def test_version_1_files_still_give_their_answers(model):
 
 
 def test_projecting_a_saved_fit_does_not_import_pymc():
-    code = "import sys; from bestline.cli import main; assert not main(sys.argv[1:]); assert not {'pymc', 'pytensor'} & set(sys.modules)"
+    code = "import sys, bestline.cli; assert not bestline.cli.main(sys.argv[1:]); assert 'pytensor' not in sys.modules"
     subprocess.run([sys.executable, "-c", code, "project", FIXTURES / "version1-adaptive.nc", "y ~ x"], check=True)
 
 

@@ -54,7 +54,12 @@ def test_other_formats(tmp_path):
     with pd.ExcelWriter(tmp_path / "table.xlsx") as workbook:
         FRAME.to_excel(workbook, index=False, startrow=2)
         workbook.book.active["A1"] = "Pump test"
-    for source in (tmp_path / "table.parquet", tmp_path / "table.xlsx", polars.from_pandas(FRAME), FRAME.to_dict("list")):
+    for source in (
+        tmp_path / "table.parquet",
+        tmp_path / "table.xlsx",
+        polars.from_pandas(FRAME),
+        FRAME.to_dict("list"),
+    ):
         assert_is_the_clean_table(source)
 
 
@@ -84,7 +89,11 @@ def test_bad_tables_name_the_cause(text, message, file):
 
 def test_unreadable_files(file, tmp_path):
     (tmp_path / "broken.xlsx").write_text("not a workbook")
-    for path, message in [(file("é" + CLEAN, "cp1252"), "UTF-8"), (tmp_path / "none.csv", "No such"), (tmp_path / "broken.xlsx", "Cannot read")]:
+    for path, message in [
+        (file("é" + CLEAN, "cp1252"), "UTF-8"),
+        (tmp_path / "none.csv", "No such"),
+        (tmp_path / "broken.xlsx", "Cannot read"),
+    ]:
         with pytest.raises(bestline.InputError, match=message):
             read(path)
 

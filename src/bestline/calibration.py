@@ -34,17 +34,11 @@ _MOST_JOINT_ROWS = 1500
 def _refit(fit: Fit, question: Question, y: np.ndarray, draws: int, rng: np.random.Generator) -> Projection:
     """The same model and question, on a new response for the sorted rows."""
     observations: Observations = replace(fit._observations.sorted, y=y, warnings=())
-    settings: Settings = replace(
-        fit._settings, seed=int(rng.integers(2**31)), chains=2, draws=draws, tune=draws
-    )
-    return Projection(
-        fit_observations(observations, fit.model, settings), replace(question, observations=observations)
-    )
+    settings: Settings = replace(fit._settings, seed=int(rng.integers(2**31)), chains=2, draws=draws, tune=draws)
+    return Projection(fit_observations(observations, fit.model, settings), replace(question, observations=observations))
 
 
-def _posterior_f(
-    projection: Projection, index: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def _posterior_f(projection: Projection, index: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """One draw of f at the sorted rows, and its true coefficients."""
     posterior, functional, x = (
         projection._fit._posterior,
@@ -60,15 +54,11 @@ def _posterior_f(
         return f[len(functional.x) :], truth
     # Too many rows to draw jointly: the rest follow from the anchors.
     pull = np.linalg.pinv(gaussian.covariance(slice(None)), 1e-9, hermitian=True) @ (f - gaussian.mean)
-    joints = (
-        next(posterior.gaussians(np.vstack([anchors, x[part]]), np.array([index]))) for part in chunks(len(x))
-    )
+    joints = (next(posterior.gaussians(np.vstack([anchors, x[part]]), np.array([index]))) for part in chunks(len(x)))
     return np.concatenate([(g.mean + pull @ g.covariance(slice(len(f))))[len(f) :] for g in joints]), truth
 
 
-def _from_posterior(
-    projection: Projection, draws: int, level: float, rng: np.random.Generator
-) -> dict[str, Any]:
+def _from_posterior(projection: Projection, draws: int, level: float, rng: np.random.Generator) -> dict[str, Any]:
     fit, index = projection._fit, int(rng.integers(projection._fit._posterior.count))
     f, truth = _posterior_f(projection, index, rng)
     y = f + simulate_noise(fit, fit._posterior, index, np.arange(len(f)), rng)
@@ -79,10 +69,7 @@ def _from_posterior(
         "least squares": classical.summary(level),
         "least squares, HC3": classical.summary(level, errors="hc3"),
     }
-    return {
-        "truth": truth,
-        **{name: table[["mean", "lower", "upper"]].to_numpy() for name, table in answers.items()},
-    }
+    return {"truth": truth, **{name: table[["mean", "lower", "upper"]].to_numpy() for name, table in answers.items()}}
 
 
 @dataclass(frozen=True)
@@ -134,9 +121,7 @@ def calibrate(
     Settings.checked("nuts", seed, 2, draws, draws, 0.9)
     LeastSquares(fit._observations, question.formula.text)
     portable = _portable(projection)
-    identity = joblib.hash(
-        [fit._draws.values, model_settings(fit.model), projection._functional, level, draws]
-    )
+    identity = joblib.hash([fit._draws.values, model_settings(fit.model), projection._functional, level, draws])
     results = repeat(
         partial(_from_posterior, portable, draws, level),
         repeats,
@@ -183,9 +168,7 @@ def _from_prior(projection: Projection, draws: int, rng: np.random.Generator) ->
     values, f, posterior = simulate_prior(fit, np.vstack([observed.x, rule.x]), rng)
     y = f[: len(observed)] + simulate_noise(fit, posterior, 0, np.arange(len(observed)), rng)
     refitted = _refit(fit, question, y, draws, rng)
-    truths = {
-        f"coefficient[{term}]": value for term, value in zip(projection.terms, rule.operator @ f[len(y) :])
-    }
+    truths = {f"coefficient[{term}]": value for term, value in zip(projection.terms, rule.operator @ f[len(y) :])}
     sampled = dict(zip(truths, refitted.draws.to_numpy().reshape(2 * draws, -1).T))
     left_out = {h.name for h in fit.model.hyperparameters if h.kind == "fixed" or h.dimension == "row"}
     for name in [name for name in values if name not in left_out]:
@@ -196,8 +179,7 @@ def _from_prior(projection: Projection, draws: int, rng: np.random.Generator) ->
     # Thinned, because ranks are uniform only among independent draws.
     kept = np.linspace(0, 2 * draws - 1, _RANKS).astype(int)
     return {
-        label: (np.sum(sampled[label][kept] < truth) + rng.random()) / (_RANKS + 1)
-        for label, truth in truths.items()
+        label: (np.sum(sampled[label][kept] < truth) + rng.random()) / (_RANKS + 1) for label, truth in truths.items()
     }
 
 
@@ -215,12 +197,7 @@ def simulation_ranks(
         )
     task = partial(_from_prior, _portable(projection), draws)
     return repeat(
-        task,
-        simulations,
-        name=f"ranks of {model.name}",
-        seed=seed,
-        settings=[model_settings(model), draws],
-        **running,
+        task, simulations, name=f"ranks of {model.name}", seed=seed, settings=[model_settings(model), draws], **running
     )
 
 

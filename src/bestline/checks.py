@@ -31,9 +31,7 @@ class Row(NamedTuple):
 def _effective(series: np.ndarray) -> float:
     from arviz_stats.base import array_stats
 
-    size = (
-        array_stats.ess(series.astype(float), method="mean") if np.ptp(series.astype(float)) else series.size
-    )
+    size = array_stats.ess(series.astype(float), method="mean") if np.ptp(series.astype(float)) else series.size
     return float(min(size, series.size))
 
 
@@ -72,10 +70,7 @@ def grid_weights(fit: "Fit", hyper: Hyperposterior, grid: Grid) -> tuple[list[st
     posterior = hyper.posterior(grid.values)
     if not isinstance(posterior, WeightPosterior):
         return [], None
-    to_weights, (_, terms) = (
-        fit._data["to_weights"],
-        fit.model.coordinates(fit._observations, fit._data)["weights"],
-    )
+    to_weights, (_, terms) = (fit._data["to_weights"], fit.model.coordinates(fit._observations, fit._data)["weights"])
     mixture = Mixture(posterior.means @ to_weights.T, posterior.sds**2 @ to_weights.T**2, grid.weights)
     return [f"weights[{term}]" for term in terms], mixture
 
@@ -110,9 +105,7 @@ def _against_grid(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
 def _against_scores(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
     """Under any density p, the slope of log p averages 0, and its product with the coordinate averages −1."""
     chains = fit._settings.chains
-    draws = hyper.draws.reshape(chains, fit._settings.draws, -1)[
-        :, :: max(fit._settings.total // _SCORE_DRAWS, 1)
-    ]
+    draws = hyper.draws.reshape(chains, fit._settings.draws, -1)[:, :: max(fit._settings.total // _SCORE_DRAWS, 1)]
     positions = draws.reshape(-1, draws.shape[-1])
     for h, part in hyper.free:
         if h.dimension == "row":
@@ -128,9 +121,7 @@ def _against_scores(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
 
 def _projection_rows(label: str, draws: np.ndarray, mixture: Mixture, k: int) -> Iterator[Row]:
     """Each draw is set against its own hyperparameters' Gaussian, which cancels the sampler's share of the error."""
-    means, scales = (
-        np.resize(part[:, k], draws.size).reshape(draws.shape) for part in (mixture.means, mixture.scales)
-    )
+    means, scales = (np.resize(part[:, k], draws.size).reshape(draws.shape) for part in (mixture.means, mixture.scales))
     if np.median(scales) < 1e-13 * np.abs(means).max():
         return  # Known to rounding error: there is no Monte Carlo error to measure in.
     yield Row(f"{label} mean", draws.mean(), mixture.mean[k], _z(draws - means))

@@ -39,9 +39,7 @@ class LeastSquares:
             # Ridge is least squares with one made-up row per weight.
             penalty = np.sqrt(rows * require_between("ridge", ridge)) * np.eye(len(terms))
             values = np.vstack([self._formula.values(observations.rows, "the data"), penalty])
-            solver = Solver.factorise(
-                values, np.ones(len(values)), np.eye(len(terms)), terms, False, "the data"
-            )
+            solver = Solver.factorise(values, np.ones(len(values)), np.eye(len(terms)), terms, False, "the data")
             padded = np.r_[y, np.zeros(len(terms))]
         basis = solver.basis[:rows]
         self._operator = solver.operator[:, :rows]
@@ -64,9 +62,7 @@ class LeastSquares:
         if np.isinf(self.residual_sd):
             sd = half = np.full(len(mean), np.inf)
         else:
-            spread = (
-                self.residuals / np.maximum(1 - self._leverage, 1e-9) if errors == "hc3" else self.residual_sd
-            )
+            spread = self.residuals / np.maximum(1 - self._leverage, 1e-9) if errors == "hc3" else self.residual_sd
             sd = np.linalg.norm(self._operator * spread, axis=1)
             half = sd * special.stdtrit(self._freedom, _upper_tail(level))
         require_between("level", level, 0, 1)

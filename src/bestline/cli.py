@@ -37,9 +37,7 @@ def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
 
-def _number[T: (int, float)](
-    kind: Callable[[str], T], low: float, high: float, wanted: str
-) -> Callable[[str], T]:
+def _number[T: (int, float)](kind: Callable[[str], T], low: float, high: float, wanted: str) -> Callable[[str], T]:
     def parse(text: str) -> T:
         try:
             if low < (value := kind(text)) < high:
@@ -82,12 +80,8 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     if one_model:
         group.add_argument("--model", choices=MODEL_NAMES, help="(default: adaptive)")
         group.add_argument("--degree", type=_count, help="for polynomial and weight-prior (default: 3)")
-        group.add_argument(
-            "--kernel", help="for gp: squared-exponential (default), matern52, matern32 or matern12"
-        )
-        group.add_argument(
-            "--basis-size", type=_count, help="for adaptive and gp: landmarks for a large table"
-        )
+        group.add_argument("--kernel", help="for gp: squared-exponential (default), matern52, matern32 or matern12")
+        group.add_argument("--basis-size", type=_count, help="for adaptive and gp: landmarks for a large table")
     group.add_argument("--method", choices=("nuts", "optimize"), help="(default: nuts)")
     group.add_argument(
         "--seed",
@@ -97,7 +91,9 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     group.add_argument("--chains", type=_count, help="(default: 4)")
     group.add_argument("--draws", type=_count, help="per chain (default: 1000)")
     group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 1000)")
-    group.add_argument("--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.9)")
+    group.add_argument(
+        "--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.95 for adaptive, else 0.9)"
+    )
     group.add_argument("--cores", type=_count, help="(default: all)")
     group.add_argument("--quiet", action="store_true", help="show no progress")
 

@@ -35,9 +35,7 @@ class Coefficients(ABC):
         share = require_between("under", under) / (under + require_between("over", over))
         if loss == "squared" and share != 0.5:
             raise InputError('Unequal costs need loss="absolute".')
-        return pd.Series(
-            self._distribution.mean if loss == "squared" else self._distribution.ppf(share), self.terms
-        )
+        return pd.Series(self._distribution.mean if loss == "squared" else self._distribution.ppf(share), self.terms)
 
     def probability(self, term: str, *, above: float = -np.inf, below: float = np.inf) -> float:
         """The probability that the term's coefficient lies above one threshold, below another, or between."""

@@ -16,9 +16,7 @@ EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _NOT_AVAILABLE = ["na", "nan", "n/a", "#n/a", "null"]
 _ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}(?:[T ].*)?"
 _LOCAL_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}(?: .*)?"
-_NAMED_MONTH = (
-    r"(?:\d{1,2}[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -](?:\d{1,2}, )?\d{4}"
-)
+_NAMED_MONTH = r"(?:\d{1,2}[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -](?:\d{1,2}, )?\d{4}"
 _DECORATED_NUMBER = r"[-+($€£']{0,2}\s?\d[\d.,:'\s]*(?:[%$€£)-]|\s[^\d\s]{1,4})?"
 
 
@@ -34,9 +32,7 @@ class Column:
         """This column of another table, such as target rows, read as it was when fitted."""
         found, values = read_column(frame, self.name, categorical=self.kind == "category")
         if values.isna().any():
-            raise InputError(
-                f"Column {self.name!r} is empty in row {values.isna().idxmax()}. Fill or remove it."
-            )
+            raise InputError(f"Column {self.name!r} is empty in row {values.isna().idxmax()}. Fill or remove it.")
         if found.kind != self.kind:
             raise InputError(
                 f"Column {self.name!r} holds {found.kind} values here, but {self.kind} values in the data."
@@ -100,9 +96,7 @@ def _numbers(name: str, text: pd.Series, decimal_comma: bool) -> pd.Series:
     elif decimal_comma:
         dotted = text.str.contains(".", regex=False)
         if text[dotted].str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all():
-            _refuse(
-                name, text, dotted, "where the point could mark decimals or thousands. Use decimal commas"
-            )
+            _refuse(name, text, dotted, "where the point could mark decimals or thousands. Use decimal commas")
     # to_numeric finds the numbers, but only astype rounds them correctly.
     return text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float)
 
@@ -117,9 +111,7 @@ def _dates(name: str, text: pd.Series) -> pd.Series:
         first, second = (text[local].str.extract(r"(\d+)\D(\d+)").astype(int).max() > 12).tolist()
         day_first = first or bool(text[local].str.match(r"\d+\.").all())
         if day_first == second or not local[text.notna()].all():
-            _refuse(
-                name, text, local, "where day and month could be either way round. Write dates as YYYY-MM-DD"
-            )
+            _refuse(name, text, local, "where day and month could be either way round. Write dates as YYYY-MM-DD")
     parsed = parse(day_first)
     _refuse(name, text, parsed.isna() & text.notna(), "among dates. Write dates as YYYY-MM-DD")
     return _days(parsed)
@@ -135,9 +127,7 @@ def as_dates(days: np.ndarray) -> pd.DatetimeIndex:
 
 def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
     # A site numbered 1 is the same site whether a reader made it "1" or 1.0.
-    labels = (
-        cells.astype("str").str.strip().str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
-    )
+    labels = cells.astype("str").str.strip().str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
     distinct = labels.dropna().unique()
     remedy = "Merge rare ones, or leave the column out."
     limits.require_at_most(f"categories in {name!r}", len(distinct), limits.CATEGORIES, remedy)

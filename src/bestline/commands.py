@@ -51,9 +51,7 @@ def _frozen(name: str, family: str, parameters: list[str]) -> Any:
             "lognormal": lambda: stats.lognorm(last, scale=np.exp(first)),
             "exponential": lambda: stats.expon(scale=first),
             "gamma": lambda: stats.gamma(first, scale=last),
-            "triangular": lambda: stats.triang(
-                np.divide(numbers[1] - first, last - first), first, last - first
-            ),
+            "triangular": lambda: stats.triang(np.divide(numbers[1] - first, last - first), first, last - first),
         }
         return builders[family]()
 
@@ -85,12 +83,8 @@ def _projection(arguments: Namespace, *, is_saved: bool) -> Projection:
             "seed",
             "cores",
         }:
-            raise InputError(
-                f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out."
-            )
-        projection = load(arguments.file).project(
-            arguments.formula, _over(arguments), weights=arguments.weights
-        )
+            raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
+        projection = load(arguments.file).project(arguments.formula, _over(arguments), weights=arguments.weights)
         _check_extras(arguments, projection._question)
         return projection
     frame, model = read_table(arguments.file), _model(arguments)
@@ -106,8 +100,7 @@ def _projection(arguments: Namespace, *, is_saved: bool) -> Projection:
     question = Question.ask(observe(frame, **columns), arguments.formula, _over(arguments), arguments.weights)
     _check_extras(arguments, question)
     return Projection(
-        fit(frame, model=model, progress=not arguments.quiet, **columns, **_given(arguments, _SAMPLING)),
-        question,
+        fit(frame, model=model, progress=not arguments.quiet, **columns, **_given(arguments, _SAMPLING)), question
     )
 
 
@@ -120,9 +113,7 @@ def _check_extras(arguments: Namespace, question: Question) -> None:
         try:
             Path(out).mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise InputError(
-                f"Cannot make the folder {out}: {error.strerror}. Choose another --out."
-            ) from error
+            raise InputError(f"Cannot make the folder {out}: {error.strerror}. Choose another --out.") from error
 
 
 def _answer(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:
@@ -142,9 +133,7 @@ def _answer(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]
 def _suggest(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:
     projection = _projection(arguments, is_saved=arguments.file.lower().endswith(".nc"))
     table = projection.suggest(arguments.count, candidates=arguments.candidates)
-    shown = table.to_string(
-        index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format}
-    )
+    shown = table.to_string(index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format})
     advice = "Measure next, in this order. Narrowing is the expected fall in the coefficients' sd, so far:"
     suggestions = json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
     answer = text.as_json(projection, arguments.level) | {"suggestions": suggestions}
@@ -155,9 +144,7 @@ def _compare(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any
     from bestline.comparison import compare
 
     options = _given(arguments, (*_SAMPLING, *_COLUMN_OPTIONS, "weights", "level"))
-    result = compare(
-        arguments.file, arguments.formula, _over(arguments), progress=not arguments.quiet, **options
-    )
+    result = compare(arguments.file, arguments.formula, _over(arguments), progress=not arguments.quiet, **options)
     models = {
         name: text.as_json(projection, arguments.level) | {"loo": text.records(result.loo)[name]}
         for name, projection in result.projections.items()
@@ -185,12 +172,6 @@ def _calibrate(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, A
 
 def run(arguments: Namespace, words: list[str]) -> str:
     """What to print."""
-    actions = {
-        "fit": _answer,
-        "project": _answer,
-        "suggest": _suggest,
-        "compare": _compare,
-        "calibrate": _calibrate,
-    }
+    actions = {"fit": _answer, "project": _answer, "suggest": _suggest, "compare": _compare, "calibrate": _calibrate}
     shown, answer = actions[arguments.command](arguments, words)
     return json.dumps(answer, indent=2, allow_nan=False) if arguments.json else shown

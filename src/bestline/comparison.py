@@ -32,9 +32,7 @@ class Comparison:
         for name, projection in self.projections.items():
             found += [f"{name}: {warning}" for warning in projection.warnings]
             if unreliable := self.loo.loc[name, "high_pareto_k"]:
-                found.append(
-                    f"{name}: leave-one-out is unreliable for {unreliable} rows with a high Pareto k."
-                )
+                found.append(f"{name}: leave-one-out is unreliable for {unreliable} rows with a high Pareto k.")
         return found
 
     def __repr__(self) -> str:
@@ -74,7 +72,8 @@ def compare(
         "standard_errors": standard_errors,
     }
     question = Question.ask(observe(frame, **columns), formula, over, weights)
-    projections, failures = {}, {}
+    projections: dict[str, Projection] = {}
+    failures: dict[str, str] = {}
     for model in [zoo.resolve(model) for model in models or zoo.MODELS]:
         name = model.name
         if name in projections or name in failures:

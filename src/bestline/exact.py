@@ -67,9 +67,7 @@ class Hyperposterior:
     def log_density(self, positions: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             values, log_prior = self.decode(positions)
-            return np.nan_to_num(
-                log_prior + self.posterior(values).log_evidence(), nan=-np.inf, neginf=-np.inf
-            )
+            return np.nan_to_num(log_prior + self.posterior(values).log_evidence(), nan=-np.inf, neginf=-np.inf)
 
     def grid(self, first: int = 0) -> "Grid":
         """A grid along the draws' own axes, dense at their centre and reaching 15 sd. Axis 0 follows `first`."""

@@ -33,9 +33,7 @@ class _Empirical:
 
     def summary(self, terms: Sequence[str], level: float) -> pd.DataFrame:
         tail = (1 - require_between("level", level, 0, 1)) / 2
-        return summary_table(
-            terms, self.mean, self.values.std(axis=0, ddof=1), self.ppf(tail), self.ppf(1 - tail)
-        )
+        return summary_table(terms, self.mean, self.values.std(axis=0, ddof=1), self.ppf(tail), self.ppf(1 - tail))
 
 
 class DrawnProjection(Coefficients):
@@ -88,9 +86,7 @@ def project_draws(
     with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
     observations = observe(with_response, syntax.response, syntax.columns, categories, allow_constant=True)
     if observations.warnings:
-        raise InputError(
-            f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}"
-        )
+        raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
     row_weights, terms = read_weights(frame, weights), Formula(formula, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())

@@ -216,11 +216,7 @@ def fit(
 
 @single_blas_thread
 def fit_observations(
-    observations: Observations,
-    model: zoo.Model,
-    settings: Settings,
-    cores: int | None = 1,
-    progress: bool = False,
+    observations: Observations, model: zoo.Model, settings: Settings, cores: int | None = 1, progress: bool = False
 ) -> Fit:
     from joblib import cpu_count
 

@@ -29,9 +29,7 @@ class Formula:
         try:
             find_column(syntax.response, [observations.response])
         except InputError:
-            message = (
-                f"The formula is about {syntax.response!r}, but the response is {observations.response!r}."
-            )
+            message = f"The formula is about {syntax.response!r}, but the response is {observations.response!r}."
             raise InputError(message) from None
         self.text = text
         self.columns = {name: observations.column(name) for name in syntax.columns}
@@ -149,13 +147,7 @@ class Formula:
 
 def _names(factor: formulaic.parser.types.Factor) -> tuple[str, ...]:
     method = factor.eval_method.value
-    return (
-        (factor.expr,)
-        if method == "lookup"
-        else vet(f"y ~ {{{factor.expr}}}").columns
-        if method == "python"
-        else ()
-    )
+    return (factor.expr,) if method == "lookup" else vet(f"y ~ {{{factor.expr}}}").columns if method == "python" else ()
 
 
 def _power(factor: formulaic.parser.types.Factor) -> tuple[str, int] | None:

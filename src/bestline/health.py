@@ -62,9 +62,7 @@ class Health:
                 "posterior. Raise target_accept, or try another model."
             )
         if self.r_hat > R_HAT_LIMIT:
-            found.append(
-                f"The chains disagree: R-hat is {self.r_hat:.3f} for {self.r_hat_of}. Raise draws and tune."
-            )
+            found.append(f"The chains disagree: R-hat is {self.r_hat:.3f} for {self.r_hat_of}. Raise draws and tune.")
         if self.effective_draws < EFFECTIVE_DRAWS_PER_CHAIN * self.chains:
             found.append(
                 f"There are only {self.effective_draws:.0f} effective draws of {self.effective_draws_of}, "

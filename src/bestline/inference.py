@@ -26,9 +26,7 @@ class Settings:
     target_accept: float
 
     @classmethod
-    def checked(
-        cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float
-    ) -> Self:
+    def checked(cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float) -> Self:
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         settings = cls(
@@ -39,9 +37,7 @@ class Settings:
             require_integer("tune", tune, 10, limits.DRAWS),
             require_between("target_accept", target_accept, 0, 1),
         )
-        limits.require_at_most(
-            "draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws."
-        )
+        limits.require_at_most("draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws.")
         return settings
 
     @property

@@ -11,7 +11,7 @@ MODEL_COLUMNS = 60
 TERMS = 100
 DEGREE = 20
 WEIGHTS = 500
-DESIGN_CELLS = 50_000_000
+CELLS = 50_000_000
 FORMULA_CHARACTERS = 5_000
 CHAINS = 64
 DRAWS = 100_000
@@ -25,6 +25,4 @@ def require_at_most(what: str, count: int, limit: int, remedy: str) -> None:
 
 
 def require_design_fits(rows: int, terms: int) -> None:
-    require_at_most(
-        "rows times terms", rows * terms, DESIGN_CELLS, "Use fewer terms or a sample of the rows."
-    )
+    require_at_most("rows times terms", rows * terms, CELLS, "Use fewer terms or a sample of the rows.")

@@ -13,9 +13,7 @@ from bestline.errors import require_between
 def summary_table(
     terms: Sequence[str], mean: np.ndarray, sd: np.ndarray, lower: np.ndarray, upper: np.ndarray
 ) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"mean": mean, "sd": sd, "lower": lower, "upper": upper}, pd.Index(terms, name="term")
-    )
+    return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper}, pd.Index(terms, name="term"))
 
 
 @dataclass(frozen=True)
@@ -47,9 +45,7 @@ class Mixture:
     def pdf(self, at: np.ndarray | float) -> np.ndarray:
         scales = self.scales
         with np.errstate(over="ignore"):
-            return self._average(np.exp(-0.5 * ((at - self.means) / scales) ** 2) / scales) / np.sqrt(
-                2 * np.pi
-            )
+            return self._average(np.exp(-0.5 * ((at - self.means) / scales) ** 2) / scales) / np.sqrt(2 * np.pi)
 
     def ppf(self, probability: float) -> np.ndarray:
         """Newton's method, kept inside the bracket that the components' own quantiles give."""

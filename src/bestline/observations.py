@@ -37,17 +37,13 @@ class Observations:
         try:
             return self.inputs[self.names.index(find_column(name, self.names))]
         except InputError as error:
-            raise InputError(
-                f"{error} Only the inputs of the fit can be used; name others as inputs."
-            ) from None
+            raise InputError(f"{error} Only the inputs of the fit can be used; name others as inputs.") from None
 
     @cached_property
     def layout(self) -> list[tuple[Column, str | None]]:
         """The columns of `x`: a number each, or an indicator per category (one serves for two)."""
         return [
-            (column, level)
-            for column in self.inputs
-            for level in (column.levels[len(column.levels) == 2 :] or [None])
+            (column, level) for column in self.inputs for level in (column.levels[len(column.levels) == 2 :] or [None])
         ]
 
     @property
@@ -116,7 +112,7 @@ def observe(
 
     read = {n: read_column(frame, n, categorical=h in as_category) for n, h in zip(measured + names, used)}
     for name in measured:
-        column, values = read[name]
+        column = read[name][0]
         if column.kind != "number":
             raise InputError(f"Column {name!r} must hold numbers, but its values are of kind {column.kind}.")
     clean = pd.DataFrame({name: values.to_numpy() for name, (_, values) in read.items()}, index=frame.index)

@@ -47,22 +47,20 @@ class _Conditionals:
         total = np.full(self._noise.shape, -np.inf)
         for factor, chance in zip(self._factors, self._chances):
             scale = self._scale(factor)
-            total = np.logaddexp(
-                total, np.log(chance / scale) - 0.5 * ((self.y - self._f.means) / scale) ** 2
-            )
+            total = np.logaddexp(total, np.log(chance / scale) - 0.5 * ((self.y - self._f.means) / scale) ** 2)
         return total - 0.5 * np.log(2 * np.pi)
 
     def cdf(self) -> np.ndarray:
-        parts = zip(self._factors, self._chances)
-        return sum(
-            chance * special.ndtr((self.y - self._f.means) / self._scale(factor)) for factor, chance in parts
-        )
+        total = np.zeros(self._noise.shape)
+        for factor, chance in zip(self._factors, self._chances):
+            total += chance * special.ndtr((self.y - self._f.means) / self._scale(factor))
+        return total
 
     def simulate(self, total: int, rng: np.random.Generator) -> np.ndarray:
         shape = (total, len(self.y))
-        return self._f.means + self._scale(
-            rng.choice(self._factors, shape, p=self._chances)
-        ) * rng.standard_normal(shape)
+        return self._f.means + self._scale(rng.choice(self._factors, shape, p=self._chances)) * rng.standard_normal(
+            shape
+        )
 
 
 def _tree(fit: "Fit", rows: np.ndarray, groups: dict[str, np.ndarray], chains: int) -> Any:
@@ -82,10 +80,7 @@ def loo_tree(fit: "Fit") -> Any:
     log_density = np.broadcast_to(conditionals.log_density(), (settings.total, len(conditionals.y)))
     # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
     log_density = log_density + 1e-9 * rng.random(log_density.shape)
-    groups = {
-        "log_likelihood": log_density,
-        "posterior_predictive": conditionals.simulate(settings.total, rng),
-    }
+    groups = {"log_likelihood": log_density, "posterior_predictive": conditionals.simulate(settings.total, rng)}
     tree = _tree(fit, conditionals.rows, groups, settings.chains)
     tree["posterior"] = xr.Dataset({"log_likelihood": tree["log_likelihood"]["y"].sum("row")})
     return tree
@@ -101,9 +96,7 @@ def loo_pit(fit: "Fit") -> pd.Series:
     import arviz_stats
 
     values = arviz_stats.loo_pit(fit._loo_tree, pareto_pit=True)["y"]
-    return pd.Series(
-        values.to_numpy(), fit._observations.rows.index[values["row"].to_numpy()], name="loo_pit"
-    )
+    return pd.Series(values.to_numpy(), fit._observations.rows.index[values["row"].to_numpy()], name="loo_pit")
 
 
 @single_blas_thread
@@ -113,9 +106,7 @@ def closed_form_loo(fit: "Fit") -> tuple[pd.DataFrame, str]:
         grid = hyper.grid()
         values, weights, method = grid.values, grid.weights, "integrated on a grid"
     else:
-        values = {
-            h.name: np.median(fit._draws.values[h.name], axis=0)[None] for h in fit.model.hyperparameters
-        }
+        values = {h.name: np.median(fit._draws.values[h.name], axis=0)[None] for h in fit.model.hyperparameters}
         weights, method = np.ones(1), "held at their posterior medians"
     conditionals = _Conditionals(fit, fit.model.posterior(fit._observations.sorted, fit._data, values))
     # Dividing by a row's density gives the hyperparameters' posterior without that row.
@@ -139,9 +130,7 @@ def simulate_noise(
     """Fresh noise for the sorted `rows`, under one draw of the hyperparameters."""
     factors, chances = fit.model.noise_factors()
     noise, known = posterior.row_noise(rows, np.array([index]))
-    return np.hypot(noise[0] * rng.choice(factors, len(rows), p=chances), known) * rng.standard_normal(
-        len(rows)
-    )
+    return np.hypot(noise[0] * rng.choice(factors, len(rows), p=chances), known) * rng.standard_normal(len(rows))
 
 
 @single_blas_thread

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from bestline.fitting import Fit
 
 BEYOND_DATA_WARNING = 0.35
-# Quadrature is refined until it moves the answer by less than this share of the posterior sd.
-_QUADRATURE_TOLERANCE = 0.01
 
 
 class Projection(Coefficients):
@@ -60,10 +58,9 @@ class Projection(Coefficients):
             fine = probe(finer := question.quadrature(fineness))
             # Where f is known to rounding error, so is the answer.
             sd = np.maximum(fine.sd, 1e-12 * np.abs(fine.mean) + 1e-300)
-            error = float(
-                np.max(np.maximum(np.abs(fine.mean - coarse.mean), np.abs(fine.sd - coarse.sd)) / sd)
-            )
-            if error < _QUADRATURE_TOLERANCE:
+            error = float(np.max(np.maximum(np.abs(fine.mean - coarse.mean), np.abs(fine.sd - coarse.sd)) / sd))
+            # A compressed rule has an error of its own, of up to a hundredth of an sd.
+            if error < (posterior.tolerance if len(finer.x) <= posterior.direct_points else 0.01):
                 break
             rule, coarse = finer, fine
         return rule, error
@@ -74,10 +71,7 @@ class Projection(Coefficients):
         """Weighted least squares on each draw of f: a DataArray (chain, draw, term)."""
         settings, functional = self._fit._settings, self._functional
         rng = settings.rng("projection")
-        values = (
-            self._fit._posterior.sample(functional.x, functional.operator, settings.total, rng)
-            + functional.offset
-        )
+        values = self._fit._posterior.sample(functional.x, functional.operator, settings.total, rng) + functional.offset
         if functional.remainder.any():
             root = square_root(functional.remainder)
             values += rng.standard_normal((len(values), len(root))) @ root
@@ -94,9 +88,7 @@ class Projection(Coefficients):
         # Doubt about f counts towards its variance, and towards the misfit unless the formula can absorb it.
         functional = compress(posterior, rule.x, np.vstack([weights, rule.solver.basis.T * weights]))
         absorbed = functional.mixture(posterior, probes).variances
-        misfit = rule.solver.residuals(means) ** 2 @ weights + np.maximum(
-            doubt - absorbed[:, 1:].sum(axis=1), 0
-        )
+        misfit = rule.solver.residuals(means) ** 2 @ weights + np.maximum(doubt - absorbed[:, 1:].sum(axis=1), 0)
         variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(doubt - absorbed[:, 0], 0)
         return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
 

@@ -46,9 +46,7 @@ class Question:
         if fineness not in self._rules:
             nodes = self.target.nodes(fineness)
             solver = self.formula.solver(nodes.rows, nodes.weights)
-            self._rules[fineness] = Quadrature(
-                nodes, self.observations.encode(nodes.rows), solver, solver.operator
-            )
+            self._rules[fineness] = Quadrature(nodes, self.observations.encode(nodes.rows), solver, solver.operator)
         return self._rules[fineness]
 
     def share_beyond_data(self, rule: Quadrature) -> np.ndarray:

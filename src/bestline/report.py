@@ -72,9 +72,7 @@ def write_report(
     checks = pd.concat([check_sampler(fit), projection.check()])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
         loo = fit.loo()
-        images = {
-            kind: _image(projection, kind) for kind in ("projection", "remainder", "coefficients", "shift")
-        }
+        images = {kind: _image(projection, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
         images |= {kind: _image(fit, kind) for kind in ("trace", "rank", "loo-pit")}
     context = _answer(projection, level)
     if failed := int((~checks["ok"]).sum()):

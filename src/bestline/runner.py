@@ -41,16 +41,12 @@ def _finished(path: Path, identity: dict[str, Any]) -> dict[int, dict[str, Any]]
         path.write_text(json.dumps(identity) + "\n", encoding="utf-8")
         return {}
     if lines[:1] != [json.dumps(identity)]:
-        raise InputError(
-            f"{path} holds a run with other data or settings. Delete it, or choose another path."
-        )
+        raise InputError(f"{path} holds a run with other data or settings. Delete it, or choose another path.")
     os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
     return {record["repetition"]: record for record in map(json.loads, lines[1:])}
 
 
-def _on_dask(
-    address: str, task: Task, name: str, seed: int, repetitions: list[int]
-) -> Iterator[dict[str, Any]]:
+def _on_dask(address: str, task: Task, name: str, seed: int, repetitions: list[int]) -> Iterator[dict[str, Any]]:
     try:
         from distributed import Client, as_completed
     except ImportError as error:
@@ -97,17 +93,12 @@ def repeat(
         else:
             calls = (joblib.delayed(_attempt)(task, name, seed, repetition) for repetition in left)
             results = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)(calls)
-        for record in tqdm(
-            results, name, count, initial=count - len(left), disable=not progress, file=sys.stderr
-        ):
+        for record in tqdm(results, name, count, initial=count - len(left), disable=not progress, file=sys.stderr):
             records[record["repetition"]] = record
             if log:
                 print(json.dumps(record), file=log, flush=True)
     table = pd.DataFrame([records[repetition] for repetition in range(count)]).set_index("repetition")
     errors = table["error"].dropna()
     if progress and len(errors):
-        print(
-            f"{name}: {len(errors)} of {count} repetitions failed; the first with {errors.iloc[0]}",
-            file=sys.stderr,
-        )
+        print(f"{name}: {len(errors)} of {count} repetitions failed; the first with {errors.iloc[0]}", file=sys.stderr)
     return table

@@ -21,14 +21,8 @@ def sensitivity(projection: "Projection") -> pd.DataFrame:
     import arviz_stats
 
     fit = projection._fit
-    if not (
-        fit.model.has_proper_prior
-        and Hyperposterior.is_available(fit)
-        and (hyper := Hyperposterior(fit)).labels
-    ):
-        raise InputError(
-            "Sensitivity needs hyperparameters sampled by NUTS under proper priors. Use such a fit."
-        )
+    if not (fit.model.has_proper_prior and Hyperposterior.is_available(fit) and (hyper := Hyperposterior(fit)).labels):
+        raise InputError("Sensitivity needs hyperparameters sampled by NUTS under proper priors. Use such a fit.")
     positions = hyper.draws.copy()
     for h, part in hyper.free:
         if h.dimension == "row":
@@ -38,10 +32,7 @@ def sensitivity(projection: "Projection") -> pd.DataFrame:
     groups = {name: xr.Dataset({"all": (SAMPLE, values.reshape(shape))}) for name, values in terms.items()}
     tree = xr.DataTree.from_dict({"posterior": projection.draws.to_dataset(), **groups})
     table = pd.DataFrame(
-        {
-            group: arviz_stats.psense(tree, group=group)["coefficients"].to_numpy()
-            for group in ("prior", "likelihood")
-        },
+        {group: arviz_stats.psense(tree, group=group)["coefficients"].to_numpy() for group in ("prior", "likelihood")},
         pd.Index(projection.terms, name="term"),
     )
     # The threshold and the two readings are those of `arviz.psense_summary`.

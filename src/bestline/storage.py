@@ -62,9 +62,7 @@ def _checksum(tree: Any, description: str) -> str:
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
     if zoo.MODELS.get(fit.model.name) is not type(fit.model):
-        raise InputError(
-            f"Only zoo models can be saved, because loading runs no code; not {type(fit.model).__name__}."
-        )
+        raise InputError(f"Only zoo models can be saved, because loading runs no code; not {type(fit.model).__name__}.")
     observations, tree = fit._observations, to_tree(fit)
     # Users' names live in the JSON description: netCDF forbids some characters in its own.
     table = {
@@ -121,9 +119,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     except InputError:
         raise
     except Exception as error:  # HDF5 reports damage through many exception types.
-        raise InputError(
-            f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again."
-        ) from error
+        raise InputError(f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again.") from error
 
 
 def _restore(tree: Any, description: dict[str, Any]) -> Fit:
@@ -137,12 +133,9 @@ def _restore(tree: Any, description: dict[str, Any]) -> Fit:
         index=table.get("row_number"),
     )
     y, warnings = tree["observed_data"]["y"].to_numpy(), tuple(description["warnings"])
-    observations = Observations(
-        description["response"], inputs, rows, y, table.get("standard_error"), warnings
-    )
+    observations = Observations(description["response"], inputs, rows, y, table.get("standard_error"), warnings)
     arguments = {
-        k: PriorText(v["prior"]) if isinstance(v, dict) else v
-        for k, v in description["model_settings"].items()
+        k: PriorText(v["prior"]) if isinstance(v, dict) else v for k, v in description["model_settings"].items()
     }
     model, settings = zoo.MODELS[description["model"]](**arguments), Settings(**description["settings"])
     data = {name: np.array(variable, order="C") for name, variable in tree["model_data"].data_vars.items()}

@@ -25,17 +25,13 @@ def _default_candidates(projection: "Projection") -> pd.DataFrame:
         rows = target.rows.iloc[rng.choice(len(target.rows), _DEFAULT_CANDIDATES, p=target.weights)].copy()
         for name, distribution in target.distributions.items():
             low, high = distribution.ppf([_TAIL, 1 - _TAIL])
-            spaced = distribution.ppf(
-                np.clip(distribution.cdf(np.linspace(low, high, len(rows))), _TAIL, 1 - _TAIL)
-            )
+            spaced = distribution.ppf(np.clip(distribution.cdf(np.linspace(low, high, len(rows))), _TAIL, 1 - _TAIL))
             rows[name] = rng.permutation(spaced)
     else:
         rows = target.rows
     rows = pd.concat([rows, projection._fit._observations.sorted.rows], ignore_index=True).drop_duplicates()
     x = projection._fit._observations.encode(rows)
-    return rows.iloc[
-        np.unique(np.r_[rng.permutation(len(rows))[: 2 * _DEFAULT_CANDIDATES], x.argmin(0), x.argmax(0)])
-    ]
+    return rows.iloc[np.unique(np.r_[rng.permutation(len(rows))[: 2 * _DEFAULT_CANDIDATES], x.argmin(0), x.argmax(0)])]
 
 
 @single_blas_thread
@@ -47,9 +43,7 @@ def suggest(projection: "Projection", k: int, candidates: Any) -> pd.DataFrame:
         projection._functional,
     )
     rows = (
-        _default_candidates(projection)
-        if candidates is None
-        else observations.read_rows(candidates).drop_duplicates()
+        _default_candidates(projection) if candidates is None else observations.read_rows(candidates).drop_duplicates()
     )
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
     x, operator, probes = observations.encode(rows), functional.operator, posterior.spread(_PROBES)

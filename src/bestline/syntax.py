@@ -42,9 +42,7 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
     """Split and check a formula. A dot stands for all of `columns` but the response."""
     if not isinstance(formula, str):
         raise InputError(f"The formula must be text such as 'y ~ x', not {formula!r}.")
-    limits.require_at_most(
-        "characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it."
-    )
+    limits.require_at_most("characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it.")
     try:
         tokens = [(token.kind.value, token.token) for token in tokenize(formula)]
     except (FormulaicError, AttributeError) as error:
@@ -70,9 +68,7 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
             names += others
             text = "(" + " + ".join(f"`{name}`" for name in others or ["."]) + ")"
             if any("`" in name for name in others):
-                raise InputError(
-                    "A column has a backtick in its name, so '.' cannot stand for it. Rename it."
-                )
+                raise InputError("A column has a backtick in its name, so '.' cannot stand for it. Rename it.")
         elif kind == "name":
             if before in {"*", ":"} and tokens[position - 2][1] == text:
                 raise InputError(f"In a formula, {text}{before}{text} means just {text}. Write I({text}**2).")
@@ -84,9 +80,7 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
             categorical += used if re.fullmatch(r"C\(\s*(`[^`]*`|\w+)\s*\)", text) else []
             text = "{" + text + "}"
         elif kind == "value" and text not in {"0", "1"}:
-            raise InputError(
-                f"The formula cannot hold a bare {text}. Put arithmetic inside I(), as in I(2*x)."
-            )
+            raise InputError(f"The formula cannot hold a bare {text}. Put arithmetic inside I(), as in I(2*x).")
         elif kind == "operator":
             _vet_operator(text)
             interactions += text == "*"
@@ -121,9 +115,7 @@ def _vet_python(code: str) -> list[str]:
     """The columns that a term uses, if it is only arithmetic and known functions."""
     try:
         if re.search(r"['\"\\#]", code):
-            raise InputError(
-                f"The term {code} cannot hold quotes, # or backslashes. Put names in `backticks`."
-            )
+            raise InputError(f"The term {code} cannot hold quotes, # or backslashes. Put names in `backticks`.")
         tree, quoted = parse_python(code)
         names = _columns(tree, code)
     except (SyntaxError, RecursionError, MemoryError) as error:
@@ -139,11 +131,10 @@ def _columns(node: ast.AST, code: str) -> list[str]:
             allowed = ", ".join([*sorted(_TRANSFORMS), *FUNCTIONS])
             raise InputError(f"A formula cannot call {function}. It may use: {allowed}.")
         if function == "poly":
-            for value in ast.walk(node):
-                if isinstance(value, ast.BinOp) or (
-                    isinstance(value, ast.Constant) and value.value > limits.DEGREE
-                ):  # type: ignore[operator]
-                    raise InputError(f"poly takes a column and a degree up to {limits.DEGREE}, not {code}.")
+            options = [*node.args[1:], *(keyword.value for keyword in node.keywords)]
+            allowed_options = {"True", "False", *map(str, range(1, limits.DEGREE + 1))}
+            if any(ast.unparse(option) not in allowed_options for option in options):
+                raise InputError(f"poly takes a column and a degree up to {limits.DEGREE}, not {code}.")
         elif node.keywords or len(node.args) != 1 + function.endswith(("power", "imum")):
             raise InputError(f"Wrong arguments to {function} in {code}.")
         children.remove(node.func)
@@ -154,9 +145,7 @@ def _columns(node: ast.AST, code: str) -> list[str]:
     elif isinstance(node, ast.Name):
         return [node.id]
     elif not isinstance(node, _SYNTAX):
-        raise InputError(
-            f"The term {code} is not plain arithmetic on columns, and a formula cannot run Python."
-        )
+        raise InputError(f"The term {code} is not plain arithmetic on columns, and a formula cannot run Python.")
     names = [name for child in children for name in _columns(child, code)]
     if not names and isinstance(node, ast.BinOp) and isinstance(node.op, ast.Pow):
         raise InputError(f"The term {code} raises a number to a power. Write the result instead, as in 1e3.")

@@ -60,9 +60,7 @@ def _read_file(path: Path) -> pd.DataFrame:
     suffix = path.suffix.lower()
     try:
         megabytes = path.stat().st_size // 1_000_000
-        limits.require_at_most(
-            "megabytes", megabytes, limits.FILE_MEGABYTES, "Keep only the columns you use."
-        )
+        limits.require_at_most("megabytes", megabytes, limits.FILE_MEGABYTES, "Keep only the columns you use.")
         if suffix in {".parquet", ".pq"}:
             return _read_parquet(path)
         return _read_workbook(path) if suffix in _WORKBOOKS else _read_delimited(path)
@@ -85,14 +83,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_workbook(path: Path) -> pd.DataFrame:
-    sheets = pd.read_excel(
-        path, sheet_name=None, header=None, engine="calamine", dtype=object, na_filter=False
-    )
+    sheets = pd.read_excel(path, sheet_name=None, header=None, engine="calamine", dtype=object, na_filter=False)
     filled = {name: cells for name, cells in sheets.items() if not cells.empty}
     if len(filled) > 1:
-        raise InputError(
-            f"{path} has several sheets with data, {list(filled)}. Save the one to fit on its own."
-        )
+        raise InputError(f"{path} has several sheets with data, {list(filled)}. Save the one to fit on its own.")
     return _below_header(next(iter(filled.values()), pd.DataFrame()), path)
 
 
@@ -107,8 +101,12 @@ def _read_delimited(path: Path) -> pd.DataFrame:
 
     counts = {delimiter: rows_split_alike(delimiter) for delimiter in _DELIMITERS}
     delimiter = next(d for d in _DELIMITERS if counts[d] > max(counts.values()) / 2 or d == ",")
-    rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    frame = _below_header(pd.DataFrame(list(rows), dtype=object), path)
+    rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True))
+    width = max(map(len, rows), default=0)
+    limits.require_at_most("cells", len(rows) * width, limits.CELLS, "Keep only the columns you use.")
+    for row in rows:
+        row += [""] * (width - len(row))
+    frame = _below_header(pd.DataFrame(rows, dtype=object), path)
     # Spreadsheets write semicolons exactly where the comma is the decimal mark.
     frame.attrs["decimal_comma"] = delimiter == ";"
     return frame
@@ -128,9 +126,7 @@ def _below_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
     header = (widths.ge(typical) | unnamed_index).idxmax()
     names = [str(name).strip() for name in cells.loc[header]]
     if pd.to_numeric(pd.Series(names), errors="coerce").notna().sum() == widths[header]:
-        raise InputError(
-            f"Row {header} of {path} holds numbers, not names. Give every column a header above it."
-        )
+        raise InputError(f"Row {header} of {path} holds numbers, not names. Give every column a header above it.")
     body = cells.loc[header + 1 :].set_axis(names, axis=1)
     if not names[-1] and (spilled := body.iloc[:, -1].ne("")).any():
         raise InputError(

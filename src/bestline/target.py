@@ -60,9 +60,7 @@ class Target:
         return Nodes(rows[keep].reset_index(drop=True), weights[keep] / weights[keep].sum(), far[keep])
 
     def has_product_rule(self, fineness: int) -> bool:
-        sizes = [
-            len(_rule(name, distribution, fineness)[0]) for name, distribution in self.distributions.items()
-        ]
+        sizes = [len(_rule(name, distribution, fineness)[0]) for name, distribution in self.distributions.items()]
         return not sizes or len(self.rows) * np.prod(sizes, dtype=float) <= _MOST_PRODUCT_NODES
 
     def _sobol(self) -> Nodes:
@@ -95,9 +93,7 @@ def make_target(observations: Observations, over: Any = None, weights: Any = Non
             parts.append(f"{', '.join(rows.columns)} as observed" if parts else "the observed rows")
         return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts))
     if not isinstance(over, Mapping | str | os.PathLike | pd.DataFrame) and not hasattr(over, "to_pandas"):
-        raise InputError(
-            "over must be a dict of SciPy distributions by column, a table of target rows, or None."
-        )
+        raise InputError("over must be a dict of SciPy distributions by column, a table of target rows, or None.")
     frame = read_table(over)
     rows = observations.read_rows(frame)
     description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
@@ -114,9 +110,7 @@ def read_weights(frame: pd.DataFrame, weights: Any) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise InputError("weights must be numbers, or the name of a column of numbers.") from error
     if values.shape != (len(frame),) or not np.isfinite(values).all() or values.min() < 0 or not values.any():
-        raise InputError(
-            f"weights must be {len(frame)} finite numbers, one per row, none negative and not all zero."
-        )
+        raise InputError(f"weights must be {len(frame)} finite numbers, one per row, none negative and not all zero.")
     return values
 
 
@@ -144,22 +138,16 @@ def _describe(distribution: Any) -> str:
 def _vetted(column: Column, distribution: Any) -> Any:
     name = column.name
     if column.kind == "category":
-        raise InputError(
-            f"{name!r} is categorical, so it has no numeric distribution. Use weighted target rows."
-        )
+        raise InputError(f"{name!r} is categorical, so it has no numeric distribution. Use weighted target rows.")
     try:
         middle, variance = np.asarray(distribution.ppf(0.5)), np.asarray(distribution.var())
     except (AttributeError, TypeError) as error:
         message = f"The target for {name!r} must be a frozen SciPy distribution, such as stats.norm(0, 1)."
         raise InputError(message) from error
     if middle.ndim or not np.isfinite(middle):
-        raise InputError(
-            f"The target for {name!r} has invalid parameters. Give single numbers, and a positive scale."
-        )
+        raise InputError(f"The target for {name!r} has invalid parameters. Give single numbers, and a positive scale.")
     if not np.isfinite(variance):
-        raise InputError(
-            f"The target for {name!r} has no finite variance, so no formula is best. Use lighter tails."
-        )
+        raise InputError(f"The target for {name!r} has no finite variance, so no formula is best. Use lighter tails.")
     return distribution
 
 
@@ -168,9 +156,7 @@ def _rule(name: str, distribution: Any, fineness: int) -> tuple[np.ndarray, np.n
     if _is_discrete(distribution):
         low, high = distribution.ppf([1e-15, 1 - 1e-15])
         if high - low > _MOST_NODES:
-            raise InputError(
-                f"The target for {name!r} has over {_MOST_NODES:,} values. Use a continuous one."
-            )
+            raise InputError(f"The target for {name!r} has over {_MOST_NODES:,} values. Use a continuous one.")
         values = getattr(distribution, "xk", np.arange(low, high + 1)).astype(float)
         return values, distribution.pmf(values), np.zeros(len(values), bool)
     scores = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1)

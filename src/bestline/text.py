@@ -34,10 +34,7 @@ def equation(response: str, summary: pd.DataFrame) -> str:
 def estimates(summary: pd.DataFrame) -> list[list[str]]:
     """For each term: its estimate, and its interval."""
     return [
-        [
-            rounded(mean, sd),
-            f"{rounded(lower, sd)} to {rounded(upper, sd)}" if math.isfinite(sd) else "unknown",
-        ]
+        [rounded(mean, sd), f"{rounded(lower, sd)} to {rounded(upper, sd)}" if math.isfinite(sd) else "unknown"]
         for mean, sd, lower, upper in summary.to_numpy()
     ]
 
@@ -46,13 +43,7 @@ def side_by_side(projection: "Projection", level: float) -> list[list[str]]:
     """A header, then a row per term, with least squares on the right."""
     ours, classical = estimates(projection.summary(level)), projection.least_squares
     theirs = estimates(classical.summary(level, errors="hc3")) if classical else [["unknown"] * 2] * len(ours)
-    header = [
-        "term",
-        "bestline",
-        f"{100 * level:g}% interval",
-        "least squares",
-        f"{100 * level:g}% interval (HC3)",
-    ]
+    header = ["term", "bestline", f"{100 * level:g}% interval", "least squares", f"{100 * level:g}% interval (HC3)"]
     return [header, *([term, *left, *right] for term, left, right in zip(projection.terms, ours, theirs))]
 
 

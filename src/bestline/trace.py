@@ -44,26 +44,18 @@ def to_tree(fit: "Fit") -> Any:
     }
     if draws.statistics:
         groups["unconstrained_posterior"] = sampled(draws.free)
-        groups["sample_stats"] = xr.Dataset(
-            {k: (SAMPLE, v) for k, v in draws.statistics.items()}, sample_coords
-        )
+        groups["sample_stats"] = xr.Dataset({k: (SAMPLE, v) for k, v in draws.statistics.items()}, sample_coords)
     return xr.DataTree.from_dict(groups)
 
 
 def from_tree(tree: Any, model: Model, data: Data, settings: Settings) -> Draws:
     def flat(group: str) -> dict[str, np.ndarray]:
-        return {
-            k: v.to_numpy().reshape(settings.total, *v.shape[2:]) for k, v in tree[group].data_vars.items()
-        }
+        return {k: v.to_numpy().reshape(settings.total, *v.shape[2:]) for k, v in tree[group].data_vars.items()}
 
     values, was_sampled = flat("posterior"), "sample_stats" in tree.children
     for h in model.hyperparameters:
         shape = (settings.total, *data[f"{h.name}_unit"].shape)
-        value = (
-            values[h.name].reshape(shape)
-            if h.name in values
-            else np.broadcast_to(data[f"{h.name}_fixed"], shape)
-        )
+        value = values[h.name].reshape(shape) if h.name in values else np.broadcast_to(data[f"{h.name}_fixed"], shape)
         values[h.name] = value.copy() if was_sampled else value[:1]
     if not was_sampled:
         return Draws(values)

@@ -69,15 +69,9 @@ def walk_through(
         return 2
 
 
-def _run(
-    model: zoo.Model, frame: pd.DataFrame, formula: str, over: Any, arguments: argparse.Namespace
-) -> int:
+def _run(model: zoo.Model, frame: pd.DataFrame, formula: str, over: Any, arguments: argparse.Namespace) -> int:
     syntax = vet(formula, list(frame.columns))
-    columns: dict[str, Any] = {
-        "response": syntax.response,
-        "inputs": syntax.columns,
-        "categorical": syntax.categorical,
-    }
+    columns: dict[str, Any] = {"response": syntax.response, "inputs": syntax.columns, "categorical": syntax.categorical}
     Question.ask(observe(frame, **columns), formula, over)
     parts = [getattr(model, name) for name in ("pymc_model", "process", "noise") if hasattr(model, name)]
     _section("The model", "\n".join(textwrap.dedent(inspect.getsource(part)) for part in parts))
@@ -85,14 +79,9 @@ def _run(
     size: dict[str, Any] = {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {}
     fitted = fit(frame, model=model, seed=arguments.seed, **columns, **size)
     projection = fitted.project(formula, over)
-    names = [
-        name
-        for name in fitted.trace["posterior"].data_vars
-        if name not in {"rotated_weights", "noise_factor"}
-    ]
+    names = [name for name in fitted.trace["posterior"].data_vars if name not in {"rotated_weights", "noise_factor"}]
     _section(
-        "ArviZ summary",
-        pd.DataFrame(arviz_stats.summary(fitted.trace, var_names=names, ci_prob=0.95, round_to="none")),
+        "ArviZ summary", pd.DataFrame(arviz_stats.summary(fitted.trace, var_names=names, ci_prob=0.95, round_to="none"))
     )
     _section("Projection", projection)
     checks = pd.concat([check_sampler(fitted), projection.check()])

@@ -12,9 +12,15 @@ def assert_agree(found, expected, sds=0.1):
     assert_allclose(found["sd"], expected["sd"], rtol=sds)
 
 
-@pytest.mark.parametrize(("data", "kernel"), [(curve(400), "squared-exponential"), (curve(400), "matern32"), (surface(400), "squared-exponential")])
+@pytest.mark.parametrize(
+    ("data", "kernel"),
+    [(curve(400), "squared-exponential"), (curve(400), "matern32"), (surface(400), "squared-exponential")],
+)
 def test_the_basis_form_agrees_with_the_whole_table(data, kernel):
-    fits = [small_fit(data, bestline.GaussianProcess(kernel=kernel, exact_rows=rows), method="optimize") for rows in (None, 400)]
+    fits = [
+        small_fit(data, bestline.GaussianProcess(kernel=kernel, exact_rows=rows), method="optimize")
+        for rows in (None, 400)
+    ]
     assert ["landmark" in " ".join(fit.notes) for fit in fits] == [True, False]
     assert_agree(*(fit.project("y ~ .").summary() for fit in fits))
     assert not fits[0].warnings

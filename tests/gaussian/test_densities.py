@@ -23,7 +23,9 @@ def plain_graph(orders, u, envelope, features, amplitudes, rates, noise, couplin
         kernel += a_[c] ** 2 * e_ * e_[:, None] * shape
     covariance = kernel + n_ * n_[:, None] * (coupling if len(coupling) else np.eye(len(y)))
     density = -0.5 * (y @ pt.linalg.inv(covariance) @ y + pt.log(pt.linalg.det(2 * np.pi * covariance)))
-    function = pytensor.function(inputs, [kernel, density, *pt.grad(density, inputs)], mode=pytensor.compile.Mode("py", None))
+    function = pytensor.function(
+        inputs, [kernel, density, *pt.grad(density, inputs)], mode=pytensor.compile.Mode("py", None)
+    )
     return function(u, envelope, features, amplitudes, rates, noise)
 
 
@@ -46,7 +48,16 @@ def precise_parts(x, length_scale, signal_sd, noise_sd):
     return x, length, signal, kernel + mpmath.mpf(noise_sd) ** 2 * mpmath.eye(len(x))
 
 
-HARD = [(0.2, 1, 1e-3), (0.2, 1, 1e-6), (1, 10, 0.1), (1, 10, 1e-6), (3, 100, 1e-6), (12, 5e3, 1e-3), (30, 1e5, 1e-3), (30, 1e5, 1e-6)]
+HARD = [
+    (0.2, 1, 1e-3),
+    (0.2, 1, 1e-6),
+    (1, 10, 0.1),
+    (1, 10, 1e-6),
+    (3, 100, 1e-6),
+    (12, 5e3, 1e-3),
+    (30, 1e5, 1e-3),
+    (30, 1e5, 1e-6),
+]
 
 
 @pytest.mark.parametrize("hyper", HARD)
@@ -54,7 +65,9 @@ def test_the_slope_agrees_with_sixty_digit_arithmetic(hyper):
     data = curve(25, hyper[2], f=lambda x: x**3)
     with mpmath.workdps(60):
         x, length, signal, covariance = precise_parts(data["x"], *hyper)
-        z = mpmath.matrix([signal**2 * length * (1 + length**2) ** -1.5 * a * mpmath.exp(-(a**2) / (2 + 2 * length**2)) for a in x])
+        z = mpmath.matrix(
+            [signal**2 * length * (1 + length**2) ** -1.5 * a * mpmath.exp(-(a**2) / (2 + 2 * length**2)) for a in x]
+        )
         solved = mpmath.lu_solve(covariance, z)
         mean = float((solved.T * mpmath.matrix(list(data["y"])))[0])
         sd = float(mpmath.sqrt(signal**2 * length * (2 + length**2) ** -1.5 - (solved.T * z)[0]))
@@ -67,15 +80,29 @@ def test_the_square_root_density_and_gradient_agree_with_sixty_digits(hyper):
     data = curve(14, hyper[2], f=lambda x: x**3).sort_values("x")
     u, y, ones = data["x"].to_numpy()[None] / hyper[0], data["y"].to_numpy().copy(), np.ones(14)
     density, by_u, _, _, by_signal, _, by_noise = square_root.log_density(
-        np.array([0]), u, ones, np.zeros((0, 14)), np.array([float(hyper[1])]), np.ones(1), hyper[2] * ones, np.zeros((0, 0)), y, 0.0
+        np.array([0]),
+        u,
+        ones,
+        np.zeros((0, 14)),
+        np.array([float(hyper[1])]),
+        np.ones(1),
+        hyper[2] * ones,
+        np.zeros((0, 0)),
+        y,
+        0.0,
     )
 
     def exact(logs):
         covariance, vector = precise_parts(data["x"], *map(mpmath.exp, logs))[3], mpmath.matrix(list(y))
-        return -((vector.T * mpmath.lu_solve(covariance, vector))[0] + mpmath.log(mpmath.det(2 * mpmath.pi * covariance))) / 2
+        return (
+            -((vector.T * mpmath.lu_solve(covariance, vector))[0] + mpmath.log(mpmath.det(2 * mpmath.pi * covariance)))
+            / 2
+        )
 
     with mpmath.workdps(60):
         logs = np.array([mpmath.log(value) for value in hyper])
         slopes = [float((exact(logs + step) - exact(logs - step)) / 2e-15) for step in 1e-15 * np.eye(3)]
         assert density == pytest.approx(float(exact(logs)), rel=1e-7)
-    assert_allclose([-np.sum(by_u * u), by_signal[0] * hyper[1], by_noise.sum() * hyper[2]], slopes, rtol=1e-4, atol=1e-4)
+    assert_allclose(
+        [-np.sum(by_u * u), by_signal[0] * hyper[1], by_noise.sum() * hyper[2]], slopes, rtol=1e-4, atol=1e-4
+    )

@@ -17,7 +17,9 @@ def test_the_compiled_density_is_the_pymc_models(model, fitted):
     point = {name: value[0] for name, value in density.split(position[None]).items()}
     value, gradient = density(position)
     assert value == pytest.approx(fit.pymc_model.compile_logp(mode=interpreter)(point), rel=1e-9)
-    differences = [(density(position + step)[0] - density(position - step)[0]) / 2e-5 for step in 1e-5 * np.eye(len(position))]
+    differences = [
+        (density(position + step)[0] - density(position - step)[0]) / 2e-5 for step in 1e-5 * np.eye(len(position))
+    ]
     assert_allclose(gradient, differences, rtol=1e-4, atol=1e-4)
 
 
@@ -40,14 +42,18 @@ def test_a_second_fit_compiles_nothing(model, fitted, monkeypatch):
 
 
 def test_one_seed_gives_one_result_on_any_number_of_cores():
-    first, second, other = (small_fit(curve(), cores=c, seed=s).trace["posterior"]["noise_sd"] for c, s in [(1, 1), (2, 1), (1, 2)])
+    first, second, other = (
+        small_fit(curve(), cores=c, seed=s).trace["posterior"]["noise_sd"] for c, s in [(1, 1), (2, 1), (1, 2)]
+    )
     assert_array_equal(first, second)
     assert not np.array_equal(first, other)
 
 
 @pytest.mark.parametrize("model", ["adaptive", "gp", "weight-prior"])
 def test_pymc_can_simulate_from_the_prior(model, fitted):
-    prior = pm.sample_prior_predictive(400, fitted(model).pymc_model, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"})
+    prior = pm.sample_prior_predictive(
+        400, fitted(model).pymc_model, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
+    )
     y = prior["prior_predictive"]["y_scaled"].to_numpy()[0]
     assert y.shape == (400, 20)
     assert abs(np.mean(y[:, 0] > 0) - 0.5) < 4 * 0.5 / np.sqrt(400)

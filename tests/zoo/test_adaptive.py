@@ -17,7 +17,13 @@ def test_it_is_the_default():
 
 @pytest.mark.parametrize(
     ("f", "truth", "noise"),
-    [(lambda x: x**3, 3, 1e-3), (lambda x: np.maximum(x, 0), 0.5, 0.01), (np.exp, np.exp(0.5), 0.01), (np.sin, np.exp(-0.5), 0), (lambda x: 2 * x, 2, 0)],
+    [
+        (lambda x: x**3, 3, 1e-3),
+        (lambda x: np.maximum(x, 0), 0.5, 0.01),
+        (np.exp, np.exp(0.5), 0.01),
+        (np.sin, np.exp(-0.5), 0),
+        (lambda x: 2 * x, 2, 0),
+    ],
 )
 def test_it_finds_known_slopes(f, truth, noise):
     found = slope(curve(30, noise, f=f))

@@ -34,7 +34,9 @@ def stan_gp():
 
 def test_nuts_matches_posteriordb_gp():
     reference = shared("posteriordb/gp_pois_regr-gp_regr.json")["quadrature"]["posterior"]
-    posterior = small_fit(shared("posteriordb/gp_pois_regr-gp_regr.csv"), stan_gp(), chains=4, draws=1000).trace["posterior"]
+    posterior = small_fit(shared("posteriordb/gp_pois_regr-gp_regr.csv"), stan_gp(), chains=4, draws=1000).trace[
+        "posterior"
+    ]
     assert_matches(posterior["length_scale"], reference["rho"])
     assert_matches(posterior["signal_sd"], reference["alpha"])
     assert_matches(posterior["noise_sd"] ** 2, reference["sigma"])
@@ -56,7 +58,9 @@ def test_the_polynomial_posterior_is_least_squares_student_t():
     expected = bestline.least_squares(data, CUBIC).summary()
     assert_allclose(found["mean"], expected["mean"])
     # The sd of σ is 19% of σ here, over at least 3,000 effective draws.
-    assert_allclose(found["upper"] - found["lower"], expected["upper"] - expected["lower"], rtol=4 * 0.19 / np.sqrt(3000))
+    assert_allclose(
+        found["upper"] - found["lower"], expected["upper"] - expected["lower"], rtol=4 * 0.19 / np.sqrt(3000)
+    )
 
 
 def test_a_polynomial_with_one_degree_of_freedom_is_checked_by_quantiles():
@@ -111,7 +115,13 @@ def test_the_gp_matches_pymcs_own(kernel):
         assert_matches(draws[..., k], {"mean": operator[k] @ mean, "sd": sd})
 
 
-@pytest.mark.parametrize(("model", "names"), [(bestline.GaussianProcess, ["length_scale", "signal_sd", "noise_sd"]), (bestline.WeightPrior, ["weight_variance", "noise_sd"])])
+@pytest.mark.parametrize(
+    ("model", "names"),
+    [
+        (bestline.GaussianProcess, ["length_scale", "signal_sd", "noise_sd"]),
+        (bestline.WeightPrior, ["weight_variance", "noise_sd"]),
+    ],
+)
 def test_optimising_finds_a_maximum_of_the_evidence(model, names):
     best = small_fit(curve(), model(), method="optimize")
     values = {name: best.trace["posterior"][name].mean().item() for name in names}
@@ -136,7 +146,10 @@ def test_a_noise_floor_with_several_inputs_is_reported():
 
 @pytest.mark.slow
 def test_the_cubic_samples_cleanly_and_finds_its_noise():
-    fits = [bestline.fit(benchmarks.cubic(np.random.default_rng(seed)), response="y", model="gp", seed=seed, progress=False) for seed in range(20)]
+    fits = [
+        bestline.fit(benchmarks.cubic(np.random.default_rng(seed)), response="y", model="gp", seed=seed, progress=False)
+        for seed in range(20)
+    ]
     assert sum(not fit.trace["sample_stats"]["diverging"].any() for fit in fits) >= 19
     noise = pd.Series([fit.trace["posterior"]["noise_sd"].median().item() for fit in fits])
     assert abs(noise.mean() - 0.001) < 4 * noise.sem()

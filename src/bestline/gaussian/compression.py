@@ -45,15 +45,9 @@ def compress(
     """
     sample = np.random.default_rng(0).permutation(len(x))[:_CANDIDATES]
     candidates = np.unique(x[np.r_[sample, x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
-    variances = np.concatenate(
-        [np.diag(kernel(candidates[p], candidates[p])) for p in chunks(len(candidates), 64)]
-    )
+    variances = np.concatenate([np.diag(kernel(candidates[p], candidates[p])) for p in chunks(len(candidates), 64)])
     chosen, factor = pick(
-        lambda i: kernel(candidates[i : i + 1], candidates)[0],
-        variances,
-        np.ones(len(candidates)),
-        most,
-        tolerance,
+        lambda i: kernel(candidates[i : i + 1], candidates)[0], variances, np.ones(len(candidates)), most, tolerance
     )
     landmarks, triangle = candidates[chosen], factor[:, chosen]
 
@@ -95,6 +89,4 @@ def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:
     scattered = x[rows] + np.random.default_rng(1).normal(0, 1e-9, x[rows].shape)
     neighbours = KDTree(scattered).query(scattered, k=[2], eps=1)[1][:, 0]
     products = residuals[rows] * residuals[rows[neighbours]]
-    return float(
-        (products.mean() - 3 * products.std() * np.sqrt(2 / len(rows))) / np.mean(residuals[rows] ** 2)
-    )
+    return float((products.mean() - 3 * products.std() * np.sqrt(2 / len(rows))) / np.mean(residuals[rows] ** 2))

@@ -51,9 +51,7 @@ def _decay(values: np.ndarray, out: np.ndarray, count: int) -> None:
 
 
 @jit
-def correlate(
-    order: int, rate: float, squares: np.ndarray, value: np.ndarray, slope: np.ndarray, count: int
-) -> None:
+def correlate(order: int, rate: float, squares: np.ndarray, value: np.ndarray, slope: np.ndarray, count: int) -> None:
     """κ at the first `count` squared distances, and its derivative by them."""
     factor = rate * rate * (order if order else 0.5)
     if order == 0:
@@ -80,9 +78,7 @@ def correlate(
 
 
 @jit
-def gram(
-    orders: np.ndarray, amplitudes: np.ndarray, rates: np.ndarray, left: Points, right: Points
-) -> np.ndarray:
+def gram(orders: np.ndarray, amplitudes: np.ndarray, rates: np.ndarray, left: Points, right: Points) -> np.ndarray:
     """The covariance between two sets of points; quickest with the larger on the right."""
     rows, columns = len(left.envelope), len(right.envelope)
     out = np.zeros((rows, columns))

@@ -9,7 +9,6 @@ from scipy.linalg import solve_triangular
 from bestline.gaussian.posterior import Posterior
 from bestline.mixture import Mixture
 
-DIRECT_POINTS = 160
 _CANDIDATES = 1200
 _MOST_LANDMARKS = 192
 _PROBES = 12
@@ -21,11 +20,7 @@ def chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
 
 
 def pick(
-    column: Callable[[int], np.ndarray],
-    variances: np.ndarray,
-    importance: np.ndarray,
-    most: int,
-    tolerance: float,
+    column: Callable[[int], np.ndarray], variances: np.ndarray, importance: np.ndarray, most: int, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Pivoted Cholesky, until the largest important variance left is below `tolerance`.
 
@@ -64,7 +59,7 @@ def compress(posterior: Posterior, x: np.ndarray, operator: np.ndarray) -> Funct
     so the error is a small share of the posterior sd however small that is.
     """
     terms = len(operator)
-    if len(x) <= DIRECT_POINTS or posterior.is_low_rank:
+    if len(x) <= posterior.direct_points:
         return Functional(x, operator, np.zeros(terms), np.zeros((terms, terms)))
     probes = posterior.spread(_PROBES)
     importance = np.abs(operator / np.abs(operator).sum(axis=1, keepdims=True)).mean(axis=0)

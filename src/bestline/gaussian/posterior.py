@@ -46,9 +46,7 @@ def covariance_of(gaussian: Gaussian, operator: np.ndarray) -> np.ndarray:
 
 def draw(gaussian: Gaussian, rng: np.random.Generator, count: int) -> np.ndarray:
     """Draws of f: (count, points)."""
-    root = (
-        gaussian.root if isinstance(gaussian, RootGaussian) else square_root(gaussian.covariance(slice(None)))
-    )
+    root = gaussian.root if isinstance(gaussian, RootGaussian) else square_root(gaussian.covariance(slice(None)))
     return gaussian.mean + rng.standard_normal((count, len(root))) @ root
 
 
@@ -69,8 +67,10 @@ class Posterior(ABC):
     """`x` is encoded inputs in the user's units; `draws` picks hyperparameter draws by position."""
 
     count: int
-    # Whether `moments` is linear in the number of points, so that no target needs compressing.
-    is_low_rank = False
+    # Targets of more points than this are compressed.
+    direct_points: float = 160
+    # Quadrature is refined until it moves an answer by less than this share of its sd.
+    tolerance = 0.01
 
     @abstractmethod
     def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]: ...
@@ -80,9 +80,7 @@ class Posterior(ABC):
         """The noise on an ordinary new measurement: (draws, points)."""
 
     @abstractmethod
-    def row_noise(
-        self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         """For the sorted observations' `rows`: the ordinary noise sd (draws, rows), and the known errors."""
 
     @abstractmethod
@@ -97,9 +95,7 @@ class Posterior(ABC):
         """Up to `most` draws, evenly spaced through the chains."""
         return np.unique(np.linspace(0, self.count - 1, most).astype(int))
 
-    def moments(
-        self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of operator · f(x) for each draw."""
         pairs = [(operator @ g.mean, covariance_of(g, operator)) for g in self.gaussians(x, draws)]
         return np.array([mean for mean, _ in pairs]), np.array([covariance for _, covariance in pairs])

@@ -69,6 +69,8 @@ class ProcessPosterior(Posterior):
         self.count = len(self.noise)
         self._centre, self._scale = float(self.data["y_centre"]), float(self.data["y_scale"])
         self._y = self.data["y_exact"]
+        if self.has_square_root:  # f is so smooth that further digits come almost free.
+            self.direct_points, self.tolerance = 300, 2e-5
 
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(((x - self.data["x_centre"]) / self.data["x_scale"]).T)
@@ -79,9 +81,7 @@ class ProcessPosterior(Posterior):
         for start in range(0, len(draws), batch):
             some = draws[start : start + batch]
             seen, new = self.process(self.data["x_exact"], some), self.process(at, some)
-            arrays = [
-                np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)
-            ]
+            arrays = [np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)]
             for index, amplitudes, rates, *parts in zip(some, *arrays):
                 yield index, (self.orders, amplitudes, rates), Points(*parts[:3]), Points(*parts[3:])
 
@@ -126,15 +126,9 @@ class ProcessPosterior(Posterior):
         known = 0 if self.observations.errors is None else np.median(self.observations.errors)
         return np.hypot(self._scale * self.new_noise(self._scaled(x), draws), known)
 
-    def row_noise(
-        self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)
-    ) -> tuple[np.ndarray, np.ndarray]:
-        noise = self._scale * self.new_noise(
-            self._scaled(self.observations.x[rows]), np.arange(self.count)[draws]
-        )
-        return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[
-            rows
-        ]
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        noise = self._scale * self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count)[draws])
+        return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
 
     def log_evidence(self) -> np.ndarray:
         evidence = np.full(self.count, -np.inf)
@@ -150,11 +144,7 @@ class ProcessPosterior(Posterior):
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
         draws, x, y = np.arange(self.count), self.observations.x[rows], self.observations.y[rows]
         if self.has_square_root or len(self.data["coupling"]):
-            noise = (
-                self.noise[:, rows]
-                if self.has_square_root
-                else self.noise[:, :1] * self.data["row_noise"][rows]
-            )
+            noise = self.noise[:, rows] if self.has_square_root else self.noise[:, :1] * self.data["row_noise"][rows]
             return without_own_row(self.pointwise(x, draws), y, self._scale * noise)
         means, variances = np.empty((2, self.count, len(rows)))
         for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], draws):

@@ -194,12 +194,4 @@ def log_density(
         by_amplitudes[0] -= gain**2 * leverage / amplitude
     for weight in weights:
         by_amplitudes[0] += weight**2 / amplitude
-    return (
-        density,
-        by_coordinates,
-        np.zeros(n),
-        np.zeros(features.shape),
-        by_amplitudes,
-        np.zeros(1),
-        by_noise,
-    )
+    return (density, by_coordinates, np.zeros(n), np.zeros(features.shape), by_amplitudes, np.zeros(1), by_noise)

@@ -24,7 +24,7 @@ class WeightPosterior(Posterior):
     noise: np.ndarray
     evidence: np.ndarray
     sampled: np.ndarray | None
-    is_low_rank = True
+    direct_points, tolerance = np.inf, 1e-3
 
     def __post_init__(self) -> None:
         self.count = len(self.means)
@@ -33,9 +33,7 @@ class WeightPosterior(Posterior):
         basis = self.basis(x).T
         return (RootGaussian(self.means[s] @ basis, self.sds[s, :, None] * basis) for s in draws)
 
-    def moments(
-        self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mapped = operator @ self.basis(x)
         covariances = np.einsum("tk,sk,uk->stu", mapped, self.sds[draws] ** 2, mapped, optimize=True)
         return self.means[draws] @ mapped.T, covariances
@@ -51,9 +49,7 @@ class WeightPosterior(Posterior):
     def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
         return np.repeat(self.noise[draws, None], len(x), axis=1)
 
-    def row_noise(
-        self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         return np.repeat(self.noise[draws, None], len(rows), axis=1), np.zeros(len(rows))
 
     def log_evidence(self) -> np.ndarray:

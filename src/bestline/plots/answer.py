@@ -57,10 +57,7 @@ class _Slice:
         if self.column.levels:
             options |= {"marker": "_" if style == "-" else "x", "markersize": 22 if style == "-" else 8}
         axis.plot(
-            self.place(self.rows[self.column.name]),
-            values,
-            linestyle="" if self.column.levels else style,
-            **options,
+            self.place(self.rows[self.column.name]), values, linestyle="" if self.column.levels else style, **options
         )
 
     def band(self, axis: Any, lower: np.ndarray, upper: np.ndarray, **options: Any) -> None:
@@ -80,20 +77,14 @@ class _Slice:
         """Observed rows moved onto the slice, with y adjusted by f's change along the way."""
         observations, posterior = self.fit._observations.sorted, self.fit._posterior
         shown = observations.take(np.random.default_rng(0).permutation(len(observations))[:_MOST_POINTS])
-        moved = self.rows.iloc[[0] * len(shown)].assign(
-            **{self.column.name: shown.rows[self.column.name].to_numpy()}
-        )
+        moved = self.rows.iloc[[0] * len(shown)].assign(**{self.column.name: shown.rows[self.column.name].to_numpy()})
         if len(observations.inputs) == 1:
             return moved, shown.y
-        before, after = (
-            posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved))
-        )
+        before, after = (posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved)))
         return moved, shown.y - before + after
 
     def scatter(self, axis: Any, rows: pd.DataFrame, y: np.ndarray) -> None:
-        label = (
-            "data" if len(self.fit._observations.inputs) == 1 else "data, adjusted to typical other inputs"
-        )
+        label = "data" if len(self.fit._observations.inputs) == 1 else "data, adjusted to typical other inputs"
         if len(y) < len(self.fit._observations):
             label += f" ({len(y):,} shown)"
         many = len(y) > 150
@@ -108,14 +99,7 @@ class _Slice:
         elif self.column.kind == "date":
             axis.tick_params("x", labelrotation=30)
         axis.scatter(
-            at,
-            y,
-            s=6 if many else 16,
-            color=GREY,
-            alpha=0.35 if many else 0.8,
-            linewidths=0,
-            label=label,
-            zorder=1.5,
+            at, y, s=6 if many else 16, color=GREY, alpha=0.35 if many else 0.8, linewidths=0, label=label, zorder=1.5
         )
         axis.set(xlabel=literal(self.column.name), ylabel=literal(self.fit._observations.response))
 
@@ -126,9 +110,7 @@ def _slices(fit: "Fit", projection: "Projection | None" = None) -> tuple[Figure,
         nodes = projection._fine_rule.nodes
         rows, weights = nodes.rows, nodes.weights
     figure, axes = panels(len(fit._observations.inputs))
-    return figure, [
-        (axis, _Slice.along(fit, c, rows, weights)) for axis, c in zip(axes, fit._observations.inputs)
-    ]
+    return figure, [(axis, _Slice.along(fit, c, rows, weights)) for axis, c in zip(axes, fit._observations.inputs)]
 
 
 def fitted(fit: "Fit") -> Figure:
@@ -140,12 +122,7 @@ def fitted(fit: "Fit") -> Figure:
             )
         )
         view.band(
-            axis,
-            predicted["y_lower"],
-            predicted["y_upper"],
-            color=BLUE,
-            alpha=0.1,
-            label="95% of new measurements",
+            axis, predicted["y_lower"], predicted["y_upper"], color=BLUE, alpha=0.1, label="95% of new measurements"
         )
         view.band(axis, predicted["lower"], predicted["upper"], color=BLUE, alpha=0.3, label="95% band for f")
         view.line(axis, predicted["mean"], color=BLUE, label="f")
@@ -216,9 +193,7 @@ def remainder(projection: "Projection") -> Figure:
         f, (rows, y) = view.f(), view.data()
         ours, misfit = (_formula(projection, at, projection._distribution.mean) for at in (view.rows, rows))
         lower, upper = f.interval(0.95)
-        view.band(
-            axis, lower - ours, upper - ours, color=BLUE, alpha=0.2, label="f minus the formula, 95% band"
-        )
+        view.band(axis, lower - ours, upper - ours, color=BLUE, alpha=0.2, label="f minus the formula, 95% band")
         view.line(axis, f.mean - ours, color=BLUE)
         axis.axhline(0, color=ORANGE, linewidth=2)
         view.scatter(axis, rows, y - misfit)
@@ -280,12 +255,7 @@ def shift(projection: "Projection") -> Figure:
         view = _Slice(projection._fit, column, pd.DataFrame({column.name: centres}))
         view.band(axis, answers[:, 1], answers[:, 2], color=ORANGE, alpha=0.2, label="95% interval")
         view.line(axis, answers[:, 0], color=ORANGE, label="best coefficient")
-        axis.plot(
-            view.place([centre]), projection._distribution.mean[term], "o", color=GREEN, label="this target"
-        )
+        axis.plot(view.place([centre]), projection._distribution.mean[term], "o", color=GREEN, label="this target")
         axis.tick_params("x", labelrotation=30 * (column.kind == "date"))
-        axis.set(
-            xlabel=f"mean of the target's {literal(column.name)}",
-            ylabel=f"coefficient of {literal(column.name)}",
-        )
+        axis.set(xlabel=f"mean of the target's {literal(column.name)}", ylabel=f"coefficient of {literal(column.name)}")
     return legend(figure)

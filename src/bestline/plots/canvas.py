@@ -41,8 +41,6 @@ def panels(count: int, columns: int = 2, height: float = 3.2) -> tuple[Figure, l
 
 def legend(figure: Figure) -> Figure:
     """One legend below all panels."""
-    entries = {
-        label: handle for axis in figure.axes for handle, label in zip(*axis.get_legend_handles_labels())
-    }
+    entries = {label: handle for axis in figure.axes for handle, label in zip(*axis.get_legend_handles_labels())}
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure

@@ -22,9 +22,7 @@ def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) 
     import arviz_plots
     from matplotlib import pyplot
 
-    with warnings.catch_warnings(
-        action="ignore"
-    ):  # Pareto k and convergence are reported in words elsewhere.
+    with warnings.catch_warnings(action="ignore"):  # Pareto k and convergence are reported in words elsewhere.
         layout = {"figsize": size, "layout": "constrained"}
         collection = getattr(arviz_plots, name)(tree, backend="matplotlib", figure_kwargs=layout, **options)
     figure = collection.viz["figure"].item()
@@ -37,9 +35,7 @@ def _of_chains(name: str, fit: "Fit") -> Figure:
 
     if not fit._health:
         raise InputError("This fit was not sampled, so it has no chains to plot.")
-    series = {
-        k: v for k, v in sampled_series(fit).items() if not k.startswith(("rotated_weights", "noise_factor"))
-    }
+    series = {k: v for k, v in sampled_series(fit).items() if not k.startswith(("rotated_weights", "noise_factor"))}
     positive = {h.name for h in fit.model.hyperparameters if h.positive}
     shown = {}
     for label, values in list(series.items())[:_MOST_PANELS]:
@@ -78,10 +74,7 @@ def coverage(fit: "Fit") -> Figure:
 def _predictive(fit: "Fit", prior: bool) -> Figure:
     group = "prior_predictive" if prior else "posterior_predictive"
     options = {"group": group, "kind": "ecdf", "visuals": {"observed_dist": {"color": "black"}}}
-    figure, y = (
-        from_arviz("plot_ppc_dist", fit.predictive(prior=prior), (7, 3.5), **options),
-        fit._observations.y,
-    )
+    figure, y = (from_arviz("plot_ppc_dist", fit.predictive(prior=prior), (7, 3.5), **options), fit._observations.y)
     figure.axes[0].set_title(f"{group.replace('_', ' ').capitalize()} simulations, and the data in black")
     figure.axes[0].set(xlabel=literal(fit._observations.response), ylabel="cumulative share of rows")
     margin = np.ptp(y) * (2 if prior else 0.3)
@@ -101,13 +94,11 @@ def exact(fit: "Fit") -> Figure:
     """NUTS's draws against the exact marginal densities."""
     hyper, curves = gridded(fit), []
     if not hyper:
-        raise InputError(
-            "Only a sampled fit with at most three hyperparameters has an exact posterior to plot."
-        )
+        raise InputError("Only a sampled fit with at most three hyperparameters has an exact posterior to plot.")
     series = sampled_series(fit)
     if marginals := fit.model.exact_marginals(fit._observations, fit._data):
         for label, marginal in marginals.items():
-            at = np.linspace(*marginal.ppf([0.003, 0.997]), 150)
+            at = np.linspace(marginal.ppf(0.003), marginal.ppf(0.997), 150)
             curves.append((label, series[label], at, marginal.pdf(at)))
     else:
         grids = [hyper.grid(k) for k in range(len(hyper.labels))]
@@ -116,9 +107,7 @@ def exact(fit: "Fit") -> Figure:
             at, draws = np.log(hyper.flat(grid.values)[first, k]), np.log(series[label])
             density = np.bincount(slab, grid.weights) / np.abs(np.gradient(at))
             fine = np.linspace(draws.min(), draws.max(), 150)
-            curves.append(
-                (f"log {label}", draws, fine, np.interp(fine, np.sort(at), density[np.argsort(at)]))
-            )
+            curves.append((f"log {label}", draws, fine, np.interp(fine, np.sort(at), density[np.argsort(at)])))
         labels, mixture = grid_weights(fit, hyper, grids[0] if grids else hyper.grid())
         if mixture:
             at = np.linspace(*mixture.interval(0.994), 100)

@@ -19,7 +19,8 @@ import pytensor.tensor as pt
 from nutpie.compile_pymc import address_as_void_pointer
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rewrite_pregrad
-from pytensor.graph import graph_replace, vectorize_graph
+from pytensor.compile import SharedVariable
+from pytensor.graph import graph_inputs, graph_replace, vectorize_graph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
@@ -52,9 +53,7 @@ class Density:
         self.compiled = compiled = _COMPILED[key]
         self._arrays = [np.array(data[name], float, order="C") for name in compiled.data_names]
         # Standard scores start at zero; parameters under a user's prior start where PyMC would put them.
-        starts = [
-            s * (not n.endswith("_z")) for n, s in zip(compiled.free_names, compiled.start(*self._arrays))
-        ]
+        starts = [s * (not n.endswith("_z")) for n, s in zip(compiled.free_names, compiled.start(*self._arrays))]
         self._shapes = [np.shape(start) for start in starts]
         self._offsets = np.cumsum([0, *map(np.size, starts)])
         self.start = np.concatenate([np.ravel(start) for start in starts])
@@ -82,16 +81,18 @@ class Density:
 
 def _compile(model: pm.Model) -> Compiled:
     free = model.value_vars
-    data = {variable: variable.type(variable.name) for variable in model.data_vars}
+    data = {variable.name: variable.type(variable.name) for variable in model.data_vars}
     inputs = list(data.values())
 
     def detached(outputs: list) -> list:
-        return graph_replace(outputs, data, strict=False)
+        # By name, because some of PyMC's graphs hold copies of the data containers.
+        containers = [variable for variable in graph_inputs(outputs) if isinstance(variable, SharedVariable)]
+        return graph_replace(
+            outputs, {variable: data[variable.name] for variable in containers if variable.name in data}
+        )
 
     logp = rewrite_pregrad(detached([model.logp()])[0])
-    function = pm.compile(
-        [*free, *inputs], [logp, *pt.grad(logp, free)], mode="NUMBA", on_unused_input="ignore"
-    )
+    function = pm.compile([*free, *inputs], [logp, *pt.grad(logp, free)], mode="NUMBA", on_unused_input="ignore")
     starts = make_initial_point_expression(
         free_rvs=model.free_RVs,
         rvs_to_transforms=model.rvs_to_transforms,
@@ -155,6 +156,4 @@ def _copy(size: int, expanded: int, position: Any, out: Any, table: Any) -> int:
 
 
 _DOUBLES = numba.types.CPointer(numba.float64)
-copy_position = numba.cfunc(
-    numba.int64(numba.int64, numba.int64, _DOUBLES, _DOUBLES, numba.int64), cache=True
-)(_copy)
+copy_position = numba.cfunc(numba.int64(numba.int64, numba.int64, _DOUBLES, _DOUBLES, numba.int64), cache=True)(_copy)

@@ -37,9 +37,7 @@ class MarginalDensity(Op):
         return Apply(self, tensors, [pt.dscalar(), *(value.type() for value in tensors[:_DIFFERENTIABLE])])
 
     def perform(self, node: Apply, inputs: list, storage: list) -> None:
-        results = self.function(
-            np.array(self.orders), *(np.array(v, order="C") for v in inputs), dense.NUGGET
-        )
+        results = self.function(np.array(self.orders), *(np.array(v, order="C") for v in inputs), dense.NUGGET)
         for cell, result in zip(storage, results):
             cell[0] = np.asarray(result)
 
@@ -75,13 +73,7 @@ def _to_numba(op: MarginalDensity, node: Apply, **_: Any) -> tuple[Any, int]:
 
 
 def observe_process(
-    orders: np.ndarray,
-    process: Process,
-    noise: Any,
-    noise_sd: Any,
-    data: dict[str, Any],
-    *,
-    stationary: bool = False,
+    orders: np.ndarray, process: Process, noise: Any, noise_sd: Any, data: dict[str, Any], *, stationary: bool = False
 ) -> None:
     """Declare y_scaled ~ Normal(0, K + noise), with f integrated out."""
     operation = MarginalDensity(tuple(map(int, orders)), stationary)
@@ -93,9 +85,7 @@ def observe_process(
         points = kernels.Points(*(np.array(part, order="C") for part in (u, e, f)))
         covariance = kernels.gram(orders, np.array(a), np.array(r), points, points)
         covariance += sd * (coupling if len(coupling) else np.eye(len(sd))) * sd[:, None]
-        return rng.multivariate_normal(
-            np.zeros(len(sd)), covariance, size, method="eigh", check_valid="ignore"
-        )
+        return rng.multivariate_normal(np.zeros(len(sd)), covariance, size, method="eigh", check_valid="ignore")
 
     pm.CustomDist(
         "y_scaled",
@@ -110,6 +100,4 @@ def observe_process(
         observed=data["y"],
     )
     # Zero unless a large table was compressed: its residuals still tell of the noise.
-    pm.Potential(
-        "leftover", -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2)
-    )
+    pm.Potential("leftover", -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2))

@@ -1,6 +1,7 @@
 """Run nutpie's NUTS on a compiled density."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,12 +55,7 @@ def sample(density: Density, settings: Settings, *, cores: int, progress: bool) 
         _coords={},
     )
     with tqdm(
-        total=chains * (tune + draws),
-        desc="Sampling",
-        unit="draw",
-        disable=not progress,
-        file=sys.stderr,
-        leave=False,
+        total=chains * (tune + draws), desc="Sampling", unit="draw", disable=not progress, file=sys.stderr, leave=False
     ) as bar:
 
         def advance(states: list) -> None:
@@ -85,19 +81,17 @@ def sample(density: Density, settings: Settings, *, cores: int, progress: bool) 
             sampler.cancel()
             raise
         except RuntimeError as error:
+            # Chains still running must end before the interpreter can.
+            with suppress(RuntimeError):
+                sampler.cancel()
             message = "The sampler found no point where this model can explain the data. Check fixed values and priors"
             raise InputError(f"{message} ({str(error).splitlines()[0]}).") from error
     return Run(
         np.vstack(
-            [
-                pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:]
-                for chain in positions
-            ]
+            [pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]
         ),
         {
-            ours: np.array(
-                [pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics]
-            )
+            ours: np.array([pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics])
             for theirs, ours in _STATISTICS.items()
         },
     )

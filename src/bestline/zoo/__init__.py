@@ -9,9 +9,7 @@ from bestline.zoo.weight_prior import WeightPrior
 
 __all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "WeightPrior", "resolve"]
 
-MODELS: dict[str, type[Model]] = {
-    model.name: model for model in (Adaptive, GaussianProcess, Polynomial, WeightPrior)
-}
+MODELS: dict[str, type[Model]] = {model.name: model for model in (Adaptive, GaussianProcess, Polynomial, WeightPrior)}
 
 
 def resolve(model: str | Model) -> Model:

@@ -17,7 +17,7 @@ from bestline.zoo.priors import Hyperparameter
 # Inputs and response are standardised. Centre and spread are on the log scale, unless positive=False.
 _PRIORS = (
     # One size for all that is not straight. Its long lower tail lets a true line stay one.
-    Hyperparameter("nonlinearity", 0, 1, skew=-0.5),
+    Hyperparameter("nonlinearity", 0, 0.9, skew=-0.4),
     Hyperparameter("smooth_share", -1, 1.5),
     Hyperparameter("rough_share", -2, 2),
     Hyperparameter("quadratic_share", -1.8, 1.5),
@@ -28,15 +28,15 @@ _PRIORS = (
     Hyperparameter("trend_reach", 0.5, 1, skew=0.5),
     # The GPs grow or shrink as powers of the distance from the centre, and the noise partly follows.
     Hyperparameter("growth_tilt", 0, 0.7, positive=False, dimension="input"),
-    Hyperparameter("growth_power", 0.5, 0.4, positive=False),
+    Hyperparameter("growth_power", 0.35, 0.4, positive=False),
     Hyperparameter("noise_tilt", 0, 0.4, positive=False, dimension="input"),
-    Hyperparameter("noise_power", -0.25, 0.3, positive=False),
+    Hyperparameter("noise_power", -0.15, 0.3, positive=False),
     Hyperparameter("noise_sd", -2, 2),
     # A factor on each row's noise sd. It gives tails like a Student t's, and leaves f Gaussian.
     Hyperparameter("noise_factor", 0, 0.22, skew=0.4, dimension="row"),
 )
-# Past the last observation, f may turn away by this share of its nonlinear size per sd of the input.
-_TURN = 0.25
+# Past the last observation, f may turn away by this share of its nonlinear size.
+_TURN = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +46,7 @@ class Adaptive(KernelModel):
     response_mean: float | None = None
     response_sd: float | None = None
     name = "adaptive"
+    target_accept = 0.95
 
     def pymc_model(self, data: Data) -> Any:
         import pymc as pm
@@ -60,9 +61,7 @@ class Adaptive(KernelModel):
         return model
 
     def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
-        size = {
-            k: hyper["nonlinearity"] * hyper[f"{k}_share"] for k in ("smooth", "rough", "quadratic", "cubic")
-        }
+        size = {k: hyper["nonlinearity"] * hyper[f"{k}_share"] for k in ("smooth", "rough", "quadratic", "cubic")}
         envelope = xp.exp(_log_envelope(xp, x, hyper))
         # x² − 1 and (x³ − 2x) / 2 within the reach; straight beyond it, and level three times as far out.
         squared = (x / hyper["trend_reach"][..., None, None]) ** 2
@@ -73,37 +72,25 @@ class Adaptive(KernelModel):
         growth = (0.6 * hyper["nonlinearity"][..., None] * envelope)[..., None, :]
         features = [2 * xp.ones_like(growth), x * xp.ones_like(fade), quadratic, cubic, growth]
         if xp is np:  # These are zero at every observation, so the likelihood can do without them.
-            turn = _TURN * np.sqrt(sum(part**2 for part in size.values()))[:, None, None] * envelope[:, None]
-            features += [
-                turn * (x - data["x_high"][:, None]).clip(0),
-                turn * (data["x_low"][:, None] - x).clip(0),
-            ]
+            nonlinear = np.sqrt(sum(part**2 for part in size.values()))[:, None, None] * envelope[:, None]
+            features.append(nonlinear * _turns(x, hyper, data))
         # Both GPs weigh the inputs alike, but the rough one has an overall length of its own.
         lengths = hyper["length_scale"]
         rough_rate = xp.exp(xp.log(lengths).mean(axis=-1)) / hyper["rough_length"]
         return Process(
-            Points(
-                x / lengths[..., None] / xp.sqrt(1.0 * x.shape[0]),
-                envelope,
-                xp.concatenate(features, axis=-2),
-            ),
+            Points(x / lengths[..., None] / xp.sqrt(1.0 * x.shape[0]), envelope, xp.concatenate(features, axis=-2)),
             xp.stack([size["smooth"], size["rough"]], axis=-1),
             xp.stack([xp.ones_like(rough_rate), rough_rate], axis=-1),
         )
 
     def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
         # A compressed table has had its noise's shape and outliers weighed already, and has no factors.
-        shape, factors = (
-            xp.exp(data["noise_varies"] * _log_noise(xp, data["x"], hyper)),
-            hyper["noise_factor"],
-        )
+        shape, factors = (xp.exp(data["noise_varies"] * _log_noise(xp, data["x"], hyper)), hyper["noise_factor"])
         factors = xp.concatenate([factors, xp.ones_like(shape[..., factors.shape[-1] :])], axis=-1)
         return xp.sqrt((hyper["noise_sd"][..., None] * shape * factors) ** 2 + data["errors"] ** 2)
 
     def new_noise(self, x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
-        log_shape = (
-            _log_noise(np, x, hyper) if data["noise_varies"] else data["noise_weights"] @ _noise_terms(x)
-        )
+        log_shape = _log_noise(np, x, hyper) if data["noise_varies"] else data["noise_weights"] @ _noise_terms(x)
         return hyper["noise_sd"][:, None] * np.exp(log_shape)
 
     def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:
@@ -187,13 +174,22 @@ class Adaptive(KernelModel):
         return super().coordinates(observations, data) | {"noise_factor": ("sorted_row", list(rows))}
 
 
+def _turns(x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
+    """A ramp past each end of each input's range, larger on the side where f grows."""
+    past = np.vstack([x - data["x_high"][:, None], data["x_low"][:, None] - x]).clip(0)
+    return _TURN * np.tanh(past) * np.exp(_tilt(np, hyper["growth_tilt"], np.arcsinh(x)))[:, None]
+
+
+def _tilt(xp: Any, slopes: Any, terms: Any) -> Any:
+    return (slopes[..., None] * terms).sum(axis=-2) / xp.sqrt(1.0 * terms.shape[0])
+
+
 def _log_envelope(xp: Any, x: Any, hyper: dict[str, Any]) -> Any:
-    tilt = (hyper["growth_tilt"][..., None] * xp.arcsinh(x)).sum(axis=-2) / xp.sqrt(1.0 * x.shape[0])
-    return tilt + hyper["growth_power"][..., None] * _log_distance(xp, x)
+    return _tilt(xp, hyper["growth_tilt"], xp.arcsinh(x)) + hyper["growth_power"][..., None] * _log_distance(xp, x)
 
 
 def _log_noise(xp: Any, x: Any, hyper: dict[str, Any]) -> Any:
-    tilt = (hyper["noise_tilt"][..., None] * _bounded(xp, x)).sum(axis=-2) / xp.sqrt(1.0 * x.shape[0])
+    tilt = _tilt(xp, hyper["noise_tilt"], _bounded(xp, x))
     return _log_envelope(xp, x, hyper) + tilt + hyper["noise_power"][..., None] * _log_distance(xp, x)
 
 

@@ -69,9 +69,7 @@ class Model(ABC):
         """One draw: the hyperparameters at the maximum of the marginal likelihood."""
 
     @abstractmethod
-    def prior_f(
-        self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Values, np.ndarray]:
+    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         """Any weights, and f at encoded inputs `x`, from the prior given one draw of the hyperparameters."""
 
     def require_rows(self, observations: Observations) -> None:  # noqa: B027
@@ -83,9 +81,7 @@ class Model(ABC):
 
     def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
         """The dimension and labels of each variable that is a vector."""
-        return {
-            h.name: ("input", observations.labels) for h in self.hyperparameters if h.dimension == "input"
-        }
+        return {h.name: ("input", observations.labels) for h in self.hyperparameters if h.dimension == "input"}
 
     def exact_marginals(self, observations: Observations, data: Data) -> dict[str, Any]:
         """SciPy distributions of variables whose posterior has a formula, by label."""
@@ -107,9 +103,7 @@ class Model(ABC):
             message = f"The response {observations.response!r} is constant: every slope is zero, and no noise shows."
             raise InputError(f"{message} Check that it is the right column.")
         if observations.errors is not None and not self.takes_standard_errors:
-            raise InputError(
-                f"The {self.name} model assumes even noise. Use gp or adaptive with standard errors."
-            )
+            raise InputError(f"The {self.name} model assumes even noise. Use gp or adaptive with standard errors.")
         data = {name: np.asarray(value, float) for name, value in self._prepare(observations).items()}
         for h in self.hyperparameters:
             if h.kind == "fixed":

@@ -52,9 +52,7 @@ class GaussianProcess(KernelModel):
     def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
         coordinates = x / hyper["length_scale"][..., None]
         amplitude = hyper["signal_sd"][..., None] * data["signal_sd_unit"] / data["noise_sd_unit"]
-        points = Points(
-            coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :])
-        )
+        points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
         return Process(points, amplitude, xp.ones_like(amplitude))
 
     def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
@@ -81,15 +79,11 @@ class GaussianProcess(KernelModel):
         return any(h.kind != "fixed" for h in self.hyperparameters)
 
     def has_square_root(self, data: Data) -> bool:
-        return (
-            self.kernel == "squared-exponential" and len(data["x_exact"]) == 1 and not len(data["coupling"])
-        )
+        return self.kernel == "squared-exponential" and len(data["x_exact"]) == 1 and not len(data["coupling"])
 
     def _prepare(self, observations: Observations) -> dict[str, Any]:
         y = observations.y
-        data = self._scale(
-            observations, 0.0, y.std(), None if observations.errors is None else _with_known_errors
-        )
+        data = self._scale(observations, 0.0, y.std(), None if observations.errors is None else _with_known_errors)
         size = y.std() * steady(np.sqrt(np.mean(y**2)) / y.std())
         return data | {"length_scale_unit": data["x_scale"], "signal_sd_unit": size, "noise_sd_unit": y.std()}
 
@@ -97,9 +91,7 @@ class GaussianProcess(KernelModel):
         units = {"length_scale": data["x_scale"], "signal_sd": data["y_scale"], "noise_sd": data["y_scale"]}
         fixed = np.hstack([data.get(f"{name}_fixed", np.nan) / unit for name, unit in units.items()])
         best = maximise_evidence(self.orders, data, fixed)
-        return {
-            name: data.get(f"{name}_fixed", value * units[name])[None] for name, value in zip(units, best)
-        }
+        return {name: data.get(f"{name}_fixed", value * units[name])[None] for name, value in zip(units, best)}
 
     def warnings(self, data: Data, values: Values, posterior: Posterior) -> list[str]:
         found = super().warnings(data, values, posterior)

@@ -74,9 +74,7 @@ class KernelModel(Model):
             if not (noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and self.has_square_root(data)):
                 most = self.basis_size or (64 if x.shape[1] == 1 else 128)
                 shape = (lambda residuals: noise_shape(x.T, errors, residuals)) if noise_shape else None
-                data = compression.compress(
-                    x, y, kernel, most, min(1e-5, 0.1 * noise_ratio**2 / len(y)), shape
-                )
+                data = compression.compress(x, y, kernel, most, min(1e-5, 0.1 * noise_ratio**2 / len(y)), shape)
         return data | {
             "x": steady(data["x_exact"]),
             "y": steady(data["y_exact"]),
@@ -93,18 +91,14 @@ class KernelModel(Model):
         rows = np.random.default_rng(0).permutation(len(y))[:_PILOT_ROWS]
         rows.sort()
         standard = steady((y[rows] - y.mean()) / y.std())
-        lengths, signal, noise = maximise_evidence(
-            order, compression.uncompressed(x[rows], standard, 0 * standard)
-        )
+        lengths, signal, noise = maximise_evidence(order, compression.uncompressed(x[rows], standard, 0 * standard))
         # The whole table can show finer detail than the sample does.
         lengths = np.minimum(lengths, max(3 * lengths.min(), 4))
         components = np.repeat(order, 3), np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
 
         def points(at: np.ndarray) -> Points:
             line = np.vstack([np.ones(len(at)), at.T])
-            return Points(
-                np.ascontiguousarray((at / lengths).T), np.ones(len(at)), np.ascontiguousarray(line)
-            )
+            return Points(np.ascontiguousarray((at / lengths).T), np.ones(len(at)), np.ascontiguousarray(line))
 
         return (lambda left, right: gram(*components, points(left), points(right))), noise / signal
 
@@ -126,9 +120,7 @@ class KernelModel(Model):
             self.has_square_root(data),
         )
 
-    def prior_f(
-        self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Values, np.ndarray]:
+    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         scaled = ((x - data["x_centre"]) / data["x_scale"]).T
         points, amplitudes, rates = self.process(np, scaled, self.scaled(data, values), data)
         points = Points(*(np.ascontiguousarray(part[0]) for part in points))
@@ -139,9 +131,7 @@ class KernelModel(Model):
     def notes(self, observations: Observations, data: Data) -> list[str]:
         if not len(data["coupling"]):
             return []
-        return [
-            f"The {len(observations):,} rows were fitted through a basis of {len(data['y'])} landmark points."
-        ]
+        return [f"The {len(observations):,} rows were fitted through a basis of {len(data['y'])} landmark points."]
 
     def warnings(self, data: Data, values: Values, posterior: Posterior) -> list[str]:
         assert isinstance(posterior, ProcessPosterior)
@@ -170,11 +160,7 @@ def maximise_evidence(
 
     from bestline.gaussian.square_root import log_density
 
-    x, y, inputs = (
-        np.ascontiguousarray(steady(data["x_exact"])),
-        steady(data["y_exact"]),
-        len(data["x_exact"]),
-    )
+    x, y, inputs = (np.ascontiguousarray(steady(data["x_exact"])), steady(data["y_exact"]), len(data["x_exact"]))
     ones, no_features, rate = np.ones(len(y)), np.zeros((0, len(y))), np.ones(1)
     rows, squares, known = data["leftover_rows"], data["leftover_squares"], data["errors"] ** 2
     logs = np.full(inputs + 2, np.nan) if fixed is None else np.log(fixed)

@@ -108,19 +108,14 @@ class Polynomial(Model):
 
     def posterior(self, observations: Observations, data: Data, values: Values) -> WeightPosterior:
         def basis(x: np.ndarray) -> np.ndarray:
-            return (
-                powers.evaluate((x - data["x_centre"]) / data["x_scale"], data["exponents"])
-                @ data["to_basis"]
-            )
+            return powers.evaluate((x - data["x_centre"]) / data["x_scale"], data["exponents"]) @ data["to_basis"]
 
         noise = values["noise_sd"]
         means = np.tile(data["estimate"], (len(noise), 1))
         ratio = noise / data["noise_sd_unit"]
         evidence = -data["freedom"] * (np.log(ratio) + 0.5 / ratio**2)
         sds = noise[:, None] * np.ones_like(means)
-        return WeightPosterior(
-            observations, basis, means, sds, noise, evidence, values.get("rotated_weights")
-        )
+        return WeightPosterior(observations, basis, means, sds, noise, evidence, values.get("rotated_weights"))
 
     def optimize(self, observations: Observations, data: Data) -> Values:
         return {"noise_sd": data["noise_sd_unit"][None]}
@@ -128,9 +123,7 @@ class Polynomial(Model):
     def complete(self, data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
         return exact_weights(data, posterior, total, rng)
 
-    def prior_f(
-        self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Values, np.ndarray]:
+    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         raise InputError(_IMPROPER)
 
     def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
@@ -140,14 +133,9 @@ class Polynomial(Model):
         from scipy import stats
 
         freedom, sd, to_weights = float(data["freedom"]), float(data["noise_sd_unit"]), data["to_weights"]
-        weights = zip(
-            powers.names(observations, data["exponents"]), to_weights @ data["estimate"], to_weights
-        )
+        weights = zip(powers.names(observations, data["exponents"]), to_weights @ data["estimate"], to_weights)
         return {
-            **{
-                f"weights[{name}]": stats.t(freedom, mean, sd * np.linalg.norm(row))
-                for name, mean, row in weights
-            },
+            **{f"weights[{name}]": stats.t(freedom, mean, sd * np.linalg.norm(row)) for name, mean, row in weights},
             # σ² is inverse gamma.
             "noise_sd": stats.gengamma(freedom / 2, -2, scale=sd * np.sqrt(freedom / 2)),
         }

@@ -22,9 +22,7 @@ def exponents(observations: Observations, degree: int, intercept: bool = True) -
             categories = [layout[i][0].name for i in factors if layout[i][1] is not None]
             if len(set(categories)) == len(categories):
                 terms.append(np.bincount(np.array(factors, int), minlength=len(layout)))
-                limits.require_at_most(
-                    "weights", len(terms), limits.WEIGHTS, "Lower the degree or use fewer inputs."
-                )
+                limits.require_at_most("weights", len(terms), limits.WEIGHTS, "Lower the degree or use fewer inputs.")
     limits.require_design_fits(len(observations), len(terms))
     return np.array(terms)
 
@@ -39,17 +37,13 @@ def evaluate(x: np.ndarray, powers: np.ndarray) -> np.ndarray:
 def to_ordinary(powers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Takes weights on powers of (x − centre) / scale to weights on powers of x."""
     to, source = powers[:, None], powers[None]
-    return np.prod(
-        special.comb(source, to) * (-centre) ** np.maximum(source - to, 0) / scale**source, axis=-1
-    )
+    return np.prod(special.comb(source, to) * (-centre) ** np.maximum(source - to, 0) / scale**source, axis=-1)
 
 
 def names(observations: Observations, powers: np.ndarray) -> list[str]:
     """Named as in a formula."""
     return [
-        ":".join(
-            label if p == 1 else f"I({label} ** {int(p)})" for label, p in zip(observations.labels, term) if p
-        )
+        ":".join(label if p == 1 else f"I({label} ** {int(p)})" for label, p in zip(observations.labels, term) if p)
         or "Intercept"
         for term in powers
     ]

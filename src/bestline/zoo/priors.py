@@ -53,24 +53,18 @@ class Hyperparameter:
             except (TypeError, ValueError):
                 values = np.array(np.nan)
             if values.ndim > bool(self.dimension) or not np.all((values > 0) & np.isfinite(values)):
-                raise InputError(
-                    f"{self.name} must be a positive number or a PyMC .dist(...), not {self.setting!r}."
-                )
+                raise InputError(f"{self.name} must be a positive number or a PyMC .dist(...), not {self.setting!r}.")
         elif self.kind == "prior" and not isinstance(self.setting, PriorText):
             scores = np.array([-30.0, -3, 0, 3, 30])
             with np.errstate(all="ignore"):
                 values, log_density = self._decoder(scores)
             if np.any(~(values >= 0) & (log_density > -np.inf)):
-                raise InputError(
-                    f"The prior for {self.name} allows negative values. Use one such as LogNormal."
-                )
+                raise InputError(f"The prior for {self.name} allows negative values. Use one such as LogNormal.")
 
     def fixed_value(self, unit: np.ndarray) -> np.ndarray:
         values = np.asarray(self.setting, float)
         if values.size not in {1, unit.size}:
-            raise InputError(
-                f"{self.name} has {values.size} values for {unit.size} inputs. Give one, or one each."
-            )
+            raise InputError(f"{self.name} has {values.size} values for {unit.size} inputs. Give one, or one each.")
         return np.broadcast_to(values, unit.shape).copy()
 
     def default(self, xp: Any, score: Any) -> Any:
@@ -94,9 +88,7 @@ class Hyperparameter:
 
         source = change_dist_size(self._source, unit.shape)
         pm.modelcontext(None).register_rv(source, f"{self.name}_raw")
-        return (
-            pm.Deterministic(self.name, vectorize_graph(self.setting, {self._source: source}).copy()) / unit
-        )
+        return pm.Deterministic(self.name, vectorize_graph(self.setting, {self._source: source}).copy()) / unit
 
     def decode(self, unconstrained: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The value in the user's units, and the log prior density, at the sampler's coordinates."""
@@ -112,17 +104,14 @@ class Hyperparameter:
         if self.kind == "default":
             return self.default(np, rng.standard_normal(unit.shape)) * unit
         return np.reshape(
-            [self._sampler(np.random.default_rng(rng.integers(2**63)))[0] for _ in range(unit.size)],
-            unit.shape,
+            [self._sampler(np.random.default_rng(rng.integers(2**63)))[0] for _ in range(unit.size)], unit.shape
         )
 
     @cached_property
     def _source(self) -> Any:
         """The one random variable that the user's prior is, or transforms."""
         if isinstance(self.setting, PriorText):
-            raise InputError(
-                f"A saved fit keeps the prior for {self.name} only as text. Fit again to use it."
-            )
+            raise InputError(f"A saved fit keeps the prior for {self.name} only as text. Fit again to use it.")
         from pymc.logprob.abstract import MeasurableOp
         from pytensor.graph.traversal import walk
 

@@ -32,9 +32,7 @@ class WeightPrior(Model):
         import pymc as pm
 
         with pm.Model() as model:
-            given, hyper = self.declare(
-                data, "basis", "y", "singular_values", "aligned_y", "to_weights", "y_scale"
-            )
+            given, hyper = self.declare(data, "basis", "y", "singular_values", "aligned_y", "to_weights", "y_scale")
             prior_sd, noise_sd = pm.math.sqrt(hyper["weight_variance"]), hyper["noise_sd"]
             # Rotating the weights leaves their prior Normal(0, αI). Any shift and stretch would keep it
             # too; these remove the funnel between the weights and α.
@@ -106,9 +104,7 @@ class WeightPrior(Model):
             + rows * np.log(2 * np.pi * scale**2)
         )
         sampled = values.get("rotated_weights")
-        return WeightPosterior(
-            observations, basis, scale * means, scale * sds, values["noise_sd"], evidence, sampled
-        )
+        return WeightPosterior(observations, basis, scale * means, scale * sds, values["noise_sd"], evidence, sampled)
 
     def optimize(self, observations: Observations, data: Data) -> Values:
         from scipy.optimize import minimize
@@ -117,9 +113,7 @@ class WeightPrior(Model):
 
         def values(logs: np.ndarray) -> Values:
             found = {h.name: np.exp(column) * data[f"{h.name}_unit"] for h, column in zip(free, logs.T)}
-            return {
-                h.name: np.full(len(logs), data.get(f"{h.name}_fixed")) for h in self.hyperparameters
-            } | found
+            return {h.name: np.full(len(logs), data.get(f"{h.name}_fixed")) for h in self.hyperparameters} | found
 
         def loss(logs: np.ndarray) -> np.ndarray:
             return -self.posterior(observations, data, values(np.atleast_2d(logs))).log_evidence()
@@ -135,9 +129,7 @@ class WeightPrior(Model):
     def complete(self, data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
         return exact_weights(data, posterior, total, rng)
 
-    def prior_f(
-        self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Values, np.ndarray]:
+    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
         weights = rng.normal(0, np.sqrt(values["weight_variance"][0]), len(data["exponents"]))
         return {"weights": weights[None]}, powers.evaluate(x, data["exponents"]) @ weights
 
