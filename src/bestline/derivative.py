@@ -1,5 +1,6 @@
 """The average derivative of f over a target: another linear function of f, so another Gaussian mixture."""
 
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,6 +8,8 @@ import pandas as pd
 
 from bestline.errors import InputError
 from bestline.gaussian.landmarks import compress
+from bestline.question import Quadrature
+from bestline.refinement import converged_rule
 from bestline.threads import single_blas_thread
 
 if TYPE_CHECKING:
@@ -19,18 +22,20 @@ _OFFSETS, _WEIGHTS = np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12
 _MOST_DRAWS = 1000
 
 
+def _differences(step: np.ndarray, rule: Quadrature) -> tuple[np.ndarray, np.ndarray]:
+    x = np.vstack([rule.x + offset * step for offset in _OFFSETS])
+    return x, np.kron(_WEIGHTS / step.sum(), rule.nodes.weights)[None]
+
+
 @single_blas_thread
 def average_derivative(projection: "Projection", level: float) -> pd.DataFrame:
-    observations, posterior, rule = (projection._fit._observations, projection._fit._posterior, projection._rule)
-    draws = posterior.spread(_MOST_DRAWS)
-    tables = []
-    for k, (column, _) in enumerate(observations.layout):
-        if column.kind == "category":
-            continue
-        step = _STEP * observations.x[:, k].std()
-        x = np.vstack([rule.x + offset * step * np.eye(rule.x.shape[1])[k] for offset in _OFFSETS])
-        operator = np.kron(_WEIGHTS / step, rule.nodes.weights)[None]
-        tables.append(compress(posterior, x, operator).mixture(posterior, draws).summary([column.name], level))
+    observations, posterior, tables = projection._fit._observations, projection._fit._posterior, []
+    for (column, _), step in zip(observations.layout, np.diag(_STEP * observations.x.std(axis=0))):
+        if column.kind != "category":
+            # A derivative is rougher than f, so it may need a finer rule than the formula does.
+            rule, _ = converged_rule(projection._question, posterior, partial(_differences, step))
+            mixture = compress(posterior, *_differences(step, rule)).mixture(posterior, posterior.spread(_MOST_DRAWS))
+            tables.append(mixture.summary([column.name], level))
     if not tables:
         raise InputError("Every input is categorical, so there is no derivative. Read the formula's coefficients.")
     return pd.concat(tables).rename_axis("input")

@@ -84,7 +84,8 @@ class Hyperposterior:
         inside = np.linalg.norm(scores, axis=1) <= scores.max()
         index, positions = index[inside], positions[inside]
         weights = special.softmax(self.log_density(positions) + np.log(np.cosh(steps))[index].sum(axis=1))
-        keep = weights > 1e-9 * weights.max()
+        # Faint points stay, because leaving out a surprising row can make them the likeliest.
+        keep = weights > 0
         return Grid(self.decode(positions[keep])[0], weights[keep] / weights[keep].sum(), index[keep, 0])
 
 

@@ -12,9 +12,8 @@ from bestline.coefficients import Coefficients
 from bestline.errors import InputError
 from bestline.gaussian.landmarks import chunks, compress
 from bestline.gaussian.posterior import square_root
-from bestline.mixture import Mixture
 from bestline.question import Quadrature, Question
-from bestline.target import FINEST
+from bestline.refinement import converged_rule
 from bestline.threads import single_blas_thread
 
 if TYPE_CHECKING:
@@ -36,34 +35,9 @@ class Projection(Coefficients):
     def __init__(self, fit: "Fit", question: Question) -> None:
         self._fit, self._question, self.terms = fit, question, question.formula.terms
         posterior = fit._posterior
-        self._rule, self._quadrature_error = self._converged_rule()
+        self._rule, self._quadrature_error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator))
         self._functional = compress(posterior, self._rule.x, self._rule.operator)
         self._distribution = self._functional.mixture(posterior, np.arange(posterior.count))
-
-    def _converged_rule(self) -> tuple[Quadrature, float]:
-        """The coarsest rule that a finer one agrees with, and their last difference in posterior sds."""
-        question, posterior = self._question, self._fit._posterior
-        rule, error = question.quadrature(0), 0.0
-        if not question.target.can_refine:
-            return rule, error
-        probes = posterior.spread(12)
-
-        def probe(rule: Quadrature) -> Mixture:
-            return compress(posterior, rule.x, rule.operator).mixture(posterior, probes)
-
-        coarse = probe(rule)
-        for fineness in range(1, FINEST + 1):
-            if not question.target.has_product_rule(fineness):
-                return (rule, error) if error < 0.1 and fineness > 1 else (question.quadrature(fineness), 0.0)
-            fine = probe(finer := question.quadrature(fineness))
-            # Where f is known to rounding error, so is the answer.
-            sd = np.maximum(fine.sd, 1e-12 * np.abs(fine.mean) + 1e-300)
-            error = float(np.max(np.maximum(np.abs(fine.mean - coarse.mean), np.abs(fine.sd - coarse.sd)) / sd))
-            # A compressed rule has an error of its own, of up to a hundredth of an sd.
-            if error < (posterior.tolerance if len(finer.x) <= posterior.direct_points else 0.01):
-                break
-            rule, coarse = finer, fine
-        return rule, error
 
     @cached_property
     @single_blas_thread

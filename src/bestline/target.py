@@ -1,6 +1,7 @@
 """The inputs that a formula must be good over, as weighted rows."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +18,6 @@ from bestline.tables import read_table
 # Quadrature is the trapezoid rule in normal scores, which converges geometrically for smooth f.
 _REACH = 8.0
 _COARSEST_STEP = 0.5
-FINEST = 6
 _MOST_NODES = 2**15
 _MOST_PRODUCT_NODES = 80_000
 
@@ -161,7 +161,8 @@ def _rule(name: str, distribution: Any, fineness: int) -> tuple[np.ndarray, np.n
         return values, distribution.pmf(values), np.zeros(len(values), bool)
     scores = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1)
     tails = special.ndtr(-np.abs(scores))
-    values = np.where(scores < 0, distribution.ppf(tails), distribution.isf(tails))
+    with warnings.catch_warnings(action="ignore"):  # Some families' root finders fret over the last digits out there.
+        values = np.where(scores < 0, distribution.ppf(tails), distribution.isf(tails))
     # Rounding can put a far node on the boundary itself, where a term such as log x is undefined.
     low, high = distribution.support()
     keep = (low < values) & (values < high)

@@ -75,7 +75,7 @@ def test_the_slope_agrees_with_sixty_digit_arithmetic(hyper):
     assert_allclose(found[["mean", "sd"]], [mean, sd], rtol=0, atol=1e-4 * sd)
 
 
-@pytest.mark.parametrize("hyper", [(0.2, 1, 1e-6), (2, 3, 1e-5), (30, 1e5, 1e-3)])
+@pytest.mark.parametrize("hyper", [(0.2, 1, 1e-6), (2, 3, 1e-5), (30, 1e5, 1e-3), (2, 50, 1e-8)])
 def test_the_square_root_density_and_gradient_agree_with_sixty_digits(hyper):
     data = curve(14, hyper[2], f=lambda x: x**3).sort_values("x")
     u, y, ones = data["x"].to_numpy()[None] / hyper[0], data["y"].to_numpy().copy(), np.ones(14)

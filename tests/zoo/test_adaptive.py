@@ -25,9 +25,10 @@ def test_it_is_the_default():
         (lambda x: 2 * x, 2, 0),
     ],
 )
-def test_it_finds_known_slopes(f, truth, noise):
-    found = slope(curve(30, noise, f=f))
-    assert abs(found["mean"] - truth) < min(4 * found["sd"], 0.1 * truth)
+def test_it_holds_known_slopes_and_is_nearer_than_least_squares(f, truth, noise):
+    data = curve(30, noise, f=f)
+    found, classical = slope(data), bestline.least_squares(data, "y ~ x").coefficients["x"]
+    assert abs(found["mean"] - truth) < min(4 * found["sd"], abs(classical - truth) + 1e-6)
 
 
 def test_an_outlier_is_discounted_and_can_be_found():

@@ -76,8 +76,8 @@ def _centres(ascending: np.ndarray) -> np.ndarray:
 @jit
 def _factorise(
     value: np.ndarray, amplitude: float, noise: np.ndarray, y: np.ndarray
-) -> tuple[float, np.ndarray, np.ndarray]:
-    """Householder QR of [I; Φ/noise]: the log density of y, R, and the posterior mean of the weights."""
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
+    """Householder QR of [I; Φ/noise]: the log density of y, R, the weights' mean, and residuals over noise."""
     count, n = value.shape
     work, r = np.empty((count + 1, n)), np.zeros((count, count + 1))
     density = -0.5 * n * np.log(2 * np.pi)
@@ -103,13 +103,19 @@ def _factorise(
         density -= np.log(r[k, k])
     for i in range(n):
         density -= 0.5 * work[count, i] ** 2
-    weights = np.empty(count)
+    weights, residuals = np.empty(count), work[count]
     for k in range(count - 1, -1, -1):
         rest = r[k, count]
         for j in range(k + 1, count):
             rest -= r[k, j] * weights[j]
         weights[k] = rest / r[k, k]
-    return density, r, weights
+        # Undoing the reflections keeps the residuals orthogonal to Φ; y − Φw would not, and the gradient needs it.
+        pivot, dot = work[k], 0.0
+        for i in range(n):
+            dot += pivot[i] * residuals[i]
+        for i in range(n):
+            residuals[i] -= dot / (r[k, k] * (1 + r[k, k])) * pivot[i]
+    return density, r, weights, residuals
 
 
 @jit
@@ -133,7 +139,7 @@ def _whiten(value: np.ndarray, r: np.ndarray, weights: np.ndarray) -> np.ndarray
 def _condition(
     seen: np.ndarray, new: np.ndarray, amplitude: float, noise: np.ndarray, y: np.ndarray
 ) -> tuple[float, np.ndarray, np.ndarray]:
-    density, r, weights = _factorise(seen, amplitude, noise, y)
+    density, r, weights, _ = _factorise(seen, amplitude, noise, y)
     return density, _whiten(new, r, weights) * amplitude, new * amplitude
 
 
@@ -180,17 +186,17 @@ def log_density(
     if noise_ratio > ILL_CONDITIONED and not 0 < count < 0.6 * n:
         return dense.log_density(*arguments, 0.0)
     value, slope = _series(u, count) if count else _bumps(u, _centres(u))
-    density, r, weights = _factorise(value, amplitude, noise, y)
-    mean, mean_slope = _whiten(value, r, weights), _whiten(slope, r, weights)
+    density, r, weights, residuals = _factorise(value, amplitude, noise, y)
+    _whiten(value, r, weights)
+    mean_slope = _whiten(slope, r, weights)
     by_coordinates, by_noise, by_amplitudes = np.empty((1, n)), np.empty(n), np.zeros(1)
     for i in range(n):
         gain, leverage, tilt = amplitude / noise[i], 0.0, 0.0
         for k in range(len(weights)):
             leverage += value[k, i] ** 2
             tilt += value[k, i] * slope[k, i]
-        residual = (y[i] - amplitude * mean[i]) / noise[i]
-        by_coordinates[0, i] = gain * (residual * mean_slope[i] - gain * tilt)
-        by_noise[i] = (residual**2 + gain**2 * leverage - 1) / noise[i]
+        by_coordinates[0, i] = gain * (residuals[i] * mean_slope[i] - gain * tilt)
+        by_noise[i] = (residuals[i] ** 2 + gain**2 * leverage - 1) / noise[i]
         by_amplitudes[0] -= gain**2 * leverage / amplitude
     for weight in weights:
         by_amplitudes[0] += weight**2 / amplitude

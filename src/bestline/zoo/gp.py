@@ -34,7 +34,7 @@ class GaussianProcess(KernelModel):
         from bestline.sampling.likelihood import observe_process
 
         with pm.Model() as model:
-            given, hyper = self.declare(data, *LIKELIHOOD_DATA)
+            given, hyper = self.declare(data, *LIKELIHOOD_DATA, "root_mean_square")
             process = self.process(pt, given["x"], hyper, given)
             noise = self.noise(pt, hyper, given)
             observe_process(self.orders, process, noise, hyper["noise_sd"], given, stationary=True)
@@ -51,7 +51,7 @@ class GaussianProcess(KernelModel):
 
     def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
         coordinates = x / hyper["length_scale"][..., None]
-        amplitude = hyper["signal_sd"][..., None] * data["signal_sd_unit"] / data["noise_sd_unit"]
+        amplitude = hyper["signal_sd"][..., None] * data["root_mean_square"]
         points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
         return Process(points, amplitude, xp.ones_like(amplitude))
 
@@ -84,8 +84,9 @@ class GaussianProcess(KernelModel):
     def _prepare(self, observations: Observations) -> dict[str, Any]:
         y = observations.y
         data = self._scale(observations, 0.0, y.std(), None if observations.errors is None else _with_known_errors)
-        size = y.std() * steady(np.sqrt(np.mean(y**2)) / y.std())
-        return data | {"length_scale_unit": data["x_scale"], "signal_sd_unit": size, "noise_sd_unit": y.std()}
+        size = steady(np.sqrt(np.mean(y**2)) / y.std())
+        units = {"length_scale_unit": data["x_scale"], "signal_sd_unit": size * y.std(), "noise_sd_unit": y.std()}
+        return data | units | {"root_mean_square": size}
 
     def optimize(self, observations: Observations, data: Data) -> Values:
         units = {"length_scale": data["x_scale"], "signal_sd": data["y_scale"], "noise_sd": data["y_scale"]}
