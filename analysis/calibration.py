@@ -47,7 +47,7 @@ def ranks_of(study, name, count):
         return study.repeat(polynomial_pivots, count, name)
     # Only the inputs of this first fit are used.
     design = bestline.fit({"x": X, "y": np.sin(X)}, response="y", model=MODELS[name], method="optimize", seed=0)
-    return simulation_ranks(design.project(FORMULA, TARGET), count, **study.running(name))
+    return simulation_ranks(design.project(FORMULA, TARGET), count, draws=300, **study.running(name))
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def estimate(method, rows, noise, rng):
         record = {}
     else:
         how = "optimize" if method == "GP, optimised" else "nuts"
-        size = {"chains": 2, "draws": 400, "tune": 400, "cores": 1, "progress": False}
+        size = {"chains": 2, "draws": 250, "tune": 300, "cores": 1, "progress": False}
         fit = bestline.fit(data, response="y", model="gp", method=how, seed=seed_from(rng), **size)
         answers = {}
         for name, (target, truth) in TARGETS.items():
@@ -107,10 +107,10 @@ def plot_main(study, results):
 
 
 def sweeps(study):
-    settings = {"rows": (10, 25, 50, 100), "noise": (0.001, 0.01, 0.1, 1.0)}
+    settings = {"rows": (10, 25, 50, 90), "noise": (0.001, 0.01, 0.1, 1.0)}
     figure, axes = panels(4, height=2.8)
     for column, (name, values) in enumerate(settings.items()):
-        count, values = (2, values[:2]) if study.quick else (100, values)
+        count, values = (2, values[:2]) if study.quick else (60, values)
         table = pd.concat({value: scores(run(study, count, **{name: value})) for value in values}, names=[name])
         study.table(f"sweep_{name}", table[["mse", "gain", "coverage", "failed"]])
         for method, colour in COLOURS.items():

@@ -121,3 +121,9 @@ def test_too_many_categories_are_refused():
     names = [f"part {letter}{other}" for letter in "abcdefgh" for other in "abcdefgh"]
     with pytest.raises(bestline.InputError, match=f"limit is {limits.CATEGORIES}"):
         read({"flow rate": names, "y": range(len(names))})
+
+
+def test_look_alike_categories_merge_or_warn():
+    found = read({"site": ["café", "cafe\u0301", " café", "North", "north."], "y": range(5)}, ["site"])
+    assert found.inputs[0].levels == ("North", "café", "north.")
+    assert "['North', 'north.']" in found.warnings[0]

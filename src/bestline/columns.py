@@ -10,7 +10,7 @@ import pandas as pd
 
 from bestline import limits
 from bestline.errors import InputError, unknown
-from bestline.tables import find_column
+from bestline.tables import find_column, plain
 
 EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _NOT_AVAILABLE = ["na", "nan", "n/a", "#n/a", "null"]
@@ -27,6 +27,18 @@ class Column:
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
+
+    @property
+    def warnings(self) -> list[str]:
+        """Categories that differ only in case, accents or stray marks are more often a slip than two things."""
+        spellings: dict[str, list[str]] = {}
+        for level in self.levels:
+            spellings.setdefault(plain(re.sub(r"[\x00-\x1f*]|\.$", "", level)), []).append(level)
+        return [
+            f"Column {self.name!r} has look-alike categories, {alike}, which count as different. Spell them one way."
+            for alike in spellings.values()
+            if len(alike) > 1
+        ]
 
     def read(self, frame: pd.DataFrame) -> pd.Series:
         """This column of another table, such as target rows, read as it was when fitted."""
@@ -127,7 +139,8 @@ def as_dates(days: np.ndarray) -> pd.DatetimeIndex:
 
 def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
     # A site numbered 1 is the same site whether a reader made it "1" or 1.0.
-    labels = cells.astype("str").str.strip().str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
+    labels = cells.astype("str").str.normalize("NFKC").str.strip()
+    labels = labels.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
     distinct = labels.dropna().unique()
     remedy = "Merge rare ones, or leave the column out."
     limits.require_at_most(f"categories in {name!r}", len(distinct), limits.CATEGORIES, remedy)

@@ -88,7 +88,7 @@ def compare(
     with warnings.catch_warnings(action="ignore"):  # The table reports Pareto k itself.
         results = {name: projection._fit.loo() for name, projection in projections.items()}
         ranking = arviz_stats.compare(results, round_to="none")[["elpd", "se", "elpd_diff", "dse", "weight"]]
-    high = {name: int((result.pareto_k > result.good_k).sum()) for name, result in results.items()}
+    high = {name: int((~(result.pareto_k <= result.good_k)).sum()) for name, result in results.items()}
     tables = {name: projection.summary(level) for name, projection in projections.items()}
     if classical := next(iter(projections.values())).least_squares:
         tables["least squares"] = classical.summary(level)

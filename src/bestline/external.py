@@ -85,10 +85,12 @@ def project_draws(
     categories = [*as_names("categorical", categorical), *syntax.categorical]
     with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
     observations = observe(with_response, syntax.response, syntax.columns, categories, allow_constant=True)
-    if observations.warnings:
+    if len(observations) < len(frame):
         raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
     row_weights, terms = read_weights(frame, weights), Formula(formula, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())
     coefficients = solver.coordinates(values.reshape(-1, len(frame))[:, used]) @ solver.to_terms.T
-    return DrawnProjection(terms.terms, coefficients, len(values) if values.ndim == 3 else 1)
+    projection = DrawnProjection(terms.terms, coefficients, len(values) if values.ndim == 3 else 1)
+    projection.warnings += observations.warnings
+    return projection

@@ -134,6 +134,7 @@ def observe(
             raise InputError(f"Input {name!r} is constant, so its effect cannot be learned. Leave it out.")
         column = read[name][0]
         columns.append(replace(column, levels=tuple(level for level in column.levels if level in present)))
+        warnings += columns[-1].warnings
     errors = None if standard_errors is None else clean[standard_errors].to_numpy(float)
     if errors is not None and (errors < 0).any():
         raise InputError(

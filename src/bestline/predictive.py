@@ -12,6 +12,8 @@ import xarray as xr
 from scipy import special
 
 from bestline.exact import gridded
+from bestline.gaussian.compression import CHECKED_ROWS
+from bestline.gaussian.landmarks import some_rows
 from bestline.gaussian.posterior import Posterior, draw
 from bestline.threads import single_blas_thread
 from bestline.trace import SAMPLE
@@ -19,14 +21,13 @@ from bestline.trace import SAMPLE
 if TYPE_CHECKING:
     from bestline.fitting import Fit
 
-MOST_ROWS = 500
 _PREDICTIVE_DRAWS = 200
 
 
 def checked_rows(fit: "Fit") -> tuple[np.ndarray, np.ndarray]:
     """All rows, or a fixed sample of a large table: their positions as given, and among the sorted rows."""
     order = fit._observations.order
-    chosen = np.random.default_rng(0).permutation(len(order))[:MOST_ROWS]
+    chosen = some_rows(len(order), CHECKED_ROWS)
     chosen = chosen[np.argsort(order[chosen])]
     return order[chosen], chosen
 

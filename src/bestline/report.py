@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 import pandas as pd
+import xarray as xr
 
 from bestline import text
 from bestline.checks import Z_LIMIT, check_sampler
@@ -72,6 +73,7 @@ def write_report(
     checks = pd.concat([check_sampler(fit), projection.check()])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
         loo = fit.loo()
+        p_value = float(xr.DataArray(fit.loo_pit().to_numpy(), dims="row").azstats.uniformity_test(dim="row")[0])
         images = {kind: _image(projection, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
         images |= {kind: _image(fit, kind) for kind in ("trace", "rank", "loo-pit")}
     context = _answer(projection, level)
@@ -80,6 +82,9 @@ def write_report(
             *context["warnings"],
             f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune.",
         ]
+    if p_value < 0.01:
+        warning = "The model predicts left-out rows with the wrong spread or shape (see the last plot)."
+        context["warnings"] = [*context["warnings"], warning]
     derivatives = []
     if any(not column.levels for column in fit._observations.inputs):
         table = projection.average_derivative(level)
@@ -97,7 +102,7 @@ def write_report(
         failed=failed,
         z_limit=f"{Z_LIMIT:g}",
         loo_rows=loo.pareto_k.size,
-        high_k=int((loo.pareto_k > loo.good_k).sum()),
+        high_k=int((~(loo.pareto_k <= loo.good_k)).sum()),
         seed=fit.seed,
         command=command or _python_to_reproduce(projection),
         versions=", ".join(f"{name} {version(name)}" for name in _PACKAGES),

@@ -43,7 +43,7 @@ def read_table(data: Any) -> pd.DataFrame:
 def find_column(name: str, columns: Iterable[str]) -> str:
     """The header that `name` means: itself, or the only one that differs in case, accents or spacing."""
     headers = list(columns)
-    matches = [h for h in headers if h == name] or [h for h in headers if _plain(h) == _plain(name)]
+    matches = [h for h in headers if h == name] or [h for h in headers if plain(h) == plain(name)]
     if not matches:
         raise unknown("column", name, headers)
     if len(matches) > 1:
@@ -51,7 +51,8 @@ def find_column(name: str, columns: Iterable[str]) -> str:
     return matches[0]
 
 
-def _plain(name: str) -> str:
+def plain(name: str) -> str:
+    """Without case, accents or differences in spacing."""
     letters = "".join(c for c in unicodedata.normalize("NFKD", str(name)) if not unicodedata.combining(c))
     return re.sub(r"[\s_]+", " ", letters.casefold()).strip()
 

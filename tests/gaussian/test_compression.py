@@ -49,3 +49,14 @@ def test_a_large_table_discounts_outliers_but_not_skewed_noise():
     for y, widest in [(typos, 0.006), (2 * x + rng.exponential(1, 3000) - 1, 0.05)]:
         found = small_fit({"x": x, "y": y}, "adaptive", draws=100, tune=150).project("y ~ x").summary()
         assert np.all(np.abs(found["mean"] - [0, 2]) < 4 * found["sd"]) and found["sd"].max() < widest
+
+
+def test_leave_one_out_stays_finite_when_f_is_rougher_than_the_basis():
+    fit = small_fit(curve(150), bestline.GaussianProcess(0.3, 2, 0.1, "matern12", basis_size=20))
+    assert fit.loo().elpd_i.min() > -50
+
+
+def test_leave_one_out_agrees_with_the_whole_table():
+    models = (bestline.GaussianProcess(0.8, 1.5, 0.1, exact_rows=rows) for rows in (None, 150))
+    basis, whole = (small_fit(curve(150), model).loo().elpd_i for model in models)
+    assert_allclose(basis, whole, atol=0.02)

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from bestline.gaussian.landmarks import chunks, pick
+from bestline.gaussian.landmarks import chunks, pick, some_rows
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
+# How many rows of a large table the leave-one-out and predictive checks use.
+CHECKED_ROWS = 500
 _CANDIDATES = 3000
 _REWEIGHTINGS = 4
 
@@ -43,7 +45,7 @@ def compress(
 
     `noise_shape` turns residuals into `row_noise`, each row's relative noise sd, and whatever else describes it.
     """
-    sample = np.random.default_rng(0).permutation(len(x))[:_CANDIDATES]
+    sample = some_rows(len(x), _CANDIDATES)
     candidates = np.unique(x[np.r_[sample, x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
     variances = np.concatenate([np.diag(kernel(candidates[p], candidates[p])) for p in chunks(len(candidates), 64)])
     chosen, factor = pick(
@@ -51,7 +53,7 @@ def compress(
     )
     landmarks, triangle = candidates[chosen], factor[:, chosen]
 
-    def basis(part: slice) -> np.ndarray:
+    def basis(part: slice | np.ndarray) -> np.ndarray:
         return solve_triangular(triangle, solve_triangular(triangle, kernel(landmarks, x[part]), trans="T"))
 
     noise = {"row_noise": np.ones(len(y))}
@@ -75,6 +77,8 @@ def compress(
         "coupling": cho_solve(solver, np.eye(len(values))),
         "leftover_rows": len(y) - len(values),
         "leftover_squares": np.sum((residuals / shape) ** 2),
+        "checked_rows": (checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
+        "checked_basis": basis(checked),
         **noise,
         "missed_share": _missed_share(x, residuals / shape) if len(chosen) == most else 0,
     }
@@ -84,7 +88,7 @@ def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:
     """The share of the residual variance that neighbouring rows have in common, less three standard errors."""
     from scipy.spatial import KDTree
 
-    rows = np.random.default_rng(0).permutation(len(x))[:20_000]
+    rows = some_rows(len(x), 20_000)
     # A little scatter picks at random among rows at one input, which arrive sorted by their response.
     scattered = x[rows] + np.random.default_rng(1).normal(0, 1e-9, x[rows].shape)
     neighbours = KDTree(scattered).query(scattered, k=[2], eps=1)[1][:, 0]

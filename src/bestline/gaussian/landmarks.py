@@ -19,6 +19,11 @@ def chunks(count: int, size: int = _CHUNK) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
 
 
+def some_rows(count: int, most: int) -> np.ndarray:
+    """Up to `most` positions at random, the same on every call."""
+    return np.random.default_rng(0).permutation(count)[:most]
+
+
 def pick(
     column: Callable[[int], np.ndarray], variances: np.ndarray, importance: np.ndarray, most: int, tolerance: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +104,7 @@ def _systematic_sample(weights: np.ndarray, most: int) -> tuple[np.ndarray, np.n
     if len(weights) <= most:
         return np.arange(len(weights)), np.ones(len(weights))
     # Shuffled, so that the stride cannot fall in step with a grid.
-    order = np.random.default_rng(0).permutation(len(weights))
+    order = some_rows(len(weights), len(weights))
     expected = most * weights / weights.sum()
     chosen = order[np.unique(np.searchsorted(np.cumsum(expected[order]), np.arange(most) + 0.5))]
     return chosen, np.minimum(expected[chosen], 1)

@@ -143,9 +143,11 @@ class ProcessPosterior(Posterior):
 
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
         draws, x, y = np.arange(self.count), self.observations.x[rows], self.observations.y[rows]
-        if self.has_square_root or len(self.data["coupling"]):
-            noise = self.noise[:, rows] if self.has_square_root else self.noise[:, :1] * self.data["row_noise"][rows]
-            return without_own_row(self.pointwise(x, draws), y, self._scale * noise)
+        if self.has_square_root:
+            return without_own_row(self.pointwise(x, draws), y, self._scale * self.noise[:, rows])
+        if len(self.data["coupling"]):
+            noise = self._scale * self.noise[:, :1] * self.data["row_noise"][rows]
+            return without_own_row(self._interpolant(rows), y, noise)
         means, variances = np.empty((2, self.count, len(rows)))
         for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], draws):
             inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]
@@ -153,6 +155,16 @@ class ProcessPosterior(Posterior):
             means[index] = y - self._scale * (inverse @ self._y) @ inverse[:, rows] / precision
             variances[index] = self._scale**2 * np.maximum(1 / precision - self.noise[index, rows] ** 2, 0)
         return Mixture(means, variances)
+
+    def _interpolant(self, rows: np.ndarray) -> Mixture:
+        """What the rows of a compressed table measure: not f, but f interpolated from the landmarks."""
+        basis = self.data["checked_basis"][:, np.searchsorted(self.data["checked_rows"], rows)]
+        landmarks = self.data["x_exact"].T * self.data["x_scale"] + self.data["x_centre"]
+        means, variances = np.empty((2, self.count, len(rows)))
+        for index, gaussian in enumerate(self.gaussians(landmarks, np.arange(self.count))):
+            means[index] = self._centre + (gaussian.mean - self._centre) @ basis
+            variances[index] = np.einsum("ij,ij->j", gaussian.covariance(slice(None)) @ basis, basis)
+        return Mixture(means, variances.clip(0))
 
     def floor_share(self) -> float:
         """The typical share of the noise variance that is the numerical nugget."""

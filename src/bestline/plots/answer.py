@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bestline.columns import Column, as_dates
 from bestline.errors import InputError
-from bestline.gaussian.landmarks import compress
+from bestline.gaussian.landmarks import compress, some_rows
 from bestline.mixture import Mixture
 from bestline.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, literal, panels
 
@@ -76,7 +76,7 @@ class _Slice:
     def data(self) -> tuple[pd.DataFrame, np.ndarray]:
         """Observed rows moved onto the slice, with y adjusted by f's change along the way."""
         observations, posterior = self.fit._observations.sorted, self.fit._posterior
-        shown = observations.take(np.random.default_rng(0).permutation(len(observations))[:_MOST_POINTS])
+        shown = observations.take(some_rows(len(observations), _MOST_POINTS))
         moved = self.rows.iloc[[0] * len(shown)].assign(**{self.column.name: shown.rows[self.column.name].to_numpy()})
         if len(observations.inputs) == 1:
             return moved, shown.y

@@ -78,10 +78,13 @@ def observe_process(
     """Declare y_scaled ~ Normal(0, K + noise), with f integrated out."""
     operation = MarginalDensity(tuple(map(int, orders)), stationary)
 
-    def logp(y: Any, *parameters: Any) -> Any:
-        return operation(*parameters, y)[0]
+    # Zero unless a large table was compressed: its residuals still tell of the noise.
+    leftover = -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2)
 
-    def random(u: Any, e: Any, f: Any, a: Any, r: Any, sd: Any, coupling: Any, rng: Any, size: Any) -> Any:
+    def logp(y: Any, leftover: Any, *parameters: Any) -> Any:
+        return operation(*parameters, y)[0] + leftover
+
+    def random(_: Any, u: Any, e: Any, f: Any, a: Any, r: Any, sd: Any, coupling: Any, rng: Any, size: Any) -> Any:
         points = kernels.Points(*(np.array(part, order="C") for part in (u, e, f)))
         covariance = kernels.gram(orders, np.array(a), np.array(r), points, points)
         covariance += sd * (coupling if len(coupling) else np.eye(len(sd))) * sd[:, None]
@@ -89,6 +92,7 @@ def observe_process(
 
     pm.CustomDist(
         "y_scaled",
+        leftover,
         *process.points,
         process.amplitudes,
         process.rates,
@@ -96,8 +100,6 @@ def observe_process(
         data["coupling"],
         logp=logp,
         random=random,
-        signature="(d,n),(n),(p,n),(c),(c),(n),(m,m)->(n)",
+        signature="(),(d,n),(n),(p,n),(c),(c),(n),(m,m)->(n)",
         observed=data["y"],
     )
-    # Zero unless a large table was compressed: its residuals still tell of the noise.
-    pm.Potential("leftover", -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2))

@@ -11,6 +11,7 @@ from bestline import limits
 from bestline.errors import require_integer
 from bestline.gaussian import compression, dense
 from bestline.gaussian.kernels import ORDERS, Points, gram
+from bestline.gaussian.landmarks import some_rows
 from bestline.gaussian.posterior import Posterior
 from bestline.gaussian.process import Process, ProcessPosterior
 from bestline.observations import Observations
@@ -88,8 +89,7 @@ class KernelModel(Model):
     def _pilot_kernel(self, x: np.ndarray, y: np.ndarray) -> tuple[compression.Kernel, float]:
         """A kernel to interpolate with, from a quick fit to a sample of rows, and that fit's noise over signal."""
         order = self.orders[:1] if len(self.orders) == 1 else np.array([ORDERS["matern52"]])
-        rows = np.random.default_rng(0).permutation(len(y))[:_PILOT_ROWS]
-        rows.sort()
+        rows = np.sort(some_rows(len(y), _PILOT_ROWS))
         standard = steady((y[rows] - y.mean()) / y.std())
         lengths, signal, noise = maximise_evidence(order, compression.uncompressed(x[rows], standard, 0 * standard))
         # The whole table can show finer detail than the sample does.
