@@ -70,3 +70,12 @@ def test_an_exact_fit_admits_that_its_error_is_unknown():
     result = bestline.least_squares(pd.DataFrame({"x": [0, 1], "y": [1, 3]}), "y ~ x")
     assert_allclose(result.summary().loc["x"], [2, np.inf, -np.inf, np.inf])
     assert "cannot be estimated" in result.warnings[0]
+
+
+def test_hc3_is_unknown_for_a_category_with_one_row():
+    result = bestline.least_squares({"s": list("aaaab"), "y": [1, 1.2, 0.9, 1.1, 5]}, "y ~ s")
+    assert np.isfinite(result.summary(errors="hc3")["sd"]).tolist() == [True, False]
+
+
+def test_a_constant_predicts_every_row():
+    assert_allclose(bestline.least_squares(curve(), "y ~ 1").predict(curve(3))["mean"], [curve()["y"].mean()] * 3)

@@ -14,6 +14,10 @@ import bestline
         ("y ~ I(a^2)", "not a power"),
         ("y ~ a*a", "means just a"),
         ("y ~ a:a", "means just a"),
+        ("y ~ log(b + 2)*log(b+2)", "means just log"),
+        ("y ~ a*(a + b)", "means just a"),
+        ("y ~ (a + b):(b + a)", "means just"),
+        ("y ~ a:b:a", "means just a"),
         ("y ~ a/b", "ratio"),
         ("y ~ a - b", "removes a term"),
         ("y ~ 2*a", "bare 2"),
@@ -57,6 +61,7 @@ def test_a_formula_cannot_run_python(template, tmp_path):
     ("right", "columns"),
     [
         ("a*b", lambda a, b: [a**0, a, b, a * b]),
+        ("a + a:b + I((a > 0) + (b > 0))", lambda a, b: [a**0, a, 1.0 * (a > 0) + (b > 0), a * b]),
         ("a + b - 1", lambda a, b: [a, b]),
         (". - b", lambda a, b: [a**0, a]),
         ("a + {a**2} + np.exp(b)", lambda a, b: [a**0, a, a**2, np.exp(b)]),
@@ -75,7 +80,15 @@ def test_categories_and_their_interactions():
     assert_allclose(found[["Intercept", "x", "C(site)[T.south]", "x:C(site)[T.west]"]], [1, 2, 3, 1], atol=0.1)
 
 
-def test_awkward_names_take_backticks():
-    data = surface().rename(columns={"a": "load (kN)", "y": "strain/%"})
-    found = bestline.least_squares(data, "`strain/%` ~ `load (kN)` + I(`load (kN)`**2)").coefficients
-    assert_allclose(found, bestline.least_squares(surface(), "y ~ a + I(a**2)").coefficients)
+@pytest.mark.parametrize("name", ["load (kN)", "size (µm²)", "it's", "class", "I", "log", "1", "b-"])
+def test_awkward_names_take_backticks(name):
+    formula = "`{y}` ~ center(`{a}`) + center(`{b}`) + I(`{a}`**2) + log(`{a}` + 2)"
+    names = {"a": name, "b": "b+", "y": "strain/%"}
+    found = bestline.least_squares(surface().rename(columns=names), formula.format(**names)).coefficients
+    assert_allclose(found, bestline.least_squares(surface(), formula.format(a="a", b="b", y="y")).coefficients)
+    assert name in found.index[1] and found.index[2] == "center(`b+`)"
+
+
+def test_a_dot_leaves_out_the_response_and_what_is_removed():
+    found = bestline.least_squares(surface().assign(notes=None), "Y ~ . - notes")
+    assert list(found.coefficients.index) == ["Intercept", "a", "b"] and not found.warnings

@@ -17,7 +17,15 @@ def cube():
 
 @pytest.mark.parametrize(
     "target",
-    [stats.norm(1, 2), stats.uniform(-1, 2), stats.lognorm(0.4), stats.beta(0.5, 2), stats.t(12), stats.poisson(3)],
+    [
+        stats.norm(1, 2),
+        stats.uniform(-1, 2),
+        stats.lognorm(0.4),
+        stats.beta(0.5, 2),
+        stats.t(12),
+        stats.poisson(3),
+        stats.rv_discrete(values=([1, 1.5, 2.5], [0.2, 0.3, 0.5]))(loc=1),
+    ],
 )
 def test_the_slope_of_a_cube_follows_from_the_targets_moments(target, cube):
     expected = (target.moment(4) - target.mean() * target.moment(3)) / target.var()
@@ -51,6 +59,8 @@ def test_target_rows_may_carry_weights():
     assert_allclose(fit.project("y ~ x", rows, weights="n").summary(), fit.project("y ~ x", repeated).summary())
     with pytest.raises(bestline.InputError, match="none negative"):
         fit.project("y ~ x", rows, weights=[1, 1, 1, 1, -1])
+    with pytest.raises(bestline.InputError, match="another index"):
+        fit.project("y ~ x", rows, weights=rows["n"].sort_values())
 
 
 def test_inputs_left_out_of_the_target_keep_their_observed_values():
@@ -85,6 +95,8 @@ def test_a_target_beyond_the_data_warns():
     ("formula", "over", "message"),
     [
         ("y ~ log(x)", {"x": stats.norm(3, 1)}, "undefined"),
+        ("y ~ I(1/x)", {"x": stats.norm(2.1, 0.5)}, "x passes through zero"),
+        ("y ~ x", {"x": (1, 3)}, "ambiguous"),
         ("y ~ x", {"x": stats.cauchy()}, "finite variance"),
         ("y ~ I(x**2)", {"x": stats.t(3)}, "far tails"),
         ("y ~ x", {"x": stats.norm(0, -1)}, "invalid parameters"),

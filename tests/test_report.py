@@ -58,6 +58,11 @@ def test_the_report_fits_the_window(page, width, tmp_path):
     assert used <= width and (scripts, images) == (0, 7)
 
 
+def test_one_chain_is_enough_for_a_report(tmp_path):
+    small_fit(sites(), "polynomial", inputs=["x"], chains=1).project("y ~ x").report(tmp_path / "report.html")
+    assert "ArviZ trace plots" in (tmp_path / "report.html").read_text()
+
+
 def test_the_plots_draw_the_answer(fitted):
     line = fitted("gp").project("y ~ x", {"x": stats.norm(0, 0.5)})
     drawn = {curve.get_label(): curve.get_data() for curve in line.plot().axes[0].lines}

@@ -43,6 +43,8 @@ def file(tmp_path):
         "Pump test\n\n" + CLEAN,
         "Pump test,\n,\n" + CLEAN,
         FRAME.to_csv(),
+        FRAME.set_axis(pd.MultiIndex.from_arrays([list("aabb"), range(4)])).to_csv(),
+        FRAME.assign(tags="a;b|c").to_csv(index=False),
     ],
 )
 def test_files_as_people_save_them(text, file):
@@ -50,7 +52,7 @@ def test_files_as_people_save_them(text, file):
 
 
 def test_other_formats(tmp_path):
-    FRAME.to_parquet(tmp_path / "table.parquet")
+    FRAME.set_index("flow rate").to_parquet(tmp_path / "table.parquet")
     with pd.ExcelWriter(tmp_path / "table.xlsx") as workbook:
         FRAME.to_excel(workbook, index=False, startrow=2)
         workbook.book.active["A1"] = "Pump test"
@@ -77,6 +79,9 @@ def test_other_formats(tmp_path):
         ('flow rate,y\n"1,234",1\n"2,500",2\n', "decimals or thousands"),
         ("flow rate;y\n1.234;1,5\n2.500;2\n", "decimals or thousands"),
         ("flow rate,y\n01/02/2024,1\n03/02/2024,2\n", "either way round"),
+        ("flow rate,y\n15-Jan-20,1\n16-Jan-20,2\n", "no century"),
+        ("flow rate,y\n31/12/65,1\n30/12/85,2\n", "no century"),
+        ("flow rate,y\n5mm,1\n7mm,2\n", "plain numbers"),
         ("flow rate,y\n5%,1\n7%,2\n", "plain numbers"),
         ("flow rate,y\n1,1\n1,2\n", "constant"),
         ("flow rate,y\n1,a\n2,b\n", "must hold numbers"),
@@ -127,3 +132,14 @@ def test_look_alike_categories_merge_or_warn():
     found = read({"site": ["café", "cafe\u0301", " café", "North", "north."], "y": range(5)}, ["site"])
     assert found.inputs[0].levels == ("North", "café", "north.")
     assert "['North', 'north.']" in found.warnings[0]
+
+
+def test_months_are_dates_and_other_words_are_not():
+    for months in (
+        ["2020-01", "2020-02"],
+        ["Jan 2020", "February 2020"],
+        pd.period_range("2020-01", periods=2, freq="M"),
+    ):
+        assert read({"t": months, "y": [1, 2]}, ["t"]).x.ravel().tolist() == [18262, 18293]
+    assert read({"t": ["Market 2020", "NA"], "y": [1, 2]}, ["t"]).inputs[0].levels == ("Market 2020", "NA")
+    assert read({"t": ["1", "NA", "2"], "y": [1, 2, 3]}, ["t"], categorical=["t"]).inputs[0].levels == ("1", "2")

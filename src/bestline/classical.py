@@ -11,7 +11,7 @@ from bestline.errors import InputError, require_between, unknown
 from bestline.formula import Formula
 from bestline.linear import Solver
 from bestline.mixture import summary_table
-from bestline.observations import Observations, as_names, observe
+from bestline.observations import Observations, observe
 from bestline.syntax import vet
 from bestline.tables import read_table
 
@@ -62,8 +62,13 @@ class LeastSquares:
         if np.isinf(self.residual_sd):
             sd = half = np.full(len(mean), np.inf)
         else:
-            spread = self.residuals / np.maximum(1 - self._leverage, 1e-9) if errors == "hc3" else self.residual_sd
+            spare = np.maximum(1 - self._leverage, 1e-9)
+            spread = self.residuals / spare if errors == "hc3" else self.residual_sd
             sd = np.linalg.norm(self._operator * spread, axis=1)
+            if errors == "hc3":
+                # A row that the fit must pass through says nothing of its own noise.
+                pinned = np.abs(self._operator[:, spare <= 1e-9]).sum(axis=1)
+                sd[pinned > 1e-9 * np.abs(self._operator).sum(axis=1)] = np.inf
             half = sd * special.stdtrit(self._freedom, _upper_tail(level))
         require_between("level", level, 0, 1)
         return summary_table(self._formula.terms, mean, sd, mean - half, mean + half)
@@ -93,6 +98,4 @@ def least_squares(
     syntax = vet(formula, list(frame.columns))
     if not isinstance(ridge, int | float | np.number) or ridge < 0:
         raise InputError(f"ridge must be zero or a positive number, not {ridge!r}.")
-    categories = [*as_names("categorical", categorical), *syntax.categorical]
-    observations = observe(frame, syntax.response, syntax.columns, categories, allow_constant=True)
-    return LeastSquares(observations, formula, ridge)
+    return LeastSquares(observe(frame, **syntax.roles(None, categorical), allow_constant=True), syntax.text, ridge)

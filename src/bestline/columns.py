@@ -1,5 +1,6 @@
 """What a column holds (numbers, dates or categories), and its cells as clean values."""
 
+import calendar
 import re
 from dataclasses import dataclass
 from datetime import date
@@ -14,10 +15,11 @@ from bestline.tables import find_column, plain
 
 EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
 _NOT_AVAILABLE = ["na", "nan", "n/a", "#n/a", "null"]
-_ISO_DATE = r"\d{4}[-/]\d{1,2}[-/]\d{1,2}(?:[T ].*)?"
+_ISO_DATE = r"\d{4}(?:-\d\d|[-/]\d{1,2}[-/]\d{1,2}(?:[T ].*)?)"
 _LOCAL_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}(?: .*)?"
-_NAMED_MONTH = r"(?:\d{1,2}[ -])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -](?:\d{1,2}, )?\d{4}"
-_DECORATED_NUMBER = r"[-+($€£']{0,2}\s?\d[\d.,:'\s]*(?:[%$€£)-]|\s[^\d\s]{1,4})?"
+_MONTH = "|".join(f"{month}|{month[:3]}" for month in calendar.month_name[1:]) + "|Sept"
+_NAMED_MONTH = rf"(?:\d{{1,2}}[ -])?(?:{_MONTH})[ -](?:\d{{1,2}},? )?\d\d(?:\d\d)?(?: .*)?"
+_DECORATED_NUMBER = r"[-+($€£']{0,2}\s?\d[\d.,:'\s]*(?:[%$€£)-]|\s[^\d\s]{1,4}|[^\d\s]{2,4})?"
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ def read_column(frame: pd.DataFrame, name: str, *, categorical: bool = False) ->
     cells = frame[find_column(name, frame.columns)]
     if categorical or isinstance(cells.dtype, pd.CategoricalDtype):
         return _categories(name, cells)
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.start_time
     if pd.api.types.is_datetime64_any_dtype(cells):
         return Column(name, "date"), _days(pd.to_datetime(cells, utc=True))
     if pd.api.types.is_timedelta64_dtype(cells) or pd.api.types.is_complex_dtype(cells):
@@ -117,6 +121,7 @@ def _dates(name: str, text: pd.Series) -> pd.Series:
     def parse(day_first: bool) -> pd.Series:
         return pd.to_datetime(text, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
 
+    _refuse(name, text, text.notna() & ~text.str.contains(r"\d{4}"), "with no century. Write dates as YYYY-MM-DD")
     local = text.str.fullmatch(_LOCAL_DATE)
     day_first = False
     if local.any():
@@ -141,8 +146,11 @@ def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
     # A site numbered 1 is the same site whether a reader made it "1" or 1.0.
     labels = cells.astype("str").str.normalize("NFKC").str.strip()
     labels = labels.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
+    # Among numbered categories NA is a gap; among names it may be one, such as North America.
+    is_gap = labels.str.lower().isin(_NOT_AVAILABLE)
+    numbered = labels[~is_gap].dropna().str.fullmatch(r"-?\d+(\.\d+)?").all()
+    labels = labels.mask(is_gap & numbered)
     distinct = labels.dropna().unique()
     remedy = "Merge rare ones, or leave the column out."
     limits.require_at_most(f"categories in {name!r}", len(distinct), limits.CATEGORIES, remedy)
-    numbered = all(re.fullmatch(r"-?\d+(\.\d+)?", label) for label in distinct)
     return Column(name, "category", tuple(sorted(distinct, key=float if numbered else str))), labels

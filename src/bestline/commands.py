@@ -89,15 +89,10 @@ def _projection(arguments: Namespace, *, is_saved: bool) -> Projection:
         return projection
     frame, model = read_table(arguments.file), _model(arguments)
     syntax = vet(arguments.formula, [name for name in frame.columns if name != arguments.standard_errors])
-    columns: dict[str, Any] = {
-        "response": syntax.response,
-        "inputs": arguments.inputs or syntax.columns,
-        "categorical": [*(arguments.categorical or []), *syntax.categorical],
-        "standard_errors": arguments.standard_errors,
-    }
+    columns = syntax.roles(arguments.inputs, arguments.categorical, arguments.standard_errors)
     if columns["inputs"]:
         model.require_rows(observe(frame, **columns, allow_constant=True))
-    question = Question.ask(observe(frame, **columns), arguments.formula, _over(arguments), arguments.weights)
+    question = Question.ask(observe(frame, **columns), syntax.text, _over(arguments), arguments.weights)
     _check_extras(arguments, question)
     return Projection(
         fit(frame, model=model, progress=not arguments.quiet, **columns, **_given(arguments, _SAMPLING)), question

@@ -10,7 +10,7 @@ import pandas as pd
 from bestline import zoo
 from bestline.errors import InputError
 from bestline.fitting import fit
-from bestline.observations import as_names, observe
+from bestline.observations import observe
 from bestline.projection import Projection
 from bestline.question import Question
 from bestline.syntax import vet
@@ -64,14 +64,9 @@ def compare(
     import arviz_stats
 
     frame = read_table(data)
-    syntax = vet(formula, list(frame.columns))
-    columns: dict[str, Any] = {
-        "response": syntax.response,
-        "inputs": inputs or syntax.columns,
-        "categorical": [*as_names("categorical", categorical), *syntax.categorical],
-        "standard_errors": standard_errors,
-    }
-    question = Question.ask(observe(frame, **columns), formula, over, weights)
+    syntax = vet(formula, [name for name in frame.columns if name != standard_errors])
+    columns = syntax.roles(inputs, categorical, standard_errors)
+    question = Question.ask(observe(frame, **columns), syntax.text, over, weights)
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
     for model in [zoo.resolve(model) for model in models or zoo.MODELS]:

@@ -11,7 +11,7 @@ from bestline.coefficients import Coefficients
 from bestline.errors import InputError, require_between
 from bestline.formula import Formula
 from bestline.mixture import summary_table
-from bestline.observations import as_names, observe
+from bestline.observations import observe
 from bestline.syntax import vet
 from bestline.tables import read_table
 from bestline.target import read_weights
@@ -82,12 +82,11 @@ def project_draws(
     if not np.isfinite(values).all():
         raise InputError(f"draws is not finite at position {np.argwhere(~np.isfinite(values))[0].tolist()}.")
     syntax = vet(formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights])
-    categories = [*as_names("categorical", categorical), *syntax.categorical]
     with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
-    observations = observe(with_response, syntax.response, syntax.columns, categories, allow_constant=True)
+    observations = observe(with_response, **syntax.roles(None, categorical), allow_constant=True)
     if len(observations) < len(frame):
         raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
-    row_weights, terms = read_weights(frame, weights), Formula(formula, observations)
+    row_weights, terms = read_weights(frame, weights), Formula(syntax.text, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())
     coefficients = solver.coordinates(values.reshape(-1, len(frame))[:, used]) @ solver.to_terms.T

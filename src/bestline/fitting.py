@@ -71,8 +71,10 @@ class Fit:
     @cached_property
     def warnings(self) -> list[str]:
         """Sentences on what is wrong with the data or the sampling."""
+        ignored = [h.name for h in self.model.hyperparameters if h.kind == "prior" and not self._health]
         return [
             *self._observations.warnings,
+            *(f"The prior for {name} was ignored: optimising uses the likelihood alone." for name in ignored),
             *(self._health.warnings if self._health else []),
             *self.model.warnings(self._data, self._draws.values, self._posterior),
         ]
@@ -86,7 +88,10 @@ class Fit:
             how = "The hyperparameters were optimised, so the intervals leave out the doubt about them."
         else:
             how = "Every hyperparameter is fixed, so the posterior is exact."
-        return [how, *self.model.notes(self._observations, self._data)]
+        categories = [
+            f"{c.name} is categorical, with {len(c.levels)} categories." for c in self._observations.inputs if c.levels
+        ]
+        return [how, *categories, *self.model.notes(self._observations, self._data)]
 
     def project(self, formula: str, over: Any = None, *, weights: Any = None) -> Projection:
         """The formula's best coefficients over a target.

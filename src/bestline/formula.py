@@ -1,6 +1,6 @@
 """A formula bound to observed rows: its terms, and their values at any other rows."""
 
-import ast
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from bestline import limits
 from bestline.errors import InputError
 from bestline.linear import Solver
 from bestline.observations import Observations
-from bestline.syntax import FUNCTIONS, parse_python, vet
+from bestline.syntax import FUNCTIONS, IDENTIFIER, vet
 from bestline.tables import find_column
 
 # A term as powers of columns, times whatever else it holds.
@@ -31,8 +31,9 @@ class Formula:
         except InputError:
             message = f"The formula is about {syntax.response!r}, but the response is {observations.response!r}."
             raise InputError(message) from None
-        self.text = text
+        self.text, self._syntax, self._observations = text, syntax, observations
         self.columns = {name: observations.column(name) for name in syntax.columns}
+        self._by_identifier = {key: self.columns[name] for key, name in syntax.names.items() if name in self.columns}
         for name in syntax.categorical:
             if self.columns[name].kind != "category":
                 raise InputError(f"C({name}) needs a categorical input. Fit with categorical=[{name!r}].")
@@ -43,7 +44,9 @@ class Formula:
                 self._frame(observations.rows), context=FUNCTIONS, na_action="ignore", output="numpy"
             )
         self._spec = matrix.model_spec
-        self.terms: list[str] = [str(name) for name in self._spec.column_names]
+        self.terms: list[str] = [syntax.label(name) for name in self._spec.column_names]
+        if self.terms.count("Intercept") > 1:
+            raise InputError("A column called Intercept clashes with the intercept. Rename it, or add '0 +'.")
         if not self.terms:
             raise InputError(f"The formula {text!r} has no terms. Add one, as in 'y ~ x'.")
         limits.require_at_most("terms", len(self.terms), limits.TERMS, "Use a simpler formula.")
@@ -53,8 +56,8 @@ class Formula:
         """Bound the width before formulaic builds it: crossed categories multiply."""
         width = 0
         for term in parsed:
-            names = [name for factor in term.factors for name in _names(factor)]
-            width += int(np.prod([max(len(self.columns[name].levels) - 1, 1) for name in names], dtype=float))
+            names = [name for factor in term.factors for name in IDENTIFIER.findall(factor.expr)]
+            width += int(np.prod([max(len(self._by_identifier[name].levels) - 1, 1) for name in names], dtype=float))
         limits.require_at_most("terms", width, limits.TERMS, "Use a simpler formula.")
         limits.require_design_fits(rows, width)
 
@@ -76,6 +79,16 @@ class Formula:
             )
         return matrix
 
+    def require_no_pole(self, rows: pd.DataFrame) -> None:
+        """For rows that stand for a continuous range: a denominator that changes sign is zero between them."""
+        for denominator in self._syntax.denominators:
+            values = Formula(f"`{self._syntax.response}` ~ 0 + I({denominator})", self._observations).values(rows)
+            if values.min() < 0 < values.max():
+                raise InputError(
+                    f"The formula is undefined over the target, where {denominator} passes through zero. "
+                    "Use a uniform or lognormal target that keeps clear of it."
+                )
+
     def solver(self, rows: pd.DataFrame, weights: np.ndarray, where: str = "the target") -> Solver:
         """Weighted least squares on these terms at `rows`."""
         values = self.values(rows, where)
@@ -89,7 +102,7 @@ class Formula:
         monomials, elsewhere = self._monomials()
         index = {monomial: position for position, monomial in enumerate(monomials)}
         to_terms = np.eye(len(monomials))
-        for name, column in self.columns.items():
+        for name, column in self._by_identifier.items():
             spellings = sum(other is column for other in self.columns.values())
             if name in elsewhere or spellings > 1 or len(index) < len(monomials):
                 continue
@@ -110,17 +123,17 @@ class Formula:
     def _monomials(self) -> tuple[list[Monomial], set[str]]:
         """Each term's powers, and the columns that also appear in some other way."""
         monomials: list[Monomial] = []
-        elsewhere = {name for name, column in self.columns.items() if column.kind == "category"}
+        elsewhere = {name for name, column in self._by_identifier.items() if column.kind == "category"}
         for term, _, labels in self._spec.structure:
             powers: dict[str, int] = {}
             plain = []
             for factor in term.factors:
                 power = _power(factor)
-                if power and self.columns[power[0]].kind != "category":
+                if power and self._by_identifier[power[0]].kind != "category":
                     powers[power[0]] = powers.get(power[0], 0) + power[1]
                     plain.append(factor.expr)
                 else:
-                    elsewhere.update(_names(factor))
+                    elsewhere.update(IDENTIFIER.findall(factor.expr))
             for label in labels:
                 rest = [part for part in str(label).split(":") if part not in plain] if term.degree else []
                 monomials.append((frozenset(powers.items()), ":".join(sorted(rest))))
@@ -129,7 +142,7 @@ class Formula:
     def _frame(self, rows: pd.DataFrame) -> pd.DataFrame:
         columns = {
             name: pd.Categorical(rows[c.name], c.levels) if c.levels else rows[c.name].to_numpy(float)
-            for name, c in self.columns.items()
+            for name, c in self._by_identifier.items()
         }
         return pd.DataFrame(columns, index=range(len(rows)))
 
@@ -141,24 +154,11 @@ class Formula:
         except InputError:
             raise
         except (formulaic.errors.FormulaicError, TypeError, ValueError, SyntaxError) as error:
-            reason = str(error).splitlines()[0]
+            reason = self._syntax.label(str(error).splitlines()[0])
             raise InputError(f"Cannot evaluate the formula {self.text!r}. {reason}") from error
-
-
-def _names(factor: formulaic.parser.types.Factor) -> tuple[str, ...]:
-    method = factor.eval_method.value
-    return (factor.expr,) if method == "lookup" else vet(f"y ~ {{{factor.expr}}}").columns if method == "python" else ()
 
 
 def _power(factor: formulaic.parser.types.Factor) -> tuple[str, int] | None:
     """The column and exponent, if the factor is `x`, `I(x**k)` or `{x**k}`."""
-    if factor.eval_method.value == "lookup":
-        return factor.expr, 1
-    tree, quoted = parse_python(factor.expr)
-    node = tree.body
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "I":
-        node = node.args[0]
-    match node:
-        case ast.BinOp(ast.Name(name), ast.Pow(), ast.Constant(int(power))) if 0 < power <= limits.DEGREE:
-            return quoted.get(name, name), power
-    return None
+    match = re.fullmatch(rf"(?:I\()?({IDENTIFIER.pattern})(?: \*\* ([1-9]\d?))?\)?", factor.expr)
+    return (match[1], int(match[2] or 1)) if match else None

@@ -76,7 +76,7 @@ class Observations:
         frame = read_table(data)
         if not len(frame):
             raise InputError("The table of target rows is empty. Give at least one row.")
-        return pd.DataFrame({column.name: column.read(frame).to_numpy() for column in self.inputs})
+        return pd.DataFrame({column.name: column.read(frame).to_numpy() for column in self.inputs}, range(len(frame)))
 
 
 def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:
@@ -105,9 +105,11 @@ def observe(
         if header in used[:position]:
             raise InputError(f"Column {header!r} is used twice. Name each input once, and not the response.")
     if not names and not allow_constant:
-        raise InputError("There is no input. Name at least one column as an input.")
+        raise InputError("There is no input. Name at least one column in inputs= or --inputs.")
     limits.require_at_most("inputs", len(names), limits.INPUTS, "Name the ones that matter.")
     as_category = {find_column(name, frame.columns) for name in as_names("categorical", categorical)}
+    for name in sorted(as_category - set(headers)):
+        raise InputError(f"Column {name!r} is named as categorical, but is not an input. Add it, or leave it out.")
     _require_rows(len(frame), "")
 
     read = {n: read_column(frame, n, categorical=h in as_category) for n, h in zip(measured + names, used)}

@@ -33,6 +33,8 @@ class Question:
     def ask(cls, observations: Observations, formula: str, over: Any = None, weights: Any = None) -> Self:
         question = cls(observations, Formula(formula, observations), make_target(observations, over, weights))
         rule = question.quadrature(0)
+        if question.target.can_refine:
+            question.formula.require_no_pole(rule.nodes.rows)
         leverage = rule.nodes.weights[:, None] * rule.solver.basis**2
         tails = leverage[rule.nodes.far].sum(axis=0)
         if tails.max() > 0.01:

@@ -53,7 +53,11 @@ def _python_to_reproduce(projection: "Projection") -> str:
     from dataclasses import asdict
 
     fit, observations = projection._fit, projection._fit._observations
-    settings = ", ".join(f"{k}={v!r}" for k, v in model_settings(fit.model).items() if v is not None)
+    given = model_settings(fit.model)
+    priors = "".join(f"# {k}_prior is {v['prior']}\n" for k, v in given.items() if isinstance(v, dict))
+    settings = ", ".join(
+        f"{k}={k + '_prior' if isinstance(v, dict) else repr(v)}" for k, v in given.items() if v is not None
+    )
     arguments = {"response": observations.response, "inputs": observations.names, **asdict(fit._settings)}
     if categorical := [column.name for column in observations.inputs if column.levels]:
         arguments["categorical"] = categorical
@@ -61,7 +65,7 @@ def _python_to_reproduce(projection: "Projection") -> str:
         observations.errors is not None
     )
     return (
-        f"fit = bestline.fit(data, model=bestline.{type(fit.model).__name__}({settings}), {listed})\n"
+        f"{priors}fit = bestline.fit(data, model=bestline.{type(fit.model).__name__}({settings}), {listed})\n"
         f"fit.project({projection._question.formula.text!r}, over=target)  # {projection._question.target.description}"
     )
 

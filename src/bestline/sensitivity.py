@@ -22,7 +22,9 @@ def sensitivity(projection: "Projection") -> pd.DataFrame:
 
     fit = projection._fit
     if not (fit.model.has_proper_prior and Hyperposterior.is_available(fit) and (hyper := Hyperposterior(fit)).labels):
-        raise InputError("Sensitivity needs hyperparameters sampled by NUTS under proper priors. Use such a fit.")
+        raise InputError(
+            "Sensitivity needs hyperparameters sampled by NUTS under proper priors that are not just saved text."
+        )
     positions = hyper.draws.copy()
     for h, part in hyper.free:
         if h.dimension == "row":

@@ -104,7 +104,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Fit:
     """Open a file that `Fit.save` wrote. No code in it is run, and the source table is not needed."""
-    if not Path(path).is_file():
+    if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
         raise InputError(f"Cannot read {path}: there is no such file. Give the fit.nc that was saved.")
     try:
         tree = xr.load_datatree(Path(path), engine="h5netcdf")

@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -40,10 +40,15 @@ def read_table(data: Any) -> pd.DataFrame:
     return frame.rename(columns=str)
 
 
+def matching_columns(name: str, headers: Sequence[str]) -> list[str]:
+    """The header `name`, or else those that differ from it only in case, accents or spacing."""
+    return [h for h in headers if h == name] or [h for h in headers if plain(h) == plain(name)]
+
+
 def find_column(name: str, columns: Iterable[str]) -> str:
-    """The header that `name` means: itself, or the only one that differs in case, accents or spacing."""
+    """The one header that `name` means."""
     headers = list(columns)
-    matches = [h for h in headers if h == name] or [h for h in headers if plain(h) == plain(name)]
+    matches = matching_columns(name, headers)
     if not matches:
         raise unknown("column", name, headers)
     if len(matches) > 1:
@@ -80,7 +85,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
     rows = parquet.read_metadata(path).num_rows
     limits.require_at_most("rows", rows, limits.ROWS, "Use a random sample of them.")
-    return pd.read_parquet(path).set_axis(range(1, rows + 1))
+    frame = pd.read_parquet(path)
+    return frame.reset_index(drop=not any(frame.index.names)).set_axis(range(1, rows + 1))
 
 
 def _read_workbook(path: Path) -> pd.DataFrame:
@@ -100,8 +106,8 @@ def _read_delimited(path: Path) -> pd.DataFrame:
         widths = Counter(len(row) for row in islice(csv.reader(io.StringIO(head), delimiter=delimiter), 100))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    counts = {delimiter: rows_split_alike(delimiter) for delimiter in _DELIMITERS}
-    delimiter = next(d for d in _DELIMITERS if counts[d] > max(counts.values()) / 2 or d == ",")
+    # The true separator splits the header too, so it beats a mark inside the cells by at least a row.
+    delimiter = max(_DELIMITERS, key=rows_split_alike)
     rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True))
     width = max(map(len, rows), default=0)
     limits.require_at_most("cells", len(rows) * width, limits.CELLS, "Keep only the columns you use.")
@@ -122,9 +128,9 @@ def _below_header(cells: pd.DataFrame, path: Path) -> pd.DataFrame:
         raise InputError(f"{path} is empty. It needs a header row and rows of data.")
     widths = cells.ne("").sum(axis=1)
     typical = widths.mode().max()
-    # One cell short is allowed for the unnamed index column that pandas and R write.
-    unnamed_index = cells.iloc[:, 0].eq("") & widths.ge(max(typical - 1, 2))
-    header = (widths.ge(typical) | unnamed_index).idxmax()
+    # Unnamed index columns, as pandas and R write them, may open it.
+    unnamed = (~cells.ne("").cummax(axis=1)).sum(axis=1)
+    header = ((widths + unnamed).ge(typical) & widths.ge(min(typical, 2))).idxmax()
     names = [str(name).strip() for name in cells.loc[header]]
     if pd.to_numeric(pd.Series(names), errors="coerce").notna().sum() == widths[header]:
         raise InputError(f"Row {header} of {path} holds numbers, not names. Give every column a header above it.")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bestline.columns import Column, read_column
+from bestline.columns import Column, as_dates, read_column
 from bestline.errors import InputError
 from bestline.observations import Observations
 from bestline.tables import read_table
@@ -88,12 +88,16 @@ def make_target(observations: Observations, over: Any = None, weights: Any = Non
                 raise InputError(f"The target gives {column.name!r} twice. Give each input once.")
             distributions[column.name] = _vetted(column, distribution)
         rows = observations.rows.drop(columns=list(distributions))
-        parts = [f"{name} ~ {_describe(distribution)}" for name, distribution in distributions.items()]
+        parts = [f"{name} ~ {_describe(observations.column(name), d)}" for name, d in distributions.items()]
         if rows.shape[1]:
             parts.append(f"{', '.join(rows.columns)} as observed" if parts else "the observed rows")
         return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts))
     if not isinstance(over, Mapping | str | os.PathLike | pd.DataFrame) and not hasattr(over, "to_pandas"):
         raise InputError("over must be a dict of SciPy distributions by column, a table of target rows, or None.")
+    if isinstance(over, Mapping) and any(isinstance(value, tuple) for value in over.values()):
+        raise InputError(
+            "A tuple in over is ambiguous. Give a range as stats.uniform(start, width), or rows as a list."
+        )
     frame = read_table(over)
     rows = observations.read_rows(frame)
     description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
@@ -103,6 +107,8 @@ def make_target(observations: Observations, over: Any = None, weights: Any = Non
 def read_weights(frame: pd.DataFrame, weights: Any) -> np.ndarray:
     if weights is None:
         return np.ones(len(frame))
+    if isinstance(weights, pd.Series) and not weights.index.equals(frame.index):
+        raise InputError("weights has another index than the target rows. Align them, or pass a plain array.")
     try:
         values = np.asarray(read_column(frame, weights)[1] if isinstance(weights, str) else weights, float)
     except InputError:
@@ -127,12 +133,15 @@ def _is_discrete(distribution: Any) -> bool:
     return hasattr(distribution, "pmf")
 
 
-def _describe(distribution: Any) -> str:
+def _describe(column: Column, distribution: Any) -> str:
+    def shown(value: float) -> str:
+        return f"{as_dates(np.array([value]))[0]:%Y-%m-%d}" if column.kind == "date" else f"{value:.6g}"
+
     family = getattr(getattr(distribution, "dist", None), "name", "distribution")
     if family == "uniform":
-        return "uniform from {:.6g} to {:.6g}".format(*distribution.support())
+        return "uniform from {} to {}".format(*map(shown, distribution.support()))
     family = {"norm": "normal", "lognorm": "lognormal"}.get(family, family)
-    return f"{family} with mean {distribution.mean():.6g} and sd {distribution.std():.4g}"
+    return f"{family} with mean {shown(distribution.mean())} and sd {distribution.std():.4g}"
 
 
 def _vetted(column: Column, distribution: Any) -> Any:
@@ -157,7 +166,9 @@ def _rule(name: str, distribution: Any, fineness: int) -> tuple[np.ndarray, np.n
         low, high = distribution.ppf([1e-15, 1 - 1e-15])
         if high - low > _MOST_NODES:
             raise InputError(f"The target for {name!r} has over {_MOST_NODES:,} values. Use a continuous one.")
-        values = getattr(distribution, "xk", np.arange(low, high + 1)).astype(float)
+        listed = getattr(getattr(distribution, "dist", distribution), "xk", None)
+        values = np.arange(low, high + 1) if listed is None else listed + (distribution.support()[0] - listed[0])
+        values = values.astype(float)
         return values, distribution.pmf(values), np.zeros(len(values), bool)
     scores = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1)
     tails = special.ndtr(-np.abs(scores))

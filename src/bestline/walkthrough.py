@@ -71,7 +71,7 @@ def walk_through(
 
 def _run(model: zoo.Model, frame: pd.DataFrame, formula: str, over: Any, arguments: argparse.Namespace) -> int:
     syntax = vet(formula, list(frame.columns))
-    columns: dict[str, Any] = {"response": syntax.response, "inputs": syntax.columns, "categorical": syntax.categorical}
+    columns, formula = syntax.roles(), syntax.text
     Question.ask(observe(frame, **columns), formula, over)
     parts = [getattr(model, name) for name in ("pymc_model", "process", "noise") if hasattr(model, name)]
     _section("The model", "\n".join(textwrap.dedent(inspect.getsource(part)) for part in parts))

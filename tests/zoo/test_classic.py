@@ -46,7 +46,23 @@ def test_users_priors_and_their_transforms_match_the_grid():
     assert_checks_pass(small_fit(curve().eval("x = 8 * x"), stan_gp(), draws=1000).check())
 
 
-@pytest.mark.parametrize("setting", [-1, "big", np.nan, [1, 2], pm.Normal.dist(), pm.Poisson.dist(3)])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        *(
+            -1,
+            "big",
+            np.nan,
+            [1, 2],
+            pm.Normal.dist(),
+            pm.Poisson.dist(3),
+            pm.LogNormal.dist(0, -1),
+            pm.HalfFlat.dist(),
+        ),
+        pm.HalfNormal.dist(pm.HalfNormal.dist(1)),
+        pm.CustomDist.dist(dist=lambda size: pm.LogNormal.dist(size=size)),
+    ],
+)
 def test_an_impossible_setting_is_refused(setting):
     with pytest.raises(bestline.InputError, match="noise_sd"):
         bestline.GaussianProcess(noise_sd=setting)
@@ -153,3 +169,8 @@ def test_the_cubic_samples_cleanly_and_finds_its_noise():
     assert sum(not fit.trace["sample_stats"]["diverging"].any() for fit in fits) >= 19
     noise = pd.Series([fit.trace["posterior"]["noise_sd"].median().item() for fit in fits])
     assert abs(noise.mean() - 0.001) < 4 * noise.sem()
+
+
+def test_optimising_says_that_it_ignores_priors():
+    model = bestline.GaussianProcess(noise_sd=pm.Truncated.dist(pm.Gamma.dist(2, 1), lower=5))
+    assert "prior for noise_sd was ignored" in small_fit(curve(), model, method="optimize").warnings[0]

@@ -55,6 +55,8 @@ def trace(fit: "Fit") -> Figure:
 
 
 def rank(fit: "Fit") -> Figure:
+    if fit._settings.chains < 2:
+        raise InputError("A rank plot compares chains. Fit with two or more.")
     return _of_chains("plot_rank", fit)
 
 

@@ -1,5 +1,6 @@
 """Hyperparameters: fixed by a number, under the user's PyMC prior, or under a default scaled to the data."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -56,8 +57,13 @@ class Hyperparameter:
                 raise InputError(f"{self.name} must be a positive number or a PyMC .dist(...), not {self.setting!r}.")
         elif self.kind == "prior" and not isinstance(self.setting, PriorText):
             scores = np.array([-30.0, -3, 0, 3, 30])
-            with np.errstate(all="ignore"):
-                values, log_density = self._decoder(scores)
+            try:
+                with np.errstate(all="ignore"):
+                    values, log_density = self._decoder(scores)
+            except InputError:
+                raise
+            except (ValueError, NotImplementedError) as error:
+                raise InputError(f"The prior for {self.name} is invalid: {str(error).splitlines()[0]}.") from error
             if np.any(~(values >= 0) & (log_density > -np.inf)):
                 raise InputError(f"The prior for {self.name} allows negative values. Use one such as LogNormal.")
 
@@ -113,13 +119,21 @@ class Hyperparameter:
         if isinstance(self.setting, PriorText):
             raise InputError(f"A saved fit keeps the prior for {self.name} only as text. Fit again to use it.")
         from pymc.logprob.abstract import MeasurableOp
-        from pytensor.graph.traversal import walk
+        from pytensor.compile.builders import OpFromGraph
+        from pytensor.graph.traversal import ancestors, walk
 
         def is_random(variable: Any) -> bool:
             return variable.owner is not None and isinstance(variable.owner.op, MeasurableOp)
 
         reached = walk([self.setting], lambda v: [] if is_random(v) or not v.owner else v.owner.inputs)
         sources = [variable for variable in reached if is_random(variable)]
+        # Their text would not tell two of them apart, and it decides which compiled code is reused.
+        if re.search("CustomDist|DensityDist|Flat", self.text):
+            raise InputError(f"The prior for {self.name} must be one of PyMC's own proper distributions.")
+        if any(
+            is_random(v) and not isinstance(s.owner.op, OpFromGraph) for s in sources for v in ancestors(s.owner.inputs)
+        ):
+            raise InputError(f"The prior for {self.name} has random parameters. Give them as numbers.")
         if len(sources) != 1 or sources[0].ndim or self.setting.ndim or sources[0].dtype != "float64":
             raise InputError(
                 f"The prior for {self.name} must be one continuous scalar .dist(...), or a transform of one."
