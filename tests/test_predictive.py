@@ -20,6 +20,13 @@ def test_pointwise_terms_match_brute_force_refits(data):
     assert_allclose(fixed_gp(data).loo().elpd_i, expected, atol=1e-6)
 
 
+def test_a_row_that_f_must_pass_through_matches_its_refit():
+    data = curve(12, 1e-9).assign(x=lambda d: d.x + 6 * (d.index == 0))
+    refit = fixed_gp(data[1:], 2, 10, 1e-9).predict(data[:1]).iloc[0]
+    expected = stats.norm(refit["mean"], refit["sd"]).logpdf(data["y"][0])
+    assert closed_form_loo(fixed_gp(data, 2, 10, 1e-9))[0]["elpd"][0] == pytest.approx(expected, rel=1e-4)
+
+
 def test_the_polynomials_leave_one_out_is_student_t(fitted):
     data, exact = curve(), closed_form_loo(fitted("polynomial"))[0]
     for row in data.index:

@@ -142,9 +142,9 @@ class ProcessPosterior(Posterior):
         return evidence + self.leftover - len(self._y) * np.log(self._scale)
 
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
-        draws, x, y = np.arange(self.count), self.observations.x[rows], self.observations.y[rows]
+        draws, y = np.arange(self.count), self.observations.y[rows]
         if self.has_square_root:
-            return without_own_row(self.pointwise(x, draws), y, self._scale * self.noise[:, rows])
+            return self._square_root_leave_one_out(rows)
         if len(self.data["coupling"]):
             noise = self._scale * self.noise[:, :1] * self.data["row_noise"][rows]
             return without_own_row(self._interpolant(rows), y, noise)
@@ -155,6 +155,25 @@ class ProcessPosterior(Posterior):
             means[index] = y - self._scale * (inverse @ self._y) @ inverse[:, rows] / precision
             variances[index] = self._scale**2 * np.maximum(1 / precision - self.noise[index, rows] ** 2, 0)
         return Mixture(means, variances)
+
+    def _square_root_leave_one_out(self, rows: np.ndarray) -> Mixture:
+        noise, fitted = (
+            self._scale * self.noise[:, rows],
+            self.pointwise(self.observations.x[rows], np.arange(self.count)),
+        )
+        left_out = without_own_row(fitted, self.observations.y[rows], noise)
+        # Where f passes almost exactly through a row, dividing it out leaves no digits, so refit without it.
+        lost = fitted.variances > (1 - 1e-7) * noise**2
+        for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], np.flatnonzero(lost.any(axis=1))):
+            u, amplitude, ratio = seen.coordinates[0], kernel[1][0], self.noise[index].min() / kernel[1][0]
+            for k in np.flatnonzero(lost[index]):
+                rest = np.arange(len(u)) != rows[k]
+                _, mean, root = square_root.posterior(
+                    u[rest], amplitude, self.noise[index, rest], self._y[rest], u[~rest], ratio
+                )
+                left_out.means[index, k] = self._centre + self._scale * mean[0]
+                left_out.variances[index, k] = self._scale**2 * np.sum(root**2)
+        return left_out
 
     def _interpolant(self, rows: np.ndarray) -> Mixture:
         """What the rows of a compressed table measure: not f, but f interpolated from the landmarks."""
