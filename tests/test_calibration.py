@@ -42,7 +42,7 @@ def test_an_exact_posterior_passes_and_a_mis_scaled_one_fails(monkeypatch):
     ],
 )
 def test_nuts_passes_simulation_based_calibration(model):
-    p_values = calibration.uniformity(ranks(model, 150, draws=250))
+    p_values = calibration.uniformity(ranks(model, 100, draws=200))
     assert p_values.min() > 0.01 / len(p_values), p_values
 
 

@@ -195,7 +195,10 @@ def simulation_ranks(
         raise InputError(
             "Simulation-based calibration needs proper priors that are not scaled to the response. Set them."
         )
-    task = partial(_from_prior, _portable(projection), draws)
+    portable = _portable(projection)
+    # It is the sampler that is on trial, however the projection's own fit was made.
+    portable._fit._settings = replace(portable._fit._settings, method="nuts")
+    task = partial(_from_prior, portable, draws)
     return repeat(
         task, simulations, name=f"ranks of {model.name}", seed=seed, settings=[model_settings(model), draws], **running
     )
@@ -206,6 +209,8 @@ def ranks_tree(ranks: pd.DataFrame) -> Any:
     import xarray as xr
 
     done = ranks[ranks["error"].isna()].drop(columns="error")
+    if done.empty:
+        raise InputError(f"Every simulation failed. The first: {ranks['error'].iloc[0]}")
     dataset = xr.Dataset({label: (("chain", "draw"), done[label].to_numpy(float)[None]) for label in done})
     return xr.DataTree.from_dict({"prior_sbc": dataset})
 
