@@ -15,6 +15,19 @@ GRID = pd.DataFrame({"x": np.linspace(0, 1, 200)})
 TRUTH = np.sin(2 * np.pi * GRID["x"])
 NOISE_SD, WEIGHT_VARIANCE = benchmarks.SINE_NOISE, 200.0
 DEGREES = range(1, 10)
+# Ten simulated points from a teaching notebook, whose least-squares weights are published.
+POINTS = [
+    0.2210262474,
+    0.6752671115,
+    1.0229709085,
+    1.1749255961,
+    0.2342655393,
+    0.2058891023,
+    -0.4727015692,
+    -0.8993764072,
+    -0.0958879352,
+    -0.248266633,
+]
 
 
 def polynomial(degree):
@@ -77,7 +90,7 @@ def cures_for_overfitting(study, data):
         sizes[rows] = {**repeats[["training", "test"]].mean(), "failed": repeats["error"].count()}
     by_size = pd.DataFrame(sizes).T.rename_axis("rows")
     figure, (left, right) = panels(2)
-    plot_errors(left, ridge, "ridge penalty λ, degree 9", xscale="log")
+    plot_errors(left, ridge, "ridge penalty λ, degree 9", xscale="log", xticks=penalties[::8])
     plot_errors(right, by_size, "rows, degree 9")
     study.figure("ridge_and_size", legend(figure))
     study.table("ridge", ridge.rename_axis("ridge"))
@@ -114,7 +127,12 @@ def score_degree(data, degree, rng):
     fixed = bestline.WeightPrior(degree, WEIGHT_VARIANCE, NOISE_SD)
     evidence = bestline.fit(data, response="y", model=fixed, method="optimize").log_evidence()
     sampled = bestline.fit(
-        data, response="y", model=bestline.WeightPrior(degree), seed=seed_from(rng), cores=1, progress=False
+        data,
+        response="y",
+        model=bestline.WeightPrior(degree, WEIGHT_VARIANCE),
+        seed=seed_from(rng),
+        cores=1,
+        progress=False,
     )
     with warnings.catch_warnings(action="ignore"):  # Pareto k is in the table.
         loo = sampled.loo()
@@ -133,13 +151,13 @@ def choice_of_degree(study, data):
     left.plot(table["log evidence"], "o-", color=BLUE)
     left.set(xlabel="degree", ylabel="log evidence, α and σ fixed")
     right.errorbar(table.index, table["elpd"], table["elpd se"], fmt="o-", color=BLUE)
-    right.set(xlabel="degree", ylabel="LOO elpd ± se, α and σ sampled")
+    right.set(xlabel="degree", ylabel="LOO elpd ± se, σ sampled")
     study.figure("evidence", figure)
     study.table("evidence", table.rename_axis("degree"))
 
 
 if __name__ == "__main__":
     sine = Study("sine")
-    points = benchmarks.sine(np.random.default_rng(sine.seed))
+    points = pd.DataFrame({"x": np.linspace(0, 1, 10), "y": POINTS})
     for part in (least_squares_by_degree, cures_for_overfitting, predictive_bands, choice_of_degree):
         part(sine, points)
