@@ -75,6 +75,7 @@ if __name__ == "__main__":
             errors = [runs[f"random {START} error"].mean(), *(runs[f"{way} {n} error"].mean() for n in sizes)]
             axis.semilogy((START, *sizes), np.sqrt(errors), "o-", color=colour, label=way)
         axis.set(title=name, xlabel="rows", ylabel="rms error of the slope")
+        axis.tick_params("y", which="minor", labelleft=name == "line")
     table = pd.DataFrame(rows).T.rename_axis("curve")
     table.loc["geometric mean"] = [*np.exp(np.log(table.iloc[:, :2]).mean()), table["failed"].sum()]
     study.table("savings", table)
