@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from cases import scoreboard
+from matplotlib.ticker import LogLocator
 from scipy import stats
 from study import Study, seed_from
 
@@ -75,7 +76,9 @@ if __name__ == "__main__":
             errors = [runs[f"random {START} error"].mean(), *(runs[f"{way} {n} error"].mean() for n in sizes)]
             axis.semilogy((START, *sizes), np.sqrt(errors), "o-", color=colour, label=way)
         axis.set(title=name, xlabel="rows", ylabel="rms error of the slope")
-        axis.tick_params("y", which="minor", labelleft=name == "line")
+        axis.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.yaxis.set_major_formatter("{x:g}")
+        axis.tick_params("y", which="minor", labelleft=False)
     table = pd.DataFrame(rows).T.rename_axis("curve")
     table.loc["geometric mean"] = [*np.exp(np.log(table.iloc[:, :2]).mean()), table["failed"].sum()]
     study.table("savings", table)

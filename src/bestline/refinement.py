@@ -21,8 +21,10 @@ def converged_rule(
     `functional` gives a rule's points, and the operator to apply to f there.
     """
     rule, error = question.quadrature(0), 0.0
-    if not question.target.can_refine or not question.target.has_product_rule(1):
-        return question.quadrature(int(question.target.can_refine)), error
+    if not question.target.can_refine:
+        return rule, error
+    if not question.target.has_product_rule(1):
+        return question.quadrature(1), error  # Sobol points, with no finer rule to measure their error against.
 
     def probe(rule: Quadrature) -> tuple[Mixture, float]:
         x, operator = functional(rule)

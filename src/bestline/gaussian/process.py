@@ -157,10 +157,8 @@ class ProcessPosterior(Posterior):
         return Mixture(means, variances)
 
     def _square_root_leave_one_out(self, rows: np.ndarray) -> Mixture:
-        noise, fitted = (
-            self._scale * self.noise[:, rows],
-            self.pointwise(self.observations.x[rows], np.arange(self.count)),
-        )
+        noise = self._scale * self.noise[:, rows]
+        fitted = self.pointwise(self.observations.x[rows], np.arange(self.count))
         left_out = without_own_row(fitted, self.observations.y[rows], noise)
         # Where f passes almost exactly through a row, dividing it out leaves no digits, so refit without it.
         lost = fitted.variances > (1 - 1e-7) * noise**2
