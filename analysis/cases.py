@@ -50,7 +50,7 @@ def further_cases():
         table("mpg-acceleration", tables["auto_mpg"], "mpg", ["acceleration"], skew=True),
         table("weight-displacement", tables["auto_mpg"], "weight", ["displacement"], skew=True),
         table("strength-plasticiser", tables["concrete"], "strength", ["superplasticizer"]),
-        table("carat-length", tables["diamonds"], "carat", ["y"], skew=True),
+        table("carat-height", tables["diamonds"], "carat", ["z"], skew=True),
         table("vacuum-temperature", tables["power_plant"], "vacuum", ["temperature"]),
     ]
     return [replace(case, group=f"further {case.group}") for case in cases]

@@ -74,7 +74,7 @@ def in_process(study, rng):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
     from stock_pymc import slope_draws
 
-    from bestline.zoo.kernel_model import STARTS
+    from bestline.gaussian.evidence import STARTS
 
     data = benchmarks.cubic(rng)
     x, y = data["x"].to_numpy(), data["y"].to_numpy()

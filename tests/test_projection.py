@@ -167,3 +167,14 @@ def test_draws_from_a_hand_written_model_can_be_projected():
     assert projection.summary().loc["x", "mean"] == pytest.approx(2 * posterior["size"].mean().item())
     with pytest.raises(bestline.InputError, match="shape"):
         bestline.project_draws(posterior["f"], rows[:5], "y ~ x")
+
+
+@pytest.mark.parametrize(("noise", "warns"), [(0.1, False), (1e-7, True)])
+def test_sobol_points_warn_when_their_error_matters(noise, warns):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(40, 4)), columns=list("abcd"))
+    data["y"] = data["a"] ** 2 + data["b"] * data["c"] + rng.normal(0, noise, 40)
+    line = small_fit(data, bestline.Polynomial(2), method="optimize").project(
+        "y ~ a", dict.fromkeys("abcd", stats.norm())
+    )
+    assert ("only accurate to" in " ".join(line.warnings)) == warns

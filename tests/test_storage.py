@@ -4,6 +4,7 @@ import sys
 
 import arviz as az
 import h5py
+import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
@@ -55,16 +56,21 @@ def test_priors_are_kept_as_text(tmp_path):
         _ = loaded.pymc_model
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.parametrize("model", [*MODELS, "adaptive-compressed", "gp-compressed"])
 def test_version_1_files_still_give_their_answers(model):
     expected = json.loads((FIXTURES / "version1.json").read_text())[model]
-    found = bestline.load(FIXTURES / f"version1-{model}.nc").project("y ~ x + site", {"x": stats.norm(3, 1)}).summary()
+    fit = bestline.load(FIXTURES / f"version1-{model}.nc")
+    found = fit.project("y ~ x + site", {"x": stats.norm(3, 1)}).summary()
+    assert ("landmark" in repr(fit)) == ("compressed" in model) and np.isfinite(fit.loo().elpd)
     assert_allclose((found - pd.DataFrame(expected)).div(found["sd"], axis=0), 0, atol=0.02)
 
 
-def test_projecting_a_saved_fit_does_not_import_pymc():
-    code = "import sys, bestline.cli; assert not bestline.cli.main(sys.argv[1:]); assert 'pytensor' not in sys.modules"
-    subprocess.run([sys.executable, "-c", code, "project", FIXTURES / "version1-adaptive.nc", "y ~ x"], check=True)
+def test_projecting_a_saved_fit_imports_nothing_heavy():
+    code = "import sys, bestline.cli; assert not bestline.cli.main(sys.argv[1:]); print(*sys.modules)"
+    words = ["project", FIXTURES / "version1-adaptive.nc", "y ~ x", "--over", "x=normal(3,1)"]
+    loaded = subprocess.run([sys.executable, "-c", code, *words], check=True, capture_output=True, text=True).stdout
+    assert {"numpy", "pytensor", "scipy.stats", "matplotlib"} & set(loaded.split()) == {"numpy"}
 
 
 def test_damaged_and_newer_files_are_refused(fitted, tmp_path):

@@ -1,3 +1,3 @@
-from bestline.cli import main
+from bestline.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -1,6 +1,8 @@
 """The command line's grammar. It imports nothing heavy, so help and mistakes are answered at once."""
 
 import argparse
+import atexit
+import gc
 import math
 import os
 import re
@@ -90,9 +92,9 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     )
     group.add_argument("--chains", type=_count, help="(default: 4)")
     group.add_argument("--draws", type=_count, help="per chain (default: 1000)")
-    group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 1000)")
+    group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 500)")
     group.add_argument(
-        "--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.95 for adaptive, else 0.9)"
+        "--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.9, then 0.99 if need be)"
     )
     group.add_argument("--cores", type=_count, help="(default: all)")
     group.add_argument("--quiet", action="store_true", help="show no progress")
@@ -130,6 +132,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_fitting(calibrate)
     return parser
+
+
+def run() -> int:
+    """The entry point of a process of its own."""
+    # Most objects here come from imports and live to the end; searching them for garbage took a fifth of the time.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+    return main()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

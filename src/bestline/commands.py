@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bestline import limits, text, zoo
+from bestline import families, limits, text, zoo
 from bestline.columns import read_column
 from bestline.errors import InputError, require_integer
 from bestline.fitting import fit
@@ -35,25 +35,14 @@ def _flag(name: str) -> str:
 
 
 def _frozen(name: str, family: str, parameters: list[str]) -> Any:
-    from scipy import stats
-
     numbers = []
     for parameter in parameters:
         column, value = read_column(pd.DataFrame({f"--over {name}": [parameter]}, [1]), f"--over {name}")
         if column.kind == "category" or value.isna().any():
             raise InputError(f"The target for {name!r} needs numbers or YYYY-MM-DD dates, not {parameter!r}.")
-        numbers.append(float(value.iloc[0]))
-    first, last = numbers[0], numbers[-1]
+        numbers.append(np.float64(value.iloc[0]))
     with np.errstate(all="ignore"):
-        builders = {
-            "normal": lambda: stats.norm(first, last),
-            "uniform": lambda: stats.uniform(first, last - first),
-            "lognormal": lambda: stats.lognorm(last, scale=np.exp(first)),
-            "exponential": lambda: stats.expon(scale=first),
-            "gamma": lambda: stats.gamma(first, scale=last),
-            "triangular": lambda: stats.triang(np.divide(numbers[1] - first, last - first), first, last - first),
-        }
-        return builders[family]()
+        return getattr(families, family)(*numbers)
 
 
 def _over(arguments: Namespace) -> Any:

@@ -53,7 +53,7 @@ class Hyperposterior:
         }
         for h, part in self.free:
             unit = data[f"{h.name}_unit"]
-            values[h.name], density = h.decode(positions[:, part].reshape(len(positions), *unit.shape), unit)
+            values[h.name], density = h.decode(positions[:, part].reshape(len(positions), *unit.shape), unit, values)
             log_prior += density.reshape(len(positions), -1).sum(axis=1)
         return values, log_prior
 

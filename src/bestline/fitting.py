@@ -12,7 +12,7 @@ from bestline import zoo
 from bestline.errors import require_between, require_integer
 from bestline.gaussian.landmarks import chunks
 from bestline.health import Health
-from bestline.inference import Draws, Settings, infer
+from bestline.inference import TARGET_ACCEPTS, Draws, Settings, infer
 from bestline.mixture import Mixture
 from bestline.observations import Observations, observe
 from bestline.projection import Projection
@@ -83,7 +83,9 @@ class Fit:
     def notes(self) -> list[str]:
         """Sentences on how the fit was made."""
         if self._health:
-            how = str(self._health)
+            how, used = str(self._health), self._draws.statistics["target_accept"].max()
+            if self._settings.target_accept is None and used != TARGET_ACCEPTS[0]:
+                how += f" This is a second run, at target_accept {used:g}, because the first diverged."
         elif any(h.kind != "fixed" for h in self.model.hyperparameters):
             how = "The hyperparameters were optimised, so the intervals leave out the doubt about them."
         else:
@@ -186,7 +188,7 @@ def fit(
     seed: int | None = None,
     chains: int = 4,
     draws: int = 1000,
-    tune: int = 1000,
+    tune: int = 500,
     cores: int | None = None,
     progress: bool = True,
     categorical: Sequence[str] | None = None,
@@ -209,11 +211,10 @@ def fit(
         progress: Whether to show progress on standard error.
         categorical: Inputs to treat as categories although they hold numbers.
         standard_errors: A column of known standard errors, to which the model adds any further noise.
-        target_accept: Nearer 1 gives smaller steps and fewer divergences; by default, the model's own.
+        target_accept: Nearer 1 gives smaller steps and fewer divergences; by default 0.9, then 0.99 if that diverges.
     """
     model = zoo.resolve(model)
-    accept = model.target_accept if target_accept is None else target_accept
-    settings = Settings.checked(method, seed, chains, draws, tune, accept)
+    settings = Settings.checked(method, seed, chains, draws, tune, target_accept)
     return fit_observations(
         observe(data, response, inputs, categorical, standard_errors), model, settings, cores, progress
     )

@@ -59,7 +59,7 @@ class Health:
         if self.divergences:
             found.append(
                 f"{self.divergences:,} of {total:,} draws diverged, so the sampler may have missed part of the "
-                "posterior. Raise target_accept, or try another model."
+                "posterior. Set target_accept nearer 1, or try another model."
             )
         if self.r_hat > R_HAT_LIMIT:
             found.append(f"The chains disagree: R-hat is {self.r_hat:.3f} for {self.r_hat_of}. Raise draws and tune.")

@@ -1,7 +1,7 @@
 """From a model and its data to draws: by NUTS, or at the marginal likelihood's maximum."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,8 @@ from bestline.observations import Observations
 from bestline.zoo.base import Data, Model, Values
 
 METHODS = ("nuts", "optimize")
+# Unless the user sets it, target_accept moves along these until a run has no divergence.
+TARGET_ACCEPTS = (0.9, 0.99)
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,12 @@ class Settings:
     chains: int
     draws: int
     tune: int
-    target_accept: float
+    target_accept: float | None
 
     @classmethod
-    def checked(cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float) -> Self:
+    def checked(
+        cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float | None
+    ) -> Self:
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         settings = cls(
@@ -35,7 +39,7 @@ class Settings:
             require_integer("chains", chains, 1, limits.CHAINS),
             require_integer("draws", draws, 10, limits.DRAWS),
             require_integer("tune", tune, 10, limits.DRAWS),
-            require_between("target_accept", target_accept, 0, 1),
+            None if target_accept is None else require_between("target_accept", target_accept, 0, 1),
         )
         limits.require_at_most("draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws.")
         return settings
@@ -70,10 +74,15 @@ def infer(
     from bestline.sampling.compiled import Density
 
     density = Density(model, data, progress=progress)
-    run = nuts.sample(density, settings, cores=cores, progress=progress)
+    for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
+        attempt = replace(settings, target_accept=target_accept)
+        run = nuts.sample(density, attempt, adaptation=model.adaptation, cores=cores, progress=progress)
+        if not run.statistics["diverging"].any():
+            break
+    statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
     fixed = {
         h.name: np.repeat(data[f"{h.name}_fixed"][None], settings.total, axis=0)
         for h in model.hyperparameters
         if h.kind == "fixed"
     }
-    return Draws(density.report(run.positions) | fixed, density.split(run.positions), run.statistics)
+    return Draws(density.report(run.positions) | fixed, density.split(run.positions), statistics)

@@ -120,7 +120,10 @@ def closed_form_loo(fit: "Fit") -> tuple[pd.DataFrame, str]:
 def simulate_prior(fit: "Fit", x: np.ndarray, rng: np.random.Generator) -> tuple[dict, np.ndarray, Posterior]:
     """Hyperparameters and f(x) from the prior, and the model's noise under those hyperparameters."""
     model, data = fit.model, fit._data
-    values = {h.name: h.simulate(data[f"{h.name}_unit"], rng)[None] for h in model.hyperparameters}
+    single: dict[str, np.ndarray] = {}
+    for h in model.hyperparameters:
+        single[h.name] = h.simulate(data[f"{h.name}_unit"], single, rng)
+    values = {name: value[None] for name, value in single.items()}
     drawn, f = model.prior_f(data, values, x, rng)
     return values | drawn, f, model.posterior(fit._observations.sorted, data, values)
 

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
     from bestline.fitting import Fit
 
-BEYOND_DATA_WARNING = 0.35
+# Of samples of 25 from a normal target itself, 4% leave more than this beyond their range.
+BEYOND_DATA_WARNING = 0.4
 
 
 class Projection(Coefficients):

@@ -45,9 +45,9 @@ class Target:
         return any(not _is_discrete(distribution) for distribution in self.distributions.values())
 
     def nodes(self, fineness: int = 0) -> Nodes:
-        """Each step of `fineness` halves the spacing; a product grid too large gives way to Sobol points."""
+        """Each step of `fineness` halves the spacing; a grid too large gives way to Sobol points, scrambled anew."""
         if not self.has_product_rule(fineness):
-            return self._sobol()
+            return self._sobol(fineness)
         rules = [_rule(name, distribution, fineness) for name, distribution in self.distributions.items()]
         sizes = [len(self.rows), *(len(values) for values, _, _ in rules)]
         base, *picks = np.indices(sizes).reshape(len(sizes), -1)
@@ -63,10 +63,10 @@ class Target:
         sizes = [len(_rule(name, distribution, fineness)[0]) for name, distribution in self.distributions.items()]
         return not sizes or len(self.rows) * np.prod(sizes, dtype=float) <= _MOST_PRODUCT_NODES
 
-    def _sobol(self) -> Nodes:
+    def _sobol(self, scramble: int) -> Nodes:
         from scipy.stats import qmc
 
-        unit = qmc.Sobol(len(self.distributions) + 1, rng=0).random(_MOST_NODES) + 2.0**-31
+        unit = qmc.Sobol(len(self.distributions) + 1, rng=scramble).random(_MOST_NODES) + 2.0**-31
         picks = np.searchsorted(np.cumsum(self.weights), unit[:, -1]).clip(max=len(self.rows) - 1)
         rows = self.rows.iloc[picks].reset_index(drop=True)
         for (name, distribution), column in zip(self.distributions.items(), unit.T):
@@ -137,7 +137,7 @@ def _describe(column: Column, distribution: Any) -> str:
     def shown(value: float) -> str:
         return f"{as_dates(np.array([value]))[0]:%Y-%m-%d}" if column.kind == "date" else f"{value:.6g}"
 
-    family = getattr(getattr(distribution, "dist", None), "name", "distribution")
+    family = getattr(getattr(distribution, "dist", distribution), "name", "distribution")
     if family == "uniform":
         return "uniform from {} to {}".format(*map(shown, distribution.support()))
     family = {"norm": "normal", "lognorm": "lognormal"}.get(family, family)
@@ -149,7 +149,8 @@ def _vetted(column: Column, distribution: Any) -> Any:
     if column.kind == "category":
         raise InputError(f"{name!r} is categorical, so it has no numeric distribution. Use weighted target rows.")
     try:
-        middle, variance = np.asarray(distribution.ppf(0.5)), np.asarray(distribution.var())
+        with np.errstate(all="ignore"):
+            middle, variance = np.asarray(distribution.ppf(0.5)), np.asarray(distribution.var())
     except (AttributeError, TypeError) as error:
         message = f"The target for {name!r} must be a frozen SciPy distribution, such as stats.norm(0, 1)."
         raise InputError(message) from error

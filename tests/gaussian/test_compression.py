@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from support import curve, fixed_gp, small_fit, surface, textbook_gp
 
 import bestline
+from bestline.gaussian import compression
 
 
 def assert_agree(found, expected, sds=0.1):
@@ -60,3 +61,43 @@ def test_leave_one_out_agrees_with_the_whole_table():
     models = (bestline.GaussianProcess(0.8, 1.5, 0.1, exact_rows=rows) for rows in (None, 150))
     basis, whole = (small_fit(curve(150), model).loo().elpd_i for model in models)
     assert_allclose(basis, whole, atol=0.02)
+
+
+def awkward(kind, rows=130):
+    rng = np.random.default_rng(0)
+    x, unit = rng.normal(size=(2, rows))
+    if kind == "known errors":
+        errors = rng.uniform(0.05, 0.4, rows)
+        return pd.DataFrame({"x": x, "y": np.sin(2 * x) + np.hypot(errors, 0.1) * unit, "se": errors})
+    if kind == "overstated errors":
+        return pd.DataFrame({"x": x, "y": np.sin(2 * x) + 0.1 * unit, "se": 0.3})
+    if kind == "multiplied":
+        return pd.DataFrame({"x": np.exp(x / 2), "y": np.exp(0.8 * x) * (1 + 0.2 * unit)})
+    noise = {"fanning": 0.1 * np.exp(0.7 * x), "outliers": np.where(rng.random(rows) < 0.08, 1, 0.05)}[kind]
+    return pd.DataFrame({"x": x, "y": np.tanh(2 * x) + noise * unit})
+
+
+@pytest.mark.parametrize("kind", ["known errors", "overstated errors"])
+def test_known_errors_count_alike_in_both_forms(kind):
+    models = (bestline.GaussianProcess(exact_rows=rows) for rows in (None, 130))
+    fits = (small_fit(awkward(kind), model, standard_errors="se", method="optimize") for model in models)
+    assert_agree(*(fit.project("y ~ x").summary() for fit in fits))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["fanning", "outliers", "multiplied", "known errors", "overstated errors"])
+def test_the_adaptive_models_two_forms_agree(kind):
+    data = awkward(kind)
+    options = {"standard_errors": "se" if "se" in data else None, "draws": 400, "tune": 200, "target_accept": 0.85}
+    fits = [small_fit(data, bestline.Adaptive(exact_rows=rows), **options) for rows in (None, 130)]
+    assert ["landmark" in " ".join(fit.notes) for fit in fits] == [True, False]
+    assert_agree(*(fit.project("y ~ x").summary() for fit in fits))
+
+
+def test_rows_past_those_kept_in_memory_count_too(monkeypatch):
+    def slope():
+        return small_fit(curve(9000), method="optimize").project("y ~ x").summary()
+
+    expected = slope()
+    monkeypatch.setattr(compression, "_KEPT_CHUNKS", 1)
+    assert_allclose(slope(), expected, rtol=1e-12)

@@ -29,13 +29,14 @@ def plain_graph(orders, u, envelope, features, amplitudes, rates, noise, couplin
     return function(u, envelope, features, amplitudes, rates, noise)
 
 
+@pytest.mark.parametrize(("rows", "features"), [(2, 1), (13, 3), (16, 8), (27, 11)])
 @pytest.mark.parametrize(("orders", "coupled"), [([0, 3], False), ([1, 5], True)])
-def test_the_fused_density_matches_the_plain_graph(orders, coupled):
+def test_the_fused_density_matches_the_plain_graph(orders, coupled, rows, features):
     rng, orders = np.random.default_rng(0), np.array(orders)
-    points = Points(rng.normal(size=(2, 13)), rng.uniform(0.5, 2, 13), rng.normal(size=(3, 13)))
-    coupling = np.cov(rng.normal(size=(13, 40))) if coupled else np.zeros((0, 0))
+    points = Points(rng.normal(size=(2, rows)), rng.uniform(0.5, 2, rows), rng.normal(size=(features, rows)))
+    coupling = np.cov(rng.normal(size=(rows, 80))) if coupled else np.zeros((0, 0))
     sizes = np.array([1.3, 0.4]), np.array([0.7, 2.0])
-    arguments = (orders, *points, *sizes, rng.uniform(0.2, 0.5, 13), coupling, rng.normal(size=13))
+    arguments = (orders, *points, *sizes, rng.uniform(0.2, 0.5, rows), coupling, rng.normal(size=rows))
     kernel, *expected = plain_graph(*arguments)
     assert_allclose(gram(orders, *sizes, points, points), kernel, atol=1e-13)
     for ours, theirs in zip(dense.log_density(*arguments, 0.0), expected):

@@ -5,8 +5,9 @@ from numba.core import event
 from numpy.testing import assert_allclose, assert_array_equal
 from support import MODELS, curve, small_fit, surface
 
+import bestline
 from bestline.exact import Hyperposterior
-from bestline.sampling import compiled
+from bestline.sampling import compiled, nuts
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -57,3 +58,25 @@ def test_pymc_can_simulate_from_the_prior(model, fitted):
     y = prior["prior_predictive"]["y_scaled"].to_numpy()[0]
     assert y.shape == (400, 20)
     assert abs(np.mean(y[:, 0] > 0) - 0.5) < 4 * 0.5 / np.sqrt(400)
+
+
+@pytest.mark.parametrize(
+    ("given", "diverges", "expected"),
+    [(None, [], [0.9]), (None, [0.9], [0.9, 0.99]), (None, [0.9, 0.99], [0.9, 0.99]), (0.8, [0.8], [0.8])],
+)
+def test_a_run_that_diverges_is_repeated_once_and_says_so(given, diverges, expected, monkeypatch, tmp_path):
+    tried, sample = [], nuts.sample
+
+    def rigged(density, settings, **options):
+        tried.append(settings.target_accept)
+        run = sample(density, settings, **options)
+        run.statistics["diverging"][:] = False
+        run.statistics["diverging"][0, 0] = settings.target_accept in diverges
+        return run
+
+    monkeypatch.setattr(nuts, "sample", rigged)
+    small_fit(curve(), target_accept=given).save(tmp_path / "fit.nc")
+    fit = bestline.load(tmp_path / "fit.nc")
+    assert tried == expected
+    assert ("second run" in fit.notes[0]) == (len(expected) == 2)
+    assert ("diverged" in " ".join(fit.warnings)) == (expected[-1] in diverges)

@@ -5,24 +5,28 @@ values, with their covariance and the residual sum of squares, carries all that 
 After that a gradient costs the same for any number of rows.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bestline.gaussian.landmarks import chunks, pick, some_rows
+from bestline.gaussian.row_noise import RowNoise
+from bestline.mixture import Mixture
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 # How many rows of a large table the leave-one-out and predictive checks use.
 CHECKED_ROWS = 500
 _CANDIDATES = 3000
-_REWEIGHTINGS = 4
+# The basis is kept in memory for this many chunks of rows, and computed afresh for the rest.
+_KEPT_CHUNKS = 16
 
 
 def uncompressed(x: np.ndarray, y: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
-    """The fields that `compress` gives, for a table used whole."""
+    """The fields that `Basis.reduce` gives and the likelihood needs, for a table used whole."""
     return {
         "x_exact": x.T,
         "y_exact": y,
@@ -33,55 +37,78 @@ def uncompressed(x: np.ndarray, y: np.ndarray, errors: np.ndarray) -> dict[str, 
     }
 
 
-def compress(
-    x: np.ndarray,
-    y: np.ndarray,
-    kernel: Kernel,
-    most: int,
-    tolerance: float,
-    noise_shape: Callable[[np.ndarray], dict[str, Any]] | None,
-) -> dict[str, Any]:
-    """`kernel` shapes the interpolation.
+def leftover(xp: Any, noise: Any, data: dict[str, Any]) -> Any:
+    """The log density of a compressed table's residuals, given a typical row's `noise`; zero for a whole table."""
+    return -data["leftover_rows"] * xp.log(noise) - data["leftover_squares"] / (2 * noise**2)
 
-    `noise_shape` turns residuals into `row_noise`, each row's relative noise sd, and whatever else describes it.
-    """
-    sample = some_rows(len(x), _CANDIDATES)
-    candidates = np.unique(x[np.r_[sample, x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
-    variances = np.concatenate([np.diag(kernel(candidates[p], candidates[p])) for p in chunks(len(candidates), 64)])
-    chosen, factor = pick(
-        lambda i: kernel(candidates[i : i + 1], candidates)[0], variances, np.ones(len(candidates)), most, tolerance
-    )
-    landmarks, triangle = candidates[chosen], factor[:, chosen]
 
-    def basis(part: slice | np.ndarray) -> np.ndarray:
-        return solve_triangular(triangle, solve_triangular(triangle, kernel(landmarks, x[part]), trans="T"))
+class Basis:
+    """Interpolation to every row of `x` from at most `most` of them, shaped by `kernel`."""
 
-    noise = {"row_noise": np.ones(len(y))}
-    for remaining in reversed(range(1 + _REWEIGHTINGS * (noise_shape is not None))):
-        shape = noise["row_noise"]
+    def __init__(self, x: np.ndarray, kernel: Kernel, most: int, tolerance: float) -> None:
+        sample = np.r_[some_rows(len(x), _CANDIDATES), x.argmin(axis=0), x.argmax(axis=0)]
+        candidates, positions = np.unique(x[sample], axis=0, return_index=True)
+        variances = np.concatenate([np.diag(kernel(candidates[p], candidates[p])) for p in chunks(len(candidates), 64)])
+        chosen, factor = pick(
+            lambda i: kernel(candidates[i : i + 1], candidates)[0], variances, np.ones(len(candidates)), most, tolerance
+        )
+        self._x, self._kernel, self._is_full = x, kernel, len(chosen) == most
+        self.landmarks, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
+        self._kept = [self._at(part) for part in islice(chunks(len(x)), _KEPT_CHUNKS)]
+
+    def _at(self, rows: slice | np.ndarray) -> np.ndarray:
+        cross = self._kernel(self.landmarks, self._x[rows])
+        return solve_triangular(self._triangle, solve_triangular(self._triangle, cross, trans="T"))
+
+    def _parts(self) -> Iterator[tuple[slice, np.ndarray]]:
+        for k, part in enumerate(chunks(len(self._x))):
+            yield part, self._kept[k] if k < len(self._kept) else self._at(part)
+
+    def reduce(self, y: np.ndarray, noise: RowNoise, terms: np.ndarray) -> dict[str, Any]:
+        """`terms` are the functions, at every row, whose weighted sum is the shape of the noise's log sd."""
+        size = len(self.landmarks)
         # The landmarks are among the rows, so these normal equations are well conditioned.
-        precision, moment = np.zeros((len(chosen),) * 2), np.zeros(len(chosen))
-        for part in chunks(len(y)):
-            weighted = basis(part) / shape[part]
+        precision, moment = np.zeros((size, size)), np.zeros(size)
+        for part, basis in self._parts():
+            weighted = basis / noise.sd[part]
             precision += weighted @ weighted.T
-            moment += weighted @ (y[part] / shape[part])
+            moment += weighted @ (y[part] / noise.sd[part])
         solver = cho_factor(precision)
-        values = cho_solve(solver, moment)
-        residuals = np.concatenate([y[part] - values @ basis(part) for part in chunks(len(y))])
-        if remaining and noise_shape:
-            noise = noise_shape(residuals)
-    return {
-        "x_exact": landmarks.T,
-        "y_exact": values,
-        "errors": np.zeros(len(values)),
-        "coupling": cho_solve(solver, np.eye(len(values))),
-        "leftover_rows": len(y) - len(values),
-        "leftover_squares": np.sum((residuals / shape) ** 2),
-        "checked_rows": (checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
-        "checked_basis": basis(checked),
-        **noise,
-        "missed_share": _missed_share(x, residuals / shape) if len(chosen) == most else 0,
-    }
+        values, covariance = cho_solve(solver, moment), cho_solve(solver, np.eye(size))
+        fitted = self.interpolate(values, covariance)
+        residuals, spare = (y - fitted.means) / noise.sd, np.maximum(1 - fitted.variances / noise.sd**2, 1e-9)
+
+        # From here on the noise is that of a typical row, times its shape, with one known error for all rows.
+        weights = spare * noise.share
+        centre, share = terms @ weights / weights.sum(), weights.sum() / spare.sum()
+        total = noise.noise_sd * np.exp(noise.shape @ centre) / np.sqrt(share)
+        known = total * np.sqrt(max(1 - share, 0))
+        modelled = np.hypot(noise.noise_sd * np.exp(noise.shape @ terms), known)
+        mean_square = max(noise.share @ residuals**2 / weights.sum(), 1e-300)
+        # The residuals' log likelihood for the shape w is taken to second order: pull · w − w curvature w / 2.
+        centred, squares = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30)
+        curvature = 2 * (centred * weights**2) @ centred.T
+        return {
+            "x_exact": self.landmarks.T,
+            "y_exact": values,
+            "errors": np.full(size, known),
+            "coupling": noise.caution * covariance / np.outer(modelled[self._rows], modelled[self._rows]),
+            "leftover_rows": len(y) - size,
+            "leftover_squares": total**2 * mean_square * (len(y) - size),
+            "noise_centre": centre,
+            "noise_pull": centred @ (noise.share * (squares - spare)) + curvature @ noise.shape,
+            "noise_curvature": curvature,
+            "row_factor": np.sqrt(noise.caution) * noise.sd / modelled,
+            "checked_rows": (checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
+            "checked_basis": self._at(checked),
+            "missed_share": _missed_share(self._x, residuals) if self._is_full else 0,
+        }
+
+    def interpolate(self, mean: np.ndarray, covariance: np.ndarray) -> Mixture:
+        """f at every row, from its distribution at the landmarks."""
+        pairs = [(mean @ basis, np.einsum("ij,ij->j", covariance @ basis, basis)) for _, basis in self._parts()]
+        means, variances = map(np.concatenate, zip(*pairs))
+        return Mixture(means, variances.clip(0))
 
 
 def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:

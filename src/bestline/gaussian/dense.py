@@ -1,10 +1,8 @@
-"""The log density of y ~ Normal(0, K + noise) and its gradient, by Cholesky factorisation.
-
-Plain loops beat LAPACK's call overhead at the sizes that reach here, and take no lock between chains.
-"""
+"""The log density of y ~ Normal(0, K + noise) and its gradient, by Cholesky factorisation."""
 
 import numpy as np
 
+from bestline.gaussian import tiles
 from bestline.gaussian.kernels import correlate, jit
 
 # The log density, then its gradient by coordinates, envelope, features, amplitudes, rates and noise.
@@ -15,45 +13,35 @@ NUGGET = 1e-11
 
 
 @jit
-def _solve_and_invert(matrix: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray, float]:
-    """Invert in place, from the lower triangle. Returns log|matrix| (NaN if indefinite), matrix⁻¹y, yᵀmatrix⁻¹y."""
-    n = len(y)
-    root = np.zeros((n, n))
-    whitened, solved = np.empty(n), np.zeros(n)
-    log_determinant, quadratic = 0.0, 0.0
-    for j in range(n):
-        pivot_row, scale = matrix[j], 0.0
-        for i in range(j, n):
-            row, dot = matrix[i], 0.0
-            for k in range(j):
-                dot += row[k] * pivot_row[k]
-            if i == j:
-                if not row[j] - dot > 0:
-                    return np.nan, solved, np.nan
-                log_determinant += np.log(row[j] - dot)
-                scale = 1 / np.sqrt(row[j] - dot)
-            row[j] = (row[j] - dot) * scale
-        # Row j of the inverse factor, and of the forward substitution.
-        inverse, rest = root[j], y[j]
-        inverse[j] = scale
-        for k in range(j):
-            earlier, ratio = root[k], pivot_row[k] * scale
-            rest -= pivot_row[k] * whitened[k]
-            for m in range(k + 1):
-                inverse[m] -= ratio * earlier[m]
-        whitened[j] = rest * scale
-        quadratic += whitened[j] ** 2
-        for m in range(j + 1):
-            solved[m] += inverse[m] * whitened[j]
-    columns = root.T.copy()
+def _weigh(matrix: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
+    """The log density of y, and twice its derivative by the padded covariance `matrix`, which is destroyed."""
+    size, n = len(matrix), len(y)
+    log_determinant = tiles.factorise(matrix)
+    inverse, solved, quadratic = np.eye(size), np.zeros(size), 0.0
+    tiles.solve(matrix, inverse, True)
+    rest = y.copy()
     for i in range(n):
-        left = columns[i, i:]
-        for j in range(i + 1):
-            right, dot = columns[j, i:], 0.0
-            for k in range(n - i):
-                dot += left[k] * right[k]
-            matrix[i, j] = matrix[j, i] = dot
-    return log_determinant, solved, quadratic
+        whitened = rest[i] / matrix[i, i]
+        quadratic += whitened**2
+        _add_multiple(rest[i:], -whitened, matrix[i, i:n])
+        _add_multiple(solved[: i + 1], whitened, inverse[i])
+    for i in range(size):
+        for j in range(size):
+            matrix[i, j] = solved[i] * solved[j]
+    tiles.subtract_square(matrix, inverse)
+    return -0.5 * (quadratic + log_determinant + n * np.log(2 * np.pi)), matrix
+
+
+@jit
+def _start(row: int, n: int) -> int:
+    """Where a row of the upper triangle begins, once the rows are packed end to end."""
+    return row * n - row * (row - 1) // 2
+
+
+@jit
+def _add_multiple(out: np.ndarray, factor: float, values: np.ndarray) -> None:
+    for k in range(len(out)):
+        out[k] += factor * values[k]
 
 
 @jit
@@ -70,76 +58,71 @@ def log_density(
     nugget: float,
 ) -> Gradient:
     """The noise covariance is noiseᵢ noiseⱼ couplingᵢⱼ; an empty `coupling` stands for the identity."""
-    n, components = len(y), len(orders)
-    pairs = n * (n + 1) // 2
+    n, components, count = len(y), len(orders), len(features)
+    size, pairs = tiles.padded(n), n * (n + 1) // 2
     squares = np.zeros(pairs)
     for d in range(len(coordinates)):
-        u = coordinates[d]
         for i in range(n):
-            packed = squares[i * (i + 1) // 2 :]
-            for j in range(i + 1):
-                packed[j] += (u[i] - u[j]) ** 2
+            packed, u = squares[_start(i, n) :], coordinates[d, i:]
+            for j in range(n - i):
+                packed[j] += (u[0] - u[j]) ** 2
     values, slopes = np.empty((components, pairs)), np.empty((components, pairs))
     total, total_slope = np.zeros(pairs), np.zeros(pairs)
     for c in range(components):
-        value, slope, size = values[c], slopes[c], amplitudes[c] ** 2
-        correlate(orders[c], rates[c], squares, value, slope, pairs)
-        for p in range(pairs):
-            total[p] += size * value[p]
-            total_slope[p] += size * slope[p]
+        correlate(orders[c], rates[c], squares, values[c], slopes[c], pairs)
+        _add_multiple(total, amplitudes[c] ** 2, values[c])
+        _add_multiple(total_slope, amplitudes[c] ** 2, slopes[c])
 
-    matrix = np.empty((n, n))
+    matrix = np.zeros((size, size))
+    wide, negated, tall = np.zeros((count, size)), np.zeros((count, size)), np.zeros((n, tiles.padded(count)))
+    for f in range(count):
+        for i in range(n):
+            wide[f, i], negated[f, i], tall[i, f] = features[f, i], -features[f, i], -features[f, i]
+    tiles.subtract_product(matrix, negated, wide)
     for i in range(n):
-        row, packed = matrix[i], total[i * (i + 1) // 2 :]
-        for j in range(i + 1):
-            row[j] = envelope[i] * envelope[j] * packed[j]
-        for f in range(len(features)):
-            feature = features[f]
-            here = feature[i]
-            for j in range(i + 1):
-                row[j] += here * feature[j]
-        row[i] *= 1 + nugget
+        row, packed, there = matrix[i, i:], total[_start(i, n) :], envelope[i:]
+        for j in range(n - i):
+            row[j] += there[0] * there[j] * packed[j]
+        row[0] *= 1 + nugget
         if len(coupling):
-            for j in range(i + 1):
-                row[j] += noise[i] * noise[j] * coupling[i, j]
+            coupled, there = coupling[i, i:], noise[i:]
+            for j in range(n - i):
+                row[j] += there[0] * there[j] * coupled[j]
         else:
-            row[i] += noise[i] ** 2
+            row[0] += noise[i] ** 2
+    for i in range(n, size):
+        matrix[i, i] = 1.0
 
-    log_determinant, solved, quadratic = _solve_and_invert(matrix, y)
-    density = -0.5 * (quadratic + log_determinant + n * np.log(2 * np.pi))
+    density, by_matrix = _weigh(matrix, y)
 
-    by_coordinates, by_features = np.zeros(coordinates.shape), np.zeros(features.shape)
-    by_envelope, by_noise, weights = np.zeros(n), np.zeros(n), np.empty(pairs)
+    by_coordinates, by_envelope, by_noise = np.zeros(coordinates.shape), np.zeros(n), np.zeros(n)
     for i in range(n):
-        # Twice the derivative of the density by row i of the covariance.
-        row, start = matrix[i], i * (i + 1) // 2
-        for j in range(n):
-            row[j] = solved[i] * solved[j] - row[j]
         if len(coupling):
             for j in range(n):
-                by_noise[i] += row[j] * coupling[i, j] * noise[j]
+                by_noise[i] += by_matrix[i, j] * coupling[i, j] * noise[j]
         else:
-            by_noise[i] = row[i] * noise[i]
-        row[i] *= 1 + nugget
-        for f in range(len(features)):
-            feature, dot = features[f], 0.0
-            for j in range(n):
-                dot += row[j] * feature[j]
-            by_features[f, i] = dot
-        row[i] *= 0.5
-        weight, packed, packed_slope, dot = weights[start:], total[start:], total_slope[start:], 0.0
-        for j in range(i + 1):
-            weight[j] = row[j] * envelope[i] * envelope[j]
-            by_envelope[j] += row[j] * packed[j] * envelope[i]
-            dot += row[j] * packed[j] * envelope[j]
+            by_noise[i] = by_matrix[i, i] * noise[i]
+        by_matrix[i, i] *= 1 + nugget
+    by_wide = np.zeros((tiles.padded(count), size))
+    tiles.subtract_product(by_wide, tall, by_matrix[:n])
+    by_features, weights = by_wide[:count, :n].copy(), np.empty(pairs)
+    for i in range(n):
+        by_matrix[i, i] *= 0.5
+        row, weight, packed = by_matrix[i, i:], weights[_start(i, n) :], total[_start(i, n) :]
+        there, by_there, here, dot = envelope[i:], by_envelope[i:], envelope[i], 0.0
+        for j in range(n - i):
+            weight[j] = row[j] * here * there[j]
+            by_there[j] += row[j] * packed[j] * here
+            dot += row[j] * packed[j] * there[j]
         by_envelope[i] += dot
+        packed = total_slope[_start(i, n) :]
         for d in range(len(coordinates)):
-            u, by_u, dot = coordinates[d], by_coordinates[d], 0.0
-            for j in range(i):
-                pull = 2 * weight[j] * packed_slope[j] * (u[i] - u[j])
+            u, by_u, here, dot = coordinates[d, i:], by_coordinates[d, i:], coordinates[d, i], 0.0
+            for j in range(n - i):
+                pull = 2 * weight[j] * packed[j] * (here - u[j])
                 by_u[j] -= pull
                 dot += pull
-            by_u[i] += dot
+            by_u[0] += dot
     by_amplitudes, by_rates = np.empty(components), np.empty(components)
     for c in range(components):
         value, slope, by_size, by_square = values[c], slopes[c], 0.0, 0.0

@@ -37,7 +37,7 @@ def _power_of_two(typing_context: Any, exponent: Any) -> Any:
 
 
 @jit
-def _decay(values: np.ndarray, out: np.ndarray, count: int) -> None:
+def decay(values: np.ndarray, out: np.ndarray, count: int) -> None:
     """out = exp(-values), in a form that vectorises; the C library's exp does not."""
     for p in range(count):
         # Stopping at 1e-100 keeps products of these clear of slow subnormal numbers.
@@ -60,7 +60,7 @@ def correlate(order: int, rate: float, squares: np.ndarray, value: np.ndarray, s
     else:
         for p in range(count):
             slope[p] = np.sqrt(factor * squares[p])
-    _decay(slope, value, count)
+    decay(slope, value, count)
     if order == 0:
         for p in range(count):
             slope[p] = -factor * value[p]
@@ -69,12 +69,12 @@ def correlate(order: int, rate: float, squares: np.ndarray, value: np.ndarray, s
             slope[p] = -0.5 * factor * value[p] / slope[p] if slope[p] > 0 else 0.0
     elif order == 3:
         for p in range(count):
-            q, decay = slope[p], value[p]
-            value[p], slope[p] = (1 + q) * decay, -0.5 * factor * decay
+            q, fall = slope[p], value[p]
+            value[p], slope[p] = (1 + q) * fall, -0.5 * factor * fall
     else:
         for p in range(count):
-            q, decay = slope[p], value[p]
-            value[p], slope[p] = (1 + q + q * q / 3) * decay, -factor / 6 * (1 + q) * decay
+            q, fall = slope[p], value[p]
+            value[p], slope[p] = (1 + q + q * q / 3) * fall, -factor / 6 * (1 + q) * fall
 
 
 @jit

@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 from bestline.gaussian import square_root
 from bestline.gaussian.dense import NUGGET
 from bestline.gaussian.kernels import Points, gram
+from bestline.gaussian.moments import moments
 from bestline.gaussian.posterior import Gaussian, Posterior, RootGaussian, without_own_row
 from bestline.mixture import Mixture
 from bestline.observations import Observations
@@ -75,14 +76,18 @@ class ProcessPosterior(Posterior):
     def _scaled(self, x: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(((x - self.data["x_centre"]) / self.data["x_scale"]).T)
 
-    def _each(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[int, tuple, Points, Points]]:
-        """Each draw's kernel, at the data and at `at`."""
+    def _batches(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[np.ndarray, tuple, Points, Points]]:
+        """Some draws, their amplitudes and rates, and their kernels at the data and at `at`."""
         batch = max(1, _NUMBERS_PER_BATCH // (at.size + self.data["x_exact"].size))
         for start in range(0, len(draws), batch):
             some = draws[start : start + batch]
             seen, new = self.process(self.data["x_exact"], some), self.process(at, some)
             arrays = [np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)]
-            for index, amplitudes, rates, *parts in zip(some, *arrays):
+            yield some, tuple(arrays[:2]), Points(*arrays[2:5]), Points(*arrays[5:])
+
+    def _each(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[int, tuple, Points, Points]]:
+        for some, sizes, seen, new in self._batches(at, draws):
+            for index, amplitudes, rates, *parts in zip(some, *sizes, *seen, *new):
                 yield index, (self.orders, amplitudes, rates), Points(*parts[:3]), Points(*parts[3:])
 
     def _by_square_root(self, index: int, kernel: tuple, seen: Points, at: np.ndarray) -> tuple | None:
@@ -122,6 +127,20 @@ class ProcessPosterior(Posterior):
             mean = blas.dtrsv(factor, self._y, lower=1) @ explained
             yield _Conditioned(self._centre + self._scale * mean, kernel, new, explained, self._scale)
 
+    def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights, y, parts = np.ascontiguousarray(self._scale * operator), np.array(self._y), []
+        for some, sizes, seen, new in self._batches(self._scaled(x), draws):
+            noise = self.noise[some]
+            if self.has_square_root:
+                parts.append(square_root.moments(seen.coordinates, sizes[0], noise, y, new.coordinates, weights))
+            else:
+                parts.append(moments(self.orders, *sizes, seen, new, noise, self.data["coupling"], y, weights, NUGGET))
+        means, covariances = map(np.concatenate, zip(*parts))
+        means += self._centre * operator.sum(axis=1)
+        if (left := np.isnan(means[:, 0])).any():
+            means[left], covariances[left] = super().moments(x, operator, draws[left])
+        return means, covariances
+
     def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
         known = 0 if self.observations.errors is None else np.median(self.observations.errors)
         return np.hypot(self._scale * self.new_noise(self._scaled(x), draws), known)
@@ -129,6 +148,11 @@ class ProcessPosterior(Posterior):
     def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         noise = self._scale * self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count)[draws])
         return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
+
+    def compressed_noise(self, rows: np.ndarray | slice) -> np.ndarray:
+        """The noise sd with which a compressed table's `rows` were counted: (draws, rows)."""
+        unknown = self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count))
+        return self._scale * np.hypot(unknown, self.data["errors"][0]) * self.data["row_factor"][rows]
 
     def log_evidence(self) -> np.ndarray:
         evidence = np.full(self.count, -np.inf)
@@ -146,8 +170,7 @@ class ProcessPosterior(Posterior):
         if self.has_square_root:
             return self._square_root_leave_one_out(rows)
         if len(self.data["coupling"]):
-            noise = self._scale * self.noise[:, :1] * self.data["row_noise"][rows]
-            return without_own_row(self._interpolant(rows), y, noise)
+            return without_own_row(self._interpolant(rows), y, self.compressed_noise(rows))
         means, variances = np.empty((2, self.count, len(rows)))
         for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], draws):
             inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]

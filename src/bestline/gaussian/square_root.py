@@ -8,7 +8,7 @@ kernel's Taylor series; further out it is Gaussian bumps on a grid, whose overla
 import numpy as np
 
 from bestline.gaussian import dense
-from bestline.gaussian.kernels import jit
+from bestline.gaussian.kernels import decay, jit
 
 _SERIES_REACH = 8.0
 _BUMPS_PER_LENGTH = 4
@@ -33,12 +33,20 @@ def series_length(u: np.ndarray, noise_ratio: float) -> int:
 
 
 @jit
+def _first_term(u: np.ndarray) -> np.ndarray:
+    term = np.empty(len(u))
+    for i in range(len(u)):
+        term[i] = 0.5 * u[i] ** 2
+    decay(term.copy(), term, len(u))
+    return term
+
+
+@jit
 def _series(u: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Features (count, points) and their derivatives."""
     value, slope = np.empty((count, len(u))), np.empty((count, len(u)))
-    for i in range(len(u)):
-        value[0, i] = np.exp(-0.5 * u[i] ** 2)
-        slope[0, i] = -u[i] * value[0, i]
+    for i, first in enumerate(_first_term(u)):
+        value[0, i], slope[0, i] = first, -u[i] * first
     for k in range(1, count):
         root = np.sqrt(k)
         for i in range(len(u)):
@@ -159,6 +167,45 @@ def posterior(
 
 
 @jit
+def moments(
+    u: np.ndarray, amplitudes: np.ndarray, noise: np.ndarray, y: np.ndarray, at: np.ndarray, operator: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of operator · f(at), for draws on a first axis; NaN where bumps must serve."""
+    terms = len(operator)
+    means, covariances = np.full((len(noise), terms), np.nan), np.zeros((len(noise), terms, terms))
+    for s in range(len(noise)):
+        amplitude, ratio = amplitudes[s, 0], _noise_ratio(noise[s], amplitudes[s, 0])
+        count, further = series_length(u[s, 0], ratio), series_length(at[s, 0], ratio)
+        if not (count and further):
+            continue
+        term, new = _first_term(at[s, 0]), np.empty((max(count, further), terms))
+        for k in range(len(new)):
+            for t in range(terms):
+                dot = 0.0
+                for i in range(len(term)):
+                    dot += operator[t, i] * term[i]
+                new[k, t] = dot
+            step = 1 / np.sqrt(k + 1)
+            for i in range(len(term)):
+                term[i] *= at[s, 0, i] * step
+        _, mean, root = _condition(_series(u[s, 0], count)[0], new, amplitude, noise[s], y)
+        for t in range(terms):
+            means[s, t] = mean[t]
+            for other in range(terms):
+                for k in range(len(root)):
+                    covariances[s, t, other] += root[k, t] * root[k, other]
+    return means, covariances
+
+
+@jit
+def _noise_ratio(noise: np.ndarray, amplitude: float) -> float:
+    least = np.inf
+    for sd in noise:
+        least = min(least, sd)
+    return least / amplitude
+
+
+@jit
 def log_density(
     orders: np.ndarray,
     coordinates: np.ndarray,
@@ -179,9 +226,7 @@ def log_density(
     if orders[0] != 0 or len(coordinates) > 1 or len(coupling):
         return dense.log_density(*arguments, nugget)
     u, amplitude, n = coordinates[0], amplitudes[0], len(y)
-    noise_ratio = np.inf
-    for i in range(n):
-        noise_ratio = min(noise_ratio, noise[i] / amplitude)
+    noise_ratio = _noise_ratio(noise, amplitude)
     count = series_length(u, noise_ratio)
     if noise_ratio > ILL_CONDITIONED and not 0 < count < 0.6 * n:
         return dense.log_density(*arguments, 0.0)

@@ -11,12 +11,12 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bestline.gaussian import dense, kernels, square_root
+from bestline.gaussian import dense, kernels, square_root, tiles
 from bestline.gaussian.process import Process
 
 _DIFFERENTIABLE = 6
 # PyTensor's cache cannot see into the functions that the operation calls, so their source is the key.
-_SOURCES = [Path(str(name)) for name in (kernels.__file__, dense.__file__, square_root.__file__, __file__)]
+_SOURCES = [Path(str(module.__file__)) for module in (kernels, tiles, dense, square_root)] + [Path(__file__)]
 _VERSION = int(sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12], 16)
 
 
@@ -73,13 +73,10 @@ def _to_numba(op: MarginalDensity, node: Apply, **_: Any) -> tuple[Any, int]:
 
 
 def observe_process(
-    orders: np.ndarray, process: Process, noise: Any, noise_sd: Any, data: dict[str, Any], *, stationary: bool = False
+    orders: np.ndarray, process: Process, noise: Any, leftover: Any, data: dict[str, Any], *, stationary: bool = False
 ) -> None:
-    """Declare y_scaled ~ Normal(0, K + noise), with f integrated out."""
+    """Declare y_scaled ~ Normal(0, K + noise), with f integrated out. `leftover` adds to its log density."""
     operation = MarginalDensity(tuple(map(int, orders)), stationary)
-
-    # Zero unless a large table was compressed: its residuals still tell of the noise.
-    leftover = -data["leftover_rows"] * pt.log(noise_sd) - data["leftover_squares"] / (2 * noise_sd**2)
 
     def logp(y: Any, leftover: Any, *parameters: Any) -> Any:
         return operation(*parameters, y)[0] + leftover

@@ -35,7 +35,7 @@ class Run:
     statistics: dict[str, np.ndarray]
 
 
-def sample(density: Density, settings: Settings, *, cores: int, progress: bool) -> Run:
+def sample(density: Density, settings: Settings, *, adaptation: str, cores: int, progress: bool) -> Run:
     chains, draws, tune = settings.chains, settings.draws, settings.tune
     size = len(density.start)
     model = CompiledPyMCModel(
@@ -70,6 +70,7 @@ def sample(density: Density, settings: Settings, *, cores: int, progress: bool) 
             cores=cores,
             seed=settings.seed,
             target_accept=settings.target_accept,
+            adaptation=adaptation,
             progress_bar=False,
             progress_callback=advance if progress else None,
             return_raw_trace=True,

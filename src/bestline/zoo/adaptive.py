@@ -16,27 +16,30 @@ from bestline.zoo.priors import Hyperparameter
 
 # Inputs and response are standardised. Centre and spread are on the log scale, unless positive=False.
 _PRIORS = (
-    # One size for all that is not straight. Its long lower tail lets a true line stay one.
-    Hyperparameter("nonlinearity", 0, 0.9, skew=-0.4),
-    Hyperparameter("smooth_share", -1, 1.5),
-    Hyperparameter("rough_share", -2, 2),
-    Hyperparameter("quadratic_share", -1.8, 1.5),
-    Hyperparameter("cubic_share", -3.3, 2),
-    Hyperparameter("length_scale", 0, 0.8, skew=0.15, dimension="input"),
-    Hyperparameter("rough_length", 0.5, 0.8),
+    # The long lower tail lets a curve that levels off stay level.
+    Hyperparameter("slope_size", -0.5, 0.8, skew=-0.4),
+    # One size for all that is not straight, so that a true line stays one.
+    Hyperparameter("nonlinearity", -1.1, 1.2),
+    Hyperparameter("smooth_size", -1.35, 1.65, parent="nonlinearity"),
+    # The rough GP's size over its length: the data tell this better than either.
+    Hyperparameter("rough_slope", -2.75, 1.95, parent="nonlinearity"),
+    Hyperparameter("quadratic_size", -3.3, 1.45, parent="nonlinearity"),
+    Hyperparameter("cubic_size", -3.2, 2.6, parent="nonlinearity"),
+    Hyperparameter("length_scale", 0.15, 0.9, skew=0.1, dimension="input"),
+    Hyperparameter("rough_length", 0.1, 0.8),
     # The trend straightens beyond this many sds, unless precise data push it far out.
-    Hyperparameter("trend_reach", 0.5, 1, skew=0.5),
+    Hyperparameter("trend_reach", 0.65, 1.05, skew=0.45),
     # The GPs grow or shrink as powers of the distance from the centre, and the noise partly follows.
-    Hyperparameter("growth_tilt", 0, 0.7, positive=False, dimension="input"),
-    Hyperparameter("growth_power", 0.35, 0.4, positive=False),
-    Hyperparameter("noise_tilt", 0, 0.4, positive=False, dimension="input"),
-    Hyperparameter("noise_power", -0.15, 0.3, positive=False),
+    Hyperparameter("growth_tilt", 0, 0.38, positive=False, dimension="input"),
+    Hyperparameter("growth_power", 0.25, 0.75, skew=0.1, positive=False),
+    Hyperparameter("noise_tilt", 0, 0.42, positive=False, dimension="input"),
+    Hyperparameter("noise_power", -0.25, 0.3, positive=False),
     Hyperparameter("noise_sd", -2, 2),
     # A factor on each row's noise sd. It gives tails like a Student t's, and leaves f Gaussian.
-    Hyperparameter("noise_factor", 0, 0.22, skew=0.4, dimension="row"),
+    Hyperparameter("noise_factor", 0, 0.16, skew=0.5, dimension="row"),
 )
-# Past the last observation, f may turn away by this share of its nonlinear size.
-_TURN = 0.1
+_CURVES = ("x", "stretched", "distance", "bends")
+_NOISE_DATA = ("noise_terms", "noise_centre", "noise_pull", "noise_curvature")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,6 @@ class Adaptive(KernelModel):
     response_mean: float | None = None
     response_sd: float | None = None
     name = "adaptive"
-    target_accept = 0.95
 
     def pymc_model(self, data: Data) -> Any:
         import pymc as pm
@@ -55,47 +57,55 @@ class Adaptive(KernelModel):
         from bestline.sampling.likelihood import observe_process
 
         with pm.Model() as model:
-            given, hyper = self.declare(data, *LIKELIHOOD_DATA, "noise_varies")
-            process = self.process(pt, given["x"], hyper, given)
-            observe_process(self.orders, process, self.noise(pt, hyper, given), hyper["noise_sd"], given)
+            given, hyper = self.declare(data, *LIKELIHOOD_DATA, *_CURVES, *_NOISE_DATA)
+            process, noise = _process(pt, given, hyper), self.noise(pt, hyper, given)
+            observe_process(self.orders, process, noise, self.leftover(pt, hyper, given), given)
         return model
 
-    def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
-        size = {k: hyper["nonlinearity"] * hyper[f"{k}_share"] for k in ("smooth", "rough", "quadratic", "cubic")}
-        envelope = xp.exp(_log_envelope(xp, x, hyper))
-        # x² − 1 and (x³ − 2x) / 2 within the reach; straight beyond it, and level three times as far out.
-        squared = (x / hyper["trend_reach"][..., None, None]) ** 2
-        fade = 1 / xp.sqrt(1 + squared / 9)
-        quadratic = size["quadratic"][..., None, None] * fade * (2 * x**2 / (1 + xp.sqrt(1 + squared)) - 1)
-        cubic = size["cubic"][..., None, None] * fade * x * (x**2 / (1 + squared) - 2) / 2
-        # Where the scatter grows, f itself often does.
-        growth = (0.6 * hyper["nonlinearity"][..., None] * envelope)[..., None, :]
-        features = [2 * xp.ones_like(growth), x * xp.ones_like(fade), quadratic, cubic, growth]
-        if xp is np:  # These are zero at every observation, so the likelihood can do without them.
-            nonlinear = np.sqrt(sum(part**2 for part in size.values()))[:, None, None] * envelope[:, None]
-            features.append(nonlinear * _turns(x, hyper, data))
-        # Both GPs weigh the inputs alike, but the rough one has an overall length of its own.
-        lengths = hyper["length_scale"]
-        rough_rate = xp.exp(xp.log(lengths).mean(axis=-1)) / hyper["rough_length"]
-        return Process(
-            Points(x / lengths[..., None] / xp.sqrt(1.0 * x.shape[0]), envelope, xp.concatenate(features, axis=-2)),
-            xp.stack([size["smooth"], size["rough"]], axis=-1),
-            xp.stack([xp.ones_like(rough_rate), rough_rate], axis=-1),
-        )
-
     def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
-        # A compressed table has had its noise's shape and outliers weighed already, and has no factors.
-        shape, factors = (xp.exp(data["noise_varies"] * _log_noise(xp, data["x"], hyper)), hyper["noise_factor"])
+        shape = xp.exp((self.noise_weights(xp, hyper)[..., None] * data["noise_terms"]).sum(axis=-2))
+        # A compressed table has had its outliers weighed already, and has no factors.
+        factors = hyper["noise_factor"]
         factors = xp.concatenate([factors, xp.ones_like(shape[..., factors.shape[-1] :])], axis=-1)
         return xp.sqrt((hyper["noise_sd"][..., None] * shape * factors) ** 2 + data["errors"] ** 2)
 
-    def new_noise(self, x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
-        log_shape = _log_noise(np, x, hyper) if data["noise_varies"] else data["noise_weights"] @ _noise_terms(x)
-        return hyper["noise_sd"][:, None] * np.exp(log_shape)
+    def noise_terms(self, x: np.ndarray) -> np.ndarray:
+        curves = _curves(x)
+        return np.vstack([curves["stretched"], 2 * x / np.sqrt((4 + x**2) * len(x)), curves["distance"]])
+
+    def noise_weights(self, xp: Any, hyper: dict[str, Any]) -> Any:
+        # The noise grows with the GPs, but does not fade with them where f settles down.
+        power = (hyper["growth_power"] + xp.sqrt(hyper["growth_power"] ** 2 + 0.1)) / 2 + hyper["noise_power"]
+        return xp.concatenate([hyper["growth_tilt"], hyper["noise_tilt"], power[..., None]], axis=-1)
 
     def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:
         scores = np.linspace(-4, 8, 25)
         return _PRIORS[-1].default(np, scores), special.softmax(-(scores**2) / 2)
+
+    def leftover(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
+        weights = self.noise_weights(xp, hyper)
+        pull = data["noise_pull"] - (data["noise_curvature"] * weights[..., None, :]).sum(axis=-1) / 2
+        typical = hyper["noise_sd"] * xp.exp((weights * data["noise_centre"]).sum(axis=-1))
+        return super().leftover(xp, {"noise_sd": typical}, data) + (pull * weights).sum(axis=-1)
+
+    def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
+        """Within the observed ranges this is the kernel that was sampled; here is also what happens beyond them."""
+        low, high = data["x_low"], data["x_high"]
+        edge = x.clip(low[:, None], high[:, None])
+        past = x - edge
+        noise = (hyper["noise_sd"][:, None] * np.exp(self.noise_weights(np, hyper) @ self.noise_terms(edge)))[:, None]
+        # f keeps its course for about 1 / noise sds. Then the GPs level off, and the rest takes its overall slope.
+        curves = _curves(edge + np.tanh(past * noise) / noise if past.any() else x)
+        (coordinates, envelope, features), amplitudes, rates = _process(np, curves, hyper)
+        if past.any():
+            ends = _process(np, _curves(np.hstack([np.diag(low), np.diag(high)])), hyper).points.features
+            features += (ends[..., len(x) :] - ends[..., : len(x)]) / (high - low) @ (x - curves["x"])
+        # It may also turn away: by more where it is large or growing, or where noise could hide the start of a bend.
+        size = (
+            np.sum(amplitudes**2, axis=-1)[:, None] * envelope**2 * (0.25**2 + (0.1 * _growth(np, curves, hyper)) ** 2)
+        )
+        turns = np.sqrt(size[:, None] + (3.5 * noise) ** 2) * np.tanh(np.vstack([past, -past]).clip(0))
+        return Process(Points(coordinates, envelope, np.concatenate([features, turns], axis=-2)), amplitudes, rates)
 
     def __post_init__(self) -> None:
         if (self.response_mean is None) != (self.response_sd is None):
@@ -117,43 +127,23 @@ class Adaptive(KernelModel):
     def ignores_response(self) -> bool:
         return self.response_sd is not None
 
-    def _prepare(self, observations: Observations) -> dict[str, Any]:
-        y = observations.y
-        centre = y.mean() if self.response_mean is None else self.response_mean
-        data = self._scale(observations, centre, self.response_sd or y.std(), self._noise_shape)
-        x, is_whole = (observations.x - data["x_centre"]) / data["x_scale"], not len(data["coupling"])
-        shapes = {None: (), "input": x.shape[1], "row": len(y) * is_whole}
-        data |= {f"{h.name}_unit": np.ones(shapes[h.dimension]) for h in _PRIORS}
-        return data | {
+    def _response_scale(self, y: np.ndarray) -> tuple[float, float]:
+        return y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
+
+    def _own_data(self, observations: Observations, data: Data) -> dict[str, Any]:
+        x, terms = (observations.x - data["x_centre"]) / data["x_scale"], self.noise_terms(data["x"])
+        is_whole, none = not len(data["coupling"]), np.zeros(len(terms))
+        shapes = {None: (), "input": x.shape[1], "row": len(x) * is_whole}
+        return {
+            **{f"{h.name}_unit": np.ones(shapes[h.dimension]) for h in _PRIORS},
+            **({"noise_centre": none, "noise_pull": none, "noise_curvature": np.diag(none)} if is_whole else {}),
+            **_curves(data["x"]),
             "length_scale_unit": data["x_scale"] * np.sqrt(x.shape[1]),
             "noise_sd_unit": data["y_scale"],
-            "noise_varies": is_whole,
+            "noise_terms": terms,
             "x_low": x.min(axis=0),
             "x_high": x.max(axis=0),
         }
-
-    def _noise_shape(self, x: np.ndarray, errors: np.ndarray, residuals: np.ndarray) -> dict[str, Any]:
-        """For a table to be compressed: the noise model, fitted to residuals by expectation maximisation."""
-        terms, (factors, chances) = _noise_terms(x), self.noise_factors()
-        solver = np.linalg.solve(terms @ terms.T + np.eye(len(terms)), terms)
-        overall = max(residuals.std(), 1e-12)
-        weights = np.zeros(len(terms))
-        for _ in range(12):
-            unknown = np.maximum(overall * np.exp(weights @ terms), 1e-3 * overall) ** 2
-            total, precision, pull = np.full((3, len(residuals)), 1e-300)
-            for factor, chance in zip(factors, chances):
-                variance = factor**2 * unknown + errors**2
-                likelihood = chance * np.exp(-0.5 * residuals**2 / variance) / np.sqrt(variance)
-                total += likelihood
-                precision += likelihood / variance
-                pull += likelihood * (residuals**2 / variance - 1) * factor**2 * unknown / variance
-            weights += solver @ np.clip(pull / total, -1, 20) / 2
-        row_noise = np.sqrt(total / precision)
-        # Discounting large residuals finds the mean only if they fall on both sides alike.
-        ordinary = np.sqrt(unknown + errors**2)
-        ignored = residuals / ordinary * (1 - (ordinary / row_noise) ** 2)
-        is_skewed = abs(ignored.mean()) > 3 * ignored.std() / np.sqrt(len(ignored))
-        return {"row_noise": (ordinary if is_skewed else row_noise) / overall, "noise_weights": weights}
 
     def optimize(self, observations: Observations, data: Data) -> Values:
         """The posterior's mode: with a factor for each row, the likelihood alone has no maximum."""
@@ -174,33 +164,45 @@ class Adaptive(KernelModel):
         return super().coordinates(observations, data) | {"noise_factor": ("sorted_row", list(rows))}
 
 
-def _turns(x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
-    """A ramp past each end of each input's range, larger on the side where f grows."""
-    past = np.vstack([x - data["x_high"][:, None], data["x_low"][:, None] - x]).clip(0)
-    return _TURN * np.tanh(past) * np.exp(_tilt(np, hyper["growth_tilt"], np.arcsinh(x)))[:, None]
+def _process(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Process:
+    """`xp` is PyTensor, or NumPy with draws on a leading axis."""
+    x, lengths, growth = curves["x"], hyper["length_scale"], _growth(xp, curves, hyper)
+
+    def times(name: str, shape: Any) -> Any:
+        return hyper[name][..., None, None] * shape
+
+    # x² − 1 and (x³ − 2x) / 2 within the reach; straight beyond it, and level three times as far out.
+    squared = (x / hyper["trend_reach"][..., None, None]) ** 2
+    fade = 1 / xp.sqrt(1 + squared / 9)
+    features = [
+        2 * xp.ones_like(growth[..., None, :]),
+        times("slope_size", x),
+        times("quadratic_size", fade * (2 * x**2 / (1 + xp.sqrt(1 + squared)) - 1)),
+        times("cubic_size", fade * x * (x**2 / (1 + squared) - 2) / 2),
+        times("nonlinearity", curves["bends"]),
+        # Where the scatter grows, f itself often does.
+        growth[..., None, :],
+    ]
+    envelope = growth * xp.exp(hyper["growth_power"][..., None] * curves["distance"])
+    # Both GPs weigh the inputs alike, but the rough one has an overall length of its own.
+    rough_rate = xp.exp(xp.log(lengths).mean(axis=-1)) / hyper["rough_length"]
+    return Process(
+        Points(x / lengths[..., None] / xp.sqrt(1.0 * x.shape[-2]), envelope, xp.concatenate(features, axis=-2)),
+        xp.stack([hyper["smooth_size"], hyper["rough_slope"] * hyper["rough_length"]], axis=-1),
+        xp.stack([xp.ones_like(rough_rate), rough_rate], axis=-1),
+    )
 
 
-def _tilt(xp: Any, slopes: Any, terms: Any) -> Any:
-    return (slopes[..., None] * terms).sum(axis=-2) / xp.sqrt(1.0 * terms.shape[0])
+def _growth(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Any:
+    return xp.exp((hyper["growth_tilt"][..., None] * curves["stretched"]).sum(axis=-2))
 
 
-def _log_envelope(xp: Any, x: Any, hyper: dict[str, Any]) -> Any:
-    return _tilt(xp, hyper["growth_tilt"], xp.arcsinh(x)) + hyper["growth_power"][..., None] * _log_distance(xp, x)
-
-
-def _log_noise(xp: Any, x: Any, hyper: dict[str, Any]) -> Any:
-    tilt = _tilt(xp, hyper["noise_tilt"], _bounded(xp, x))
-    return _log_envelope(xp, x, hyper) + tilt + hyper["noise_power"][..., None] * _log_distance(xp, x)
-
-
-def _noise_terms(x: np.ndarray) -> np.ndarray:
-    """The functions that `_log_noise` adds up, and a constant."""
-    return np.vstack([np.ones(x.shape[1]), np.arcsinh(x), _bounded(np, x), _log_distance(np, x)])
-
-
-def _log_distance(xp: Any, x: Any) -> Any:
-    return xp.log1p(x**2).mean(axis=0) / 2
-
-
-def _bounded(xp: Any, x: Any) -> Any:
-    return 2 * x / xp.sqrt(4 + x**2)
+def _curves(x: np.ndarray) -> dict[str, np.ndarray]:
+    """The functions of the inputs (..., inputs, points) that no hyperparameter changes."""
+    return {
+        "x": x,
+        "stretched": 2 * np.arcsinh(x / 2) / np.sqrt(x.shape[-2]),
+        "distance": np.log1p(x**2).mean(axis=-2) / 2,
+        # An S and a rounded V.
+        "bends": np.concatenate([0.45 * np.tanh(x), 0.28 * (np.sqrt(0.25 + x**2) - 1)], axis=-2),
+    }

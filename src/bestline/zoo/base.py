@@ -27,7 +27,8 @@ class Model(ABC):
     """Subclasses are frozen dataclasses of their settings. The observations they get are sorted."""
 
     name: ClassVar[str]
-    target_accept: ClassVar[float] = 0.9
+    # How nutpie learns the mass matrix.
+    adaptation: ClassVar[str] = "diag"
     takes_standard_errors: ClassVar[bool] = False
     has_proper_prior: ClassVar[bool] = True
 
@@ -104,7 +105,10 @@ class Model(ABC):
             raise InputError(f"{message} Check that it is the right column.")
         if observations.errors is not None and not self.takes_standard_errors:
             raise InputError(f"The {self.name} model assumes even noise. Use gp or adaptive with standard errors.")
-        data = {name: np.asarray(value, float) for name, value in self._prepare(observations).items()}
+        return self._completed(self._prepare(observations))
+
+    def _completed(self, numbers: dict[str, Any]) -> Data:
+        data = {name: np.asarray(value, float) for name, value in numbers.items()}
         for h in self.hyperparameters:
             if h.kind == "fixed":
                 data[f"{h.name}_fixed"] = h.fixed_value(data[f"{h.name}_unit"])
@@ -120,4 +124,7 @@ class Model(ABC):
 
         wanted = [*names, *(name for name in data if name.endswith(("_unit", "_fixed")))]
         containers = {name: pm.Data(name, data[name]) for name in wanted}
-        return containers, {h.name: h.declare(containers) for h in self.hyperparameters}
+        hyper: dict[str, Any] = {}
+        for h in self.hyperparameters:
+            hyper[h.name] = h.declare(containers, hyper)
+        return containers, hyper

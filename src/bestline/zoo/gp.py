@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from bestline.errors import unknown
+from bestline.gaussian.evidence import maximise_evidence
 from bestline.gaussian.kernels import ORDERS, Points
 from bestline.gaussian.posterior import Posterior
 from bestline.gaussian.process import Process
 from bestline.observations import Observations
 from bestline.zoo.base import Data, Values, steady
-from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel, maximise_evidence
+from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel
 from bestline.zoo.priors import Hyperparameter
 
 _LEAST_NOISE = 1e-9
@@ -26,6 +27,7 @@ class GaussianProcess(KernelModel):
     noise_sd: Any = None
     kernel: str = "squared-exponential"
     name = "gp"
+    adaptation = "low_rank"  # Length and signal lie on a narrow ridge.
 
     def pymc_model(self, data: Data) -> Any:
         import pymc as pm
@@ -34,10 +36,10 @@ class GaussianProcess(KernelModel):
         from bestline.sampling.likelihood import observe_process
 
         with pm.Model() as model:
-            given, hyper = self.declare(data, *LIKELIHOOD_DATA, "root_mean_square")
-            process = self.process(pt, given["x"], hyper, given)
+            given, hyper = self.declare(data, *LIKELIHOOD_DATA, "x", "root_mean_square")
+            process = _process(pt, given["x"], hyper, given)
             noise = self.noise(pt, hyper, given)
-            observe_process(self.orders, process, noise, hyper["noise_sd"], given, stationary=True)
+            observe_process(self.orders, process, noise, self.leftover(pt, hyper, given), given, stationary=True)
         return model
 
     @property
@@ -49,17 +51,11 @@ class GaussianProcess(KernelModel):
             Hyperparameter("noise_sd", -3, 3, floor=_LEAST_NOISE, setting=self.noise_sd),
         )
 
-    def process(self, xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
-        coordinates = x / hyper["length_scale"][..., None]
-        amplitude = hyper["signal_sd"][..., None] * data["root_mean_square"]
-        points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
-        return Process(points, amplitude, xp.ones_like(amplitude))
+    def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
+        return _process(np, x, hyper, data)
 
     def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
         return xp.sqrt(hyper["noise_sd"][..., None] ** 2 + data["errors"] ** 2)
-
-    def new_noise(self, x: np.ndarray, hyper: Values, data: Data) -> np.ndarray:
-        return hyper["noise_sd"][:, None] * np.full(x.shape[1], data.get("unknown_noise", 1.0))
 
     def __post_init__(self) -> None:
         if self.kernel not in ORDERS:
@@ -81,12 +77,14 @@ class GaussianProcess(KernelModel):
     def has_square_root(self, data: Data) -> bool:
         return self.kernel == "squared-exponential" and len(data["x_exact"]) == 1 and not len(data["coupling"])
 
-    def _prepare(self, observations: Observations) -> dict[str, Any]:
+    def _response_scale(self, y: np.ndarray) -> tuple[float, float]:
+        return 0.0, y.std()
+
+    def _own_data(self, observations: Observations, data: Data) -> dict[str, Any]:
         y = observations.y
-        data = self._scale(observations, 0.0, y.std(), None if observations.errors is None else _with_known_errors)
         size = steady(np.sqrt(np.mean(y**2)) / y.std())
         units = {"length_scale_unit": data["x_scale"], "signal_sd_unit": size * y.std(), "noise_sd_unit": y.std()}
-        return data | units | {"root_mean_square": size}
+        return units | {"root_mean_square": size}
 
     def optimize(self, observations: Observations, data: Data) -> Values:
         units = {"length_scale": data["x_scale"], "signal_sd": data["y_scale"], "noise_sd": data["y_scale"]}
@@ -107,8 +105,8 @@ class GaussianProcess(KernelModel):
         return found
 
 
-def _with_known_errors(x: np.ndarray, errors: np.ndarray, residuals: np.ndarray) -> dict[str, Any]:
-    """For a compressed table, `noise_sd` is the whole noise, of which `unknown_noise` is not in the errors."""
-    unknown = max(np.mean(residuals**2 - errors**2), 1e-3 * np.mean(errors**2), 1e-24)
-    total = unknown + np.mean(errors**2)
-    return {"row_noise": np.sqrt((unknown + errors**2) / total), "unknown_noise": np.sqrt(unknown / total)}
+def _process(xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
+    coordinates = x / hyper["length_scale"][..., None]
+    amplitude = hyper["signal_sd"][..., None] * data["root_mean_square"]
+    points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
+    return Process(points, amplitude, xp.ones_like(amplitude))

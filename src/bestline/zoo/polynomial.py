@@ -21,17 +21,17 @@ _IMPROPER = "The polynomial model's flat prior cannot be simulated. Use weight-p
 class _ScaleFree(Hyperparameter):
     """Flat in the logarithm."""
 
-    def declare(self, data: dict[str, Any]) -> Any:
+    def declare(self, data: dict[str, Any], earlier: dict[str, Any]) -> Any:
         import pymc as pm
 
         scaled = pm.math.exp(pm.Flat(f"{self.name}_z"))
         pm.Deterministic(self.name, scaled * data[f"{self.name}_unit"])
         return scaled
 
-    def decode(self, unconstrained: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(unconstrained) * unit, np.zeros_like(unconstrained)
 
-    def simulate(self, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def simulate(self, unit: np.ndarray, earlier: dict, rng: np.random.Generator) -> np.ndarray:
         raise InputError(_IMPROPER)
 
 

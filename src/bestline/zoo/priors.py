@@ -24,12 +24,15 @@ class Hyperparameter:
 
     That is in the model's scaled units; the data's `<name>_unit` converts to the user's, and gives the shape.
     `skew` stretches the upper tail (or, when negative, the lower), and `floor` is added last.
+    With a `parent`, an earlier hyperparameter, the prior is for the ratio to it. The sampler still moves the value
+    itself, since that is what the data pin down.
     """
 
     name: str
     centre: float
     spread: float
     skew: float = 0.0
+    parent: str | None = None
     positive: bool = True
     floor: float = 0.0
     dimension: str | None = None
@@ -77,7 +80,10 @@ class Hyperparameter:
         value = self.centre + self.spread * (xp.expm1(self.skew * score) / self.skew if self.skew else score)
         return xp.exp(value) + self.floor if self.positive else value
 
-    def declare(self, data: dict[str, Any]) -> Any:
+    def _mean_score(self, xp: Any, earlier: dict[str, Any]) -> Any:
+        return xp.log(earlier[self.parent]) / self.spread if self.parent else 0.0
+
+    def declare(self, data: dict[str, Any], earlier: dict[str, Any]) -> Any:
         """Add this to the current PyMC model, reported in the user's units; return it in scaled ones."""
         import pymc as pm
         import pytensor.tensor as pt
@@ -86,7 +92,7 @@ class Hyperparameter:
         if self.kind == "fixed":
             return data[f"{self.name}_fixed"] / unit
         if self.kind == "default":
-            scaled = self.default(pt, pm.Normal(f"{self.name}_z", shape=unit.shape))
+            scaled = self.default(pt, pm.Normal(f"{self.name}_z", self._mean_score(pt, earlier), shape=unit.shape))
             pm.Deterministic(self.name, scaled * unit)
             return scaled
         from pymc.distributions.shape_utils import change_dist_size
@@ -96,19 +102,19 @@ class Hyperparameter:
         pm.modelcontext(None).register_rv(source, f"{self.name}_raw")
         return pm.Deterministic(self.name, vectorize_graph(self.setting, {self._source: source}).copy()) / unit
 
-    def decode(self, unconstrained: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
         """The value in the user's units, and the log prior density, at the sampler's coordinates."""
         if self.kind == "default":
-            return self.default(np, unconstrained) * unit, -0.5 * unconstrained**2
+            return self.default(np, unconstrained) * unit, -0.5 * (unconstrained - self._mean_score(np, earlier)) ** 2
         value, log_density = self._decoder(unconstrained.ravel())
         return value.reshape(unconstrained.shape), log_density.reshape(unconstrained.shape)
 
-    def simulate(self, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def simulate(self, unit: np.ndarray, earlier: dict, rng: np.random.Generator) -> np.ndarray:
         """One draw from the prior, in the user's units."""
         if self.kind == "fixed":
             return self.fixed_value(unit)
         if self.kind == "default":
-            return self.default(np, rng.standard_normal(unit.shape)) * unit
+            return self.default(np, self._mean_score(np, earlier) + rng.standard_normal(unit.shape)) * unit
         return np.reshape(
             [self._sampler(np.random.default_rng(rng.integers(2**63)))[0] for _ in range(unit.size)], unit.shape
         )

@@ -1,0 +1,54 @@
+"""The maximum of a stationary kernel's marginal likelihood."""
+
+from typing import Any
+
+import numpy as np
+
+from bestline.gaussian import dense
+from bestline.gaussian.compression import leftover
+from bestline.gaussian.square_root import log_density
+
+# Length scale and noise: a wiggly and exact start, a middling one, and a smooth and noisy one.
+STARTS = ((0.3, 0.03), (1.0, 0.1), (3.0, 0.5))
+
+
+def maximise_evidence(
+    orders: np.ndarray, data: dict[str, Any], fixed: np.ndarray | None = None
+) -> tuple[np.ndarray, float, float]:
+    """A stationary kernel's length scales, signal sd and noise sd at the best of several local maxima.
+
+    `fixed` holds those three in order, with NaN for the free ones. All are in scaled units.
+    """
+    from scipy.optimize import minimize
+
+    x, y, inputs = (np.array(data["x"], order="C"), np.array(data["y"]), len(data["x"]))
+    ones, no_features, rate = np.ones(len(y)), np.zeros((0, len(y))), np.ones(1)
+    rows, squares, known = data["leftover_rows"], data["leftover_squares"], data["errors"] ** 2
+    logs = np.full(inputs + 2, np.nan) if fixed is None else np.log(fixed)
+    free = np.isnan(logs)
+
+    def loss(free_logs: np.ndarray) -> tuple[float, np.ndarray]:
+        logs[free] = free_logs
+        value = np.exp(logs)
+        u, sd = x / value[:inputs, None], value[-1]
+        noise = np.sqrt(sd**2 + known)
+        density, by_u, _, _, by_signal, _, by_noise = log_density(
+            orders, u, ones, no_features, value[-2:-1], rate, noise, data["coupling"], y, dense.NUGGET
+        )
+        if not np.isfinite(density):
+            return 1e30, np.zeros(len(free_logs))
+        gradient = np.empty(inputs + 2)
+        gradient[:inputs], gradient[-2] = -np.sum(by_u * u, axis=1), by_signal[0] * value[-2]
+        # In a compressed table all rows have one noise, which the leftover shares.
+        gradient[-1] = by_noise @ (sd**2 / noise) + (squares / noise[0] ** 2 - rows) * (sd / noise[0]) ** 2
+        # Per row, so that the optimiser's first step is of a sensible size.
+        total = len(y) + rows
+        return -(density + leftover(np, noise[0], data)) / total, -gradient[free] / total
+
+    if free.any():
+        bounds = np.log([(1e-3, 1e3)] * inputs + [(1e-4, 1e8), (1e-9, 10)])[free]
+        starts = [np.log([length * inputs**0.5] * inputs + [1, noise])[free] for length, noise in STARTS]
+        results = [minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds) for start in starts]
+        logs[free] = min(results, key=lambda result: result.fun).x
+    best = np.exp(logs)
+    return best[:inputs], best[-2], best[-1]
