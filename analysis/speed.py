@@ -1,6 +1,7 @@
 """bestline's speed beside its rivals', as ratios from one run. Use an idle machine."""
 
 import argparse
+import json
 import os
 import subprocess
 import sys
@@ -21,6 +22,21 @@ from bestline import benchmarks
 
 QUESTION = ["y ~ 0 + x", "--over", "x=normal(0,1)"]
 BESTLINE = [sys.executable, "-m", "bestline"]
+# A child's peak memory starts from its parent's, so a small process stands between.
+WITH_MEMORY = [
+    sys.executable,
+    "-c",
+    "import os, subprocess, sys; _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0); "
+    "print(usage.ru_maxrss / 1024); sys.exit(status > 0)",
+]
+TABLES = {
+    "auto_mpg": "mpg",
+    "chwirut1": "y",
+    "concrete": "strength",
+    "diamonds": "price",
+    "power_plant": "power",
+    "yacht": "resistance",
+}
 
 
 def seconds(work, repeats=1):
@@ -32,13 +48,9 @@ def seconds(work, repeats=1):
     return float(np.median(times))
 
 
-def command(words, **environment):
-    """Run it, and return its peak memory in MB."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    _, status, usage = os.wait4(subprocess.Popen(list(map(str, words)), env=os.environ | environment, **quiet).pid, 0)
-    if status:
-        raise RuntimeError(f"{words} failed")
-    return usage.ru_maxrss / 1024
+def command(words, limit=None, **environment):
+    words, environment = list(map(str, words)), os.environ | environment
+    return subprocess.run(words, env=environment, timeout=limit, check=True, capture_output=True, text=True).stdout
 
 
 def simulated(rng, rows, inputs):
@@ -55,10 +67,11 @@ def commands(study, rng):
 
         def run(words, name, count):
             empty = {"PYTENSOR_FLAGS": f"base_compiledir={caches}/{name}", "NUMBA_CACHE_DIR": f"{caches}/{name}-numba"}
-            return seconds(partial(command, words, **empty), count)
+            return seconds(partial(command, words, **({} if study.quick else empty)), count)
 
         gp = [*fit, "--model", "gp"]
-        record["gp command, caches empty"] = run(gp, "ours", 1), run(stock, "theirs", 1)
+        if not study.quick:
+            record["gp command, caches empty"] = run(gp, "ours", 1), run(stock, "theirs", 1)
         rival = run(stock, "theirs", repeats)
         record["gp command, caches warm"] = run(gp, "ours", repeats), rival
     command([*fit, "--out", study.out])
@@ -130,15 +143,45 @@ def effective_draws(study, rng):
     }
 
 
+def whole_command(study, table, formula, *words):
+    """Seconds, peak memory in MB, and the kinds of warning."""
+    start, size = time.perf_counter(), ["--draws", 20, "--tune", 20] * study.quick
+    printed = command([*WITH_MEMORY, *BESTLINE, "fit", table, formula, *words, *size, "--seed", 1, "--json"])
+    elapsed, (answer, memory) = time.perf_counter() - start, printed.rsplit(maxsplit=1)
+    return elapsed, float(memory), "; ".join(warning[:50] for warning in json.loads(answer)["warnings"])
+
+
 def large_tables(study, rng):
     record, table = {}, study.out / "large.csv"
     for inputs in (1,) if study.quick else (1, 3):
-        for rows in (10_000, 100_000):
+        for rows in (10_000,) if study.quick else (10_000, 100_000):
             simulated(rng, rows, inputs).to_csv(table, index=False)
             for model in ("gp", "adaptive"):
-                start = time.perf_counter()
-                memory = command([*BESTLINE, "fit", table, "y ~ .", "--model", model, "--seed", 1])
-                record[f"{model}, inputs {inputs}, rows {rows:,}"] = time.perf_counter() - start, memory
+                name = f"{model}, inputs {inputs}, rows {rows:,}"
+                record[name] = whole_command(study, table, "y ~ .", "--model", model)
+    simulated(rng, 400, 1).to_csv(table, index=False)
+    limit = 2 if study.quick else 2 * max(elapsed for elapsed, _, _ in record.values())
+    try:
+        stock = seconds(partial(command, [sys.executable, SHARED / "stock_pymc.py", table], limit)), np.nan, ""
+    except subprocess.TimeoutExpired:
+        stock = limit, np.nan, "stopped unfinished"
+    return record | {"stock script, rows 400": stock}
+
+
+def real_tables(study, rng):
+    """Each table whole, with all its columns as inputs, under the default model."""
+    names = ["chwirut1"] if study.quick else TABLES
+    return {name: whole_command(study, scoreboard().TABLES / f"{name}.csv", f"{TABLES[name]} ~ .") for name in names}
+
+
+def switch_points(study, rng):
+    """What the default model's two forms cost, around the sizes at which one takes over."""
+    record, size = {}, {"chains": 2, "draws": 100, "tune": 100, "seed": 1, "progress": False, "target_accept": 0.9}
+    bestline.fit(simulated(rng, 20, 1), response="y", **size)
+    for inputs, rows in [(1, 70)] if study.quick else [(1, 70), (1, 100), (1, 150), (3, 140), (3, 200), (3, 300)]:
+        fit = partial(bestline.fit, simulated(rng, rows, inputs), response="y", **size)
+        times = [seconds(partial(fit, model=bestline.Adaptive(exact_rows=n))) for n in (rows - 1, rows)]
+        record[f"inputs {inputs}, rows {rows}"] = times
     return record
 
 
@@ -148,16 +191,37 @@ def large_targets(study, rng):
     return {f"{len(rows):,} target rows": [seconds(partial(fit.project, "y ~ .", rows))] for rows in targets}
 
 
+def awkward_tables(rng):
+    """Just past the sizes at which compression starts, where it has the fewest rows to go on."""
+
+    def rows_of(name, count, *inputs):
+        frame = pd.read_csv(scoreboard().TABLES / f"{name}.csv")[[*inputs, TABLES[name]]].dropna()
+        return frame.set_axis([*inputs, "y"], axis=1).sample(count, random_state=rng)
+
+    x, unit = rng.normal(size=(2, 150))
+    return {
+        "even noise": simulated(rng, 110, 1),
+        "fanning noise": pd.DataFrame({"x": x, "y": np.tanh(x) + 0.1 * np.exp(0.7 * x) * unit}),
+        "outliers": pd.DataFrame({"x": x, "y": np.tanh(2 * x) + np.where(rng.random(150) < 0.08, 1, 0.05) * unit}),
+        "hinge": pd.DataFrame({"x": x, "y": np.maximum(x, 0) + 0.01 * unit}),
+        "auto_mpg": rows_of("auto_mpg", 150, "horsepower"),
+        "diamonds": rows_of("diamonds", 150, "carat"),
+        "three inputs": simulated(rng, 220, 3),
+        "concrete, three inputs": rows_of("concrete", 220, "age", "cement", "water"),
+    }
+
+
 def both_forms(study, rng):
     """The largest gap between the compressed and the whole table's coefficients: in sds, and between the sds."""
-    record, size = {}, {"chains": 2, "draws": 30 if study.quick else 250, "tune": 200, "seed": 1, "progress": False}
-    for inputs, rows in [(1, 150)] if study.quick else [(1, 150), (3, 220)]:
-        data = simulated(rng, rows, inputs)
+    size = {"chains": 2, "draws": 30 if study.quick else 500, "tune": 200, "seed": 1, "target_accept": 0.85}
+    record = {}
+    for name, data in list(awkward_tables(rng).items())[: 1 if study.quick else None]:
+        record[name] = []
         for model in (bestline.GaussianProcess, bestline.Adaptive):
-            fits = (bestline.fit(data, response="y", model=model(exact_rows=n), **size) for n in (None, rows))
-            basis, whole = (fit.project("y ~ .").summary() for fit in fits)
+            fit = partial(bestline.fit, data, response="y", progress=False, **size)
+            basis, whole = (fit(model=model(exact_rows=n)).project("y ~ .").summary() for n in (None, len(data)))
             gaps = (basis["mean"] - whole["mean"]) / whole["sd"], basis["sd"] / whole["sd"] - 1
-            record[f"{model.name}, inputs {inputs}, rows {rows}"] = [gap.abs().max() for gap in gaps]
+            record[name] += [gap.abs().max() for gap in gaps]
     return record
 
 
@@ -165,9 +229,11 @@ PARTS = {
     commands: ["bestline, s", "rival, s"],
     in_process: ["bestline, s", "rival, s"],
     effective_draws: ["bestline, s", "rival, s"],
-    large_tables: ["whole command, s", "peak memory, MB"],
+    large_tables: ["whole command, s", "peak memory, MB", "warnings"],
+    real_tables: ["whole command, s", "peak memory, MB", "warnings"],
+    switch_points: ["compressed, s", "whole, s"],
     large_targets: ["projection, s"],
-    both_forms: ["gap in mean, sds", "gap in sd, share"],
+    both_forms: [f"{model}: {gap}" for model in ("gp", "adaptive") for gap in ("gap in mean, sds", "gap in sd")],
 }
 
 if __name__ == "__main__":

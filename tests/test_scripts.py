@@ -39,3 +39,10 @@ def test_studies(name, tmp_path):
     run(f"analysis/{name}.py", tmp_path, "--workers", "1")
     failures = [table["failed"].sum() for table in map(pd.read_csv, tmp_path.glob("*.csv")) if "failed" in table]
     assert failures and not any(failures) and list(tmp_path.glob("*.png"))
+
+
+def test_the_speed_study(tmp_path):
+    shared("tables")
+    parts = ["large_tables", "real_tables", "switch_points", "both_forms"]
+    run("analysis/speed.py", tmp_path, "--parts", *parts)
+    assert all((pd.read_csv(tmp_path / f"{part}.csv", index_col=0).iloc[:, 0] > 0).all() for part in parts)

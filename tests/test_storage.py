@@ -70,7 +70,7 @@ def test_projecting_a_saved_fit_imports_nothing_heavy():
     code = "import sys, bestline.cli; assert not bestline.cli.main(sys.argv[1:]); print(*sys.modules)"
     words = ["project", FIXTURES / "version1-adaptive.nc", "y ~ x", "--over", "x=normal(3,1)"]
     loaded = subprocess.run([sys.executable, "-c", code, *words], check=True, capture_output=True, text=True).stdout
-    assert {"numpy", "pytensor", "scipy.stats", "matplotlib"} & set(loaded.split()) == {"numpy"}
+    assert {"numpy", "pytensor", "scipy.stats", "xarray", "matplotlib"} & set(loaded.split()) == {"numpy"}
 
 
 def test_damaged_and_newer_files_are_refused(fitted, tmp_path):

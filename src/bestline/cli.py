@@ -139,6 +139,8 @@ def run() -> int:
     # Most objects here come from imports and live to the end; searching them for garbage took a fifth of the time.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
+    # BLAS is held to one thread anyway, and starting its others takes time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     return main()
 
 

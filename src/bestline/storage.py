@@ -10,21 +10,22 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import h5py
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bestline import __version__, zoo
 from bestline.columns import Column
 from bestline.errors import InputError
 from bestline.fitting import Fit
 from bestline.health import Health
-from bestline.inference import Settings
+from bestline.inference import Draws, Settings
 from bestline.observations import Observations
-from bestline.trace import from_tree, to_tree
 from bestline.zoo.priors import PriorText
 
 FORMAT_VERSION = 1
+# Arrays by name, in groups by name.
+type Groups = dict[str, dict[str, np.ndarray]]
 
 
 @contextmanager
@@ -51,16 +52,20 @@ def model_settings(model: zoo.Model) -> dict[str, Any]:
     return {f.name: priors.get(f.name) or np.asarray(getattr(model, f.name)).tolist() for f in fields(model)}
 
 
-def _checksum(tree: Any, description: str) -> str:
+def _checksum(groups: Groups, description: str) -> str:
     """Over the description and every number, since HDF5 does not notice a changed byte in an array."""
     digest = sha256(description.encode())
-    for group in sorted(tree.attrs["bestline_groups"].split()):
-        for _, variable in sorted(tree[group].data_vars.items()):
-            digest.update(np.ascontiguousarray(variable, "<f8").tobytes())
+    for _, arrays in sorted(groups.items()):
+        for _, array in sorted(arrays.items()):
+            digest.update(np.ascontiguousarray(array, "<f8").tobytes())
     return digest.hexdigest()
 
 
 def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    import xarray as xr
+
+    from bestline.trace import to_tree
+
     if zoo.MODELS.get(fit.model.name) is not type(fit.model):
         raise InputError(f"Only zoo models can be saved, because loading runs no code; not {type(fit.model).__name__}.")
     observations, tree = fit._observations, to_tree(fit)
@@ -97,7 +102,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
         "bestline": description,
         "bestline_groups": " ".join(tree.children),
     }
-    tree.attrs["bestline_checksum"] = _checksum(tree, description)
+    tree.attrs["bestline_checksum"] = _checksum({k: v.data_vars for k, v in tree.children.items()}, description)
     with replacing(path) as scratch:
         tree.to_netcdf(scratch, engine="h5netcdf")
 
@@ -107,23 +112,42 @@ def load(path: str | os.PathLike[str]) -> Fit:
     if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
         raise InputError(f"Cannot read {path}: there is no such file. Give the fit.nc that was saved.")
     try:
-        tree = xr.load_datatree(Path(path), engine="h5netcdf")
-        version = int(tree.attrs["bestline_format"])
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {version}, from a newer bestline; this one reads up to {FORMAT_VERSION}. Upgrade."
-            )
-        if tree.attrs["bestline_checksum"] != _checksum(tree, tree.attrs["bestline"]):
+        # Through xarray this would take a quarter of `bestline project`.
+        with h5py.File(path) as file:
+            version = int(np.squeeze(file.attrs["bestline_format"]))
+            if version > FORMAT_VERSION:
+                newer = f"{path} has format {version}, from a newer bestline"
+                raise InputError(f"{newer}; this one reads up to {FORMAT_VERSION}. Upgrade.")
+            description, names, checksum = (file.attrs[f"bestline{k}"] for k in ("", "_groups", "_checksum"))
+            groups = {name: _arrays(file[name]) for name in names.split()}
+        if checksum != _checksum(groups, description):
             raise ValueError("its checksum does not match")
-        return _restore(tree, json.loads(tree.attrs["bestline"]))
+        return _restore(groups, json.loads(description))
     except InputError:
         raise
     except Exception as error:  # HDF5 reports damage through many exception types.
         raise InputError(f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again.") from error
 
 
-def _restore(tree: Any, description: dict[str, Any]) -> Fit:
-    table = {name: variable.to_numpy() for name, variable in tree["table"].data_vars.items()}
+def _arrays(group: h5py.Group) -> dict[str, np.ndarray]:
+    """The variables, without their coordinates. xarray writes booleans as bytes, with their type beside them."""
+    return {name: np.asarray(v[()], v.attrs.get("dtype")) for name, v in group.items() if not v.is_scale}
+
+
+def _draws(groups: Groups, model: zoo.Model, data: dict[str, np.ndarray], total: int) -> Draws:
+    def flat(group: str) -> dict[str, np.ndarray]:
+        return {name: array.reshape(total, *array.shape[2:]) for name, array in groups[group].items()}
+
+    values, was_sampled = flat("posterior"), "sample_stats" in groups
+    for h in model.hyperparameters:
+        shape = (total, *data[f"{h.name}_unit"].shape)
+        value = values[h.name].reshape(shape) if h.name in values else np.broadcast_to(data[f"{h.name}_fixed"], shape)
+        values[h.name] = value.copy() if was_sampled else value[:1]
+    return Draws(values, flat("unconstrained_posterior"), groups["sample_stats"]) if was_sampled else Draws(values)
+
+
+def _restore(groups: Groups, description: dict[str, Any]) -> Fit:
+    table = groups["table"]
     inputs = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in description["inputs"])
     rows = pd.DataFrame(
         {
@@ -132,15 +156,14 @@ def _restore(tree: Any, description: dict[str, Any]) -> Fit:
         },
         index=table.get("row_number"),
     )
-    y, warnings = tree["observed_data"]["y"].to_numpy(), tuple(description["warnings"])
+    y, warnings = groups["observed_data"]["y"], tuple(description["warnings"])
     observations = Observations(description["response"], inputs, rows, y, table.get("standard_error"), warnings)
     arguments = {
         k: PriorText(v["prior"]) if isinstance(v, dict) else v for k, v in description["model_settings"].items()
     }
     model, settings = zoo.MODELS[description["model"]](**arguments), Settings(**description["settings"])
-    data = {name: np.array(variable, order="C") for name, variable in tree["model_data"].data_vars.items()}
-    data |= {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
-    fit = Fit(model, observations, data, settings, from_tree(tree, model, data, settings))
+    data = groups["model_data"] | {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
+    fit = Fit(model, observations, data, settings, _draws(groups, model, data, settings.total))
     # Saved, so that projecting need not import ArviZ.
     fit._health = description["health"] and Health(**description["health"])
     return fit

@@ -1,12 +1,9 @@
-"""A fit's draws as an ArviZ DataTree, and back."""
+"""A fit's draws as an ArviZ DataTree."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
-
-from bestline.inference import Draws, Settings
-from bestline.zoo.base import Data, Model
 
 if TYPE_CHECKING:
     from bestline.fitting import Fit
@@ -46,18 +43,3 @@ def to_tree(fit: "Fit") -> Any:
         groups["unconstrained_posterior"] = sampled(draws.free)
         groups["sample_stats"] = xr.Dataset({k: (SAMPLE, v) for k, v in draws.statistics.items()}, sample_coords)
     return xr.DataTree.from_dict(groups)
-
-
-def from_tree(tree: Any, model: Model, data: Data, settings: Settings) -> Draws:
-    def flat(group: str) -> dict[str, np.ndarray]:
-        return {k: v.to_numpy().reshape(settings.total, *v.shape[2:]) for k, v in tree[group].data_vars.items()}
-
-    values, was_sampled = flat("posterior"), "sample_stats" in tree.children
-    for h in model.hyperparameters:
-        shape = (settings.total, *data[f"{h.name}_unit"].shape)
-        value = values[h.name].reshape(shape) if h.name in values else np.broadcast_to(data[f"{h.name}_fixed"], shape)
-        values[h.name] = value.copy() if was_sampled else value[:1]
-    if not was_sampled:
-        return Draws(values)
-    statistics = {name: variable.to_numpy() for name, variable in tree["sample_stats"].data_vars.items()}
-    return Draws(values, flat("unconstrained_posterior"), statistics)

@@ -34,12 +34,14 @@ def uncompressed(x: np.ndarray, y: np.ndarray, errors: np.ndarray) -> dict[str, 
         "coupling": np.zeros((0, 0)),
         "leftover_rows": 0,
         "leftover_squares": 0,
+        "leftover_error": 0,
     }
 
 
-def leftover(xp: Any, noise: Any, data: dict[str, Any]) -> Any:
-    """The log density of a compressed table's residuals, given a typical row's `noise`; zero for a whole table."""
-    return -data["leftover_rows"] * xp.log(noise) - data["leftover_squares"] / (2 * noise**2)
+def leftover(xp: Any, noise_sd: Any, data: dict[str, Any]) -> Any:
+    """The log density of a compressed table's residuals, given a typical row's noise; zero for a whole table."""
+    variance = noise_sd**2 + data["leftover_error"] ** 2
+    return -(data["leftover_rows"] * xp.log(variance) + data["leftover_squares"] / variance) / 2
 
 
 class Basis:
@@ -64,41 +66,30 @@ class Basis:
         for k, part in enumerate(chunks(len(self._x))):
             yield part, self._kept[k] if k < len(self._kept) else self._at(part)
 
-    def reduce(self, y: np.ndarray, noise: RowNoise, terms: np.ndarray) -> dict[str, Any]:
+    def reduce(self, y: np.ndarray, errors: np.ndarray, noise: RowNoise, terms: np.ndarray) -> dict[str, Any]:
         """`terms` are the functions, at every row, whose weighted sum is the shape of the noise's log sd."""
-        size = len(self.landmarks)
+        size, unknown = len(self.landmarks), noise.noise_sd * np.exp(noise.shape @ terms)
         # The landmarks are among the rows, so these normal equations are well conditioned.
-        precision, moment = np.zeros((size, size)), np.zeros(size)
+        precision, moment, of_errors = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
         for part, basis in self._parts():
             weighted = basis / noise.sd[part]
             precision += weighted @ weighted.T
             moment += weighted @ (y[part] / noise.sd[part])
+            if errors.any():
+                of_errors += (weighted / (1 + (unknown[part] / errors[part].clip(1e-100)) ** 2)) @ weighted.T
         solver = cho_factor(precision)
         values, covariance = cho_solve(solver, moment), cho_solve(solver, np.eye(size))
+        # Each landmark gets a known error that makes up as much of its variance as the rows' errors do.
+        known = np.clip(np.diag(covariance @ of_errors @ covariance) / np.diag(covariance), 0, 1 - 1e-12)
+        sd = unknown[self._rows] / np.sqrt(1 - known)
         fitted = self.interpolate(values, covariance)
         residuals, spare = (y - fitted.means) / noise.sd, np.maximum(1 - fitted.variances / noise.sd**2, 1e-9)
-
-        # From here on the noise is that of a typical row, times its shape, with one known error for all rows.
-        weights = spare * noise.share
-        centre, share = terms @ weights / weights.sum(), weights.sum() / spare.sum()
-        total = noise.noise_sd * np.exp(noise.shape @ centre) / np.sqrt(share)
-        known = total * np.sqrt(max(1 - share, 0))
-        modelled = np.hypot(noise.noise_sd * np.exp(noise.shape @ terms), known)
-        mean_square = max(noise.share @ residuals**2 / weights.sum(), 1e-300)
-        # The residuals' log likelihood for the shape w is taken to second order: pull · w − w curvature w / 2.
-        centred, squares = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30)
-        curvature = 2 * (centred * weights**2) @ centred.T
-        return {
+        return _residual_likelihood(residuals, spare, noise, terms) | {
             "x_exact": self.landmarks.T,
             "y_exact": values,
-            "errors": np.full(size, known),
-            "coupling": noise.caution * covariance / np.outer(modelled[self._rows], modelled[self._rows]),
-            "leftover_rows": len(y) - size,
-            "leftover_squares": total**2 * mean_square * (len(y) - size),
-            "noise_centre": centre,
-            "noise_pull": centred @ (noise.share * (squares - spare)) + curvature @ noise.shape,
-            "noise_curvature": curvature,
-            "row_factor": np.sqrt(noise.caution) * noise.sd / modelled,
+            "errors": sd * np.sqrt(known),
+            "coupling": noise.caution * covariance / np.outer(sd, sd),
+            "row_factor": np.sqrt(noise.caution) * noise.sd / np.hypot(unknown, errors),
             "checked_rows": (checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
             "checked_basis": self._at(checked),
             "missed_share": _missed_share(self._x, residuals) if self._is_full else 0,
@@ -109,6 +100,28 @@ class Basis:
         pairs = [(mean @ basis, np.einsum("ij,ij->j", covariance @ basis, basis)) for _, basis in self._parts()]
         means, variances = map(np.concatenate, zip(*pairs))
         return Mixture(means, variances.clip(0))
+
+
+def _residual_likelihood(residuals: np.ndarray, spare: np.ndarray, noise: RowNoise, terms: np.ndarray) -> dict:
+    """What scaled residuals, each with `spare` degrees of freedom, say of the noise.
+
+    That is `leftover` for a typical row, whose terms are the centre. For the shape's weights w it is taken to second
+    order, as pull · w − w curvature w / 2.
+    """
+    weights = spare * noise.share
+    centre, share = terms @ weights / weights.sum(), min(weights.sum() / spare.sum(), 1)
+    typical = noise.noise_sd * np.exp(noise.shape @ centre) / np.sqrt(share)
+    mean_square = max(noise.share @ residuals**2 / weights.sum(), 1e-300)
+    centred, excess = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30) - spare
+    curvature = 2 * (centred * weights**2) @ centred.T
+    return {
+        "leftover_rows": spare.sum(),
+        "leftover_squares": typical**2 * mean_square * spare.sum(),
+        "leftover_error": typical * np.sqrt(1 - share),
+        "noise_centre": centre,
+        "noise_pull": centred @ (noise.share * excess) + curvature @ noise.shape,
+        "noise_curvature": curvature,
+    }
 
 
 def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:

@@ -39,11 +39,11 @@ def maximise_evidence(
             return 1e30, np.zeros(len(free_logs))
         gradient = np.empty(inputs + 2)
         gradient[:inputs], gradient[-2] = -np.sum(by_u * u, axis=1), by_signal[0] * value[-2]
-        # In a compressed table all rows have one noise, which the leftover shares.
-        gradient[-1] = by_noise @ (sd**2 / noise) + (squares / noise[0] ** 2 - rows) * (sd / noise[0]) ** 2
+        typical = sd**2 + data["leftover_error"] ** 2
+        gradient[-1] = by_noise @ (sd**2 / noise) + (squares / typical - rows) * sd**2 / typical
         # Per row, so that the optimiser's first step is of a sensible size.
         total = len(y) + rows
-        return -(density + leftover(np, noise[0], data)) / total, -gradient[free] / total
+        return -(density + leftover(np, sd, data)) / total, -gradient[free] / total
 
     if free.any():
         bounds = np.log([(1e-3, 1e3)] * inputs + [(1e-4, 1e8), (1e-9, 10)])[free]

@@ -149,10 +149,9 @@ class ProcessPosterior(Posterior):
         noise = self._scale * self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count)[draws])
         return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
 
-    def compressed_noise(self, rows: np.ndarray | slice) -> np.ndarray:
+    def compressed_noise(self, rows: np.ndarray) -> np.ndarray:
         """The noise sd with which a compressed table's `rows` were counted: (draws, rows)."""
-        unknown = self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count))
-        return self._scale * np.hypot(unknown, self.data["errors"][0]) * self.data["row_factor"][rows]
+        return np.hypot(*self.row_noise(rows)) * self.data["row_factor"][rows]
 
     def log_evidence(self) -> np.ndarray:
         evidence = np.full(self.count, -np.inf)

@@ -20,6 +20,7 @@ from nutpie.compile_pymc import address_as_void_pointer
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
+from pytensor.compile.ops import ViewOp
 from pytensor.graph import graph_inputs, graph_replace, vectorize_graph
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
@@ -100,7 +101,9 @@ def _compile(model: pm.Model) -> Compiled:
         return_transformed=True,
     )
     stacked = {variable: pt.tensor(shape=(None, *variable.type.shape)) for variable in free}
-    reported = vectorize_graph(detached(model.replace_rvs_by_values(model.deterministics)), stacked)
+    # A deterministic is a named view, which would be vectorised by a Python loop.
+    values = [v.owner.inputs[0] if isinstance(v.owner.op, ViewOp) else v for v in model.deterministics]
+    reported = vectorize_graph(detached(model.replace_rvs_by_values(values)), stacked)
     return Compiled(
         [variable.name for variable in inputs],
         [variable.name for variable in free],

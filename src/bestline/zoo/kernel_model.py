@@ -18,7 +18,7 @@ from bestline.gaussian.row_noise import Misses, RowNoise
 from bestline.observations import Observations
 from bestline.zoo.base import Data, Model, Values, steady
 
-LIKELIHOOD_DATA = ("y", "errors", "coupling", "leftover_rows", "leftover_squares")
+LIKELIHOOD_DATA = ("y", "errors", "coupling", "leftover_rows", "leftover_squares", "leftover_error")
 _PILOT_ROWS = 200
 _REWEIGHTINGS = 4
 
@@ -58,7 +58,7 @@ class KernelModel(Model):
 
     def leftover(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
         """The log density of all that a compressed table says besides its values at the landmarks."""
-        return compression.leftover(xp, xp.sqrt(hyper["noise_sd"] ** 2 + data["errors"][0] ** 2), data)
+        return compression.leftover(xp, hyper["noise_sd"], data)
 
     def has_square_root(self, data: Data) -> bool:
         return False
@@ -101,13 +101,13 @@ class KernelModel(Model):
         terms = self.noise_terms(x.T)
         # Where the noise and f's size vary, a stationary pilot cannot tell how few landmarks would do.
         basis = compression.Basis(x, kernel, most, 0 if len(terms) else min(1e-5, 0.1 * noise_ratio**2 / len(y)))
-        data = described(basis.reduce(y, RowNoise.guess(errors, len(terms)), terms))
+        data = described(basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
         for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
             misses, hyper = self._misses(observations, data, basis, errors)
             estimate = hyper["noise_sd"][0], self.noise_weights(np, hyper)[0]
             # Each pass makes one Newton step on the noise's shape, which is too few at first.
             noise = misses.weigh(terms, *(misses.fit_noise(terms, *estimate) if len(terms) and step < 2 else estimate))
-            data = described(basis.reduce(y, noise, terms))
+            data = described(basis.reduce(y, errors, noise, terms))
         return data
 
     def _misses(
@@ -119,7 +119,7 @@ class KernelModel(Model):
         (f,) = posterior.gaussians(basis.landmarks * data["x_scale"] + data["x_centre"], np.zeros(1, int))
         fitted = basis.interpolate((f.mean - centre) / scale, f.covariance(slice(None)) / scale**2)
         y = (observations.y - centre) / scale
-        others = without_own_row(fitted, y, posterior.compressed_noise(slice(None))[0] / scale)
+        others = without_own_row(fitted, y, posterior.compressed_noise(np.arange(len(y)))[0] / scale)
         return Misses(y - others.means, others.variances, errors, *self.noise_factors()), hyper
 
     def _pilot_kernel(self, x: np.ndarray, y: np.ndarray) -> tuple[compression.Kernel, float]:
