@@ -118,8 +118,9 @@ class Fit:
         cycle = np.arange(len(factor) if len(factors) > 1 else len(draws)) % len(draws)
         parts = []
         for part in chunks(len(x), 1024):
-            f, noise = self._posterior.pointwise(x[part], draws), self._posterior.noise_sd(x[part], draws)
-            y = Mixture(f.means[cycle], f.variances[cycle] + (noise[cycle] * factor[: len(cycle)]) ** 2)
+            f = self._posterior.pointwise(x[part], draws)
+            noise = self._posterior.noise_sd(x[part], draws[cycle], factor[: len(cycle)])
+            y = Mixture(f.means[cycle], f.variances[cycle] + noise**2)
             parts.append(np.column_stack([f.mean, f.sd, *f.interval(level), *y.interval(level)]))
         index = rows.index if isinstance(rows, pd.DataFrame) else None
         return pd.DataFrame(np.vstack(parts), index, ["mean", "sd", "lower", "upper", "y_lower", "y_upper"])

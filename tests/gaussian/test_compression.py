@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,12 +55,12 @@ def test_a_large_table_discounts_outliers_but_not_skewed_noise():
 
 
 def test_leave_one_out_stays_finite_when_f_is_rougher_than_the_basis():
-    fit = small_fit(curve(150), bestline.GaussianProcess(0.3, 2, 0.1, "matern12", basis_size=20))
+    fit = small_fit(curve(150), bestline.GaussianProcess(0.3, 2, 0.1, "matern12", basis_size=20, exact_rows=100))
     assert fit.loo().elpd_i.min() > -50
 
 
 def test_leave_one_out_agrees_with_the_whole_table():
-    models = (bestline.GaussianProcess(0.8, 1.5, 0.1, exact_rows=rows) for rows in (None, 150))
+    models = (bestline.GaussianProcess(0.8, 1.5, 0.1, exact_rows=rows) for rows in (100, 150))
     basis, whole = (small_fit(curve(150), model).loo().elpd_i for model in models)
     assert_allclose(basis, whole, atol=0.02)
 
@@ -101,3 +103,48 @@ def test_rows_past_those_kept_in_memory_count_too(monkeypatch):
     expected = slope()
     monkeypatch.setattr(compression, "_KEPT_CHUNKS", 1)
     assert_allclose(slope(), expected, rtol=1e-12)
+
+
+def both_forms(data, model, **options):
+    fits = [small_fit(data, model(exact_rows=rows), **{"method": "optimize", **options}) for rows in (100, len(data))]
+    return fits[0], *(fit.project("y ~ x").summary() for fit in fits)
+
+
+@pytest.mark.parametrize("length_scale", [0.3, 1])
+def test_the_basis_follows_a_fixed_length_scale(length_scale):
+    fit, *summaries = both_forms(curve(150, f=lambda x: 1 + 2 * x), partial(bestline.GaussianProcess, length_scale))
+    assert_agree(*summaries)
+    assert not fit.warnings
+
+
+def test_a_length_scale_too_short_for_the_basis_warns():
+    fit = small_fit(curve(600, f=lambda x: 2 * x), bestline.GaussianProcess(0.02, 2, 0.1))
+    assert "vary between" in " ".join(fit.warnings)
+
+
+@pytest.mark.parametrize(("rows", "noise", "seed"), [(150, 0, 0), (150, 0, 3), (2000, 0.01, 1), (2000, 0.05, 2)])
+def test_a_step_is_not_taken_for_outliers(rows, noise, seed):
+    data = curve(rows, noise, seed, f=lambda x: 1.0 * (x > 0))
+    fit = small_fit(data, "adaptive", method="optimize")
+    found = fit.project("y ~ 1").summary().loc["Intercept"]
+    assert abs(found["mean"] - np.mean(data["x"] > 0)) < 4 * found["sd"] or "too coarse" in " ".join(fit.warnings)
+
+
+@pytest.mark.parametrize("rows", [128, 300])
+def test_exact_data_at_two_inputs(rows):
+    x = np.arange(rows) % 2 * 1.0
+    found = small_fit({"x": x, "y": 1 + 2 * x}, "adaptive", draws=50).project("y ~ x").summary()
+    assert_allclose(found["mean"], [1, 2], atol=1e-6)
+
+
+def test_leave_one_out_copes_with_rows_that_have_no_noise():
+    data = curve(150, 0.1, f=lambda x: x).assign(y=lambda d: d["y"].clip(0))
+    assert np.median(small_fit(data, "adaptive", method="optimize").loo().elpd_i) > 0.5
+    assert small_fit(curve(150, 1e-6, f=lambda x: x), "adaptive", method="optimize").loo().elpd_i.min() > 0
+
+
+def test_rows_known_exactly_keep_their_precision():
+    data = curve(150, 0.1, f=lambda x: 2 * x).assign(se=lambda d: 0.1 * (d.index >= 5))
+    data.loc[:4, "y"] = 2 * data["x"]
+    _, found, expected = both_forms(data, bestline.GaussianProcess, standard_errors="se")
+    assert_agree(found, expected)

@@ -93,3 +93,9 @@ def test_a_size_is_its_parents_times_an_independent_share():
     parent, child = np.log([[draw[name].item() for draw in draws] for name in ("nonlinearity", "smooth_size")])
     line = stats.linregress(parent, child)
     assert abs(line.slope - 1) < 4 * line.stderr and abs(line.intercept + 1.35) < 4 * line.intercept_stderr
+
+
+def test_heavy_tails_do_not_stretch_a_known_error():
+    fit = small_fit(curve(60, 0.3, f=lambda x: x).assign(se=0.3), "adaptive", standard_errors="se", method="optimize")
+    row = fit.predict({"x": [0]}, level=0.99).iloc[0]
+    assert (row["y_upper"] - row["y_lower"]) / 2 == pytest.approx(2.576 * np.hypot(0.3, row["sd"]), rel=0.08)

@@ -6,6 +6,7 @@ After that a gradient costs the same for any number of rows.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bestline.gaussian.landmarks import chunks, pick, some_rows
-from bestline.gaussian.row_noise import RowNoise
+from bestline.gaussian.row_noise import LEAST_NOISE, RowNoise
 from bestline.mixture import Mixture
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -93,7 +94,12 @@ class Basis:
             "checked_rows": (checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
             "checked_basis": self._at(checked),
             "missed_share": _missed_share(self._x, residuals) if self._is_full else 0,
+            "misses_a_feature": noise.misses_a_feature,
         }
+
+    @cached_property
+    def neighbours(self) -> Callable[[np.ndarray], np.ndarray]:
+        return _neighbours(self._x)
 
     def interpolate(self, mean: np.ndarray, covariance: np.ndarray) -> Mixture:
         """f at every row, from its distribution at the landmarks."""
@@ -111,7 +117,7 @@ def _residual_likelihood(residuals: np.ndarray, spare: np.ndarray, noise: RowNoi
     weights = spare * noise.share
     centre, share = terms @ weights / weights.sum(), min(weights.sum() / spare.sum(), 1)
     typical = noise.noise_sd * np.exp(noise.shape @ centre) / np.sqrt(share)
-    mean_square = max(noise.share @ residuals**2 / weights.sum(), 1e-300)
+    mean_square = max(noise.share @ residuals**2 / weights.sum(), (LEAST_NOISE / typical) ** 2)
     centred, excess = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30) - spare
     curvature = 2 * (centred * weights**2) @ centred.T
     return {
@@ -124,13 +130,19 @@ def _residual_likelihood(residuals: np.ndarray, spare: np.ndarray, noise: RowNoi
     }
 
 
-def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:
-    """The share of the residual variance that neighbouring rows have in common, less three standard errors."""
+def _neighbours(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from some rows to the row nearest each, or nearly so."""
     from scipy.spatial import KDTree
 
-    rows = some_rows(len(x), 20_000)
     # A little scatter picks at random among rows at one input, which arrive sorted by their response.
-    scattered = x[rows] + np.random.default_rng(1).normal(0, 1e-9, x[rows].shape)
-    neighbours = KDTree(scattered).query(scattered, k=[2], eps=1)[1][:, 0]
-    products = residuals[rows] * residuals[rows[neighbours]]
-    return float((products.mean() - 3 * products.std() * np.sqrt(2 / len(rows))) / np.mean(residuals[rows] ** 2))
+    scattered = x + np.random.default_rng(1).normal(0, 1e-9, x.shape)
+    tree = KDTree(scattered, balanced_tree=False)
+    return lambda rows: tree.query(scattered[rows], k=[2], eps=1)[1][:, 0]
+
+
+def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:
+    """The share of the residual variance that neighbouring rows have in common, less three standard errors."""
+    rows = some_rows(len(x), 20_000)
+    products = residuals[rows] * residuals[rows[_neighbours(x[rows])(np.arange(len(rows)))]]
+    excess = products.mean() - 3 * products.std() * np.sqrt(2 / len(rows))
+    return float(excess / max(np.mean(residuals[rows] ** 2), 1e-300))

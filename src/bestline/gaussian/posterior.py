@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -76,8 +76,8 @@ class Posterior(ABC):
     def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]: ...
 
     @abstractmethod
-    def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        """The noise on an ordinary new measurement: (draws, points)."""
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
+        """The noise on a new measurement, whose unknown part is `factor` times the ordinary: (draws, points)."""
 
     @abstractmethod
     def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:

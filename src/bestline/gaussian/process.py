@@ -141,17 +141,13 @@ class ProcessPosterior(Posterior):
             means[left], covariances[left] = super().moments(x, operator, draws[left])
         return means, covariances
 
-    def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
         known = 0 if self.observations.errors is None else np.median(self.observations.errors)
-        return np.hypot(self._scale * self.new_noise(self._scaled(x), draws), known)
+        return np.hypot(factor * self._scale * self.new_noise(self._scaled(x), draws), known)
 
     def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         noise = self._scale * self.new_noise(self._scaled(self.observations.x[rows]), np.arange(self.count)[draws])
         return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
-
-    def compressed_noise(self, rows: np.ndarray) -> np.ndarray:
-        """The noise sd with which a compressed table's `rows` were counted: (draws, rows)."""
-        return np.hypot(*self.row_noise(rows)) * self.data["row_factor"][rows]
 
     def log_evidence(self) -> np.ndarray:
         evidence = np.full(self.count, -np.inf)
@@ -169,7 +165,7 @@ class ProcessPosterior(Posterior):
         if self.has_square_root:
             return self._square_root_leave_one_out(rows)
         if len(self.data["coupling"]):
-            return without_own_row(self._interpolant(rows), y, self.compressed_noise(rows))
+            return self.without_compressed(rows, self._interpolant(rows, draws))
         means, variances = np.empty((2, self.count, len(rows)))
         for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], draws):
             inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]
@@ -195,15 +191,32 @@ class ProcessPosterior(Posterior):
                 left_out.variances[index, k] = self._scale**2 * np.sum(root**2)
         return left_out
 
-    def _interpolant(self, rows: np.ndarray) -> Mixture:
-        """What the rows of a compressed table measure: not f, but f interpolated from the landmarks."""
+    @property
+    def landmarks(self) -> np.ndarray:
+        return self.data["x_exact"].T * self.data["x_scale"] + self.data["x_centre"]
+
+    def _interpolant(self, rows: np.ndarray, draws: np.ndarray) -> Mixture:
+        """What the checked rows of a compressed table measure: not f, but f interpolated from the landmarks."""
         basis = self.data["checked_basis"][:, np.searchsorted(self.data["checked_rows"], rows)]
-        landmarks = self.data["x_exact"].T * self.data["x_scale"] + self.data["x_centre"]
-        means, variances = np.empty((2, self.count, len(rows)))
-        for index, gaussian in enumerate(self.gaussians(landmarks, np.arange(self.count))):
-            means[index] = self._centre + (gaussian.mean - self._centre) @ basis
-            variances[index] = np.einsum("ij,ij->j", gaussian.covariance(slice(None)) @ basis, basis)
+        means, variances = np.empty((2, len(draws), len(rows)))
+        for k, gaussian in enumerate(self.gaussians(self.landmarks, draws)):
+            means[k] = self._centre + (gaussian.mean - self._centre) @ basis
+            variances[k] = np.einsum("ij,ij->j", gaussian.covariance(slice(None)) @ basis, basis)
         return Mixture(means, variances.clip(0))
+
+    def without_compressed(self, rows: np.ndarray, fitted: Mixture) -> Mixture:
+        """The interpolant at a compressed table's `rows`, each without its own row."""
+        kernels = self._each(self.data["x_exact"][:, :1], np.arange(self.count))
+        nugget = NUGGET * np.array([[_prior_variance(kernel[1], seen).max()] for _, kernel, seen, _ in kernels])
+        noise = np.hypot(np.hypot(*self.row_noise(rows)) * self.data["row_factor"][rows], 2 * self._scale * nugget**0.5)
+        # A row's weight is only approximate here, and must not seem to exceed the whole.
+        return without_own_row(fitted, self.observations.y[rows], np.maximum(noise, 1.001 * fitted.scales))
+
+    def doubt_between_landmarks(self) -> float:
+        """f's variance beyond its interpolant's, over the noise's, at a typical row of a compressed table."""
+        rows, draws = self.data["checked_rows"].astype(int), self.spread(8)
+        excess = self.pointwise(self.observations.x[rows], draws).variances - self._interpolant(rows, draws).variances
+        return float(np.median(excess / np.hypot(*self.row_noise(rows, draws)) ** 2))
 
     def floor_share(self) -> float:
         """The typical share of the noise variance that is the numerical nugget."""

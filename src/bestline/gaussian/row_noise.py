@@ -3,12 +3,16 @@
 A row's noise variance is (sd × factor)² + error², where log sd = weights · terms and the factor is random.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 _STEPS = 8
+# In units of the response's sd. Exact data would otherwise weigh infinitely.
+LEAST_NOISE = 1e-9
 
 
 class RowNoise(NamedTuple):
@@ -22,6 +26,7 @@ class RowNoise(NamedTuple):
     noise_sd: float
     shape: np.ndarray
     caution: float
+    misses_a_feature: bool = False
 
     @classmethod
     def guess(cls, errors: np.ndarray, terms: int) -> "RowNoise":
@@ -66,18 +71,33 @@ class Misses:
                 break
         return np.exp(weights[0]), weights[1:]
 
-    def weigh(self, terms: np.ndarray, noise_sd: float, shape: np.ndarray) -> RowNoise:
+    def weigh(
+        self, terms: np.ndarray, noise_sd: float, shape: np.ndarray, neighbours: Callable[[np.ndarray], np.ndarray]
+    ) -> RowNoise:
+        """`neighbours` gives the nearest other row to each of some rows."""
+        noise_sd = max(noise_sd, LEAST_NOISE)
         sd = noise_sd * np.exp(shape @ terms)
         precision, share, squared, _ = self._expected(sd)
-        unknown = share / precision
+        unknown, ordinary = share / precision, sd**2 + self.errors**2
         variance = unknown + self.errors**2
         doubt = self.residuals**2 * (squared - precision**2)
         caution = np.sum(precision * variance) / np.sum((precision - doubt) * variance)
-        if self._is_lopsided(sd, precision):
-            ordinary = sd**2 + self.errors**2
-            spread = np.sum(self.residuals**2 / (ordinary + self.variances)) / len(sd)
+        # Outliers side by side are no accident. If they err alike, they are a feature that the basis cannot follow.
+        alike = self._side_by_side(variance > 9 * ordinary, neighbours)
+        is_feature = alike.sum() > 0.75 * len(alike)
+        if len(alike) or self._is_lopsided(sd, precision):
+            spread = max(np.mean(self.residuals**2 / (ordinary + self.variances)), 0.01)
             unknown, variance, caution = sd**2 * spread, ordinary * spread, 1.0
-        return RowNoise(np.sqrt(variance), unknown / variance, noise_sd, shape, float(np.clip(caution, 1, 2)))
+        return RowNoise(np.sqrt(variance), unknown / variance, noise_sd, shape, np.clip(caution, 1, 2), is_feature)
+
+    def _side_by_side(self, is_outlier: np.ndarray, neighbours: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """If outliers keep more company than chance allows: whether each errs the way its neighbour does."""
+        rows = np.flatnonzero(is_outlier)
+        beside = neighbours(rows) if len(rows) else rows
+        alike = (self.residuals[rows] * self.residuals[beside] > 0)[is_outlier[beside]]
+        # Most such neighbours are mutual, so it is pairs that are set against a Poisson count.
+        is_unlikely = special.gammainc(np.ceil(len(alike) / 2), len(rows) ** 2 / len(is_outlier) / 1.5) < 0.05
+        return alike if is_unlikely else alike[:0]
 
     def _is_lopsided(self, sd: np.ndarray, precision: np.ndarray) -> bool:
         """Discounting large residuals finds the mean only if they fall on both sides alike."""

@@ -9,18 +9,14 @@ import numpy as np
 from bestline import limits
 from bestline.errors import require_integer
 from bestline.gaussian import compression, dense
-from bestline.gaussian.evidence import maximise_evidence
-from bestline.gaussian.kernels import ORDERS, Points, gram
-from bestline.gaussian.landmarks import some_rows
-from bestline.gaussian.posterior import Posterior, without_own_row
+from bestline.gaussian.kernels import Points, gram
+from bestline.gaussian.posterior import Posterior
 from bestline.gaussian.process import Process, ProcessPosterior
-from bestline.gaussian.row_noise import Misses, RowNoise
 from bestline.observations import Observations
 from bestline.zoo.base import Data, Model, Values, steady
+from bestline.zoo.large_tables import compressed
 
 LIKELIHOOD_DATA = ("y", "errors", "coupling", "leftover_rows", "leftover_squares", "leftover_error")
-_PILOT_ROWS = 200
-_REWEIGHTINGS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,66 +75,17 @@ class KernelModel(Model):
         x, y = (observations.x - centre) / scale, (observations.y - y_centre) / y_scale
         errors = np.zeros(len(y)) if observations.errors is None else observations.errors / y_scale
 
+        scaling: dict[str, Any] = {"x_centre": centre, "x_scale": scale, "y_centre": y_centre, "y_scale": y_scale}
+
         def described(rows: dict[str, Any]) -> Data:
-            data: dict[str, Any] = rows | {
-                "x_centre": centre,
-                "x_scale": scale,
-                "y_centre": y_centre,
-                "y_scale": y_scale,
-            }
-            data |= {"x": steady(rows["x_exact"]), "y": steady(rows["y_exact"]), "errors": steady(rows["errors"])}
+            sampled = {"x": steady(rows["x_exact"]), "y": steady(rows["y_exact"]), "errors": steady(rows["errors"])}
+            data = rows | sampled | scaling
             return self._completed(data | self._own_data(observations, data))
 
-        data = described(compression.uncompressed(x, y, errors))
-        if len(y) <= (self.exact_rows or (100 if x.shape[1] == 1 else 200)):
-            return data
-        x, y, errors = steady(x), steady(y), steady(errors)
-        kernel, noise_ratio = self._pilot_kernel(x, y)
-        # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
-        if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and self.has_square_root(data):
-            return data
-        most = self.basis_size or (64 if x.shape[1] == 1 else 128)
-        terms = self.noise_terms(x.T)
-        # Where the noise and f's size vary, a stationary pilot cannot tell how few landmarks would do.
-        basis = compression.Basis(x, kernel, most, 0 if len(terms) else min(1e-5, 0.1 * noise_ratio**2 / len(y)))
-        data = described(basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
-        for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
-            misses, hyper = self._misses(observations, data, basis, errors)
-            estimate = hyper["noise_sd"][0], self.noise_weights(np, hyper)[0]
-            # Each pass makes one Newton step on the noise's shape, which is too few at first.
-            noise = misses.weigh(terms, *(misses.fit_noise(terms, *estimate) if len(terms) and step < 2 else estimate))
-            data = described(basis.reduce(y, errors, noise, terms))
-        return data
-
-    def _misses(
-        self, observations: Observations, data: Data, basis: compression.Basis, errors: np.ndarray
-    ) -> tuple[Misses, Values]:
-        """How the best fit to the table, as compressed so far, misses each row; and that fit's hyperparameters."""
-        values, centre, scale = self.optimize(observations, data), data["y_centre"], data["y_scale"]
-        posterior, hyper = self.posterior(observations, data, values), self.scaled(data, values)
-        (f,) = posterior.gaussians(basis.landmarks * data["x_scale"] + data["x_centre"], np.zeros(1, int))
-        fitted = basis.interpolate((f.mean - centre) / scale, f.covariance(slice(None)) / scale**2)
-        y = (observations.y - centre) / scale
-        others = without_own_row(fitted, y, posterior.compressed_noise(np.arange(len(y)))[0] / scale)
-        return Misses(y - others.means, others.variances, errors, *self.noise_factors()), hyper
-
-    def _pilot_kernel(self, x: np.ndarray, y: np.ndarray) -> tuple[compression.Kernel, float]:
-        """A kernel to interpolate with, from a quick fit to a sample of rows, and that fit's noise over signal."""
-        order = self.orders[:1] if len(self.orders) == 1 else np.array([ORDERS["matern52"]])
-        rows = np.sort(some_rows(len(y), _PILOT_ROWS))
-        standard = steady((y[rows] - y.mean()) / y.std())
-        sample = compression.uncompressed(x[rows], standard, 0 * standard) | {"x": x[rows].T, "y": standard}
-        lengths, signal, noise = maximise_evidence(order, sample)
-        # The whole table can show finer detail than the sample does.
-        lengths = np.minimum(lengths, max(3 * lengths.min(), 4))
-        # The finest part is as rough as the model can be.
-        components = np.r_[order, order, self.orders[-1]], np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
-
-        def points(at: np.ndarray) -> Points:
-            line = np.vstack([np.ones(len(at)), at.T])
-            return Points(np.ascontiguousarray((at / lengths).T), np.ones(len(at)), np.ascontiguousarray(line))
-
-        return (lambda left, right: gram(*components, points(left), points(right))), noise / signal
+        whole = described(compression.uncompressed(x, y, errors))
+        # Past these sizes, sampling the whole table takes several times as long. With nothing to sample, it is quick.
+        most = (100 if x.shape[1] == 1 else 200) if self.has_free_variables else 500
+        return whole if len(y) <= (self.exact_rows or most) else compressed(self, observations, whole, described)
 
     def posterior(self, observations: Observations, data: Data, values: Values) -> ProcessPosterior:
         hyper = self.scaled(data, values)
@@ -175,9 +122,18 @@ class KernelModel(Model):
                 f"The noise is at the numerical floor, {dense.NUGGET**0.5:.0e} of the function's prior sd. "
                 "The true noise may be smaller, and the intervals wider than they need be."
             )
-        if data.get("missed_share", 0) > 0.05:
+        if len(data["coupling"]) and (symptom := _coarseness(data, posterior)):
             found.append(
-                f"The basis of {len(data['y'])} points is too coarse: about {data['missed_share']:.0%} of what it "
-                "counts as noise is shared by neighbouring rows. Raise basis_size, or use fewer inputs."
+                f"The basis of {len(data['y'])} points is too coarse: {symptom}. Raise basis_size, or use fewer inputs."
             )
         return found
+
+
+def _coarseness(data: Data, posterior: ProcessPosterior) -> str | None:
+    if data["missed_share"] > 0.05:
+        return f"about {data['missed_share']:.0%} of what it counts as noise is shared by neighbouring rows"
+    if data["misses_a_feature"]:
+        return "the rows that it misses by most lie side by side, as at a step"
+    if posterior.doubt_between_landmarks() > 0.5:
+        return "the model lets f vary between them about as much as the noise, or more"
+    return None

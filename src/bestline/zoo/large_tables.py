@@ -1,0 +1,81 @@
+"""Compress a kernel model's table: pick landmarks with a pilot fit, then weigh the rows with the model itself."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bestline import limits
+from bestline.gaussian.compression import Basis, Kernel, uncompressed
+from bestline.gaussian.evidence import maximise_evidence
+from bestline.gaussian.kernels import ORDERS, Points, gram
+from bestline.gaussian.landmarks import some_rows
+from bestline.gaussian.row_noise import Misses, RowNoise
+from bestline.mixture import Mixture
+from bestline.observations import Observations
+from bestline.zoo.base import Data, Values, steady
+
+if TYPE_CHECKING:
+    from bestline.zoo.kernel_model import KernelModel
+
+_PILOT_ROWS = 200
+_REWEIGHTINGS = 4
+
+
+def compressed(
+    model: "KernelModel", observations: Observations, whole: Data, described: Callable[[dict[str, Any]], Data]
+) -> Data:
+    """`described` makes the model's data from rows, as it made `whole`."""
+    x, y, errors = whole["x"].T, whole["y"], whole["errors"]
+    kernel, noise_ratio = _pilot(model, whole)
+    # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
+    if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and model.has_square_root(whole):
+        return whole
+    terms = model.noise_terms(x.T)
+    # Only for a model like itself can the pilot tell how few landmarks would do.
+    is_plain = not len(terms) and all(h.kind == "default" for h in model.hyperparameters)
+    most = model.basis_size or (64 if x.shape[1] == 1 else 128)
+    basis = Basis(x, kernel, most, min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0)
+    data = described(basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
+    for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
+        misses, hyper = _misses(model, observations, data, basis, errors)
+        estimate = hyper["noise_sd"][0], model.noise_weights(np, hyper)[0]
+        # Each pass makes one Newton step on the noise's shape, which is too few at first.
+        if len(terms) and step < 2:
+            estimate = misses.fit_noise(terms, *estimate)
+        data = described(basis.reduce(y, errors, misses.weigh(terms, *estimate, basis.neighbours), terms))
+    return data
+
+
+def _misses(
+    model: "KernelModel", observations: Observations, data: Data, basis: Basis, errors: np.ndarray
+) -> tuple[Misses, Values]:
+    """How the best fit to the table, as compressed so far, misses each row; and that fit's hyperparameters."""
+    values, centre, scale = model.optimize(observations, data), data["y_centre"], data["y_scale"]
+    posterior = model.posterior(observations, data, values)
+    (f,) = posterior.gaussians(posterior.landmarks, np.zeros(1, int))
+    fitted = basis.interpolate(f.mean - centre, f.covariance(slice(None)))
+    others = posterior.without_compressed(np.arange(len(errors)), Mixture(centre + fitted.means, fitted.variances))
+    residuals, variances = (observations.y - others.means[0]) / scale, others.variances[0] / scale**2
+    return Misses(residuals, variances, errors, *model.noise_factors()), model.scaled(data, values)
+
+
+def _pilot(model: "KernelModel", whole: Data) -> tuple[Kernel, float]:
+    """A kernel to interpolate with, from a quick fit to a sample of rows, and that fit's least noise over signal."""
+    order = model.orders[:1] if len(model.orders) == 1 else np.array([ORDERS["matern52"]])
+    rows, y, errors = np.sort(some_rows(len(whole["y"]), _PILOT_ROWS)), whole["y"], whole["errors"] / whole["y"].std()
+    sample = {"x": whole["x"][:, rows], "y": steady((y[rows] - y.mean()) / y.std())}
+    lengths, signal, noise = maximise_evidence(order, uncompressed(sample["x"].T, sample["y"], errors[rows]) | sample)
+    # The whole table can show finer detail than the sample does, and the user can insist on it.
+    lengths = np.minimum(lengths, max(3 * lengths.min(), 4))
+    for h in model.hyperparameters:
+        if h.name == "length_scale" and h.kind != "default":
+            lengths = np.minimum(lengths, whole["length_scale_fixed"] / whole["x_scale"] if h.kind == "fixed" else 0.5)
+    # The finest part is as rough as the model can be.
+    components = np.r_[order, order, model.orders[-1]], np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
+
+    def points(at: np.ndarray) -> Points:
+        line = np.vstack([np.ones(len(at)), at.T])
+        return Points(np.ascontiguousarray((at / lengths).T), np.ones(len(at)), np.ascontiguousarray(line))
+
+    return (lambda left, right: gram(*components, points(left), points(right))), np.hypot(noise, errors.min()) / signal
