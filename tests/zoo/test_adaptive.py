@@ -99,3 +99,9 @@ def test_heavy_tails_do_not_stretch_a_known_error():
     fit = small_fit(curve(60, 0.3, f=lambda x: x).assign(se=0.3), "adaptive", standard_errors="se", method="optimize")
     row = fit.predict({"x": [0]}, level=0.99).iloc[0]
     assert (row["y_upper"] - row["y_lower"]) / 2 == pytest.approx(2.576 * np.hypot(0.3, row["sd"]), rel=0.08)
+
+
+@pytest.mark.slow
+def test_intervals_hold_when_both_ends_steepen():
+    found = [slope(curve(25, 1e-3, seed, np.sinh), chains=1, draws=100, tune=150) for seed in range(30)]
+    assert np.mean([row["lower"] < np.exp(0.5) < row["upper"] for row in found]) >= 0.8

@@ -94,17 +94,18 @@ class Adaptive(KernelModel):
         edge = x.clip(low[:, None], high[:, None])
         past = x - edge
         noise = (hyper["noise_sd"][:, None] * np.exp(self.noise_weights(np, hyper) @ self.noise_terms(edge)))[:, None]
-        # f keeps its course for about 1 / noise sds. Then the GPs level off, and the rest takes its overall slope.
-        curves = _curves(edge + np.tanh(past * noise) / noise if past.any() else x)
+        # f keeps its course for about 1 / noise sds, and less far on a side where it grows fast. Then the GPs level
+        # off, and the rest takes its overall slope.
+        reach = 1 / (noise * np.maximum(_growth(np, _curves(edge), hyper), 1)[:, None])
+        curves = _curves(edge + reach * np.tanh(past / reach) if past.any() else x)
         (coordinates, envelope, features), amplitudes, rates = _process(np, curves, hyper)
         if past.any():
             ends = _process(np, _curves(np.hstack([np.diag(low), np.diag(high)])), hyper).points.features
             features += (ends[..., len(x) :] - ends[..., : len(x)]) / (high - low) @ (x - curves["x"])
-        # It may also turn away: by more where it is large or growing, or where noise could hide the start of a bend.
-        size = (
-            np.sum(amplitudes**2, axis=-1)[:, None] * envelope**2 * (0.25**2 + (0.1 * _growth(np, curves, hyper)) ** 2)
-        )
-        turns = np.sqrt(size[:, None] + (3.5 * noise) ** 2) * np.tanh(np.vstack([past, -past]).clip(0))
+            curves = _curves(edge + np.tanh(past * noise) / noise)
+        # It may also turn away, or keep growing, which these features allow. They are zero at every observation.
+        sd = np.hypot(_turning(curves, hyper, amplitudes)[:, None], 3.5 * noise)
+        turns = sd * np.tanh(np.vstack([past, -past]).clip(0))
         return Process(Points(coordinates, envelope, np.concatenate([features, turns], axis=-2)), amplitudes, rates)
 
     def __post_init__(self) -> None:
@@ -191,6 +192,16 @@ def _process(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Process:
         xp.stack([hyper["smooth_size"], hyper["rough_slope"] * hyper["rough_length"]], axis=-1),
         xp.stack([xp.ones_like(rough_rate), rough_rate], axis=-1),
     )
+
+
+def _turning(curves: dict[str, np.ndarray], hyper: Values, amplitudes: np.ndarray) -> np.ndarray:
+    """How sharply f may turn beyond the data: more where it is large, grows to one side, or steepens at both ends."""
+    growth = _growth(np, curves, hyper)
+    envelope = growth * np.exp(hyper["growth_power"][:, None] * curves["distance"])
+    size = np.linalg.norm(amplitudes, axis=-1)[:, None] * envelope
+    bend = np.hypot(0.3 * hyper["cubic_size"], hyper["smooth_size"] / np.mean(hyper["length_scale"] ** 2, axis=-1))
+    steepening = np.maximum(np.minimum(envelope / np.maximum(growth, 1), 3.4) ** 3 - 3, 0)
+    return np.sqrt((0.25 * size) ** 2 + (0.1 * size * growth) ** 2 + (0.3 * bend[:, None] * steepening) ** 2)
 
 
 def _growth(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Any:
