@@ -7,9 +7,10 @@ import numpy as np
 from scipy import special
 
 from bestline.errors import InputError, require_between
-from bestline.gaussian.kernels import ORDERS, Points
+from bestline.gaussian.kernels import ORDERS
 from bestline.gaussian.process import Process
 from bestline.observations import Observations
+from bestline.zoo.adaptive_kernel import anywhere, curves_at, within
 from bestline.zoo.base import Data, Values
 from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel
 from bestline.zoo.priors import Hyperparameter
@@ -58,7 +59,7 @@ class Adaptive(KernelModel):
 
         with pm.Model() as model:
             given, hyper = self.declare(data, *LIKELIHOOD_DATA, *_CURVES, *_NOISE_DATA)
-            process, noise = _process(pt, given, hyper), self.noise(pt, hyper, given)
+            process, noise = within(pt, given, hyper), self.noise(pt, hyper, given)
             observe_process(self.orders, process, noise, self.leftover(pt, hyper, given), given)
         return model
 
@@ -70,7 +71,7 @@ class Adaptive(KernelModel):
         return xp.sqrt((hyper["noise_sd"][..., None] * shape * factors) ** 2 + data["errors"] ** 2)
 
     def noise_terms(self, x: np.ndarray) -> np.ndarray:
-        curves = _curves(x)
+        curves = curves_at(x)
         return np.vstack([curves["stretched"], 2 * x / np.sqrt((4 + x**2) * len(x)), curves["distance"]])
 
     def noise_weights(self, xp: Any, hyper: dict[str, Any]) -> Any:
@@ -89,24 +90,10 @@ class Adaptive(KernelModel):
         return super().leftover(xp, {"noise_sd": typical}, data) + (pull * weights).sum(axis=-1)
 
     def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
-        """Within the observed ranges this is the kernel that was sampled; here is also what happens beyond them."""
-        low, high = data["x_low"], data["x_high"]
-        edge = x.clip(low[:, None], high[:, None])
-        past = x - edge
-        noise = (hyper["noise_sd"][:, None] * np.exp(self.noise_weights(np, hyper) @ self.noise_terms(edge)))[:, None]
-        # f keeps its course for about 1 / noise sds, and less far on a side where it grows fast. Then the GPs level
-        # off, and the rest takes its overall slope.
-        reach = 1 / (noise * np.maximum(_growth(np, _curves(edge), hyper), 1)[:, None])
-        curves = _curves(edge + reach * np.tanh(past / reach) if past.any() else x)
-        (coordinates, envelope, features), amplitudes, rates = _process(np, curves, hyper)
-        if past.any():
-            ends = _process(np, _curves(np.hstack([np.diag(low), np.diag(high)])), hyper).points.features
-            features += (ends[..., len(x) :] - ends[..., : len(x)]) / (high - low) @ (x - curves["x"])
-            curves = _curves(edge + np.tanh(past * noise) / noise)
-        # It may also turn away, or keep growing, which these features allow. They are zero at every observation.
-        sd = np.hypot(_turning(curves, hyper, amplitudes)[:, None], 3.5 * noise)
-        turns = sd * np.tanh(np.vstack([past, -past]).clip(0))
-        return Process(Points(coordinates, envelope, np.concatenate([features, turns], axis=-2)), amplitudes, rates)
+        def ordinary_noise(at: np.ndarray) -> np.ndarray:
+            return hyper["noise_sd"][:, None] * np.exp(self.noise_weights(np, hyper) @ self.noise_terms(at))
+
+        return anywhere(x, hyper, data["x_low"], data["x_high"], ordinary_noise)
 
     def __post_init__(self) -> None:
         if (self.response_mean is None) != (self.response_sd is None):
@@ -138,7 +125,7 @@ class Adaptive(KernelModel):
         return {
             **{f"{h.name}_unit": np.ones(shapes[h.dimension]) for h in _PRIORS},
             **({"noise_centre": none, "noise_pull": none, "noise_curvature": np.diag(none)} if is_whole else {}),
-            **_curves(data["x"]),
+            **curves_at(data["x"]),
             "length_scale_unit": data["x_scale"] * np.sqrt(x.shape[1]),
             "noise_sd_unit": data["y_scale"],
             "noise_terms": terms,
@@ -163,57 +150,3 @@ class Adaptive(KernelModel):
     def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
         rows = observations.order[: len(data["noise_factor_unit"])]
         return super().coordinates(observations, data) | {"noise_factor": ("sorted_row", list(rows))}
-
-
-def _process(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Process:
-    """`xp` is PyTensor, or NumPy with draws on a leading axis."""
-    x, lengths, growth = curves["x"], hyper["length_scale"], _growth(xp, curves, hyper)
-
-    def times(name: str, shape: Any) -> Any:
-        return hyper[name][..., None, None] * shape
-
-    # x² − 1 and (x³ − 2x) / 2 within the reach; straight beyond it, and level three times as far out.
-    squared = (x / hyper["trend_reach"][..., None, None]) ** 2
-    fade = 1 / xp.sqrt(1 + squared / 9)
-    features = [
-        2 * xp.ones_like(growth[..., None, :]),
-        times("slope_size", x),
-        times("quadratic_size", fade * (2 * x**2 / (1 + xp.sqrt(1 + squared)) - 1)),
-        times("cubic_size", fade * x * (x**2 / (1 + squared) - 2) / 2),
-        times("nonlinearity", curves["bends"]),
-        # Where the scatter grows, f itself often does.
-        growth[..., None, :],
-    ]
-    envelope = growth * xp.exp(hyper["growth_power"][..., None] * curves["distance"])
-    # Both GPs weigh the inputs alike, but the rough one has an overall length of its own.
-    rough_rate = xp.exp(xp.log(lengths).mean(axis=-1)) / hyper["rough_length"]
-    return Process(
-        Points(x / lengths[..., None] / xp.sqrt(1.0 * x.shape[-2]), envelope, xp.concatenate(features, axis=-2)),
-        xp.stack([hyper["smooth_size"], hyper["rough_slope"] * hyper["rough_length"]], axis=-1),
-        xp.stack([xp.ones_like(rough_rate), rough_rate], axis=-1),
-    )
-
-
-def _turning(curves: dict[str, np.ndarray], hyper: Values, amplitudes: np.ndarray) -> np.ndarray:
-    """How sharply f may turn beyond the data: more where it is large, grows to one side, or steepens at both ends."""
-    growth = _growth(np, curves, hyper)
-    envelope = growth * np.exp(hyper["growth_power"][:, None] * curves["distance"])
-    size = np.linalg.norm(amplitudes, axis=-1)[:, None] * envelope
-    bend = np.hypot(0.3 * hyper["cubic_size"], hyper["smooth_size"] / np.mean(hyper["length_scale"] ** 2, axis=-1))
-    steepening = np.maximum(np.minimum(envelope / np.maximum(growth, 1), 3.4) ** 3 - 3, 0)
-    return np.sqrt((0.25 * size) ** 2 + (0.1 * size * growth) ** 2 + (0.3 * bend[:, None] * steepening) ** 2)
-
-
-def _growth(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Any:
-    return xp.exp((hyper["growth_tilt"][..., None] * curves["stretched"]).sum(axis=-2))
-
-
-def _curves(x: np.ndarray) -> dict[str, np.ndarray]:
-    """The functions of the inputs (..., inputs, points) that no hyperparameter changes."""
-    return {
-        "x": x,
-        "stretched": 2 * np.arcsinh(x / 2) / np.sqrt(x.shape[-2]),
-        "distance": np.log1p(x**2).mean(axis=-2) / 2,
-        # An S and a rounded V.
-        "bends": np.concatenate([0.45 * np.tanh(x), 0.28 * (np.sqrt(0.25 + x**2) - 1)], axis=-2),
-    }
