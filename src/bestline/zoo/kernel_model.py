@@ -83,7 +83,7 @@ class KernelModel(Model):
             return self._completed(data | self._own_data(observations, data))
 
         whole = described(compression.uncompressed(x, y, errors))
-        # Past these sizes, sampling the whole table takes several times as long. With nothing to sample, it is quick.
+        # Past these sizes, the compressed form is the quicker to sample. With nothing to sample, it is quick.
         most = (100 if x.shape[1] == 1 else 200) if self.has_free_variables else 500
         return whole if len(y) <= (self.exact_rows or most) else compressed(self, observations, whole, described)
 
