@@ -103,7 +103,7 @@ def _against_grid(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
 
 
 def _against_scores(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
-    """Under any density p, the slope of log p averages 0, and its product with the coordinate averages −1."""
+    """Under any density p, the slope of log p averages 0, and its product with any g averages minus g's slope."""
     chains = fit._settings.chains
     draws = hyper.draws.reshape(chains, fit._settings.draws, -1)[:, :: max(fit._settings.total // _SCORE_DRAWS, 1)]
     positions = draws.reshape(-1, draws.shape[-1])
@@ -114,9 +114,12 @@ def _against_scores(fit: "Fit", hyper: Hyperposterior) -> Iterator[Row]:
             step = 0.01 * positions[:, k].std() * np.eye(positions.shape[1])[k]
             change = hyper.log_density(positions + step) - hyper.log_density(positions - step)
             score = change.reshape(chains, -1) / (2 * step[k])
-            product = score * (draws[..., k] - draws[..., k].mean())
+            # g is the coordinate, faded in the tails: a steep wall there would skew the product, and so its z.
+            centred = draws[..., k] - draws[..., k].mean()
+            squared = centred**2 / (4 * centred.var())
+            product, slope = score * centred * np.exp(-squared), (1 - 2 * squared) * np.exp(-squared)
             yield Row(f"{hyper.labels[k]} score", score.mean(), 0.0, _z(score))
-            yield Row(f"{hyper.labels[k]} score × value", product.mean(), -1.0, _z(product + 1))
+            yield Row(f"{hyper.labels[k]} score × value", product.mean(), -slope.mean(), _z(product + slope))
 
 
 def _projection_rows(label: str, draws: np.ndarray, mixture: Mixture, k: int) -> Iterator[Row]:
