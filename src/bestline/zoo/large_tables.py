@@ -63,9 +63,11 @@ def _misses(
 def _pilot(model: "KernelModel", whole: Data) -> tuple[Kernel, float]:
     """A kernel to interpolate with, from a quick fit to a sample of rows, and that fit's least noise over signal."""
     order = model.orders[:1] if len(model.orders) == 1 else np.array([ORDERS["matern52"]])
-    rows, y, errors = np.sort(some_rows(len(whole["y"]), _PILOT_ROWS)), whole["y"], whole["errors"] / whole["y"].std()
+    rows, y, errors = np.sort(some_rows(len(whole["y"]), _PILOT_ROWS)), whole["y"], whole["errors"]
     sample = {"x": whole["x"][:, rows], "y": steady((y[rows] - y.mean()) / y.std())}
-    lengths, signal, noise = maximise_evidence(order, uncompressed(sample["x"].T, sample["y"], errors[rows]) | sample)
+    lengths, signal, noise = maximise_evidence(
+        order, uncompressed(sample["x"].T, sample["y"], np.zeros(len(rows))) | sample
+    )
     # The whole table can show finer detail than the sample does, and the user can insist on it.
     lengths = np.minimum(lengths, max(3 * lengths.min(), 4))
     for h in model.hyperparameters:
@@ -78,4 +80,6 @@ def _pilot(model: "KernelModel", whole: Data) -> tuple[Kernel, float]:
         line = np.vstack([np.ones(len(at)), at.T])
         return Points(np.ascontiguousarray((at / lengths).T), np.ones(len(at)), np.ascontiguousarray(line))
 
-    return (lambda left, right: gram(*components, points(left), points(right))), np.hypot(noise, errors.min()) / signal
+    # The pilot takes the noise as even, but known errors can make some rows far more precise.
+    least = noise * (errors.min() / np.sqrt(np.mean(errors**2)) if errors.any() else 1)
+    return (lambda left, right: gram(*components, points(left), points(right))), least / signal
