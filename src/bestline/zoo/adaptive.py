@@ -90,10 +90,7 @@ class Adaptive(KernelModel):
         return super().leftover(xp, {"noise_sd": typical}, data) + (pull * weights).sum(axis=-1)
 
     def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
-        def ordinary_noise(at: np.ndarray) -> np.ndarray:
-            return hyper["noise_sd"][:, None] * np.exp(self.noise_weights(np, hyper) @ self.noise_terms(at))
-
-        return anywhere(x, hyper, data["x_low"], data["x_high"], ordinary_noise)
+        return anywhere(x, hyper, data["x_low"], data["x_high"], lambda at: self.new_noise(at, hyper))
 
     def __post_init__(self) -> None:
         if (self.response_mean is None) != (self.response_sd is None):

@@ -29,7 +29,7 @@ def within(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Process:
         # Where the scatter grows, f itself often does.
         growth[..., None, :],
     ]
-    envelope = growth * xp.exp(hyper["growth_power"][..., None] * curves["distance"])
+    envelope = _envelope(xp, growth, curves, hyper)
     # Both GPs weigh the inputs alike, but the rough one has an overall length of its own.
     rough_rate = xp.exp(xp.log(lengths).mean(axis=-1)) / hyper["rough_length"]
     return Process(
@@ -41,6 +41,10 @@ def within(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Process:
 
 def _growth(xp: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Any:
     return xp.exp((hyper["growth_tilt"][..., None] * curves["stretched"]).sum(axis=-2))
+
+
+def _envelope(xp: Any, growth: Any, curves: dict[str, Any], hyper: dict[str, Any]) -> Any:
+    return growth * xp.exp(hyper["growth_power"][..., None] * curves["distance"])
 
 
 def curves_at(x: np.ndarray) -> dict[str, np.ndarray]:
@@ -79,7 +83,7 @@ def anywhere(
 def _turning(curves: dict[str, np.ndarray], hyper: Values, amplitudes: np.ndarray) -> np.ndarray:
     """How sharply f may turn beyond the data: more where it is large, grows to one side, or steepens at both ends."""
     growth = _growth(np, curves, hyper)
-    envelope = growth * np.exp(hyper["growth_power"][:, None] * curves["distance"])
+    envelope = _envelope(np, growth, curves, hyper)
     size = np.linalg.norm(amplitudes, axis=-1)[:, None] * envelope
     bend = np.hypot(0.3 * hyper["cubic_size"], hyper["smooth_size"] / np.mean(hyper["length_scale"] ** 2, axis=-1))
     steepening = np.maximum(np.minimum(envelope / np.maximum(growth, 1), 3.4) ** 3 - 3, 0)

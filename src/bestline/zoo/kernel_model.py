@@ -52,6 +52,10 @@ class KernelModel(Model):
     def noise_weights(self, xp: Any, hyper: dict[str, Any]) -> Any:
         return np.zeros((len(hyper["noise_sd"]), 0))
 
+    def new_noise(self, x: np.ndarray, hyper: Values) -> np.ndarray:
+        """The noise sd of an ordinary new measurement, known errors aside."""
+        return hyper["noise_sd"][:, None] * np.exp(self.noise_weights(np, hyper) @ self.noise_terms(x))
+
     def leftover(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
         """The log density of all that a compressed table says besides its values at the landmarks."""
         return compression.leftover(xp, hyper["noise_sd"], data)
@@ -89,14 +93,17 @@ class KernelModel(Model):
 
     def posterior(self, observations: Observations, data: Data, values: Values) -> ProcessPosterior:
         hyper = self.scaled(data, values)
-        noise, weights = np.ascontiguousarray(self.noise(np, hyper, data)), self.noise_weights(np, hyper)
+
+        def of(draws: np.ndarray) -> Values:
+            return {name: value[draws] for name, value in hyper.items()}
+
         return ProcessPosterior(
             observations,
             data,
             self.orders,
-            lambda x, draws: self.process(x, {name: value[draws] for name, value in hyper.items()}, data),
-            noise,
-            lambda x, draws: hyper["noise_sd"][draws, None] * np.exp(weights[draws] @ self.noise_terms(x)),
+            lambda x, draws: self.process(x, of(draws), data),
+            np.ascontiguousarray(self.noise(np, hyper, data)),
+            lambda x, draws: self.new_noise(x, of(draws)),
             self.leftover(np, hyper, data),
             self.has_square_root(data),
         )
