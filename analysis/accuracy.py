@@ -14,7 +14,7 @@ from bestline.plots.canvas import BLUE, GREEN, GREY, legend, panels
 
 
 def answer(name, chains, draws, rng):
-    case = all_cases()[name]
+    case = all_cases().get(name) or all_cases(with_survey=True)[name]
     data = case.draw(rng)
     size = {"chains": chains, "draws": draws, "tune": draws, "cores": 1, "progress": False}
     fit = bestline.fit(data, response="y", inputs=case.inputs, seed=seed_from(rng), **size)
@@ -74,17 +74,14 @@ def plot(board):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--cases", default="scoreboard", help="scoreboard, further, or names separated by commas")
+    parser.add_argument("--cases", default="scoreboard", help="scoreboard, further, survey, or names with commas")
     parser.add_argument("--repeats", type=int, default=100)
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--draws", type=int, default=250)
     study = Study("accuracy", parser)
-    options, cases = study.options, all_cases()
-    groups = {
-        "scoreboard": [n for n, c in cases.items() if "further" not in c.group],
-        "further": [n for n, c in cases.items() if "further" in c.group],
-    }
-    names = groups.get(options.cases) or options.cases.split(",")
+    options, cases = study.options, all_cases(with_survey=study.options.cases == "survey")
+    groups = ("simulated", "real") if options.cases == "scoreboard" else (f"{options.cases} ",)
+    names = [name for name, case in cases.items() if case.group.startswith(groups)] or options.cases.split(",")
     scores = {}
     for name in names[:3] if study.quick else names:
         task, count = (partial(answer, name, options.chains, options.draws), 2 if study.quick else options.repeats)
@@ -94,4 +91,4 @@ if __name__ == "__main__":
     board = pd.DataFrame.from_dict(scores, orient="index").rename_axis("case")
     study.table("scores", board)
     study.figure("scores", plot(board))
-    scoreboard().verdict(board.assign(group=board["group"].str.removeprefix("further ")))
+    scoreboard().verdict(board.assign(group=board["group"].str.split().str[-1]))
