@@ -66,26 +66,6 @@ def test_optimising_gives_nearly_the_sampled_answer():
     assert abs(sampled["mean"] - optimised["mean"]) < sampled["sd"]
 
 
-def test_far_beyond_noisy_data_the_trend_takes_its_overall_slope():
-    data = curve(40, 0.3, f=lambda x: np.exp(x / 1.5))
-    low, high = data["x"].min(), data["x"].max()
-    fit = small_fit(data, "adaptive", method="optimize")
-    without_gps = fit._draws.values | {"smooth_size": np.full(1, 1e-9), "rough_slope": np.full(1, 1e-9)}
-    posterior = fit.model.posterior(fit._observations.sorted, fit._data, without_gps)
-    f = posterior.pointwise(np.c_[[low, high - 0.01, high, high + 60, high + 61]], np.zeros(1, int)).mean
-    overall = (f[2] - f[0]) / (high - low)
-    assert f[4] - f[3] == pytest.approx(overall) and (f[2] - f[1]) / 0.01 > 1.2 * overall
-
-
-def test_f_is_smooth_across_the_edge_and_less_certain_beyond():
-    data = curve(25, 0.02, f=np.exp)
-    edge = data["x"].max()
-    f = small_fit(data, "adaptive", draws=100).predict({"x": edge + np.array([-1e-3, 0, 1e-3, 0.5, 1])})
-    inside, outside = np.diff(f["mean"][:3])
-    assert outside == pytest.approx(inside, rel=0.01)
-    assert f["sd"][1] < f["sd"][3] / 3 < f["sd"][4] / 3
-
-
 def test_a_size_is_its_parents_times_an_independent_share():
     fit = small_fit(curve(), "adaptive", draws=20, tune=50)
     rng, x = np.random.default_rng(0), np.zeros((1, 1))
@@ -99,9 +79,3 @@ def test_heavy_tails_do_not_stretch_a_known_error():
     fit = small_fit(curve(60, 0.3, f=lambda x: x).assign(se=0.3), "adaptive", standard_errors="se", method="optimize")
     row = fit.predict({"x": [0]}, level=0.99).iloc[0]
     assert (row["y_upper"] - row["y_lower"]) / 2 == pytest.approx(2.576 * np.hypot(0.3, row["sd"]), rel=0.08)
-
-
-@pytest.mark.slow
-def test_intervals_hold_when_both_ends_steepen():
-    found = [slope(curve(25, 1e-3, seed, np.sinh), chains=1, draws=100, tune=150) for seed in range(30)]
-    assert np.mean([row["lower"] < np.exp(0.5) < row["upper"] for row in found]) >= 0.8

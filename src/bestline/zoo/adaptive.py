@@ -10,7 +10,8 @@ from bestline.errors import InputError, require_between
 from bestline.gaussian.kernels import ORDERS
 from bestline.gaussian.process import Process
 from bestline.observations import Observations
-from bestline.zoo.adaptive_kernel import anywhere, curves_at, within
+from bestline.zoo.adaptive_beyond import anywhere
+from bestline.zoo.adaptive_kernel import curves_at, growth_curves_at, trend_at, within
 from bestline.zoo.base import Data, Values
 from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel
 from bestline.zoo.priors import Hyperparameter
@@ -31,10 +32,10 @@ _PRIORS = (
     # The trend straightens beyond this many sds, unless precise data push it far out.
     Hyperparameter("trend_reach", 0.65, 1.05, skew=0.45),
     # The GPs grow or shrink as powers of the distance from the centre, and the noise partly follows.
-    Hyperparameter("growth_tilt", 0, 0.38, positive=False, dimension="input"),
+    Hyperparameter("growth_tilt", 0, 0.34, positive=False, dimension="input"),
     Hyperparameter("growth_power", 0.25, 0.75, skew=0.1, positive=False),
     Hyperparameter("noise_tilt", 0, 0.42, positive=False, dimension="input"),
-    Hyperparameter("noise_power", -0.25, 0.3, positive=False),
+    Hyperparameter("noise_power", -0.15, 0.33, positive=False),
     Hyperparameter("noise_sd", -2, 2),
     # A factor on each row's noise sd. It gives tails like a Student t's, and leaves f Gaussian.
     Hyperparameter("noise_factor", 0, 0.16, skew=0.5, dimension="row"),
@@ -59,7 +60,7 @@ class Adaptive(KernelModel):
 
         with pm.Model() as model:
             given, hyper = self.declare(data, *LIKELIHOOD_DATA, *_CURVES, *_NOISE_DATA)
-            process, noise = within(pt, given, hyper), self.noise(pt, hyper, given)
+            process, noise = within(pt, given, hyper, trend_at(pt, given["x"], hyper)), self.noise(pt, hyper, given)
             observe_process(self.orders, process, noise, self.leftover(pt, hyper, given), given)
         return model
 
@@ -71,12 +72,12 @@ class Adaptive(KernelModel):
         return xp.sqrt((hyper["noise_sd"][..., None] * shape * factors) ** 2 + data["errors"] ** 2)
 
     def noise_terms(self, x: np.ndarray) -> np.ndarray:
-        curves = curves_at(x)
+        curves = growth_curves_at(x)
         return np.vstack([curves["stretched"], 2 * x / np.sqrt((4 + x**2) * len(x)), curves["distance"]])
 
     def noise_weights(self, xp: Any, hyper: dict[str, Any]) -> Any:
         # The noise grows with the GPs, but does not fade with them where f settles down.
-        power = (hyper["growth_power"] + xp.sqrt(hyper["growth_power"] ** 2 + 0.1)) / 2 + hyper["noise_power"]
+        power = (hyper["growth_power"] + xp.sqrt(hyper["growth_power"] ** 2 + 0.1)) / 4 + hyper["noise_power"]
         return xp.concatenate([hyper["growth_tilt"], hyper["noise_tilt"], power[..., None]], axis=-1)
 
     def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:

@@ -10,12 +10,11 @@ from bestline.gaussian.evidence import maximise_evidence
 from bestline.gaussian.kernels import ORDERS, Points
 from bestline.gaussian.posterior import Posterior
 from bestline.gaussian.process import Process
+from bestline.gaussian.row_noise import LEAST_NOISE
 from bestline.observations import Observations
 from bestline.zoo.base import Data, Values, steady
 from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel
 from bestline.zoo.priors import Hyperparameter
-
-_LEAST_NOISE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +47,7 @@ class GaussianProcess(KernelModel):
         return (
             Hyperparameter("length_scale", 0, 1.5, dimension="input", setting=self.length_scale),
             Hyperparameter("signal_sd", 0, 3, setting=self.signal_sd),
-            Hyperparameter("noise_sd", -3, 3, floor=_LEAST_NOISE, setting=self.noise_sd),
+            Hyperparameter("noise_sd", -3, 3, floor=LEAST_NOISE, setting=self.noise_sd),
         )
 
     def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
@@ -96,11 +95,11 @@ class GaussianProcess(KernelModel):
         found = super().warnings(data, values, posterior)
         if (
             self.noise_sd is None
-            and np.median(values["noise_sd"]) < 2 * _LEAST_NOISE * data["y_scale"]
+            and np.median(values["noise_sd"]) < 2 * LEAST_NOISE * data["y_scale"]
             and not data["errors"].any()
         ):
             found.append(
-                f"The noise is at its prior's floor, {_LEAST_NOISE:.0e} of the response's sd: the data look exact."
+                f"The noise is at its prior's floor, {LEAST_NOISE:.0e} of the response's sd: the data look exact."
             )
         return found
 
