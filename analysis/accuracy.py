@@ -59,7 +59,8 @@ def plot(board):
     gain.barh(rows, board["gain"].clip(upper=1000) - 1, left=1, color=BLUE)
     gain.set(
         xscale="log",
-        xlabel="least squares' squared error over bestline's (to 1,000)",
+        xlabel="least squares' squared error\nover bestline's (to 1,000)",
+        ylim=(-1, len(board)),
         yticks=rows,
         yticklabels=board.index,
     )
