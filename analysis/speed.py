@@ -208,6 +208,8 @@ def awkward_tables(rng):
         "diamonds": rows_of("diamonds", 150, "carat"),
         "three inputs": simulated(rng, 220, 3),
         "concrete, three inputs": rows_of("concrete", 220, "age", "cement", "water"),
+        "straight line": pd.DataFrame({"x": x, "y": 2 + x + 0.3 * unit}),
+        "no relation": pd.DataFrame({"x": x, "y": 5 + unit}),
     }
 
 

@@ -148,3 +148,18 @@ def test_rows_known_exactly_keep_their_precision():
     data.loc[:4, "y"] = 2 * data["x"]
     _, found, expected = both_forms(data, bestline.GaussianProcess, standard_errors="se")
     assert_agree(found, expected)
+
+
+@pytest.mark.parametrize(("slope", "noise", "seed"), [(1, 0.3, 1), (1, 0.01, 0), (0.1, 1, 2)])
+def test_a_straight_line_is_seen_to_be_straight(slope, noise, seed):
+    x, unit = np.random.default_rng(seed).normal(size=(2, 150))
+    data = pd.DataFrame({"x": x, "y": 2 + slope * x + noise * unit})
+    _, found, expected = both_forms(data, bestline.GaussianProcess, method="nuts", draws=300, tune=200)
+    assert_agree(found, expected)
+
+
+@pytest.mark.parametrize("length_scale", [0.01, 1])
+def test_the_basis_carries_a_constant_exactly(length_scale):
+    x = np.random.default_rng(0).normal(size=(200, 1))
+    basis = compression.Basis(x, lambda left, right: np.exp(-np.abs(left - right.T) / length_scale), 10, 0)
+    assert_allclose(basis.interpolate(np.full(10, 1000.0), np.eye(10)).means, 1000, rtol=1e-12)

@@ -18,6 +18,7 @@ from bestline.gaussian.row_noise import LEAST_NOISE, RowNoise
 from bestline.mixture import Mixture
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
+type Moments = tuple[np.ndarray, np.ndarray]
 
 # How many rows of a large table the leave-one-out and predictive checks use.
 CHECKED_ROWS = 500
@@ -57,18 +58,26 @@ class Basis:
         )
         self._x, self._kernel, self._is_full = x, kernel, len(chosen) == most
         self.landmarks, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
+        self.distinct_rows = len(candidates)
         self._kept = [self._at(part) for part in islice(chunks(len(x)), _KEPT_CHUNKS)]
 
     def _at(self, rows: slice | np.ndarray) -> np.ndarray:
         cross = self._kernel(self.landmarks, self._x[rows])
-        return solve_triangular(self._triangle, solve_triangular(self._triangle, cross, trans="T"))
+        weights = solve_triangular(self._triangle, solve_triangular(self._triangle, cross, trans="T"))
+        # Weights that sum to one carry a constant exactly, however far from zero the response lies.
+        return weights + (1 - weights.sum(axis=0)) / len(weights)
 
     def _parts(self) -> Iterator[tuple[slice, np.ndarray]]:
         for k, part in enumerate(chunks(len(self._x))):
             yield part, self._kept[k] if k < len(self._kept) else self._at(part)
 
-    def reduce(self, y: np.ndarray, errors: np.ndarray, noise: RowNoise, terms: np.ndarray) -> dict[str, Any]:
-        """`terms` are the functions, at every row, whose weighted sum is the shape of the noise's log sd."""
+    def reduce(
+        self, y: np.ndarray, errors: np.ndarray, noise: RowNoise, terms: np.ndarray, f: Moments | None = None
+    ) -> dict[str, Any]:
+        """`terms` are the functions, at every row, whose weighted sum is the shape of the noise's log sd.
+
+        `f` is the posterior at the landmarks from an earlier pass, if there was one.
+        """
         size, unknown = len(self.landmarks), noise.noise_sd * np.exp(noise.shape @ terms)
         # The landmarks are among the rows, so these normal equations are well conditioned.
         precision, moment, of_errors = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
@@ -85,7 +94,17 @@ class Basis:
         sd = unknown[self._rows] / np.sqrt(1 - known)
         fitted = self.interpolate(values, covariance)
         residuals, spare = (y - fitted.means) / noise.sd, np.maximum(1 - fitted.variances / noise.sd**2, 1e-9)
-        return _residual_likelihood(residuals, spare, noise, terms) | {
+        squares = noise.share @ residuals**2
+        if f is not None and errors.any():
+            # One error per landmark only approximates how their covariance follows the noise. The residuals take
+            # up the difference, so that the log density has the whole table's slope in the noise.
+            at_rows, gap = self.interpolate(*f), values - f[0]
+            whole = noise.share @ (((y - at_rows.means) ** 2 + at_rows.variances) / noise.sd**2 - 1)
+            at_landmarks = (1 - known) @ (np.diag((np.outer(gap, gap) + f[1]) @ precision) - 1)
+            matched = whole - at_landmarks + spare @ noise.share
+            # A large difference only shows that the earlier pass weighed the rows otherwise.
+            squares = matched if squares / 2 < matched < 2 * squares else squares
+        return _residual_likelihood(residuals, squares, spare, noise, terms) | {
             "x_exact": self.landmarks.T,
             "y_exact": values,
             "errors": sd * np.sqrt(known),
@@ -108,21 +127,23 @@ class Basis:
         return Mixture(means, variances.clip(0))
 
 
-def _residual_likelihood(residuals: np.ndarray, spare: np.ndarray, noise: RowNoise, terms: np.ndarray) -> dict:
-    """What scaled residuals, each with `spare` degrees of freedom, say of the noise.
+def _residual_likelihood(
+    residuals: np.ndarray, squares: float, spare: np.ndarray, noise: RowNoise, terms: np.ndarray
+) -> dict[str, Any]:
+    """What scaled residuals, each with `spare` degrees of freedom, and their weighted `squares` say of the noise.
 
-    That is `leftover` for a typical row, whose terms are the centre. For the shape's weights w it is taken to second
-    order, as pull · w − w curvature w / 2.
+    That is `leftover` for as many typical rows, whose terms are the centre, as have the same slope and curvature in
+    the noise. For the shape's weights w it is taken to second order, as pull · w − w curvature w / 2.
     """
     weights = spare * noise.share
-    centre, share = terms @ weights / weights.sum(), min(weights.sum() / spare.sum(), 1)
+    centre, share = terms @ weights / weights.sum(), min(weights @ noise.share / weights.sum(), 1)
     typical = noise.noise_sd * np.exp(noise.shape @ centre) / np.sqrt(share)
-    mean_square = max(noise.share @ residuals**2 / weights.sum(), (LEAST_NOISE / typical) ** 2)
+    mean_square = max(squares / weights.sum(), (LEAST_NOISE / typical) ** 2)
     centred, excess = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30) - spare
     curvature = 2 * (centred * weights**2) @ centred.T
     return {
-        "leftover_rows": spare.sum(),
-        "leftover_squares": typical**2 * mean_square * spare.sum(),
+        "leftover_rows": (rows := weights.sum() / share),
+        "leftover_squares": typical**2 * mean_square * rows,
         "leftover_error": typical * np.sqrt(1 - share),
         "noise_centre": centre,
         "noise_pull": centred @ (noise.share * excess) + curvature @ noise.shape,

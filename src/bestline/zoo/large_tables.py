@@ -1,12 +1,13 @@
 """Compress a kernel model's table: pick landmarks with a pilot fit, then weigh the rows with the model itself."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bestline import limits
-from bestline.gaussian.compression import Basis, Kernel, uncompressed
+from bestline.gaussian.compression import Basis, Moments, uncompressed
 from bestline.gaussian.evidence import maximise_evidence
 from bestline.gaussian.kernels import ORDERS, Points, gram
 from bestline.gaussian.landmarks import some_rows
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 _PILOT_ROWS = 200
 _REWEIGHTINGS = 4
+_MOST_HALVINGS = 16
 
 
 def compressed(
@@ -35,32 +37,39 @@ def compressed(
     # Only for a model like itself can the pilot tell how few landmarks would do.
     is_plain = not len(terms) and all(h.kind == "default" for h in model.hyperparameters)
     most = model.basis_size or (64 if x.shape[1] == 1 else 128)
-    basis = Basis(x, kernel, most, min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0)
+    tolerance = min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0
+    # A few landmarks can hold a smooth f, but cannot show that it is smooth: NUTS would stray to short lengths.
+    for halvings in range(_MOST_HALVINGS):
+        basis = Basis(x, partial(kernel, 2**halvings), most, tolerance)
+        if len(basis.landmarks) >= min(most / 2, basis.distinct_rows):
+            break
     data = described(basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
     for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
-        misses, hyper = _misses(model, observations, data, basis, errors)
+        misses, hyper, f = _misses(model, observations, data, basis, errors)
         estimate = hyper["noise_sd"][0], model.noise_weights(np, hyper)[0]
         # Each pass makes one Newton step on the noise's shape, which is too few at first.
         if len(terms) and step < 2:
             estimate = misses.fit_noise(terms, *estimate)
-        data = described(basis.reduce(y, errors, misses.weigh(terms, *estimate, basis.neighbours), terms))
+        data = described(basis.reduce(y, errors, misses.weigh(terms, *estimate, basis.neighbours), terms, f))
     return data
 
 
 def _misses(
     model: "KernelModel", observations: Observations, data: Data, basis: Basis, errors: np.ndarray
-) -> tuple[Misses, Values]:
-    """How the best fit to the table, as compressed so far, misses each row; and that fit's hyperparameters."""
+) -> tuple[Misses, Values, Moments]:
+    """How the best fit to the table, as compressed so far, misses each row; its hyperparameters; and its f."""
     values, centre, scale = model.optimize(observations, data), data["y_centre"], data["y_scale"]
     posterior = model.posterior(observations, data, values)
     (f,) = posterior.gaussians(posterior.landmarks, np.zeros(1, int))
-    fitted = basis.interpolate(f.mean - centre, f.covariance(slice(None)))
+    mean, covariance = f.mean - centre, f.covariance(slice(None))
+    fitted = basis.interpolate(mean, covariance)
     others = posterior.without_compressed(np.arange(len(errors)), Mixture(centre + fitted.means, fitted.variances))
     residuals, variances = (observations.y - others.means[0]) / scale, others.variances[0] / scale**2
-    return Misses(residuals, variances, errors, *model.noise_factors()), model.scaled(data, values)
+    misses = Misses(residuals, variances, errors, *model.noise_factors())
+    return misses, model.scaled(data, values), (mean / scale, covariance / scale**2)
 
 
-def _pilot(model: "KernelModel", whole: Data) -> tuple[Kernel, float]:
+def _pilot(model: "KernelModel", whole: Data) -> tuple[Callable[..., np.ndarray], float]:
     """A kernel to interpolate with, from a quick fit to a sample of rows, and that fit's least noise over signal."""
     order = model.orders[:1] if len(model.orders) == 1 else np.array([ORDERS["matern52"]])
     rows, y, errors = np.sort(some_rows(len(whole["y"]), _PILOT_ROWS)), whole["y"], whole["errors"]
@@ -76,10 +85,13 @@ def _pilot(model: "KernelModel", whole: Data) -> tuple[Kernel, float]:
     # The finest part is as rough as the model can be.
     components = np.r_[order, order, model.orders[-1]], np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
 
-    def points(at: np.ndarray) -> Points:
-        line = np.vstack([np.ones(len(at)), at.T])
-        return Points(np.ascontiguousarray((at / lengths).T), np.ones(len(at)), np.ascontiguousarray(line))
+    def kernel(fineness: float, *pair: np.ndarray) -> np.ndarray:
+        def points(at: np.ndarray) -> Points:
+            line = np.ascontiguousarray(np.vstack([np.ones(len(at)), at.T]))
+            return Points(np.ascontiguousarray((fineness * at / lengths).T), np.ones(len(at)), line)
+
+        return gram(*components, *map(points, pair))
 
     # The pilot takes the noise as even, but known errors can make some rows far more precise.
     least = noise * (errors.min() / np.sqrt(np.mean(errors**2)) if errors.any() else 1)
-    return (lambda left, right: gram(*components, points(left), points(right))), least / signal
+    return kernel, least / signal
