@@ -199,6 +199,7 @@ def awkward_tables(rng):
         return frame.set_axis([*inputs, "y"], axis=1).sample(count, random_state=rng)
 
     x, unit = rng.normal(size=(2, 150))
+    errors = np.where(np.arange(150) % 2, 10, 0.1)
     return {
         "even noise": simulated(rng, 110, 1),
         "fanning noise": pd.DataFrame({"x": x, "y": np.tanh(x) + 0.1 * np.exp(0.7 * x) * unit}),
@@ -210,6 +211,8 @@ def awkward_tables(rng):
         "concrete, three inputs": rows_of("concrete", 220, "age", "cement", "water"),
         "straight line": pd.DataFrame({"x": x, "y": 2 + x + 0.3 * unit}),
         "no relation": pd.DataFrame({"x": x, "y": 5 + unit}),
+        "unequal known errors": pd.DataFrame({"x": x, "y": np.tanh(2 * x) + errors * unit, "se": errors}),
+        "yacht, six inputs": rows_of("yacht", 220, *pd.read_csv(scoreboard().TABLES / "yacht.csv").columns[:-1]),
     }
 
 
@@ -218,9 +221,9 @@ def both_forms(study, rng):
     size = {"chains": 2, "draws": 30 if study.quick else 500, "tune": 200, "seed": 1, "target_accept": 0.85}
     record = {}
     for name, data in list(awkward_tables(rng).items())[: 1 if study.quick else None]:
-        record[name] = []
+        record[name], errors = [], "se" if "se" in data else None
         for model in (bestline.GaussianProcess, bestline.Adaptive):
-            fit = partial(bestline.fit, data, response="y", progress=False, **size)
+            fit = partial(bestline.fit, data, response="y", standard_errors=errors, progress=False, **size)
             basis, whole = (fit(model=model(exact_rows=n)).project("y ~ .").summary() for n in (None, len(data)))
             gaps = (basis["mean"] - whole["mean"]) / whole["sd"], basis["sd"] / whole["sd"] - 1
             record[name] += [gap.abs().max() for gap in gaps]

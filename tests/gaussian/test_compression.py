@@ -158,6 +158,15 @@ def test_a_straight_line_is_seen_to_be_straight(slope, noise, seed):
     assert_agree(found, expected)
 
 
+@pytest.mark.parametrize(("every", "seed"), [(8, 0), (8, 5), (2, 4)])
+def test_a_few_precise_rows_among_wild_ones_are_followed(every, seed):
+    x, unit = np.random.default_rng(seed).normal(size=(2, 130))
+    errors = np.where(np.arange(130) % every, 10, 0.1)
+    data = pd.DataFrame({"x": x, "y": np.tanh(2 * x) + x / 2 + errors * unit, "se": errors})
+    _, found, expected = both_forms(data, bestline.GaussianProcess, standard_errors="se")
+    assert_agree(found, expected, sds=0.25)
+
+
 @pytest.mark.parametrize("length_scale", [0.01, 1])
 def test_the_basis_carries_a_constant_exactly(length_scale):
     x = np.random.default_rng(0).normal(size=(200, 1))

@@ -59,6 +59,7 @@ class Basis:
         self._x, self._kernel, self._is_full = x, kernel, len(chosen) == most
         self.landmarks, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
         self.distinct_rows = len(candidates)
+        self.unexplained_variance = np.mean(variances - np.sum(factor**2, axis=0))
         self._kept = [self._at(part) for part in islice(chunks(len(x)), _KEPT_CHUNKS)]
 
     def _at(self, rows: slice | np.ndarray) -> np.ndarray:

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 _PILOT_ROWS = 200
 _REWEIGHTINGS = 4
-_MOST_HALVINGS = 16
+_MOST_RESCALINGS = 16
+# The pilot's kernel has a variance of about 2 beside its line.
+_MOST_UNEXPLAINED = 0.1
 
 
 def compressed(
@@ -38,11 +40,7 @@ def compressed(
     is_plain = not len(terms) and all(h.kind == "default" for h in model.hyperparameters)
     most = model.basis_size or (64 if x.shape[1] == 1 else 128)
     tolerance = min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0
-    # A few landmarks can hold a smooth f, but cannot show that it is smooth: NUTS would stray to short lengths.
-    for halvings in range(_MOST_HALVINGS):
-        basis = Basis(x, partial(kernel, 2**halvings), most, tolerance)
-        if len(basis.landmarks) >= min(most / 2, basis.distinct_rows):
-            break
+    basis = _basis(x, kernel, most, tolerance)
     data = described(basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
     for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
         misses, hyper, f = _misses(model, observations, data, basis, errors)
@@ -52,6 +50,22 @@ def compressed(
             estimate = misses.fit_noise(terms, *estimate)
         data = described(basis.reduce(y, errors, misses.weigh(terms, *estimate, basis.neighbours), terms, f))
     return data
+
+
+def _basis(x: np.ndarray, kernel: Callable[..., np.ndarray], most: int, tolerance: float) -> Basis:
+    """Landmarks under the pilot's kernel, with its lengths rescaled until they suit that many landmarks."""
+    fineness = 1.0
+    for _ in range(_MOST_RESCALINGS):
+        basis = Basis(x, partial(kernel, fineness), most, tolerance)
+        # A few landmarks can hold a smooth f, but cannot show that it is smooth: NUTS would stray to short lengths.
+        if len(basis.landmarks) < min(most / 2, basis.distinct_rows):
+            fineness *= 2
+        # A pilot that took noise for detail gives spikes at the landmarks, and no curve between them.
+        elif basis.unexplained_variance > _MOST_UNEXPLAINED:
+            fineness /= 2
+        else:
+            break
+    return basis
 
 
 def _misses(
