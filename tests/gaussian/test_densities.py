@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from support import curve, fixed_gp
 
+import bestline
 from bestline.gaussian import dense, square_root
 from bestline.gaussian.kernels import Points, gram
 
@@ -107,3 +108,28 @@ def test_the_square_root_density_and_gradient_agree_with_sixty_digits(hyper):
     assert_allclose(
         [-np.sum(by_u * u), by_signal[0] * hyper[1], by_noise.sum() * hyper[2]], slopes, rtol=1e-4, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("clump", [[0, 0.5, 1, 1.5], [0, 2e-4, 2, 3], [0, 0.035, 0.07, 0.105]])
+def test_spread_points_keep_their_digits_without_the_square_root(clump):
+    x = np.add.outer(4.2 * np.arange(4), clump).ravel()
+    assert square_root.is_spread(x) and not square_root.is_spread(x / 2)
+    y = np.sin(x)
+    fit = fixed_gp({"x": x, "y": y}, 1, 1, 1e-9)
+    with mpmath.workdps(60):
+        covariance, vector = precise_parts(x, 1, 1, 1e-9)[3], mpmath.matrix(list(y))
+        cross, precision = mpmath.matrix([mpmath.exp(-((a - mpmath.mpf(3.5)) ** 2) / 2) for a in x]), covariance**-1
+        mean, sd = float((cross.T * precision * vector)[0]), float(mpmath.sqrt(1 - (cross.T * precision * cross)[0]))
+        weights = precision * vector
+        left_out = [(float(weights[i] / precision[i, i]), float(precision[i, i] ** -0.5)) for i in range(len(x))]
+    found = fit.project("y ~ 1", {"x": [3.5]}).summary().loc["Intercept"]
+    assert_allclose(found[["mean", "sd"]], [mean, sd], rtol=0, atol=1e-4 * sd)
+    assert_allclose(fit.loo().elpd_i, [stats.norm.logpdf(miss, scale=sd) for miss, sd in left_out], atol=1e-3)
+
+
+def test_pure_noise_is_fitted():
+    # NUTS explains it with tiny lengths and no noise, where the square-root form would take seconds a step.
+    x, y = np.random.default_rng(3).normal(size=(2, 60))
+    fit = bestline.fit({"x": x, "y": y}, response="y", model="gp", seed=1, progress=False)
+    slope = fit.project("y ~ x").summary().loc["x"]
+    assert abs(slope["mean"]) < 2 * slope["sd"] < 0.3

@@ -92,7 +92,7 @@ class ProcessPosterior(Posterior):
 
     def _by_square_root(self, index: int, kernel: tuple, seen: Points, at: np.ndarray) -> tuple | None:
         """The square-root form's answer, where Cholesky would lack digits or take longer."""
-        if not self.has_square_root:
+        if not self.has_square_root or square_root.is_spread(seen.coordinates[0]):
             return None
         u, amplitude, noise = seen.coordinates[0], kernel[1][0], self.noise[index]
         ratio = noise.min() / amplitude
@@ -161,18 +161,21 @@ class ProcessPosterior(Posterior):
         return evidence + self.leftover - len(self._y) * np.log(self._scale)
 
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
-        draws, y = np.arange(self.count), self.observations.y[rows]
+        draws = np.arange(self.count)
         if self.has_square_root:
             return self._square_root_leave_one_out(rows)
         if len(self.data["coupling"]):
             return self.without_compressed(rows, self._interpolant(rows, draws))
         means, variances = np.empty((2, self.count, len(rows)))
         for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], draws):
-            inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]
-            precision = np.sum(inverse[:, rows] ** 2, axis=0)
-            means[index] = y - self._scale * (inverse @ self._y) @ inverse[:, rows] / precision
-            variances[index] = self._scale**2 * np.maximum(1 / precision - self.noise[index, rows] ** 2, 0)
+            means[index], variances[index] = self._dense_leave_one_out(index, kernel, seen, rows)
         return Mixture(means, variances)
+
+    def _dense_leave_one_out(self, index: int, kernel: tuple, seen: Points, rows: np.ndarray) -> tuple:
+        inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]
+        precision = np.sum(inverse[:, rows] ** 2, axis=0)
+        mean = self.observations.y[rows] - self._scale * (inverse @ self._y) @ inverse[:, rows] / precision
+        return mean, self._scale**2 * np.maximum(1 / precision - self.noise[index, rows] ** 2, 0)
 
     def _square_root_leave_one_out(self, rows: np.ndarray) -> Mixture:
         noise = self._scale * self.noise[:, rows]
@@ -180,8 +183,11 @@ class ProcessPosterior(Posterior):
         left_out = without_own_row(fitted, self.observations.y[rows], noise)
         # Where f passes almost exactly through a row, dividing it out leaves no digits, so refit without it.
         lost = fitted.variances > (1 - 1e-7) * noise**2
-        for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], np.flatnonzero(lost.any(axis=1))):
+        for index, kernel, seen, _ in self._each(self.data["x_exact"][:, :1], np.arange(self.count)):
             u, amplitude, ratio = seen.coordinates[0], kernel[1][0], self.noise[index].min() / kernel[1][0]
+            if square_root.is_spread(u):
+                left_out.means[index], left_out.variances[index] = self._dense_leave_one_out(index, kernel, seen, rows)
+                continue
             for k in np.flatnonzero(lost[index]):
                 rest = np.arange(len(u)) != rows[k]
                 _, mean, root = square_root.posterior(

@@ -33,6 +33,20 @@ def series_length(u: np.ndarray, noise_ratio: float) -> int:
 
 
 @jit
+def is_spread(ascending: np.ndarray) -> bool:
+    """Whether many points lie so far apart that Cholesky needs no noise, while each would need its own bumps."""
+    for i in range(len(ascending)):
+        if i + 4 < len(ascending) and not ascending[i + 4] - ascending[i] > 4:
+            return False
+        pivot = 1.0
+        for j in range(i + 1, min(i + 4, len(ascending))):
+            pivot *= min(ascending[j] - ascending[i], 1.0) ** 2
+        if not pivot > ILL_CONDITIONED**2:
+            return False
+    return len(ascending) > 8
+
+
+@jit
 def _first_term(u: np.ndarray) -> np.ndarray:
     term = np.empty(len(u))
     for i in range(len(u)):
@@ -228,7 +242,7 @@ def log_density(
     u, amplitude, n = coordinates[0], amplitudes[0], len(y)
     noise_ratio = _noise_ratio(noise, amplitude)
     count = series_length(u, noise_ratio)
-    if noise_ratio > ILL_CONDITIONED and not 0 < count < 0.6 * n:
+    if (noise_ratio > ILL_CONDITIONED and not 0 < count < 0.6 * n) or is_spread(u):
         return dense.log_density(*arguments, 0.0)
     value, slope = _series(u, count) if count else _bumps(u, _centres(u))
     density, r, weights, residuals = _factorise(value, amplitude, noise, y)
