@@ -8,6 +8,7 @@ from support import curve, fixed_gp, small_fit, surface, textbook_gp
 
 import bestline
 from bestline.gaussian import compression
+from bestline.zoo import large_tables
 
 
 def assert_agree(found, expected, sds=0.1):
@@ -158,13 +159,15 @@ def test_a_straight_line_is_seen_to_be_straight(slope, noise, seed):
     assert_agree(found, expected)
 
 
-@pytest.mark.parametrize(("every", "seed"), [(8, 0), (8, 5), (2, 4)])
-def test_a_few_precise_rows_among_wild_ones_are_followed(every, seed):
-    x, unit = np.random.default_rng(seed).normal(size=(2, 130))
-    errors = np.where(np.arange(130) % every, 10, 0.1)
+@pytest.mark.parametrize("length_scale", [0.002, 0.01])
+def test_a_pilot_that_takes_noise_for_detail_does_no_harm(length_scale, monkeypatch):
+    # Real pilots find such lengths on a few precise rows among wild ones, but which optimum wins is up to rounding.
+    monkeypatch.setattr(large_tables, "maximise_evidence", lambda *_: (np.array([length_scale]), 0.9, 0.45))
+    x, unit = np.random.default_rng(4).normal(size=(2, 130))
+    errors = np.where(np.arange(130) % 2, 10, 0.1)
     data = pd.DataFrame({"x": x, "y": np.tanh(2 * x) + x / 2 + errors * unit, "se": errors})
     _, found, expected = both_forms(data, bestline.GaussianProcess, standard_errors="se")
-    assert_agree(found, expected, sds=0.25)
+    assert_agree(found, expected)
 
 
 @pytest.mark.parametrize("length_scale", [0.01, 1])
