@@ -60,7 +60,10 @@ class Basis:
         self.landmarks, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
         self.distinct_rows = len(candidates)
         self.unexplained_variance = np.mean(variances - np.sum(factor**2, axis=0))
-        self._kept = [self._at(part) for part in islice(chunks(len(x)), _KEPT_CHUNKS)]
+
+    @cached_property
+    def _kept(self) -> list[np.ndarray]:
+        return [self._at(part) for part in islice(chunks(len(self._x)), _KEPT_CHUNKS)]
 
     def _at(self, rows: slice | np.ndarray) -> np.ndarray:
         cross = self._kernel(self.landmarks, self._x[rows])
