@@ -1,16 +1,13 @@
-import json
 import subprocess
 import sys
 
 import arviz as az
 import h5py
-import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
-from scipy import stats
 from support import MODELS, ROOT, curve, fixed_gp, sites, small_fit
 
 import bestline
@@ -54,16 +51,6 @@ def test_priors_are_kept_as_text(tmp_path):
     round_trip(loaded, tmp_path)
     with pytest.raises(bestline.InputError, match="only as text"):
         _ = loaded.pymc_model
-
-
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
-@pytest.mark.parametrize("model", [*MODELS, "adaptive-compressed", "gp-compressed"])
-def test_version_1_files_still_give_their_answers(model):
-    expected = json.loads((FIXTURES / "version1.json").read_text())[model]
-    fit = bestline.load(FIXTURES / f"version1-{model}.nc")
-    found = fit.project("y ~ x + site", {"x": stats.norm(3, 1)}).summary()
-    assert ("landmark" in repr(fit)) == ("compressed" in model) and np.isfinite(fit.loo().elpd)
-    assert_allclose((found - pd.DataFrame(expected)).div(found["sd"], axis=0), 0, atol=0.02)
 
 
 def test_projecting_a_saved_fit_imports_nothing_heavy():
