@@ -10,7 +10,7 @@ from cases import all_cases, scoreboard
 from study import Study, seed_from
 
 import bestline
-from bestline.plots.canvas import BLUE, GREEN, GREY, legend, panels
+from bestline.output.plots.canvas import BLUE, GREEN, GREY, legend, panels
 
 
 def answer(name, chains, draws, rng):

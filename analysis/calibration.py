@@ -5,12 +5,12 @@ import argparse
 import numpy as np
 import pandas as pd
 import pymc as pm
+from ranks import ranks_tree, simulation_ranks, uniformity
 from scipy import stats
 from study import Study, seed_from
 
 import bestline
-from bestline.calibration import ranks_tree, simulation_ranks, uniformity
-from bestline.plots.diagnostics import from_arviz
+from bestline.output.plots.diagnostics import from_arviz
 
 X = stats.norm.ppf(np.linspace(0.04, 0.96, 15))
 FORMULA, TARGET = "y ~ x", {"x": stats.norm(0.3, 0.9)}

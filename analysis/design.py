@@ -10,7 +10,7 @@ from scipy import stats
 from study import Study, seed_from
 
 import bestline
-from bestline.plots.canvas import BLUE, GREY, legend, panels
+from bestline.output.plots.canvas import BLUE, GREY, legend, panels
 
 # The scoreboard keeps its functions to itself, so they are stated again: f, and the noise sd.
 CURVES = {

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from study import Study, seed_from
+from workbench import benchmarks
 
 import bestline
-from bestline import benchmarks
-from bestline.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, panels
+from bestline.output.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, panels
 
 GRID = pd.DataFrame({"x": np.linspace(0, 1, 200)})
 TRUTH = np.sin(2 * np.pi * GRID["x"])

@@ -16,9 +16,9 @@ import pandas as pd
 from cases import SHARED, scoreboard
 from scipy import stats
 from study import Study
+from workbench import benchmarks
 
 import bestline
-from bestline import benchmarks
 
 QUESTION = ["y ~ 0 + x", "--over", "x=normal(0,1)"]
 BESTLINE = [sys.executable, "-m", "bestline"]

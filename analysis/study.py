@@ -9,7 +9,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bestline.runner import Task, repeat
+from bestline.basics.runner import Task, repeat
+
+# The benchmark problems are the model scripts' own.
+sys.path.append(str(Path(__file__).resolve().parents[1] / "models"))
 
 
 class Study:

@@ -1,11 +1,33 @@
 """A squared-exponential Gaussian process, on 25 simulated points of a cubic. The true slope is 3."""
 
+import numpy as np
+import pymc as pm
 from scipy import stats
+from workbench import benchmarks
+from workbench.walkthrough import walk_through
 
 import bestline
-from bestline import benchmarks
-from bestline.walkthrough import walk_through
+
+
+def build(inputs, y):
+    """`inputs` has a row for each measurement and a column for each input."""
+    with pm.Model() as model:
+        length_scale = pm.LogNormal("length_scale", np.log(inputs.std(axis=0)), 1.5)
+        signal_sd = pm.LogNormal("signal_sd", np.log(np.sqrt(np.mean(y**2))), 3)
+        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 3, 3)
+
+        # Centred, because PyMC's kernels lose the digits of inputs that are far from zero.
+        centre = inputs.mean(axis=0)
+        gp = pm.gp.Marginal(cov_func=signal_sd**2 * pm.gp.cov.ExpQuad(inputs.shape[1], ls=length_scale))
+
+        # PyMC's default jitter is a variance of 1e-6, which is all the noise that the cubic has.
+        gp.marginal_likelihood("y", inputs - centre, y, sigma=noise_sd, jitter=0)
+        # f given the data, at any inputs. Without jitter its covariance is singular, which an SVD can bear.
+        gp.conditional("f", pm.Data("x", inputs) - centre, jitter=0, method="svd")
+    return model
+
+
+FAST_FORM = bestline.GaussianProcess()
 
 if __name__ == "__main__":
-    model = bestline.GaussianProcess()
-    raise SystemExit(walk_through(model, benchmarks.cubic, "y ~ 0 + x", {"x": stats.norm(0, 1)}))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.cubic, "y ~ 0 + x", {"x": stats.norm(0, 1)}))

@@ -1,11 +1,35 @@
 """A cubic with a flat prior, on ten simulated points of a sine. Its exact posterior is Student t."""
 
+from itertools import combinations_with_replacement
+
+import pymc as pm
+import pytensor.tensor as pt
 from scipy import stats
+from workbench import benchmarks
+from workbench.walkthrough import walk_through
 
 import bestline
-from bestline import benchmarks
-from bestline.walkthrough import walk_through
+
+DEGREE = 3
+
+
+def build(inputs, y):
+    """`inputs` has a row for each measurement and a column for each input."""
+    terms = [t for total in range(DEGREE + 1) for t in combinations_with_replacement(range(inputs.shape[1]), total)]
+    with pm.Model() as model:
+        weights = pm.Flat("weights", shape=len(terms))
+        noise_sd = pm.HalfFlat("noise_sd")
+        pm.Potential("scale_free", -pt.log(noise_sd))  # p(σ) ∝ 1/σ
+
+        x = pm.Data("x", inputs)
+        powers = pt.stack([x[:, list(term)].prod(axis=1) if term else pt.ones(x.shape[0]) for term in terms], axis=1)
+        f = pm.Deterministic("f", powers @ weights)
+
+        pm.Normal("y", f, noise_sd, observed=y)
+    return model
+
+
+FAST_FORM = bestline.Polynomial(degree=DEGREE)
 
 if __name__ == "__main__":
-    model = bestline.Polynomial(degree=3)
-    raise SystemExit(walk_through(model, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}))

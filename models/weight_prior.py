@@ -1,13 +1,37 @@
 """A polynomial with a Gaussian prior on its weights, on ten simulated points of a sine."""
 
+from itertools import combinations_with_replacement
+
+import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from scipy import stats
+from workbench import benchmarks
+from workbench.walkthrough import walk_through
 
 import bestline
-from bestline import benchmarks
-from bestline.walkthrough import walk_through
+
+DEGREE = 9
+
+
+def build(inputs, y):
+    """`inputs` has a row for each measurement and a column for each input."""
+    terms = [t for total in range(DEGREE + 1) for t in combinations_with_replacement(range(inputs.shape[1]), total)]
+    with pm.Model() as model:
+        # A sine on [0, 1] needs raw weights in the tens, which the library's default prior finds unlikely.
+        weight_variance = pm.LogNormal("weight_variance", 5, 1)
+        weights = pm.Normal("weights", 0, pt.sqrt(weight_variance), shape=len(terms))
+        noise_sd = pm.LogNormal("noise_sd", np.log(np.sqrt(np.mean(y**2))) - 1.5, 2)
+
+        x = pm.Data("x", inputs)
+        powers = pt.stack([x[:, list(term)].prod(axis=1) if term else pt.ones(x.shape[0]) for term in terms], axis=1)
+        f = pm.Deterministic("f", powers @ weights)
+
+        pm.Normal("y", f, noise_sd, observed=y)
+    return model
+
+
+FAST_FORM = bestline.WeightPrior(degree=DEGREE, weight_variance=pm.LogNormal.dist(5, 1))
 
 if __name__ == "__main__":
-    # A sine on [0, 1] needs raw weights in the tens, which the default prior finds unlikely.
-    model = bestline.WeightPrior(degree=9, weight_variance=pm.LogNormal.dist(5, 1))
-    raise SystemExit(walk_through(model, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}))

@@ -4,14 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bestline.calibration import calibrate
-    from bestline.classical import least_squares
-    from bestline.comparison import compare
-    from bestline.errors import InputError
-    from bestline.external import project_draws
-    from bestline.fitting import Fit, fit
-    from bestline.projection import Projection
-    from bestline.storage import load
+    from bestline.api.calibration import calibrate
+    from bestline.api.comparison import compare
+    from bestline.api.external import project_draws
+    from bestline.api.fits import Fit, fit, from_pymc, load
+    from bestline.api.projections import Projection
+    from bestline.basics.errors import InputError
+    from bestline.question.classical import least_squares
     from bestline.zoo import Adaptive, GaussianProcess, Polynomial, WeightPrior
 
 __version__ = "0.1.0"
@@ -26,6 +25,7 @@ __all__ = [
     "calibrate",
     "compare",
     "fit",
+    "from_pymc",
     "least_squares",
     "load",
     "project_draws",
@@ -34,18 +34,19 @@ __all__ = [
 # Names load on first use, so that `bestline --help` does not wait for NumPy.
 _MODULES = {
     "Adaptive": "zoo",
-    "Fit": "fitting",
+    "Fit": "api.fits",
     "GaussianProcess": "zoo",
-    "InputError": "errors",
+    "InputError": "basics.errors",
     "Polynomial": "zoo",
-    "Projection": "projection",
+    "Projection": "api.projections",
     "WeightPrior": "zoo",
-    "calibrate": "calibration",
-    "compare": "comparison",
-    "fit": "fitting",
-    "least_squares": "classical",
-    "load": "storage",
-    "project_draws": "external",
+    "calibrate": "api.calibration",
+    "compare": "api.comparison",
+    "fit": "api.fits",
+    "from_pymc": "api.fits",
+    "least_squares": "question.classical",
+    "load": "api.fits",
+    "project_draws": "api.external",
 }
 
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from bestline import __version__
-from bestline.errors import InputError
+from bestline.basics.errors import InputError
 
 MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior")
 FAMILIES = {
@@ -148,7 +148,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = build_parser().parse_args(words)
     try:
-        from bestline import commands
+        from bestline.api import commands
 
         print(commands.run(arguments, words), flush=True)
     except InputError as error:

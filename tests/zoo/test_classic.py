@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import assert_checks_pass, curve, fixed_gp, shared, small_fit, surface, textbook_gp
+from workbench import benchmarks
 
 import bestline
-from bestline import benchmarks
 
 CUBIC = "y ~ x + I(x**2) + I(x**3)"
 

@@ -1,1 +1,1 @@
-"""Gaussian distributions over f, given a model's hyperparameters."""
+"""Linear algebra for Gaussians: kernels, densities and the compression of large tables."""

@@ -8,14 +8,15 @@ After that a gradient costs the same for any number of rows.
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
-from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
-from bestline.gaussian.landmarks import chunks, pick, some_rows
+from bestline.basics.batches import chunks, some_rows
+from bestline.gaussian.mixture import Mixture
+from bestline.gaussian.normal import pick
 from bestline.gaussian.row_noise import LEAST_NOISE, RowNoise
-from bestline.mixture import Mixture
+from bestline.gaussian.table import Compression, Leftover, Table, steady
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 type Moments = tuple[np.ndarray, np.ndarray]
@@ -25,25 +26,6 @@ CHECKED_ROWS = 500
 _CANDIDATES = 3000
 # The basis is kept in memory for this many chunks of rows, and computed afresh for the rest.
 _KEPT_CHUNKS = 16
-
-
-def uncompressed(x: np.ndarray, y: np.ndarray, errors: np.ndarray) -> dict[str, Any]:
-    """The fields that `Basis.reduce` gives and the likelihood needs, for a table used whole."""
-    return {
-        "x_exact": x.T,
-        "y_exact": y,
-        "errors": errors,
-        "coupling": np.zeros((0, 0)),
-        "leftover_rows": 0,
-        "leftover_squares": 0,
-        "leftover_error": 0,
-    }
-
-
-def leftover(xp: Any, noise_sd: Any, data: dict[str, Any]) -> Any:
-    """The log density of a compressed table's residuals, given a typical row's noise; zero for a whole table."""
-    variance = noise_sd**2 + data["leftover_error"] ** 2
-    return -(data["leftover_rows"] * xp.log(variance) + data["leftover_squares"] / variance) / 2
 
 
 class Basis:
@@ -77,7 +59,7 @@ class Basis:
 
     def reduce(
         self, y: np.ndarray, errors: np.ndarray, noise: RowNoise, terms: np.ndarray, f: Moments | None = None
-    ) -> dict[str, Any]:
+    ) -> Table:
         """`terms` are the functions, at every row, whose weighted sum is the shape of the noise's log sd.
 
         `f` is the posterior at the landmarks from an earlier pass, if there was one.
@@ -108,17 +90,16 @@ class Basis:
             matched = whole - at_landmarks + spare @ noise.share
             # A large difference only shows that the earlier pass weighed the rows otherwise.
             squares = matched if squares / 2 < matched < 2 * squares else squares
-        return _residual_likelihood(residuals, squares, spare, noise, terms) | {
-            "x_exact": self.landmarks.T,
-            "y_exact": values,
-            "errors": sd * np.sqrt(known),
-            "coupling": noise.caution * covariance / np.outer(sd, sd),
-            "row_factor": np.sqrt(noise.caution) * noise.sd / np.hypot(unknown, errors),
-            "checked_rows": (checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
-            "checked_basis": self._at(checked),
-            "missed_share": _missed_share(self._x, residuals) if self._is_full else 0,
-            "misses_a_feature": noise.misses_a_feature,
-        }
+        compression = Compression(
+            coupling=noise.caution * covariance / np.outer(sd, sd),
+            row_factor=np.sqrt(noise.caution) * noise.sd / np.hypot(unknown, errors),
+            checked_rows=(checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
+            checked_basis=self._at(checked),
+            missed_share=_missed_share(self._x, residuals) if self._is_full else 0,
+            misses_a_feature=noise.misses_a_feature,
+        )
+        leftover = _residual_likelihood(residuals, squares, spare, noise, terms)
+        return Table(self.landmarks.T, values, steady(sd * np.sqrt(known)), leftover, compression)
 
     @cached_property
     def neighbours(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -133,11 +114,10 @@ class Basis:
 
 def _residual_likelihood(
     residuals: np.ndarray, squares: float, spare: np.ndarray, noise: RowNoise, terms: np.ndarray
-) -> dict[str, Any]:
+) -> Leftover:
     """What scaled residuals, each with `spare` degrees of freedom, and their weighted `squares` say of the noise.
 
-    That is `leftover` for as many typical rows, whose terms are the centre, as have the same slope and curvature in
-    the noise. For the shape's weights w it is taken to second order, as pull · w − w curvature w / 2.
+    That is as many typical rows as have the same slope and curvature in the noise.
     """
     weights = spare * noise.share
     centre, share = terms @ weights / weights.sum(), min(weights @ noise.share / weights.sum(), 1)
@@ -145,14 +125,8 @@ def _residual_likelihood(
     mean_square = max(squares / weights.sum(), (LEAST_NOISE / typical) ** 2)
     centred, excess = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30) - spare
     curvature = 2 * (centred * weights**2) @ centred.T
-    return {
-        "leftover_rows": (rows := weights.sum() / share),
-        "leftover_squares": typical**2 * mean_square * rows,
-        "leftover_error": typical * np.sqrt(1 - share),
-        "noise_centre": centre,
-        "noise_pull": centred @ (noise.share * excess) + curvature @ noise.shape,
-        "noise_curvature": curvature,
-    }
+    rows, pull = weights.sum() / share, centred @ (noise.share * excess) + curvature @ noise.shape
+    return Leftover(rows, typical**2 * mean_square * rows, typical * np.sqrt(1 - share), centre, pull, curvature)
 
 
 def _neighbours(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

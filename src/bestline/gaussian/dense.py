@@ -3,7 +3,8 @@
 import numpy as np
 
 from bestline.gaussian import tiles
-from bestline.gaussian.kernels import correlate, jit
+from bestline.gaussian.jit import jit
+from bestline.gaussian.kernels import correlate
 
 # The log density, then its gradient by coordinates, envelope, features, amplitudes, rates and noise.
 type Gradient = tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]

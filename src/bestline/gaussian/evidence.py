@@ -1,19 +1,17 @@
 """The maximum of a stationary kernel's marginal likelihood."""
 
-from typing import Any
-
 import numpy as np
 
 from bestline.gaussian import dense
-from bestline.gaussian.compression import leftover
 from bestline.gaussian.square_root import log_density
+from bestline.gaussian.table import Table, steady
 
 # Length scale and noise: a wiggly and exact start, a middling one, and a smooth and noisy one.
 STARTS = ((0.3, 0.03), (1.0, 0.1), (3.0, 0.5))
 
 
 def maximise_evidence(
-    orders: np.ndarray, data: dict[str, Any], fixed: np.ndarray | None = None
+    orders: np.ndarray, table: Table, fixed: np.ndarray | None = None
 ) -> tuple[np.ndarray, float, float]:
     """A stationary kernel's length scales, signal sd and noise sd at the best of several local maxima.
 
@@ -21,11 +19,11 @@ def maximise_evidence(
     """
     from scipy.optimize import minimize
 
-    x, y, inputs = (np.array(data["x"], order="C"), np.array(data["y"]), len(data["x"]))
+    x, y, inputs = np.ascontiguousarray(steady(table.x)), steady(table.y), len(table.x)
     ones, no_features, rate = np.ones(len(y)), np.zeros((0, len(y))), np.ones(1)
-    rows, squares, known = data["leftover_rows"], data["leftover_squares"], data["errors"] ** 2
+    rows, squares, known = table.leftover.rows, table.leftover.squares, table.errors**2
     logs = np.full(inputs + 2, np.nan) if fixed is None else np.log(fixed)
-    free = np.isnan(logs)
+    free, coupling = np.isnan(logs), table.coupling
 
     def loss(free_logs: np.ndarray) -> tuple[float, np.ndarray]:
         logs[free] = free_logs
@@ -33,17 +31,17 @@ def maximise_evidence(
         u, sd = x / value[:inputs, None], value[-1]
         noise = np.sqrt(sd**2 + known)
         density, by_u, _, _, by_signal, _, by_noise = log_density(
-            orders, u, ones, no_features, value[-2:-1], rate, noise, data["coupling"], y, dense.NUGGET
+            orders, u, ones, no_features, value[-2:-1], rate, noise, coupling, y, dense.NUGGET
         )
         if not np.isfinite(density):
             return 1e30, np.zeros(len(free_logs))
         gradient = np.empty(inputs + 2)
         gradient[:inputs], gradient[-2] = -np.sum(by_u * u, axis=1), by_signal[0] * value[-2]
-        typical = sd**2 + data["leftover_error"] ** 2
+        typical = sd**2 + table.leftover.error**2
         gradient[-1] = by_noise @ (sd**2 / noise) + (squares / typical - rows) * sd**2 / typical
         # Per row, so that the optimiser's first step is of a sensible size.
         total = len(y) + rows
-        return -(density + leftover(np, sd, data)) / total, -gradient[free] / total
+        return -(density + table.leftover.log_density(np, sd)) / total, -gradient[free] / total
 
     if free.any():
         bounds = np.log([(1e-3, 1e3)] * inputs + [(1e-4, 1e8), (1e-9, 10)])[free]

@@ -13,17 +13,24 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
+from bestline.gaussian.jit import jit
+
 # Twice the Matérn smoothness; zero stands for its limit.
 ORDERS = {"squared-exponential": 0, "matern12": 1, "matern32": 3, "matern52": 5}
-
-# No "nnan" or "ninf": a failed factorisation must stay detectable.
-jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc", "nsz", "arcp"})
 
 
 class Points(NamedTuple):
     coordinates: Any
     envelope: Any
     features: Any
+
+
+class Process(NamedTuple):
+    """A kernel at some points, as PyTensor variables or as arrays with draws on a leading axis."""
+
+    points: Points
+    amplitudes: Any
+    rates: Any
 
 
 @intrinsic

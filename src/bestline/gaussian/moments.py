@@ -6,7 +6,8 @@ Arguments that vary by draw have draws on their first axis.
 import numpy as np
 
 from bestline.gaussian import tiles
-from bestline.gaussian.kernels import Points, correlate, gram, jit
+from bestline.gaussian.jit import jit
+from bestline.gaussian.kernels import Points, correlate, gram
 
 
 @jit

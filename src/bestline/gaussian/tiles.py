@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bestline.gaussian.kernels import jit
+from bestline.gaussian.jit import jit
 
 _ROWS, _COLUMNS = 4, 8
 

@@ -1,15 +1,29 @@
-"""The generative models, a file each. docs/models.md says how to add one."""
+"""The fast form of each model in models/. docs/contributing.md says how to add one."""
 
-from bestline.errors import unknown
-from bestline.zoo.adaptive import Adaptive
+from typing import Any
+
+from bestline.basics.errors import InputError, unknown
 from bestline.zoo.base import Model
 from bestline.zoo.gp import GaussianProcess
+from bestline.zoo.legacy.adaptive import Adaptive
 from bestline.zoo.polynomial import Polynomial
 from bestline.zoo.weight_prior import WeightPrior
 
-__all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "WeightPrior", "resolve"]
+__all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "WeightPrior", "has", "resolve", "saved"]
 
 MODELS: dict[str, type[Model]] = {model.name: model for model in (Adaptive, GaussianProcess, Polynomial, WeightPrior)}
+# Every model that a saved fit can name, by name and version.
+_RELEASED = {(model.name, model.version): model for model in MODELS.values()}
+
+
+def has(model: Model) -> bool:
+    return _RELEASED.get((model.name, model.version)) is type(model)
+
+
+def saved(name: str, version: int, settings: dict[str, Any]) -> Model:
+    if (name, version) not in _RELEASED:
+        raise InputError(f"This fit is of version {version} of the {name} model, from a newer bestline. Upgrade.")
+    return _RELEASED[name, version](**settings)
 
 
 def resolve(model: str | Model) -> Model:

@@ -1,36 +1,48 @@
 """The contract between a zoo model and everything else."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from bestline.errors import InputError
-from bestline.gaussian.posterior import Posterior
-from bestline.observations import Observations
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError
+from bestline.basics.records import flatten, mapped
+from bestline.data.observations import Observations
+from bestline.gaussian.mixture import Mixture
+from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.priors import Hyperparameter
 
-# Every number that a model needs from the observations. Only these change between fits.
-type Data = dict[str, np.ndarray]
-# Variables by name in the user's units, with draws on the first axis.
+if TYPE_CHECKING:
+    from bestline.compiling.density import Density
+
+# Variables by name, with draws on the first axis.
 type Values = dict[str, np.ndarray]
 
 
-def steady(values: np.ndarray) -> np.ndarray:
-    """Scaled data without their last bits, which a change of units stirs and NUTS would amplify."""
-    return np.round(values * 2.0**40) / 2.0**40
+def as_data(default: Any = None, **options: Any) -> Any:
+    """A setting that reaches the PyMC graph only through its data, so that changing it compiles nothing."""
+    return field(default=default, metadata={"as_data": True}, **options)
 
 
 @dataclass(frozen=True, eq=False)
-class Model(ABC):
-    """Subclasses are frozen dataclasses of their settings. The observations they get are sorted."""
+class Model[Data](ABC):
+    """Subclasses are frozen dataclasses of their settings. The observations they get are sorted.
+
+    `Data` is a frozen record of every number that the model needs from the observations. It is saved with a fit.
+    """
 
     name: ClassVar[str]
+    data_type: ClassVar[type]
     # How nutpie learns the mass matrix.
     adaptation: ClassVar[str] = "diag"
     takes_standard_errors: ClassVar[bool] = False
     has_proper_prior: ClassVar[bool] = True
+    # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
+    incidental: ClassVar[tuple[str, ...]] = ()
+    # A model whose saved numbers would come to mean something else gets a new version instead.
+    version = 1
 
     def __post_init__(self) -> None:
         for hyperparameter in self.hyperparameters:
@@ -40,11 +52,6 @@ class Model(ABC):
     @abstractmethod
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         """What makes f Gaussian, once known."""
-
-    @property
-    def structure(self) -> tuple:
-        """Models of one class with equal structure share their compiled code."""
-        return tuple(hyperparameter.text for hyperparameter in self.hyperparameters)
 
     @property
     def has_free_variables(self) -> bool:
@@ -59,11 +66,23 @@ class Model(ABC):
     def _prepare(self, observations: Observations) -> Data: ...
 
     @abstractmethod
-    def pymc_model(self, data: Data) -> Any:
-        """The model to sample. Its deterministics make up the trace."""
+    def units(self, data: Data) -> Values:
+        """What each hyperparameter's scaled value is multiplied by to be in the user's units, in its shape."""
 
     @abstractmethod
-    def posterior(self, observations: Observations, data: Data, values: Values) -> Posterior: ...
+    def given(self, data: Data) -> Any:
+        """A record of the numbers that `observe` needs. Only these change between fits."""
+
+    @abstractmethod
+    def observe(self, given: Any, hyper: dict[str, Any]) -> None:
+        """Add the rest of the model that NUTS samples. `given` holds `pm.Data`; deterministics make up the trace."""
+
+    @abstractmethod
+    def expose(self, observations: Observations, data: Data, values: dict[str, Any]) -> None:
+        """Add the rest of the model that users get, whose random variables are the trace's."""
+
+    @abstractmethod
+    def posterior(self, observations: Observations, data: Data, values: Values) -> GaussianPosterior: ...
 
     @abstractmethod
     def optimize(self, observations: Observations, data: Data) -> Values:
@@ -76,8 +95,16 @@ class Model(ABC):
     def require_rows(self, observations: Observations) -> None:  # noqa: B027
         """Refuse too few rows, before any other complaint."""
 
-    def complete(self, data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
+    def has_evidence(self, data: Data) -> bool:
+        """Whether the posterior's `log_evidence` has its constant."""
+        return self.has_proper_prior
+
+    def complete(self, data: Data, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> Values:
         """Exact draws of the variables other than hyperparameters, for a fit that did not sample them."""
+        return {}
+
+    def for_pymc(self, total: int, rng: np.random.Generator) -> Values:
+        """Further variables that the trace needs for PyMC to predict from it."""
         return {}
 
     def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
@@ -88,11 +115,13 @@ class Model(ABC):
         """SciPy distributions of variables whose posterior has a formula, by label."""
         return {}
 
-    def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:
-        """The noise as a scale mixture: multiples of its ordinary sd, and their probabilities."""
-        return np.ones(1), np.ones(1)
+    def conditionals(
+        self, observations: Observations, data: Data, posterior: GaussianPosterior
+    ) -> tuple[list[str], Mixture] | None:
+        """The labels of any sampled variables that are Gaussian given the hyperparameters, and those Gaussians."""
+        return None
 
-    def warnings(self, data: Data, values: Values, posterior: Posterior) -> list[str]:
+    def warnings(self, data: Data, values: Values, posterior: GaussianPosterior) -> list[Alert]:
         return []
 
     def notes(self, observations: Observations, data: Data) -> list[str]:
@@ -105,26 +134,55 @@ class Model(ABC):
             raise InputError(f"{message} Check that it is the right column.")
         if observations.errors is not None and not self.takes_standard_errors:
             raise InputError(f"The {self.name} model assumes even noise. Use gp or adaptive with standard errors.")
-        return self._completed(self._prepare(observations))
+        return mapped(self._prepare(observations), lambda _, array: array)
 
-    def _completed(self, numbers: dict[str, Any]) -> Data:
-        data = {name: np.asarray(value, float) for name, value in numbers.items()}
-        for h in self.hyperparameters:
-            if h.kind == "fixed":
-                data[f"{h.name}_fixed"] = h.fixed_value(data[f"{h.name}_unit"])
-        return data
+    def fixed(self, data: Data, count: int = 1) -> Values:
+        """`count` draws of the fixed hyperparameters, in the user's units."""
+        units = self.units(data)
+        fixed = (h for h in self.hyperparameters if h.kind == "fixed")
+        return {h.name: np.repeat(h.fixed_value(units[h.name])[None], count, axis=0) for h in fixed}
 
-    def scaled(self, data: Data, values: Values) -> Values:
-        """The hyperparameters in the model's own units."""
-        return {h.name: values[h.name] / data[f"{h.name}_unit"] for h in self.hyperparameters}
+    def scaled(self, data: Data, values: dict[str, Any]) -> dict[str, Any]:
+        """The hyperparameters among `values` in the model's own units."""
+        return {name: values[name] / unit for name, unit in self.units(data).items() if name in values}
 
-    def declare(self, data: Data, *names: str) -> tuple[dict[str, Any], dict[str, Any]]:
-        """Add the named data and every hyperparameter to the current PyMC model."""
+    def settings(self) -> dict[str, Any]:
+        """The model's arguments as plain values, with priors as text."""
+        priors = {h.name: {"prior": h.text} for h in self.hyperparameters if h.kind == "prior"}
+        return {f.name: priors.get(f.name) or np.asarray(getattr(self, f.name)).tolist() for f in fields(self)}
+
+    def sampled_model(self, data: Data) -> Any:
+        """The `pm.Model` that NUTS samples, in coordinates that suit it."""
         import pymc as pm
 
-        wanted = [*names, *(name for name in data if name.endswith(("_unit", "_fixed")))]
-        containers = {name: pm.Data(name, data[name]) for name in wanted}
-        hyper: dict[str, Any] = {}
-        for h in self.hyperparameters:
-            hyper[h.name] = h.declare(containers, hyper)
-        return containers, hyper
+        units, hyper = self.units(data), dict[str, Any]()
+        with pm.Model(model=None) as model:
+            given = mapped(self.given(data), pm.Data)
+            for h in self.hyperparameters:
+                hyper[h.name] = h.declare(np.asarray(units[h.name], float), hyper)
+            self.observe(given, hyper)
+        return model
+
+    def exposed_model(self, observations: Observations, data: Data) -> Any:
+        """The same model over the trace's variables. It takes the observations in the user's order."""
+        import pymc as pm
+
+        units, values = self.units(data), dict[str, Any]()
+        with pm.Model(model=None) as model:
+            for h in self.hyperparameters:
+                values[h.name] = h.expose(np.asarray(units[h.name], float), self.scaled(data, values))
+            self.expose(observations, data, values)
+        return model
+
+    def density(self, data: Data) -> "Density":
+        from bestline.compiling.density import Density, compiled_once
+
+        hyperparameters, units, arrays = self.hyperparameters, self.units(data), flatten(self.given(data))
+        # Any setting may shape the graph, unless it says that it does not.
+        named = {h.name for h in hyperparameters} | {f.name for f in fields(self) if f.metadata.get("as_data")}
+        others = repr({name: value for name, value in self.settings().items() if name not in named})
+        key = (type(self), others, *(h.signature for h in hyperparameters))
+        for h in hyperparameters:
+            arrays |= h.arrays(np.asarray(units[h.name]))
+        under_priors = [h.random_name for h in hyperparameters if h.kind == "prior"]
+        return Density(compiled_once(key, lambda: self.sampled_model(data)), arrays, under_priors)

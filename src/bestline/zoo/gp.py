@@ -1,24 +1,37 @@
-"""`gp`: a zero-mean stationary Gaussian process with a length scale per input."""
+"""`gp`, the fast form of models/gp.py: a zero-mean stationary Gaussian process with a length scale per input."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bestline.errors import unknown
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import unknown
+from bestline.data.observations import Observations
 from bestline.gaussian.evidence import maximise_evidence
-from bestline.gaussian.kernels import ORDERS, Points
-from bestline.gaussian.posterior import Posterior
-from bestline.gaussian.process import Process
+from bestline.gaussian.kernels import ORDERS, Points, Process
 from bestline.gaussian.row_noise import LEAST_NOISE
-from bestline.observations import Observations
-from bestline.zoo.base import Data, Values, steady
-from bestline.zoo.kernel_model import LIKELIHOOD_DATA, KernelModel
+from bestline.gaussian.table import Scaling, Table, steady
+from bestline.posterior.contracts import GaussianPosterior
+from bestline.zoo.base import Values
+from bestline.zoo.kernel_model import KernelData, KernelModel
 from bestline.zoo.priors import Hyperparameter
 
 
+@dataclass(frozen=True)
+class StationaryData(KernelData):
+    # Of the scaled response, which is not centred.
+    root_mean_square: Any
+
+
+@dataclass(frozen=True)
+class _Given:
+    x: Any
+    root_mean_square: Any
+
+
 @dataclass(frozen=True, eq=False)
-class GaussianProcess(KernelModel):
+class GaussianProcess(KernelModel[StationaryData]):
     """`kernel` is "squared-exponential", "matern52", "matern32" or "matern12"."""
 
     length_scale: Any = None
@@ -26,20 +39,14 @@ class GaussianProcess(KernelModel):
     noise_sd: Any = None
     kernel: str = "squared-exponential"
     name = "gp"
+    data_type = StationaryData
     adaptation = "low_rank"  # Length and signal lie on a narrow ridge.
+    is_stationary = True
 
-    def pymc_model(self, data: Data) -> Any:
-        import pymc as pm
-        import pytensor.tensor as pt
-
-        from bestline.sampling.likelihood import observe_process
-
-        with pm.Model() as model:
-            given, hyper = self.declare(data, *LIKELIHOOD_DATA, "x", "root_mean_square")
-            process = _process(pt, given["x"], hyper, given)
-            noise = self.noise(pt, hyper, given)
-            observe_process(self.orders, process, noise, self.leftover(pt, hyper, given), given, stationary=True)
-        return model
+    def __post_init__(self) -> None:
+        if self.kernel not in ORDERS:
+            raise unknown("kernel", self.kernel, ORDERS)
+        super().__post_init__()
 
     @property
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
@@ -50,62 +57,46 @@ class GaussianProcess(KernelModel):
             Hyperparameter("noise_sd", -3, 3, floor=LEAST_NOISE, setting=self.noise_sd),
         )
 
-    def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
-        return _process(np, x, hyper, data)
+    def units(self, data: StationaryData) -> Values:
+        x_scale, y_scale = data.scaling.x_scale, np.asarray(data.scaling.y_scale)
+        return {"length_scale": x_scale, "signal_sd": np.asarray(data.root_mean_square * y_scale), "noise_sd": y_scale}
 
-    def noise(self, xp: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Any:
-        return xp.sqrt(hyper["noise_sd"][..., None] ** 2 + data["errors"] ** 2)
+    def kernel_given(self, x: np.ndarray, data: StationaryData) -> _Given:
+        return _Given(x, data.root_mean_square)
 
-    def __post_init__(self) -> None:
-        if self.kernel not in ORDERS:
-            raise unknown("kernel", self.kernel, ORDERS)
-        super().__post_init__()
+    def seen_process(self, xp: Any, given: _Given, hyper: dict[str, Any]) -> Process:
+        coordinates = given.x / hyper["length_scale"][..., None]
+        amplitude = hyper["signal_sd"][..., None] * given.root_mean_square
+        points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
+        return Process(points, amplitude, xp.ones_like(amplitude))
 
     @property
     def orders(self) -> np.ndarray:
         return np.array([ORDERS[self.kernel]])
 
     @property
-    def structure(self) -> tuple:
-        return (self.kernel, *super().structure)
-
-    @property
     def has_free_variables(self) -> bool:
         return any(h.kind != "fixed" for h in self.hyperparameters)
 
-    def has_square_root(self, data: Data) -> bool:
-        return self.kernel == "squared-exponential" and len(data["x_exact"]) == 1 and not len(data["coupling"])
+    def has_square_root(self, data: StationaryData) -> bool:
+        return self.kernel == "squared-exponential" and len(data.table.x) == 1 and not data.table.compression
 
     def _response_scale(self, y: np.ndarray) -> tuple[float, float]:
         return 0.0, y.std()
 
-    def _own_data(self, observations: Observations, data: Data) -> dict[str, Any]:
-        y = observations.y
-        size = steady(np.sqrt(np.mean(y**2)) / y.std())
-        units = {"length_scale_unit": data["x_scale"], "signal_sd_unit": size * y.std(), "noise_sd_unit": y.std()}
-        return units | {"root_mean_square": size}
+    def _describe(self, observations: Observations, table: Table, scaling: Scaling) -> StationaryData:
+        return StationaryData(table, scaling, steady(np.sqrt(np.mean(observations.y**2)) / scaling.y_scale))
 
-    def optimize(self, observations: Observations, data: Data) -> Values:
-        units = {"length_scale": data["x_scale"], "signal_sd": data["y_scale"], "noise_sd": data["y_scale"]}
-        fixed = np.hstack([data.get(f"{name}_fixed", np.nan) / unit for name, unit in units.items()])
-        best = maximise_evidence(self.orders, data, fixed)
-        return {name: data.get(f"{name}_fixed", value * units[name])[None] for name, value in zip(units, best)}
+    def optimize(self, observations: Observations, data: StationaryData) -> Values:
+        units, fixed = self.units(data) | {"signal_sd": data.scaling.y_scale}, self.fixed(data)
+        known = np.hstack([fixed.get(name, [np.nan])[0] / unit for name, unit in units.items()])
+        best = maximise_evidence(self.orders, data.table, known)
+        return {name: np.asarray(value * unit)[None] for (name, unit), value in zip(units.items(), best)} | fixed
 
-    def warnings(self, data: Data, values: Values, posterior: Posterior) -> list[str]:
+    def warnings(self, data: StationaryData, values: Values, posterior: GaussianPosterior) -> list[Alert]:
         found = super().warnings(data, values, posterior)
-        if (
-            self.noise_sd is None
-            and np.median(values["noise_sd"]) < 2 * LEAST_NOISE * data["y_scale"]
-            and not data["errors"].any()
-        ):
-            found.append(
-                f"The noise is at its prior's floor, {LEAST_NOISE:.0e} of the response's sd: the data look exact."
-            )
+        is_at_floor = np.median(values["noise_sd"]) < 2 * LEAST_NOISE * data.scaling.y_scale
+        if self.noise_sd is None and is_at_floor and not data.table.errors.any():
+            message = f"The noise is at its prior's floor, {LEAST_NOISE:.0e} of the response's sd: the data look exact."
+            found.append(Alert("noise-floor", message))
         return found
-
-
-def _process(xp: Any, x: Any, hyper: dict[str, Any], data: dict[str, Any]) -> Process:
-    coordinates = x / hyper["length_scale"][..., None]
-    amplitude = hyper["signal_sd"][..., None] * data["root_mean_square"]
-    points = Points(coordinates, xp.ones_like(coordinates[..., 0, :]), xp.zeros_like(coordinates[..., :0, :]))
-    return Process(points, amplitude, xp.ones_like(amplitude))

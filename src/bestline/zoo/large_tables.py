@@ -1,23 +1,26 @@
 """Compress a kernel model's table: pick landmarks with a pilot fit, then weigh the rows with the model itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bestline import limits
-from bestline.gaussian.compression import Basis, Moments, uncompressed
+from bestline.basics import limits
+from bestline.basics.batches import some_rows
+from bestline.data.observations import Observations
+from bestline.gaussian.compression import Basis, Moments
 from bestline.gaussian.evidence import maximise_evidence
 from bestline.gaussian.kernels import ORDERS, Points, gram
-from bestline.gaussian.landmarks import some_rows
+from bestline.gaussian.mixture import Mixture
 from bestline.gaussian.row_noise import Misses, RowNoise
-from bestline.mixture import Mixture
-from bestline.observations import Observations
-from bestline.zoo.base import Data, Values, steady
+from bestline.gaussian.table import Leftover, Table, steady
+from bestline.zoo.base import Values
 
-if TYPE_CHECKING:
-    from bestline.zoo.kernel_model import KernelModel
+# kernel_model.py calls this module, so its classes cannot be named here.
+type KernelModel = Any
+type KernelData = Any
 
 _PILOT_ROWS = 200
 _REWEIGHTINGS = 4
@@ -26,29 +29,27 @@ _MOST_RESCALINGS = 16
 _MOST_UNEXPLAINED = 0.1
 
 
-def compressed(
-    model: "KernelModel", observations: Observations, whole: Data, described: Callable[[dict[str, Any]], Data]
-) -> Data:
-    """`described` makes the model's data from rows, as it made `whole`."""
-    x, y, errors = whole["x"].T, whole["y"], whole["errors"]
+def compressed(model: KernelModel, observations: Observations, whole: KernelData) -> KernelData:
+    x, y, errors = steady(whole.table.x).T, steady(whole.table.y), whole.table.errors
     kernel, noise_ratio = _pilot(model, whole)
     # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
     if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and model.has_square_root(whole):
         return whole
-    terms = model.noise_terms(x.T)
+    terms = model.noise_terms(x.T, whole)
     # Only for a model like itself can the pilot tell how few landmarks would do.
     is_plain = not len(terms) and all(h.kind == "default" for h in model.hyperparameters)
     most = model.basis_size or (64 if x.shape[1] == 1 else 128)
     tolerance = min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0
     basis = _basis(x, kernel, most, tolerance)
-    data = described(basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
+    data = replace(whole, table=basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
     for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
         misses, hyper, f = _misses(model, observations, data, basis, errors)
-        estimate = hyper["noise_sd"][0], model.noise_weights(np, hyper)[0]
+        estimate = hyper["noise_sd"][0], model.noise_weights(np, hyper)[0] if len(terms) else np.zeros(0)
         # Each pass makes one Newton step on the noise's shape, which is too few at first.
         if len(terms) and step < 2:
             estimate = misses.fit_noise(terms, *estimate)
-        data = described(basis.reduce(y, errors, misses.weigh(terms, *estimate, basis.neighbours), terms, f))
+        weighed = misses.weigh(terms, *estimate, basis.neighbours)
+        data = replace(whole, table=basis.reduce(y, errors, weighed, terms, f))
     return data
 
 
@@ -69,10 +70,10 @@ def _basis(x: np.ndarray, kernel: Callable[..., np.ndarray], most: int, toleranc
 
 
 def _misses(
-    model: "KernelModel", observations: Observations, data: Data, basis: Basis, errors: np.ndarray
+    model: KernelModel, observations: Observations, data: KernelData, basis: Basis, errors: np.ndarray
 ) -> tuple[Misses, Values, Moments]:
     """How the best fit to the table, as compressed so far, misses each row; its hyperparameters; and its f."""
-    values, centre, scale = model.optimize(observations, data), data["y_centre"], data["y_scale"]
+    values, centre, scale = model.optimize(observations, data), data.scaling.y_centre, data.scaling.y_scale
     posterior = model.posterior(observations, data, values)
     (f,) = posterior.gaussians(posterior.landmarks, np.zeros(1, int))
     mean, covariance = f.mean - centre, f.covariance(slice(None))
@@ -83,19 +84,19 @@ def _misses(
     return misses, model.scaled(data, values), (mean / scale, covariance / scale**2)
 
 
-def _pilot(model: "KernelModel", whole: Data) -> tuple[Callable[..., np.ndarray], float]:
+def _pilot(model: KernelModel, whole: KernelData) -> tuple[Callable[..., np.ndarray], float]:
     """A kernel to interpolate with, from a quick fit to a sample of rows, and that fit's least noise over signal."""
     order = model.orders[:1] if len(model.orders) == 1 else np.array([ORDERS["matern52"]])
-    rows, y, errors = np.sort(some_rows(len(whole["y"]), _PILOT_ROWS)), whole["y"], whole["errors"]
-    sample = {"x": whole["x"][:, rows], "y": steady((y[rows] - y.mean()) / y.std())}
-    lengths, signal, noise = maximise_evidence(
-        order, uncompressed(sample["x"].T, sample["y"], np.zeros(len(rows))) | sample
-    )
+    x, y, errors = whole.table.x, steady(whole.table.y), whole.table.errors
+    rows = np.sort(some_rows(len(y), _PILOT_ROWS))
+    sample = Table(x[:, rows], (y[rows] - y.mean()) / y.std(), np.zeros(len(rows)), Leftover.none(0))
+    lengths, signal, noise = maximise_evidence(order, sample)
     # The whole table can show finer detail than the sample does, and the user can insist on it.
     lengths = np.minimum(lengths, max(3 * lengths.min(), 4))
     for h in model.hyperparameters:
         if h.name == "length_scale" and h.kind != "default":
-            lengths = np.minimum(lengths, whole["length_scale_fixed"] / whole["x_scale"] if h.kind == "fixed" else 0.5)
+            unit = whole.scaling.x_scale
+            lengths = np.minimum(lengths, h.fixed_value(unit) / unit if h.kind == "fixed" else 0.5)
     # The finest part is as rough as the model can be.
     components = np.r_[order, order, model.orders[-1]], np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
 

@@ -1,19 +1,21 @@
-"""`polynomial`: y = Σ wⱼ xʲ + Normal(0, σ), with a flat prior on w and p(σ) ∝ 1/σ."""
+"""`polynomial`, the fast form of models/polynomial.py: a flat prior on the weights, and p(σ) ∝ 1/σ."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bestline import limits
-from bestline.errors import InputError, require_integer
-from bestline.gaussian.posterior import Posterior
-from bestline.gaussian.weights import WeightPosterior
-from bestline.linear import Solver
-from bestline.observations import Observations
+from bestline.basics import limits
+from bestline.basics.errors import InputError, require_integer
+from bestline.data.observations import Observations
+from bestline.gaussian.table import steady
+from bestline.posterior.weights import WeightPosterior
+from bestline.question.linear import Solver
 from bestline.zoo import powers
-from bestline.zoo.base import Data, Model, Values, steady
+from bestline.zoo.base import Values, as_data
 from bestline.zoo.priors import Hyperparameter
+from bestline.zoo.weight_model import WeightData, WeightModel
 
 _IMPROPER = "The polynomial model's flat prior cannot be simulated. Use weight-prior for prior checks."
 
@@ -21,12 +23,19 @@ _IMPROPER = "The polynomial model's flat prior cannot be simulated. Use weight-p
 class _ScaleFree(Hyperparameter):
     """Flat in the logarithm."""
 
-    def declare(self, data: dict[str, Any], earlier: dict[str, Any]) -> Any:
+    def _scaled(self, shape: Any, earlier: dict[str, Any]) -> Any:
         import pymc as pm
 
-        scaled = pm.math.exp(pm.Flat(f"{self.name}_z"))
-        pm.Deterministic(self.name, scaled * data[f"{self.name}_unit"])
-        return scaled
+        return pm.math.exp(pm.Flat(self.random_name))
+
+    def expose(self, unit: np.ndarray, earlier: dict[str, Any]) -> Any:
+        import pymc as pm
+
+        start = {
+            "default_transform": pm.distributions.transforms.log,
+            "support_point": lambda rv, size: pm.math.constant(unit),
+        }
+        return pm.CustomDist(self.name, logp=lambda value: -pm.math.log(value), **start)
 
     def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(unconstrained) * unit, np.zeros_like(unconstrained)
@@ -35,30 +44,43 @@ class _ScaleFree(Hyperparameter):
         raise InputError(_IMPROPER)
 
 
+@dataclass(frozen=True)
+class PolynomialData(WeightData):
+    """`y` is the residuals from the least-squares `estimate`, over their sd, which is `y_scale`."""
+
+    x_centre: np.ndarray
+    x_scale: np.ndarray
+    to_basis: np.ndarray
+    estimate: Any
+    freedom: Any
+
+
 @dataclass(frozen=True, eq=False)
-class Polynomial(Model):
+class Polynomial(WeightModel[PolynomialData]):
     """A polynomial of total degree `degree` in the inputs, with Gaussian noise."""
 
-    degree: int = 3
+    degree: int = as_data(3)
     name = "polynomial"
+    data_type = PolynomialData
     has_proper_prior = False
 
-    def pymc_model(self, data: Data) -> Any:
+    def observe(self, given: PolynomialData, hyper: dict[str, Any]) -> None:
         import pymc as pm
 
-        with pm.Model() as model:
-            given, hyper = self.declare(data, "basis", "y", "estimate", "to_weights")
-            noise_sd = hyper["noise_sd"]
-            # The weights are sampled in an orthonormal basis, as departures from least squares in units
-            # of the noise. The potential is the Jacobian that keeps their prior flat.
-            scores = pm.Flat("weights_z", shape=given["estimate"].shape)
-            pm.Potential("jacobian", scores.shape[0] * pm.math.log(noise_sd))
-            pm.Normal("y_scaled", given["basis"] @ (noise_sd * scores), noise_sd, observed=given["y"])
+        # The weights are sampled in an orthonormal basis, as departures from least squares in units
+        # of the noise. The potential is the Jacobian that keeps their prior flat.
+        noise_sd, scores = hyper["noise_sd"], pm.Flat("weights_z", shape=given.estimate.shape)
+        pm.Potential("jacobian", scores.shape[0] * pm.math.log(noise_sd))
+        pm.Normal("y_scaled", given.basis @ (noise_sd * scores), noise_sd, observed=given.y)
+        self._report(given.estimate + given.y_scale * noise_sd * scores, given)
 
-            rotated = given["estimate"] + given["noise_sd_unit"] * noise_sd * scores
-            pm.Deterministic("rotated_weights", rotated)
-            pm.Deterministic("weights", rotated @ given["to_weights"].T)
-        return model
+    def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any:
+        import pymc as pm
+
+        return pm.Flat(name, shape=count)
+
+    def units(self, data: PolynomialData) -> Values:
+        return {"noise_sd": data.y_scale}
 
     def __post_init__(self) -> None:
         require_integer("degree", self.degree, 0, limits.DEGREE)
@@ -75,7 +97,7 @@ class Polynomial(Model):
                 "Lower the degree, or use the weight-prior model."
             )
 
-    def _prepare(self, observations: Observations) -> dict[str, Any]:
+    def _prepare(self, observations: Observations) -> PolynomialData:
         x, y, exponents = observations.x, observations.y, powers.exponents(observations, self.degree)
         centre, scale = x.mean(axis=0), x.std(axis=0)
         solver = Solver.factorise(
@@ -93,55 +115,44 @@ class Polynomial(Model):
                 "The polynomial passes through every row exactly, so its posterior is improper. "
                 "Use least squares for its weights, or the adaptive model."
             )
-        return {
-            "exponents": exponents,
-            "x_centre": centre,
-            "x_scale": scale,
-            "to_basis": solver.to_terms,
-            "to_weights": powers.to_ordinary(exponents, centre, scale) @ solver.to_terms,
-            "basis": steady(solver.basis),
-            "estimate": solver.coordinates(y),
-            "y": steady(residuals / residual_sd),
-            "freedom": freedom,
-            "noise_sd_unit": residual_sd,
-        }
+        return PolynomialData(
+            exponents=exponents,
+            to_weights=powers.to_ordinary(exponents, centre, scale) @ solver.to_terms,
+            basis=steady(solver.basis),
+            y=steady(residuals / residual_sd),
+            y_scale=residual_sd,
+            x_centre=centre,
+            x_scale=scale,
+            to_basis=solver.to_terms,
+            estimate=solver.coordinates(y),
+            freedom=freedom,
+        )
 
-    def posterior(self, observations: Observations, data: Data, values: Values) -> WeightPosterior:
-        def basis(x: np.ndarray) -> np.ndarray:
-            return powers.evaluate((x - data["x_centre"]) / data["x_scale"], data["exponents"]) @ data["to_basis"]
+    def basis(self, x: np.ndarray, data: PolynomialData) -> np.ndarray:
+        return powers.evaluate((x - data.x_centre) / data.x_scale, data.exponents) @ data.to_basis
 
-        noise = values["noise_sd"]
-        means = np.tile(data["estimate"], (len(noise), 1))
-        ratio = noise / data["noise_sd_unit"]
-        evidence = -data["freedom"] * (np.log(ratio) + 0.5 / ratio**2)
+    def posterior(self, observations: Observations, data: PolynomialData, values: Values) -> WeightPosterior:
+        noise, basis = values["noise_sd"], partial(self.basis, data=data)
+        means, ratio = np.tile(data.estimate, (len(noise), 1)), noise / data.y_scale
+        evidence = -data.freedom * (np.log(ratio) + 0.5 / ratio**2)
         sds = noise[:, None] * np.ones_like(means)
         return WeightPosterior(observations, basis, means, sds, noise, evidence, values.get("rotated_weights"))
 
-    def optimize(self, observations: Observations, data: Data) -> Values:
-        return {"noise_sd": data["noise_sd_unit"][None]}
+    def optimize(self, observations: Observations, data: PolynomialData) -> Values:
+        return {"noise_sd": data.y_scale[None]}
 
-    def complete(self, data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
-        return exact_weights(data, posterior, total, rng)
-
-    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
+    def prior_f(
+        self, data: PolynomialData, values: Values, x: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Values, np.ndarray]:
         raise InputError(_IMPROPER)
 
-    def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
-        return {"weights": ("term", powers.names(observations, data["exponents"]))}
-
-    def exact_marginals(self, observations: Observations, data: Data) -> dict[str, Any]:
+    def exact_marginals(self, observations: Observations, data: PolynomialData) -> dict[str, Any]:
         from scipy import stats
 
-        freedom, sd, to_weights = float(data["freedom"]), float(data["noise_sd_unit"]), data["to_weights"]
-        weights = zip(powers.names(observations, data["exponents"]), to_weights @ data["estimate"], to_weights)
+        freedom, sd, to_weights = float(data.freedom), float(data.y_scale), data.to_weights
+        weights = zip(powers.names(observations, data.exponents), to_weights @ data.estimate, to_weights)
         return {
             **{f"weights[{name}]": stats.t(freedom, mean, sd * np.linalg.norm(row)) for name, mean, row in weights},
             # σ² is inverse gamma.
             "noise_sd": stats.gengamma(freedom / 2, -2, scale=sd * np.sqrt(freedom / 2)),
         }
-
-
-def exact_weights(data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
-    assert isinstance(posterior, WeightPosterior)
-    rotated = posterior.means + posterior.sds * rng.standard_normal((total, posterior.means.shape[1]))
-    return {"rotated_weights": rotated, "weights": rotated @ data["to_weights"].T}

@@ -6,8 +6,8 @@ from math import comb
 import numpy as np
 from scipy import special
 
-from bestline import limits
-from bestline.observations import Observations
+from bestline.basics import limits
+from bestline.data.observations import Observations
 
 
 def exponents(observations: Observations, degree: int, intercept: bool = True) -> np.ndarray:

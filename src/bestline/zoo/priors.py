@@ -1,14 +1,15 @@
 """Hyperparameters: fixed by a number, under the user's PyMC prior, or under a default scaled to the data."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from bestline.errors import InputError
+from bestline.basics.errors import InputError
+from bestline.compiling.interpreter import Function, interpreted
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class PriorText:
 class Hyperparameter:
     """By default, `centre` + `spread` z for a standard normal z, exponentiated if `positive`.
 
-    That is in the model's scaled units; the data's `<name>_unit` converts to the user's, and gives the shape.
+    That is in the model's scaled units; the model's `units` convert to the user's, and give the shape.
     `skew` stretches the upper tail (or, when negative, the lower), and `floor` is added last.
     With a `parent`, an earlier hyperparameter, the prior is for the ratio to it. The sampler still moves the value
     itself, since that is what the data pin down.
@@ -35,11 +36,11 @@ class Hyperparameter:
     parent: str | None = None
     positive: bool = True
     floor: float = 0.0
-    dimension: str | None = None
+    dimension: Literal["input", "row"] | None = None
     setting: Any = None
 
     @cached_property
-    def kind(self) -> str:
+    def kind(self) -> Literal["default", "prior", "fixed"]:
         if self.setting is None:
             return "default"
         return "prior" if isinstance(self.setting, PriorText) or hasattr(self.setting, "owner") else "fixed"
@@ -49,6 +50,25 @@ class Hyperparameter:
         if self.kind == "prior":
             return self.setting.text if isinstance(self.setting, PriorText) else _describe(self.setting)
         return self.kind
+
+    @property
+    def signature(self) -> tuple:
+        """All that shapes its graph. A fixed value does not, since it arrives as data."""
+        return type(self), self.text, *(getattr(self, f.name) for f in fields(self) if f.name != "setting")
+
+    @property
+    def random_name(self) -> str:
+        """The random variable that NUTS moves: a standard score, or the source of the user's prior."""
+        return f"{self.name}_raw" if self.kind == "prior" else f"{self.name}_z"
+
+    def coordinate_among(self, names: Iterable[str]) -> str:
+        """PyMC adds the name of any transform to a variable's own."""
+        return next(name for name in names if name.startswith(self.random_name))
+
+    def arrays(self, unit: np.ndarray) -> dict[str, np.ndarray]:
+        """The numbers that `declare` takes as data."""
+        fixed = {f"{self.name}_fixed": self.fixed_value(unit)} if self.kind == "fixed" else {}
+        return {f"{self.name}_unit": unit, **fixed}
 
     def validate(self) -> None:
         if self.kind == "fixed":
@@ -83,24 +103,58 @@ class Hyperparameter:
     def _mean_score(self, xp: Any, earlier: dict[str, Any]) -> Any:
         return xp.log(earlier[self.parent]) / self.spread if self.parent else 0.0
 
-    def declare(self, data: dict[str, Any], earlier: dict[str, Any]) -> Any:
-        """Add this to the current PyMC model, reported in the user's units; return it in scaled ones."""
+    def _scaled(self, shape: Any, earlier: dict[str, Any]) -> Any:
         import pymc as pm
         import pytensor.tensor as pt
 
-        unit = data[f"{self.name}_unit"]
-        if self.kind == "fixed":
-            return data[f"{self.name}_fixed"] / unit
+        return self.default(pt, pm.Normal(self.random_name, self._mean_score(pt, earlier), shape=shape))
+
+    def declare(self, unit_value: np.ndarray, earlier: dict[str, Any]) -> Any:
+        """Add this to the PyMC model that NUTS samples, reported in the user's units; return it in scaled ones."""
+        import pymc as pm
+
+        unit, *fixed = (pm.Data(name, value) for name, value in self.arrays(unit_value).items())
+        if fixed:
+            return fixed[0] / unit
         if self.kind == "default":
-            scaled = self.default(pt, pm.Normal(f"{self.name}_z", self._mean_score(pt, earlier), shape=unit.shape))
+            scaled = self._scaled(unit.shape, earlier)
             pm.Deterministic(self.name, scaled * unit)
             return scaled
         from pymc.distributions.shape_utils import change_dist_size
         from pytensor.graph import vectorize_graph
 
         source = change_dist_size(self._source, unit.shape)
-        pm.modelcontext(None).register_rv(source, f"{self.name}_raw")
+        pm.modelcontext(None).register_rv(source, self.random_name)
         return pm.Deterministic(self.name, vectorize_graph(self.setting, {self._source: source}).copy()) / unit
+
+    def expose(self, unit: np.ndarray, earlier: dict[str, Any]) -> Any:
+        """Add this to the current PyMC model as the trace has it: by its own name, in the user's units.
+
+        Returns it in the shape of `unit`. `earlier` is in scaled units.
+        """
+        import pymc as pm
+        import pytensor.tensor as pt
+        from pymc.distributions.shape_utils import change_dist_size
+        from pytensor.graph import vectorize_graph
+
+        if self.kind == "fixed" or not unit.size:
+            return pt.as_tensor(self.fixed_value(unit) if unit.size else unit)
+        shape = () if self.dimension == "input" and unit.size == 1 else unit.shape
+        source = self._source if self.kind == "prior" else None
+
+        def prior(mean_score: Any, size: Any) -> Any:
+            if source is not None:
+                return vectorize_graph(self.setting, {source: change_dist_size(source, shape)})
+            return self.default(pt, pm.Normal.dist(mean_score, size=shape)) * unit.reshape(shape)
+
+        # PyMC knows the bounds of its own distributions, but not those of a transformed one.
+        if source is self.setting is not None:
+            variable = pm.modelcontext(None).register_rv(prior(0, shape), self.name)
+        else:
+            transform = pm.distributions.transforms.log if self.positive else None
+            mean_score = self._mean_score(pt, earlier)
+            variable = pm.CustomDist(self.name, mean_score, dist=prior, shape=shape, default_transform=transform)
+        return variable.reshape(unit.shape)
 
     def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
         """The value in the user's units, and the log prior density, at the sampler's coordinates."""
@@ -147,7 +201,7 @@ class Hyperparameter:
         return sources[0]
 
     @cached_property
-    def _sampler(self) -> Callable[..., list[np.ndarray]]:
+    def _sampler(self) -> Function:
         from pymc.pytensorf import find_rng_nodes
         from pytensor.graph import graph_replace
 
@@ -156,7 +210,7 @@ class Hyperparameter:
         return interpreted([generator], graph_replace([self.setting], dict.fromkeys(generators, generator)))
 
     @cached_property
-    def _decoder(self) -> Callable[..., list[np.ndarray]]:
+    def _decoder(self) -> Function:
         source = self._source
         import pymc as pm
         import pytensor.tensor as pt
@@ -168,15 +222,6 @@ class Hyperparameter:
         value = transform.backward(score, *inputs) if transform else score
         log_density = pm.logp(source, value) + (transform.log_jac_det(score, *inputs) if transform else 0)
         return interpreted([score], [vectorize_graph(self.setting, {source: value}), log_density])
-
-
-def interpreted(inputs: list, outputs: list) -> Callable[..., list[np.ndarray]]:
-    """A PyTensor function that runs on NumPy, for graphs used too seldom to repay compiling."""
-    import pytensor
-
-    return pytensor.function(
-        inputs, outputs, mode=pytensor.compile.Mode("py", None), on_unused_input="ignore", accept_inplace=True
-    )
 
 
 def _describe(variable: Any) -> str:

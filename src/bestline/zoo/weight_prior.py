@@ -1,49 +1,62 @@
-"""`weight-prior`: y = Σ wⱼ xʲ + Normal(0, σ), with w ~ Normal(0, αI) on the raw powers."""
+"""`weight-prior`, the fast form of models/weight_prior.py: w ~ Normal(0, αI) on the raw powers."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from bestline import limits
-from bestline.errors import InputError, require_integer
-from bestline.gaussian.posterior import Posterior
-from bestline.gaussian.weights import WeightPosterior
-from bestline.observations import Observations
+from bestline.basics import limits
+from bestline.basics.errors import InputError, require_integer
+from bestline.data.observations import Observations
+from bestline.gaussian.table import steady
+from bestline.posterior.weights import WeightPosterior
 from bestline.zoo import powers
-from bestline.zoo.base import Data, Model, Values, steady
-from bestline.zoo.polynomial import exact_weights
+from bestline.zoo.base import Values, as_data
 from bestline.zoo.priors import Hyperparameter
+from bestline.zoo.weight_model import WeightData, WeightModel
+
+
+@dataclass(frozen=True)
+class RidgeData(WeightData):
+    """The design's singular values, y along its singular vectors, and the squares of the rest of y."""
+
+    singular_values: Any
+    aligned_y: Any
+    leftover_squares: Any
 
 
 @dataclass(frozen=True, eq=False)
-class WeightPrior(Model):
+class WeightPrior(WeightModel[RidgeData]):
     """A polynomial with a Gaussian prior of variance `weight_variance` on each raw weight."""
 
-    degree: int = 3
+    degree: int = as_data(3)
     weight_variance: Any = None
     noise_sd: Any = None
-    intercept: bool = True
+    intercept: bool = as_data(True)
     name = "weight-prior"
+    data_type = RidgeData
 
-    def pymc_model(self, data: Data) -> Any:
+    def observe(self, given: RidgeData, hyper: dict[str, Any]) -> None:
         import pymc as pm
 
-        with pm.Model() as model:
-            given, hyper = self.declare(data, "basis", "y", "singular_values", "aligned_y", "to_weights", "y_scale")
-            prior_sd, noise_sd = pm.math.sqrt(hyper["weight_variance"]), hyper["noise_sd"]
-            # Rotating the weights leaves their prior Normal(0, αI). Any shift and stretch would keep it
-            # too; these remove the funnel between the weights and α.
-            shift, stretch = _conditional(given, hyper["weight_variance"], noise_sd)
-            scores = pm.Normal("weights_z", -shift / stretch, prior_sd / stretch)
-            rotated = shift + stretch * scores
-            pm.Normal("y_scaled", given["basis"] @ rotated, noise_sd, observed=given["y"])
+        prior_sd, noise_sd = pm.math.sqrt(hyper["weight_variance"]), hyper["noise_sd"]
+        # Rotating the weights leaves their prior Normal(0, αI). Any shift and stretch would keep it
+        # too; these remove the funnel between the weights and α.
+        shift, stretch = _conditional(given, hyper["weight_variance"], noise_sd)
+        rotated = shift + stretch * pm.Normal("weights_z", -shift / stretch, prior_sd / stretch)
+        pm.Normal("y_scaled", given.basis @ rotated, noise_sd, observed=given.y)
+        self._report(rotated * given.y_scale, given)
 
-            pm.Deterministic("rotated_weights", rotated * given["y_scale"])
-            pm.Deterministic("weights", (rotated * given["y_scale"]) @ given["to_weights"].T)
-        return model
+    def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any:
+        import pymc as pm
+
+        return pm.Normal(name, 0, pm.math.sqrt(values["weight_variance"]), shape=count)
+
+    def units(self, data: RidgeData) -> Values:
+        return {"weight_variance": np.asarray(data.y_scale**2), "noise_sd": data.y_scale}
 
     @property
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
@@ -56,7 +69,7 @@ class WeightPrior(Model):
         require_integer("degree", self.degree, 0 if self.intercept else 1, limits.DEGREE)
         super().__post_init__()
 
-    def _prepare(self, observations: Observations) -> dict[str, Any]:
+    def _prepare(self, observations: Observations) -> RidgeData:
         exponents = powers.exponents(observations, self.degree, self.intercept)
         with np.errstate(over="ignore", invalid="ignore"):
             design = powers.evaluate(observations.x, exponents)
@@ -75,45 +88,43 @@ class WeightPrior(Model):
                 "The raw powers of the inputs are too nearly alike for a prior on raw weights. "
                 "Subtract a round number from the input, or use the polynomial model."
             )
-        return {
-            "exponents": exponents,
-            "to_weights": right,
-            "basis": left * values,
-            "singular_values": values,
-            "aligned_y": left.T @ y,
-            "leftover_squares": np.sum((y - left @ (left.T @ y)) ** 2) if rows > count else 0,
-            "y": y,
-            "y_scale": scale,
-            "weight_variance_unit": scale**2,
-            "noise_sd_unit": scale,
-        }
+        return RidgeData(
+            exponents=exponents,
+            to_weights=right,
+            basis=left * values,
+            y=y,
+            y_scale=scale,
+            singular_values=values,
+            aligned_y=left.T @ y,
+            leftover_squares=np.sum((y - left @ (left.T @ y)) ** 2) if rows > count else 0,
+        )
 
-    def posterior(self, observations: Observations, data: Data, values: Values) -> WeightPosterior:
-        def basis(x: np.ndarray) -> np.ndarray:
-            return powers.evaluate(x, data["exponents"]) @ data["to_weights"]
+    def basis(self, x: np.ndarray, data: RidgeData) -> np.ndarray:
+        return powers.evaluate(x, data.exponents) @ data.to_weights
 
-        scaled, scale = self.scaled(data, values), data["y_scale"]
+    def posterior(self, observations: Observations, data: RidgeData, values: Values) -> WeightPosterior:
+        scaled, scale = self.scaled(data, values), data.y_scale
         variance, noise = scaled["weight_variance"][:, None], scaled["noise_sd"][:, None]
         means, sds = _conditional(data, variance, noise)
-        rows, rank = len(observations), min(data["basis"].shape)
-        spreads = variance * data["singular_values"][:rank] ** 2 + noise**2
+        rows, rank = len(observations), min(data.basis.shape)
+        spreads = variance * data.singular_values[:rank] ** 2 + noise**2
         evidence = -0.5 * (
-            np.sum(data["aligned_y"][:rank] ** 2 / spreads + np.log(spreads), axis=1)
-            + data["leftover_squares"] / noise[:, 0] ** 2
+            np.sum(data.aligned_y[:rank] ** 2 / spreads + np.log(spreads), axis=1)
+            + data.leftover_squares / noise[:, 0] ** 2
             + (rows - rank) * np.log(noise[:, 0] ** 2)
             + rows * np.log(2 * np.pi * scale**2)
         )
-        sampled = values.get("rotated_weights")
+        sampled, basis = values.get("rotated_weights"), partial(self.basis, data=data)
         return WeightPosterior(observations, basis, scale * means, scale * sds, values["noise_sd"], evidence, sampled)
 
-    def optimize(self, observations: Observations, data: Data) -> Values:
+    def optimize(self, observations: Observations, data: RidgeData) -> Values:
         from scipy.optimize import minimize
 
         free = [h for h in self.hyperparameters if h.kind != "fixed"]
 
         def values(logs: np.ndarray) -> Values:
-            found = {h.name: np.exp(column) * data[f"{h.name}_unit"] for h, column in zip(free, logs.T)}
-            return {h.name: np.full(len(logs), data.get(f"{h.name}_fixed")) for h in self.hyperparameters} | found
+            found = {h.name: np.exp(column) * self.units(data)[h.name] for h, column in zip(free, logs.T)}
+            return {h.name: (self.fixed(data, len(logs)) | found)[h.name] for h in self.hyperparameters}
 
         def loss(logs: np.ndarray) -> np.ndarray:
             return -self.posterior(observations, data, values(np.atleast_2d(logs))).log_evidence()
@@ -126,18 +137,14 @@ class WeightPrior(Model):
             best = minimize(lambda logs: loss(logs)[0], best, bounds=bounds, method="Nelder-Mead", tol=1e-8).x
         return values(best[None])
 
-    def complete(self, data: Data, posterior: Posterior, total: int, rng: np.random.Generator) -> Values:
-        return exact_weights(data, posterior, total, rng)
-
-    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
-        weights = rng.normal(0, np.sqrt(values["weight_variance"][0]), len(data["exponents"]))
-        return {"weights": weights[None]}, powers.evaluate(x, data["exponents"]) @ weights
-
-    def coordinates(self, observations: Observations, data: Data) -> dict[str, tuple[str, list]]:
-        return {"weights": ("term", powers.names(observations, data["exponents"]))}
+    def prior_f(
+        self, data: RidgeData, values: Values, x: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Values, np.ndarray]:
+        weights = rng.normal(0, np.sqrt(values["weight_variance"][0]), len(data.exponents))
+        return {"weights": weights[None]}, powers.evaluate(x, data.exponents) @ weights
 
 
-def _conditional(data: dict[str, Any], weight_variance: Any, noise_sd: Any) -> tuple[Any, Any]:
+def _conditional(data: RidgeData, weight_variance: Any, noise_sd: Any) -> tuple[Any, Any]:
     """The rotated weights' mean and sd given α and σ. Their mean is also the MAP, and ridge's answer."""
-    precision = (data["singular_values"] / noise_sd) ** 2 + 1 / weight_variance
-    return data["singular_values"] * data["aligned_y"] / noise_sd**2 / precision, precision**-0.5
+    precision = (data.singular_values / noise_sd) ** 2 + 1 / weight_variance
+    return data.singular_values * data.aligned_y / noise_sd**2 / precision, precision**-0.5

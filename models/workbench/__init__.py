@@ -1,0 +1,1 @@
+"""What the model scripts and the studies share. It is not part of the installed package."""

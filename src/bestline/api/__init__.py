@@ -1,0 +1,1 @@
+"""The public classes and functions, which only hand work to the other layers."""

@@ -1,0 +1,56 @@
+"""The posterior of a formula's coefficients, and the decisions that follow from it."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics.errors import InputError, require_between, unknown
+from bestline.gaussian.mixture import Mixture
+
+
+class Coefficients(ABC):
+    def __init__(self, terms: list[str], distribution: Mixture) -> None:
+        self.terms, self._distribution = terms, distribution
+
+    @abstractmethod
+    def _sampled(self) -> np.ndarray: ...
+
+    @cached_property
+    def draws(self) -> Any:
+        """The coefficients of each draw of f: a DataArray (chain, draw, term)."""
+        import xarray as xr
+
+        values = self._sampled()
+        coords = {"chain": np.arange(len(values)), "draw": np.arange(values.shape[1]), "term": self.terms}
+        return xr.DataArray(values, coords, tuple(coords), name="coefficients")
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's `mean`, `sd`, and the equal-tailed interval from `lower` to `upper`."""
+        return self._distribution.summary(self.terms, level)
+
+    def decide(self, loss: str = "squared", *, under: float = 1.0, over: float = 1.0) -> pd.Series:
+        """The coefficients with the least expected loss.
+
+        "squared" gives the mean and "absolute" the median. With "absolute", `under` and `over` are the
+        costs per unit of choosing too low and too high a value.
+        """
+        if loss not in {"squared", "absolute"}:
+            raise unknown("loss", loss, ["squared", "absolute"])
+        share = require_between("under", under) / (under + require_between("over", over))
+        if loss == "squared" and share != 0.5:
+            raise InputError('Unequal costs need loss="absolute".')
+        return pd.Series(self._distribution.mean if loss == "squared" else self._distribution.ppf(share), self.terms)
+
+    def probability(self, term: str, *, above: float = -np.inf, below: float = np.inf) -> float:
+        """The probability that the term's coefficient lies above one threshold, below another, or between."""
+        if not above < below or (np.isinf(above) and np.isinf(below)):
+            raise InputError("Give a threshold as above= or below=, or both with above less than below.")
+        # formulaic respaces terms, so I(x**2) is also found as I(x ** 2).
+        plain = [name.replace(" ", "") for name in self.terms]
+        if term not in self.terms and str(term).replace(" ", "") not in plain:
+            raise unknown("term", term, self.terms)
+        position = self.terms.index(term) if term in self.terms else plain.index(term.replace(" ", ""))
+        return float((self._distribution.cdf(below) - self._distribution.cdf(above))[position])

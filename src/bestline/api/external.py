@@ -1,0 +1,75 @@
+"""Project draws of f that came from any other model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from bestline.api.coefficients import Coefficients
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError
+from bestline.data.observations import observe
+from bestline.data.tables import read_table
+from bestline.gaussian.mixture import Empirical
+from bestline.question.formula import Formula
+from bestline.question.syntax import vet
+from bestline.question.target import read_weights
+
+
+class DrawnProjection(Coefficients):
+    """Coefficients known only through their draws."""
+
+    def __init__(self, terms: list[str], values: np.ndarray, chains: int) -> None:
+        super().__init__(terms, Empirical.of(values))
+        self._chains, self.warnings = chains, list[Alert]()
+        if len(values) < 400:
+            message = f"There are only {len(values)} draws, so the intervals' ends are rough."
+            self.warnings.append(Alert("few-draws", message))
+
+    def _sampled(self) -> np.ndarray:
+        return self._distribution.means.reshape(self._chains, -1, len(self.terms))
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+
+def project_draws(
+    draws: Any, rows: Any, formula: str, *, weights: Any = None, categorical: Sequence[str] | None = None
+) -> DrawnProjection:
+    """The formula's best coefficients over `rows`, for each draw of f at those rows.
+
+    Args:
+        draws: (draw, row) or (chain, draw, row); a DataArray may have its dimensions in any order.
+        rows: The inputs at which f was drawn. They are also the target.
+        formula: As for `Fit.project`; the name on its left is free.
+        weights: The name of a column of `rows`, or a number for each row.
+        categorical: Columns to treat as categories although they hold numbers.
+    """
+    frame = read_table(rows)
+    if "draw" in getattr(draws, "dims", ()):
+        draws = draws.transpose("chain", "draw", ..., missing_dims="ignore")
+    try:
+        values = np.asarray(draws, float)
+    except (TypeError, ValueError) as error:
+        raise InputError("draws must be an array of numbers: (draw, row) or (chain, draw, row).") from error
+    if values.ndim not in {2, 3} or values.shape[-1] != len(frame) or values.size < 2 * len(frame):
+        raise InputError(
+            f"draws has shape {values.shape}, but needs two or more draws of all {len(frame)} rows, rows last."
+        )
+    if not np.isfinite(values).all():
+        raise InputError(f"draws is not finite at position {np.argwhere(~np.isfinite(values))[0].tolist()}.")
+    syntax = vet(formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights])
+    with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
+    observations = observe(with_response, **syntax.roles(None, categorical), allow_constant=True)
+    if len(observations) < len(frame):
+        raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
+    row_weights, terms = read_weights(frame, weights), Formula(syntax.text, observations)
+    used = row_weights > 0
+    solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())
+    coefficients = solver.coordinates(values.reshape(-1, len(frame))[:, used]) @ solver.to_terms.T
+    projection = DrawnProjection(terms.terms, coefficients, len(values) if values.ndim == 3 else 1)
+    projection.warnings += observations.warnings
+    return projection

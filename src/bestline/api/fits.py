@@ -1,0 +1,201 @@
+"""Infer once: `fit`, `from_pymc` and `load`, and the `Fit` that answers every later question."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bestline import zoo
+from bestline.api.projections import Projection
+from bestline.basics.errors import InputError
+from bestline.basics.threads import GRAPH_LOCK
+from bestline.data.observations import as_names, observe
+from bestline.inference.fitting import infer
+from bestline.inference.own import OwnResult, adopt
+from bestline.inference.result import Result, Settings
+from bestline.output import text
+from bestline.projection import prediction
+from bestline.projection.answer import project
+from bestline.question.question import Question
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Fit:
+    """The posterior over f. Get one from `fit`, `from_pymc` or `load`.
+
+    Attributes:
+        model: The zoo model with its settings, or your own `pm.Model`.
+        seed: The seed that was used, also when none was given.
+    """
+
+    def __init__(self, result: Result) -> None:
+        self._result, self.seed = result, result.settings.seed
+        self.model = result.pymc_model if isinstance(result, OwnResult) else result.closed_form("model").model
+
+    def __reduce__(self) -> tuple:
+        return Fit, (self._result,)
+
+    @cached_property
+    def trace(self) -> Any:
+        """The draws as an ArviZ DataTree, in the user's units."""
+        from bestline.diagnostics.trace import full_tree
+
+        result = self._result
+        return result.trace if isinstance(result, OwnResult) else full_tree(result.closed_form("trace"))
+
+    @cached_property
+    def pymc_model(self) -> Any:
+        """A `pm.Model` over the trace's variables, with which PyMC can sample and predict."""
+        if isinstance(self._result, OwnResult):
+            return self._result.pymc_model
+        with GRAPH_LOCK:
+            return self.model.exposed_model(self._result.observations, self._result.closed_form("pymc_model").data)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences on what is wrong with the data or the sampling. Each has a stable `code`."""
+        return list(self._result.warnings)
+
+    @property
+    def notes(self) -> list[str]:
+        """Sentences on how the fit was made."""
+        return self._result.notes
+
+    def project(self, formula: str, over: Any = None, *, weights: Any = None) -> Projection:
+        """The formula's best coefficients over a target.
+
+        Args:
+            formula: Linear in its coefficients, such as "y ~ x + I(x**2)".
+            over: Frozen SciPy distributions by input, a table of target rows, or None for the observed rows.
+            weights: For target rows: the name of their weight column, or a number for each.
+        """
+        return Projection(project(self._result, Question.ask(self._result.observations, formula, over, weights)))
+
+    def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
+        """At each row, f's `mean`, `sd`, `lower` and `upper`, and `y_lower` and `y_upper` for a new measurement."""
+        return prediction.predict(self._result, rows, level)
+
+    def check(self) -> pd.DataFrame:
+        """Sampling against closed forms: `sampled`, `closed_form`, `z` in Monte Carlo standard errors, and `ok`."""
+        from bestline.diagnostics.checks import check_result
+
+        return check_result(self._result.closed_form("check()"))
+
+    def log_evidence(self) -> float:
+        """log p(y | hyperparameters) of a `weight-prior` or `gp` fit whose hyperparameters are fixed or optimised."""
+        from bestline.diagnostics.exact import log_evidence
+
+        return log_evidence(self._result.closed_form("log_evidence()"))
+
+    def loo(self) -> Any:
+        """ArviZ's leave-one-out estimate, per row, with Pareto k."""
+        from bestline.diagnostics.predictive import loo
+
+        return loo(self._result)
+
+    def loo_pit(self) -> pd.Series:
+        """Where each row falls in its leave-one-out predictive distribution; uniform if the model is right."""
+        from bestline.diagnostics.predictive import loo_pit
+
+        return loo_pit(self._result)
+
+    def predictive(self, *, prior: bool = False) -> Any:
+        """A DataTree with simulated responses at the observed inputs, for ArviZ's predictive checks."""
+        from bestline.diagnostics.predictive import predictive_tree
+
+        return predictive_tree(self._result, prior)
+
+    def plot(self, kind: str = "fit") -> "Figure":
+        """One of: fit, trace, rank, exact, loo-pit, coverage, predictive, prior-predictive."""
+        from bestline.output.plots import plot_fit
+
+        return plot_fit(self._result, kind)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the data, model and draws to one netCDF file, which `load` and ArviZ open."""
+        from bestline.output.storage import save
+
+        save(self._result, path)
+
+    def __repr__(self) -> str:
+        return text.describe_result(self._result)
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
+
+
+def fit(
+    data: Any,
+    *,
+    response: str,
+    inputs: Sequence[str] | None = None,
+    model: str | zoo.Model = "adaptive",
+    method: str = "nuts",
+    seed: int | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    tune: int = 500,
+    cores: int | None = None,
+    progress: bool = True,
+    categorical: Sequence[str] | None = None,
+    standard_errors: str | None = None,
+    target_accept: float | None = None,
+) -> Fit:
+    """Infer f in `response` = f(`inputs`) + noise.
+
+    Args:
+        data: A path, a pandas or Polars frame, or a dict of arrays.
+        response: The column to explain.
+        inputs: The columns that f depends on; by default, all the others.
+        model: "adaptive", "gp", "polynomial", "weight-prior", or a model object.
+        method: "nuts" samples the hyperparameters; "optimize" takes their best values.
+        seed: One seed gives one result, whatever `cores` is.
+        chains: Independent NUTS chains.
+        draws: Kept draws per chain.
+        tune: Warm-up draws per chain.
+        cores: Chains to run at once; by default, one per core.
+        progress: Whether to show progress on standard error.
+        categorical: Inputs to treat as categories although they hold numbers.
+        standard_errors: A column of known standard errors, to which the model adds any further noise.
+        target_accept: Nearer 1 gives smaller steps and fewer divergences; by default 0.9, then 0.99 if that diverges.
+    """
+    model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
+    return Fit(infer(observe(data, response, inputs, categorical, standard_errors), model, settings, cores, progress))
+
+
+def from_pymc(
+    model: Any, trace: Any, data: Any, *, response: str, inputs: Mapping[str, str] | Sequence[str], f: str = "f"
+) -> Fit:
+    """A `Fit` from your own sampled PyMC model, which is left as it was found.
+
+    Args:
+        model: The `pm.Model`.
+        trace: What `pm.sample` returned for it.
+        data: The table that it was fitted to.
+        response: The column that it explains.
+        inputs: For each column, the name of the `pm.Data` through which f takes new values of it. A list means
+            the same names. Columns that share a matrix are its columns, in order.
+        f: The variable that is the mean response, in the response's units.
+    """
+    containers = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names("inputs", inputs)}
+    if not all(isinstance(name, str) for name in containers.values()):
+        raise InputError("inputs must give each column the name of a pm.Data, as in {'dose': 'x'}.")
+    return Fit(adopt(model, trace, observe(data, response, list(containers)), containers, f))
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a file that `Fit.save` wrote. No code in it is run, and the source table is not needed."""
+    from bestline.output import storage
+
+    return Fit(storage.load(path))
+
+
+def result_of(fit: Fit) -> Result:
+    """The record behind a fit, for the layers below."""
+    return fit._result  # noqa: SLF001  This module owns the class.

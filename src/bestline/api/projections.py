@@ -1,0 +1,100 @@
+"""Project many times: the `Projection` that a fit gives for a formula and a target."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.api.coefficients import Coefficients
+from bestline.output import text
+from bestline.projection.answer import Answer
+from bestline.projection.derivative import average_derivative
+from bestline.projection.suggestions import suggest
+from bestline.question.classical import LeastSquares
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Projection(Coefficients):
+    """The posterior of a formula's best coefficients over a target. Get one from `Fit.project`.
+
+    Attributes:
+        terms: The formula's terms, in order.
+    """
+
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(answer.terms, answer.distribution)
+        self._answer = answer
+
+    def _sampled(self) -> np.ndarray:
+        return self._answer.draws
+
+    @property
+    def explained(self) -> float:
+        """The share of f's variance over the target that the formula follows; negative if worse than a constant."""
+        return self._answer.explained
+
+    @property
+    def beyond_data(self) -> float:
+        """The largest share of a coefficient's weight that lies on inputs outside the observed ranges."""
+        return self._answer.beyond_data
+
+    @property
+    def warnings(self) -> list[str]:
+        """Sentences on why the answer may not be trusted, the fit's own included. Each has a stable `code`."""
+        return list(self._answer.warnings)
+
+    @property
+    def least_squares(self) -> LeastSquares | None:
+        """The same formula fitted straight to the rows, or None where they cannot determine it."""
+        return self._answer.least_squares
+
+    def average_derivative(self, level: float = 0.95) -> pd.DataFrame:
+        """The mean of ∂f/∂x over the target, for each numeric input. It is not in general the best slope."""
+        return average_derivative(self._answer, level)
+
+    def suggest(self, k: int = 1, *, candidates: Any = None) -> pd.DataFrame:
+        """The next `k` inputs to measure, with the coefficients' expected `narrowing` after each.
+
+        `candidates` is a table of the inputs that can be measured; by default, the target's and the data's.
+        """
+        return suggest(self._answer, k, candidates)
+
+    def check(self) -> pd.DataFrame:
+        """The closed form against the draws and against direct sums over the target, laid out like `Fit.check`."""
+        from bestline.diagnostics.checks import check_answer
+
+        return check_answer(self._answer)
+
+    def sensitivity(self) -> pd.DataFrame:
+        """How far each coefficient moves when the hyperpriors, or the likelihood, are raised to a power."""
+        from bestline.diagnostics.sensitivity import sensitivity
+
+        return sensitivity(self._answer)
+
+    def plot(self, kind: str = "projection") -> "Figure":
+        """One of: projection, remainder, coefficients, shift."""
+        from bestline.output.plots import plot_projection
+
+        return plot_projection(self._answer, kind)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page."""
+        from bestline.output.report import write_report
+
+        write_report(self._answer, path)
+
+    def __repr__(self) -> str:
+        return text.describe(self._answer)
+
+    def _repr_html_(self) -> str:
+        from bestline.output.report import notebook_view
+
+        return notebook_view(self._answer)
+
+
+def answer_of(projection: Projection) -> Answer:
+    """The record behind a projection, for the layers below."""
+    return projection._answer  # noqa: SLF001  This module owns the class.

@@ -1,0 +1,17 @@
+"""Warnings about an answer. docs/troubleshooting.md lists their codes."""
+
+from typing import Self
+
+
+class Alert(str):
+    """A sentence for people, with a stable `code` for programs."""
+
+    code: str
+
+    def __new__(cls, code: str, text: str) -> Self:
+        alert = super().__new__(cls, text)
+        alert.code = code
+        return alert
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.code, str(self)

@@ -1,0 +1,28 @@
+"""Sizes past which input is refused before any work starts. docs/limits.md lists them."""
+
+from bestline.basics.errors import InputError
+
+FILE_MEGABYTES = 500
+ROWS = 1_000_000
+EXACT_ROWS = 2_000
+INPUTS = 20
+CATEGORIES = 30
+MODEL_COLUMNS = 60
+TERMS = 100
+DEGREE = 20
+WEIGHTS = 500
+CELLS = 50_000_000
+FORMULA_CHARACTERS = 5_000
+CHAINS = 64
+DRAWS = 100_000
+SUGGESTIONS = 100
+CANDIDATES = 2_000
+
+
+def require_at_most(what: str, count: int, limit: int, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"Too many {what}: {count:,}, and the limit is {limit:,}. {remedy}")
+
+
+def require_design_fits(rows: int, terms: int) -> None:
+    require_at_most("rows times terms", rows * terms, CELLS, "Use fewer terms or a sample of the rows.")

@@ -1,0 +1,171 @@
+"""The rows that a model is fitted to: checked, complete, and encoded as numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics import limits
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError
+from bestline.data.columns import Column, read_column
+from bestline.data.tables import find_column, read_table
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """`rows` holds the inputs, in the user's order and units; `y` and `errors` line up with it."""
+
+    response: str
+    inputs: tuple[Column, ...]
+    rows: pd.DataFrame
+    y: np.ndarray
+    errors: np.ndarray | None = None
+    warnings: tuple[Alert, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.inputs]
+
+    def column(self, name: str) -> Column:
+        """The input that `name` means."""
+        try:
+            return self.inputs[self.names.index(find_column(name, self.names))]
+        except InputError as error:
+            raise InputError(f"{error} Only the inputs of the fit can be used; name others as inputs.") from None
+
+    @cached_property
+    def layout(self) -> list[tuple[Column, str | None]]:
+        """The columns of `x`: a number each, or an indicator per category (one serves for two)."""
+        return [
+            (column, level) for column in self.inputs for level in (column.levels[len(column.levels) == 2 :] or [None])
+        ]
+
+    @property
+    def labels(self) -> list[str]:
+        return [c.name if level is None else f"{c.name}[{level}]" for c, level in self.layout]
+
+    def encode(self, rows: pd.DataFrame) -> np.ndarray:
+        columns = [rows[c.name] if level is None else rows[c.name] == level for c, level in self.layout]
+        return np.column_stack([column.to_numpy(float) for column in columns])
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        return self.encode(self.rows)
+
+    def as_codes(self, x: np.ndarray) -> np.ndarray:
+        """Encoded inputs with one column each, where a category is its position among the levels."""
+        codes = np.zeros((len(x), len(self.inputs)))
+        for values, (column, level) in zip(x.T, self.layout):
+            codes[:, self.inputs.index(column)] += values * (1 if level is None else column.levels.index(level))
+        return codes
+
+    @property
+    def codes(self) -> np.ndarray:
+        return self.as_codes(self.x)
+
+    @property
+    def notes(self) -> list[str]:
+        return [f"{c.name} is categorical, with {len(c.levels)} categories." for c in self.inputs if c.levels]
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """Positions that sort the rows by value. Models see this order, so the user's cannot matter."""
+        return np.lexsort([self.y, *([] if self.errors is None else [self.errors]), *self.x.T[::-1]])
+
+    def take(self, positions: np.ndarray) -> "Observations":
+        errors = None if self.errors is None else self.errors[positions]
+        return replace(self, rows=self.rows.iloc[positions], y=self.y[positions], errors=errors)
+
+    @cached_property
+    def sorted(self) -> "Observations":
+        return self.take(self.order)
+
+    def read_rows(self, data: Any) -> pd.DataFrame:
+        """New rows of the same inputs, checked against what was fitted."""
+        frame = read_table(data)
+        if not len(frame):
+            raise InputError("The table of target rows is empty. Give at least one row.")
+        return pd.DataFrame({column.name: column.read(frame).to_numpy() for column in self.inputs}, range(len(frame)))
+
+
+def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:
+    listed = [] if names is None else [names] if isinstance(names, str) else names
+    if not hasattr(listed, "__iter__") or not all(isinstance(name, str) for name in listed):
+        raise InputError(f"{argument} must be a list of column names, not {names!r}.")
+    return list(listed)
+
+
+def observe(
+    data: Any,
+    response: str,
+    inputs: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    standard_errors: str | None = None,
+    *,
+    allow_constant: bool = False,
+) -> Observations:
+    """Read and check the used columns. `inputs` defaults to all the others."""
+    frame = read_table(data)
+    measured = [response, *([standard_errors] if standard_errors is not None else [])]
+    taken = [find_column(name, frame.columns) for name in measured]
+    names = [c for c in frame.columns if c not in taken] if inputs is None else as_names("inputs", inputs)
+    headers = [find_column(name, frame.columns) for name in names]
+    for position, header in enumerate(used := taken + headers):
+        if header in used[:position]:
+            raise InputError(f"Column {header!r} is used twice. Name each input once, and not the response.")
+    if not names and not allow_constant:
+        raise InputError("There is no input. Name at least one column in inputs= or --inputs.")
+    limits.require_at_most("inputs", len(names), limits.INPUTS, "Name the ones that matter.")
+    as_category = {find_column(name, frame.columns) for name in as_names("categorical", categorical)}
+    for name in sorted(as_category - set(headers)):
+        raise InputError(f"Column {name!r} is named as categorical, but is not an input. Add it, or leave it out.")
+    _require_rows(len(frame), "")
+
+    read = {n: read_column(frame, n, categorical=h in as_category) for n, h in zip(measured + names, used)}
+    for name in measured:
+        column = read[name][0]
+        if column.kind != "number":
+            raise InputError(f"Column {name!r} must hold numbers, but its values are of kind {column.kind}.")
+    clean = pd.DataFrame({name: values.to_numpy() for name, (_, values) in read.items()}, index=frame.index)
+    incomplete = clean.isna().any(axis=1).to_numpy()
+    warnings = []
+    if incomplete.any():
+        where = ", ".join(repr(name) for name in clean.columns[clean.isna().any()])
+        message = (
+            f"{incomplete.sum():,} of {len(clean):,} rows were left out for an empty cell in {where} "
+            f"(the first is row {clean.index[incomplete][0]})."
+        )
+        warnings.append(Alert("rows-left-out", message))
+        clean = clean[~incomplete]
+        _require_rows(len(clean), " " + warnings[0])
+
+    columns = []
+    for name in names:
+        present = set(clean[name].unique())
+        if len(present) == 1 and not allow_constant:
+            raise InputError(f"Input {name!r} is constant, so its effect cannot be learned. Leave it out.")
+        column = read[name][0]
+        columns.append(replace(column, levels=tuple(level for level in column.levels if level in present)))
+        warnings += columns[-1].warnings
+    errors = None if standard_errors is None else clean[standard_errors].to_numpy(float)
+    if errors is not None and (errors < 0).any():
+        raise InputError(
+            f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
+        )
+    y = clean[response].to_numpy(float)
+    observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings))
+    remedy = "Merge categories or use fewer inputs."
+    limits.require_at_most("inputs and categories", len(observations.layout), limits.MODEL_COLUMNS, remedy)
+    return observations
+
+
+def _require_rows(count: int, detail: str) -> None:
+    if count < 2:
+        raise InputError(f"Too few rows: {count}, and at least 2 are needed. Add measurements.{detail}")

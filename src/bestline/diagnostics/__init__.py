@@ -1,0 +1,1 @@
+"""Whether a result or an answer can be trusted."""

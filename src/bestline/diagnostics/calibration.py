@@ -1,0 +1,89 @@
+"""Can the intervals be believed? Simulate data whose answer is known, refit, and count."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from bestline.basics.errors import InputError, require_between
+from bestline.basics.runner import repeat
+from bestline.inference.fitting import infer
+from bestline.inference.result import Settings, ZooResult
+from bestline.projection.answer import Answer, project
+from bestline.question.classical import LeastSquares
+from bestline.question.question import Question
+
+CAVEAT = (
+    "The simulated functions come from the fit itself. So this shows whether the intervals hold, and what least "
+    "squares loses, if the world is as the model believes. It cannot reveal anything the model has missed, "
+    "such as a bend beyond the data."
+)
+
+
+def refit(result: ZooResult, question: Question, y: np.ndarray, draws: int, rng: np.random.Generator) -> Answer:
+    """The same model and question, on a new response for the sorted rows."""
+    observations = replace(result.observations.sorted, y=y, warnings=())
+    settings = replace(result.settings, seed=int(rng.integers(2**31)), chains=2, draws=draws, tune=draws)
+    return project(infer(observations, result.model, settings), replace(question, observations=observations))
+
+
+def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Generator) -> dict[str, Any]:
+    result, functional = answer.result.closed_form("calibrate"), answer.functional
+    posterior, x, index = result.posterior, result.observations.sorted.x, rng.integers(result.posterior.count, size=1)
+    at_target, f = np.split(posterior.draw(np.vstack([functional.x, x]), index, rng)[0], [len(functional.x)])
+    truth = functional.operator @ at_target + functional.offset
+    refitted = refit(result, answer.question, f + posterior.draw_noise(np.arange(len(f)), index, rng)[0], draws, rng)
+    classical = LeastSquares(refitted.result.observations, answer.question.formula.text)
+    answers = {
+        "bestline": refitted.summary(level),
+        "least squares": classical.summary(level),
+        "least squares, HC3": classical.summary(level, errors="hc3"),
+    }
+    return {"truth": truth, **{name: table[["mean", "lower", "upper"]].to_numpy() for name, table in answers.items()}}
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """`table` has a row per term and method; `failures` has a message for each refit that failed."""
+
+    table: pd.DataFrame
+    repeats: int
+    failures: list[str]
+
+    def __repr__(self) -> str:
+        failed = (
+            [f"{len(self.failures)} of {self.repeats} refits failed, and count as misses: {self.failures[0]}"]
+            if self.failures
+            else []
+        )
+        return "\n\n".join([self.table.to_string(float_format="{:.3g}".format), *failed, CAVEAT])
+
+
+def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **running: Any) -> Calibration:
+    """`running` goes to `repeat`."""
+    require_between("level", level, 0, 1)
+    result = answer.result.closed_form("calibrate")
+    Settings.checked("nuts", seed, 2, draws, draws, 0.9)
+    LeastSquares(result.observations, answer.question.formula.text)
+    identity = joblib.hash([result.draws.values, result.model.settings(), answer.functional, level, draws])
+    task = partial(_from_posterior, answer, draws, level)
+    results = repeat(task, repeats, name="calibrate", seed=seed, settings=identity, **running)
+    failures, done = list(results["error"].dropna()), results[results["error"].isna()]
+    if done.empty:
+        raise InputError(f"Every refit failed. The first: {failures[0]}")
+    truth, rows = np.stack(done["truth"]), {}
+    for k, term in enumerate(answer.terms):
+        for method in done.columns.drop(["error", "truth"]):
+            mean, lower, upper = np.stack(done[method])[:, k].T
+            coverage = np.sum((lower <= truth[:, k]) & (truth[:, k] <= upper)) / repeats
+            rows[term, method] = {
+                "coverage": coverage,
+                "coverage_se": np.sqrt(coverage * (1 - coverage) / repeats),
+                "bias": np.mean(mean - truth[:, k]),
+                "rms_error": np.sqrt(np.mean((mean - truth[:, k]) ** 2)),
+                "width": np.median(upper - lower),
+            }
+    return Calibration(pd.DataFrame(rows).T.rename_axis(["term", "method"]), repeats, failures)

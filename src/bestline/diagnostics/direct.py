@@ -1,0 +1,71 @@
+"""A projection's moments by plain sums over fresh points of the target: a route that shares no rule and no landmark."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bestline.projection.answer import Answer
+
+# Independent batches of points, whose scatter gives the error of their average.
+_BATCHES, _POINTS = 32, 64
+# Points come from a wider normal than the target's scores, so that its tails are neither missed nor rare.
+_WIDER, _REACH = 2.0, 8.0
+
+
+class Direct(NamedTuple):
+    """By term, averaged over some draws of the hyperparameters, with Monte Carlo standard errors."""
+
+    mean: np.ndarray
+    mean_error: np.ndarray
+    variance: np.ndarray
+    variance_error: np.ndarray
+
+
+def _points(answer: Answer, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
+    """Rows batch by batch, each batch a Latin hypercube, and their importance weights."""
+    target, size = answer.question.target, _BATCHES * _POINTS
+
+    def uniforms() -> np.ndarray:
+        return (rng.permuted(np.tile(np.arange(_POINTS), (_BATCHES, 1)), axis=1).ravel() + rng.random(size)) / _POINTS
+
+    # Rare and far-out rows can decide a coefficient, so they are picked more often.
+    chances = target.weights
+    if not target.distributions:
+        chances = target.weights * (target.weights > 0)
+        leverage = np.sum(answer.rule.solver.basis**2, axis=1)
+        chances[chances > 0] *= leverage + len(answer.terms)
+    chances = chances / chances.sum()
+    picks = np.searchsorted(np.cumsum(chances), uniforms()).clip(max=len(chances) - 1)
+    rows, weights = target.rows.iloc[picks].reset_index(drop=True), target.weights[picks] / chances[picks]
+    wider = 1 + (_WIDER - 1) / max(len(target.distributions), 1)
+    for name, distribution in target.distributions.items():
+        scores = (wider * special.ndtri(uniforms())).clip(-_REACH + 1, _REACH - 1)
+        rows[name] = distribution.ppf(special.ndtr(scores))
+        weights = weights * np.exp(-0.5 * scores**2 * (1 - wider**-2))
+    return rows, weights / weights.sum()
+
+
+def direct_moments(answer: Answer, draws: np.ndarray) -> Direct:
+    result, target = answer.result, answer.question.target
+    is_exact = not target.distributions and len(target.rows) <= _BATCHES * _POINTS
+    if is_exact:
+        rows, weights = target.rows[target.weights > 0], target.weights[target.weights > 0]
+    else:
+        rows, weights = _points(answer, result.settings.rng("direct sums"))
+    solver = answer.question.formula.solver(rows, weights)
+    operator, f, covariance = solver.operator, np.zeros(len(rows)), np.zeros((len(rows),) * 2)
+    for gaussian in result.posterior.gaussians(result.observations.encode(rows), draws):
+        f, covariance = f + gaussian.mean / len(draws), covariance + gaussian.covariance(slice(None)) / len(draws)
+    mean, none = solver.to_terms @ solver.coordinates(f), np.zeros(len(operator))
+    if is_exact:
+        return Direct(mean, none, np.einsum("tp,tp->t", operator @ covariance, operator), none)
+
+    batches, shape = operator.reshape(-1, _BATCHES, _POINTS), (_BATCHES, _POINTS)
+    influence = _BATCHES * np.sum(batches * solver.residuals(f).reshape(shape), axis=-1)
+    pairs = _BATCHES**2 * np.einsum("tap,apbq,tbq->tab", batches, covariance.reshape(shape * 2), batches, optimize=True)
+    # A batch with itself would count each point's own variance too often.
+    with_others = (pairs.sum(axis=2) - np.einsum("taa->ta", pairs)) / (_BATCHES - 1)
+    errors = (values.std(axis=1, ddof=1) / np.sqrt(_BATCHES) for values in (influence, 2 * with_others))
+    return Direct(mean, next(errors), with_others.mean(axis=1), next(errors))

@@ -1,0 +1,122 @@
+"""The posterior without sampling: a formula where there is one, else a grid over the hyperparameters."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bestline.basics.errors import InputError
+from bestline.inference.result import ZooResult
+from bestline.zoo.base import Values
+from bestline.zoo.priors import Hyperparameter, PriorText
+
+MOST_GRID_DIMENSIONS = 3
+_POINTS_PER_AXIS = {1: 401, 2: 121, 3: 41}
+
+
+class Hyperposterior:
+    """The hyperparameters' unnormalised posterior in the sampler's coordinates, computed without the PyMC model."""
+
+    def __init__(self, result: ZooResult) -> None:
+        self.result, self._units = result, result.model.units(result.data)
+        self.free: list[tuple[Hyperparameter, slice]] = []
+        self.labels: list[str] = []
+        columns = []
+        coordinates = result.model.coordinates(result.observations, result.data)
+        for h in result.model.hyperparameters:
+            if h.kind == "fixed":
+                continue
+            name = h.coordinate_among(result.draws.free)
+            columns.append(result.draws.free[name].reshape(result.settings.total, -1))
+            size = columns[-1].shape[1]
+            self.free.append((h, slice(len(self.labels), len(self.labels) + size)))
+            parts = coordinates.get(h.name, ("", range(size)))[1]
+            self.labels += [h.name] if size == 1 else [f"{h.name}[{part}]" for part in parts]
+        self.draws = np.hstack(columns) if columns else np.zeros((result.settings.total, 0))
+
+    @staticmethod
+    def is_available(result: ZooResult) -> bool:
+        has_text_prior = any(isinstance(h.setting, PriorText) for h in result.model.hyperparameters)
+        return bool(result.draws.statistics) and not has_text_prior
+
+    def decode(self, positions: np.ndarray) -> tuple[Values, np.ndarray]:
+        """The hyperparameters in the user's units, and their log prior density."""
+        values, log_prior = self.result.model.fixed(self.result.data, len(positions)), np.zeros(len(positions))
+        for h, part in self.free:
+            unit = self._units[h.name]
+            values[h.name], density = h.decode(positions[:, part].reshape(len(positions), *unit.shape), unit, values)
+            log_prior += density.reshape(len(positions), -1).sum(axis=1)
+        return values, log_prior
+
+    def log_priors(self, *, in_units: bool = False) -> dict[str, np.ndarray]:
+        """Each top-level hyperparameter's log prior density at the draws: of its coordinate, or of its value."""
+        values, found = self.decode(self.draws)[0], {}
+        for h, part in self.free:
+            if h.dimension != "row":
+                unit = self._units[h.name]
+                at = self.draws[:, part].reshape(len(self.draws), *unit.shape)
+                density = h.decode(at, unit, values)[1]
+                if in_units:
+                    rise = h.decode(at + 1e-5, unit, values)[0] - h.decode(at - 1e-5, unit, values)[0]
+                    density = density - np.log(np.abs(rise) / 2e-5 + 1e-300)
+                found[h.name] = density.reshape(len(at), -1).sum(axis=1)
+        return found
+
+    def flat(self, values: Values) -> np.ndarray:
+        """The free hyperparameters, a column for each label."""
+        return np.hstack([values[h.name].reshape(len(values[h.name]), -1) for h, _ in self.free])
+
+    def log_density(self, positions: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            values, log_prior = self.decode(positions)
+            return np.nan_to_num(
+                log_prior + self.result.posterior_at(values).log_evidence(), nan=-np.inf, neginf=-np.inf
+            )
+
+    def grid(self, first: int = 0) -> "Grid":
+        """A grid along the draws' own axes, dense at their centre and reaching 15 sd. Axis 0 follows `first`."""
+        size = len(self.labels)
+        if not size:
+            return Grid(self.decode(np.zeros((1, 0)))[0], np.ones(1), np.zeros(1, int))
+        steps = np.linspace(-2.7, 2.7, _POINTS_PER_AXIS[size])
+        index = np.indices([len(steps)] * size).reshape(size, -1).T
+        order = np.roll(np.arange(size), -first)
+        root = np.linalg.cholesky(np.atleast_2d(np.cov(self.draws[:, order].T)) + 1e-12 * np.eye(size))
+        scores = 2 * np.sinh(steps)[index]
+        positions = self.draws.mean(axis=0) + (scores @ root.T)[:, np.argsort(order)]
+        # The corners hold nothing, and are where the numerics give out.
+        inside = np.linalg.norm(scores, axis=1) <= scores.max()
+        index, positions = index[inside], positions[inside]
+        weights = special.softmax(self.log_density(positions) + np.log(np.cosh(steps))[index].sum(axis=1))
+        # Faint points stay, because leaving out a surprising row can make them the likeliest.
+        keep = weights > 0
+        return Grid(self.decode(positions[keep])[0], weights[keep] / weights[keep].sum(), index[keep, 0])
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Hyperparameter values with their posterior weights. Points with one `slab` share their first coordinate."""
+
+    values: Values
+    weights: np.ndarray
+    slab: np.ndarray
+
+
+def gridded(result: ZooResult) -> Hyperposterior | None:
+    """The hyperposterior, if it has few enough dimensions for a grid."""
+    if not Hyperposterior.is_available(result):
+        return None
+    hyper = Hyperposterior(result)
+    return hyper if len(hyper.labels) <= MOST_GRID_DIMENSIONS else None
+
+
+def log_evidence(result: ZooResult) -> float:
+    hyperparameters = result.model.hyperparameters
+    is_sampled = result.draws.statistics and any(h.kind != "fixed" for h in hyperparameters)
+    if is_sampled or not result.model.has_evidence(result.data):
+        raise InputError(
+            "The evidence needs a proper prior, an uncompressed table and one value of each hyperparameter. "
+            'Use weight-prior or gp, and fix their hyperparameters or pass method="optimize".'
+        )
+    values = {h.name: result.draws.values[h.name][:1] for h in hyperparameters}
+    return float(result.posterior_at(values).log_evidence()[0])

@@ -1,0 +1,175 @@
+"""Leave-one-out and predictive checks: the groups that ArviZ needs, and the closed forms beside them.
+
+With f integrated out the likelihood is one joint term, so the pointwise term for a row is its density
+given all other rows and the hyperparameters. Importance sampling then reweights only the hyperparameters.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy import special
+
+from bestline.basics.batches import some_rows
+from bestline.basics.errors import InputError
+from bestline.basics.threads import GRAPH_LOCK, single_blas_thread
+from bestline.diagnostics.trees import SAMPLE
+from bestline.gaussian.compression import CHECKED_ROWS
+from bestline.inference.own import OwnResult
+from bestline.inference.result import Result, ZooResult
+from bestline.posterior.contracts import GaussianPosterior
+
+_PREDICTIVE_DRAWS = 200
+_LOO_TREES: WeakKeyDictionary[Result, Any] = WeakKeyDictionary()
+
+
+def checked_rows(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    """All rows, or a fixed sample of a large table: their positions as given, and among the sorted rows."""
+    order = result.observations.order
+    chosen = some_rows(len(order), CHECKED_ROWS)
+    chosen = chosen[np.argsort(order[chosen])]
+    return order[chosen], chosen
+
+
+class Conditionals:
+    """Each checked row's predictive distribution, given the other rows and each draw of the hyperparameters."""
+
+    def __init__(self, result: Result, posterior: GaussianPosterior) -> None:
+        self.rows, chosen = checked_rows(result)
+        self.y, self._f = result.observations.y[self.rows], posterior.leave_one_out(chosen)
+        self._factors, self._chances = posterior.noise_factors
+        self._noise, self._known = posterior.row_noise(chosen)
+
+    def _scale(self, factor: Any) -> np.ndarray:
+        return np.sqrt(self._f.variances + (factor * self._noise) ** 2 + self._known**2)
+
+    def log_density(self) -> np.ndarray:
+        total = np.full(self._noise.shape, -np.inf)
+        for factor, chance in zip(self._factors, self._chances):
+            scale = self._scale(factor)
+            total = np.logaddexp(total, np.log(chance / scale) - 0.5 * ((self.y - self._f.means) / scale) ** 2)
+        return total - 0.5 * np.log(2 * np.pi)
+
+    def cdf(self) -> np.ndarray:
+        total = np.zeros(self._noise.shape)
+        for factor, chance in zip(self._factors, self._chances):
+            total += chance * special.ndtr((self.y - self._f.means) / self._scale(factor))
+        return total
+
+    def simulate(self, total: int, rng: np.random.Generator) -> np.ndarray:
+        shape = (total, len(self.y))
+        return self._f.means + self._scale(rng.choice(self._factors, shape, p=self._chances)) * rng.standard_normal(
+            shape
+        )
+
+
+def rows_tree(result: Result, groups: dict[str, np.ndarray], chains: int) -> Any:
+    """Groups of values at the checked rows, with the response there."""
+    rows = checked_rows(result)[0]
+    datasets = {"observed_data": xr.Dataset({"y": ("row", result.observations.y[rows])}, {"row": rows})}
+    for name, values in groups.items():
+        values = values.reshape(chains, -1, len(rows))
+        coords = {"chain": np.arange(chains), "draw": np.arange(values.shape[1]), "row": rows}
+        datasets[name] = xr.Dataset({"y": ((*SAMPLE, "row"), values)}, coords)
+    return xr.DataTree.from_dict(datasets)
+
+
+def _by_pymc(result: OwnResult, purpose: str, simulate: Callable[..., Any], group: str) -> np.ndarray:
+    """What one of PyMC's functions gives for the user's observed variable, at the checked rows."""
+    from pymc.model.fgraph import clone_model
+
+    observed, rows = result.snapshot.observed_RVs, checked_rows(result)[0]
+    seen = result.snapshot.rvs_to_values[observed[0]].eval(mode="FAST_COMPILE") if len(observed) == 1 else ()
+    y = result.observations.y
+    if np.shape(seen) != y.shape or observed[0].owner.op.ndim_supp or not np.allclose(seen, y, 1e-6, 0):
+        raise InputError(
+            f"{purpose} needs one observed variable that holds the response, with a term for each row. "
+            "A marginal GP has a single joint term, which only a closed form can split: use bestline.fit."
+        )
+    with GRAPH_LOCK:
+        tree = simulate(model=clone_model(result.snapshot))
+    values = (tree[group] if group in getattr(tree, "children", ()) else tree)[observed[0].name]
+    return values.transpose(*SAMPLE, ...).to_numpy()[..., rows].astype(float)
+
+
+def _own_groups(result: OwnResult, purpose: str, *groups: str) -> dict[str, np.ndarray]:
+    import pymc as pm
+
+    trace, quiet = result.trace, {"progressbar": False}
+    functions = {
+        "log_likelihood": partial(pm.compute_log_likelihood, trace, extend_inferencedata=False, **quiet),
+        "posterior_predictive": partial(pm.sample_posterior_predictive, trace, random_seed=0, **quiet),
+        "prior_predictive": partial(pm.sample_prior_predictive, _PREDICTIVE_DRAWS, random_seed=0),
+    }
+    return {group: _by_pymc(result, purpose, functions[group], group) for group in groups}
+
+
+@single_blas_thread
+def loo_tree(result: Result) -> Any:
+    """The groups that `arviz.loo` and `arviz.loo_pit` read."""
+    if result not in _LOO_TREES:
+        settings = result.settings
+        if isinstance(result, OwnResult):
+            groups = _own_groups(result, "Leave-one-out", "log_likelihood", "posterior_predictive")
+        else:
+            conditionals, rng = Conditionals(result, result.posterior), settings.rng("leave-one-out")
+            log_density = np.broadcast_to(conditionals.log_density(), (settings.total, len(conditionals.y)))
+            # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
+            groups = {"log_likelihood": log_density + 1e-9 * rng.random(log_density.shape)}
+            groups["posterior_predictive"] = conditionals.simulate(settings.total, rng)
+        tree = _LOO_TREES[result] = rows_tree(result, groups, settings.chains)
+        tree["posterior"] = xr.Dataset({"log_likelihood": tree["log_likelihood"]["y"].sum("row")})
+    return _LOO_TREES[result]
+
+
+def loo(result: Result) -> Any:
+    import arviz_stats
+
+    return arviz_stats.loo(loo_tree(result), pointwise=True)
+
+
+def loo_pit(result: Result) -> pd.Series:
+    import arviz_stats
+
+    values = arviz_stats.loo_pit(loo_tree(result), pareto_pit=True)["y"]
+    return pd.Series(values.to_numpy(), result.observations.rows.index[values["row"].to_numpy()], name="loo_pit")
+
+
+def simulate_prior(
+    result: ZooResult, x: np.ndarray, rng: np.random.Generator
+) -> tuple[dict, np.ndarray, GaussianPosterior]:
+    """Hyperparameters and f(x) from the prior, and the model's noise under those hyperparameters."""
+    model, single = result.model, dict[str, np.ndarray]()
+    for h in model.hyperparameters:
+        single[h.name] = h.simulate(model.units(result.data)[h.name], single, rng)
+    values = {name: value[None] for name, value in single.items()}
+    drawn, f = model.prior_f(result.data, values, x, rng)
+    return values | drawn, f, result.posterior_at(values)
+
+
+def replicates(result: ZooResult, draws: np.ndarray) -> np.ndarray:
+    """New responses at the checked rows, one set for each of `draws`."""
+    (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
+    return result.posterior.draw(result.observations.x[rows], draws, rng) + result.posterior.draw_noise(
+        chosen, draws, rng
+    )
+
+
+@single_blas_thread
+def predictive_tree(result: Result, prior: bool) -> Any:
+    group = "prior_predictive" if prior else "posterior_predictive"
+    draws = np.resize(result.posterior.spread(_PREDICTIVE_DRAWS), _PREDICTIVE_DRAWS)
+    if isinstance(result, OwnResult):
+        simulated = np.concatenate(_own_groups(result, "A predictive check", group)[group])
+        return rows_tree(result, {group: simulated if prior else simulated[draws]}, 1)
+    result = result.closed_form("A predictive check")
+    if not prior:
+        return rows_tree(result, {group: replicates(result, draws)}, 1)
+    (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
+    priors = (simulate_prior(result, result.observations.x[rows], rng) for _ in draws)
+    simulated = np.array([f + noise.draw_noise(chosen, np.zeros(1, int), rng)[0] for _, f, noise in priors])
+    return rows_tree(result, {group: simulated}, 1)

@@ -1,0 +1,44 @@
+"""Power-scaling sensitivity of the coefficients, through ArviZ."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bestline.basics.errors import InputError
+from bestline.basics.threads import single_blas_thread
+from bestline.diagnostics.exact import Hyperposterior
+from bestline.diagnostics.trees import SAMPLE
+from bestline.projection.answer import Answer
+
+
+@single_blas_thread
+def sensitivity(answer: Answer) -> pd.DataFrame:
+    """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out."""
+    import arviz_stats
+
+    result = answer.result.closed_form("sensitivity()")
+    if not (
+        result.model.has_proper_prior
+        and Hyperposterior.is_available(result)
+        and (hyper := Hyperposterior(result)).labels
+    ):
+        raise InputError(
+            "Sensitivity needs hyperparameters sampled by NUTS under proper priors that are not just saved text."
+        )
+    shape = answer.draws.shape[:2]
+    terms = {
+        "log_prior": np.sum(list(hyper.log_priors().values()), axis=0),
+        "log_likelihood": result.posterior.log_evidence(),
+    }
+    groups = {name: xr.Dataset({"all": (SAMPLE, values.reshape(shape))}) for name, values in terms.items()}
+    tree = xr.DataTree.from_dict(
+        {"posterior": xr.Dataset({"coefficients": ((*SAMPLE, "term"), answer.draws)}), **groups}
+    )
+    table = pd.DataFrame(
+        {group: arviz_stats.psense(tree, group=group)["coefficients"].to_numpy() for group in ("prior", "likelihood")},
+        pd.Index(answer.terms, name="term"),
+    )
+    # The threshold and the two readings are those of `arviz.psense_summary`.
+    prior, likelihood = table["prior"] >= 0.05, table["likelihood"] >= 0.05
+    readings = ["potential prior-data conflict", "strong prior, weak likelihood"]
+    return table.assign(diagnosis=np.select([prior & likelihood, prior], readings, "fine"))

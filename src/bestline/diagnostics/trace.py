@@ -1,0 +1,35 @@
+"""`Fit.trace`: the draws, with every group that ArviZ and PyMC look for."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bestline.basics.threads import single_blas_thread
+from bestline.diagnostics.exact import Hyperposterior
+from bestline.diagnostics.predictive import loo_tree
+from bestline.diagnostics.trees import SAMPLE, sampled_tree
+from bestline.inference.result import ZooResult
+
+
+@single_blas_thread
+def full_tree(result: ZooResult) -> Any:
+    settings, checked = result.settings, loo_tree(result)
+    groups = {name: node.to_dataset() for name, node in sampled_tree(result).children.items()}
+
+    def by_draw(variables: dict[str, np.ndarray]) -> dict[str, Any]:
+        return {name: (SAMPLE, values.reshape(settings.chains, -1)) for name, values in variables.items()}
+
+    extras = result.model.for_pymc(settings.total, settings.rng("PyMC"))
+    groups["posterior"] = groups["posterior"].assign(by_draw(extras))
+    # A large table is checked on a sample of its rows, which must line up with an observed variable of their own.
+    is_whole = checked["observed_data"].sizes["row"] == len(result.observations)
+    names = {} if is_whole else {"y": "y_checked", "row": "checked_row"}
+    for group in ("log_likelihood", "posterior_predictive"):
+        groups[group] = checked[group].to_dataset().rename(names)
+    if not is_whole:  # As a coordinate the whole response can still be read, and ArviZ passes over it.
+        sample = checked["observed_data"].to_dataset().rename(names)
+        groups["observed_data"] = groups["observed_data"].set_coords("y").assign(sample)
+    if Hyperposterior.is_available(result) and (log_priors := Hyperposterior(result).log_priors(in_units=True)):
+        groups["log_prior"] = xr.Dataset(by_draw(log_priors), groups["sample_stats"].coords)
+    return xr.DataTree.from_dict(groups)

@@ -1,0 +1,85 @@
+"""Mixtures of normal distributions: a component per draw, which has no width if only the draw is known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bestline.basics.errors import require_between
+from bestline.question.summary import summary_table
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """`means` and `variances` are (components, quantities); components weigh the same unless `weights` say."""
+
+    means: np.ndarray
+    variances: np.ndarray
+    weights: np.ndarray | None = None
+
+    def _average(self, values: np.ndarray) -> np.ndarray:
+        return values.mean(axis=0) if self.weights is None else self.weights @ values
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.variances, 1e-300))
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._average(self.means)
+
+    @property
+    def sd(self) -> np.ndarray:
+        return np.sqrt(self._average(np.maximum(self.variances, 0) + (self.means - self.mean) ** 2))
+
+    def cdf(self, at: np.ndarray | float) -> np.ndarray:
+        return self._average(special.ndtr((at - self.means) / self.scales))
+
+    def pdf(self, at: np.ndarray | float) -> np.ndarray:
+        scales = self.scales
+        with np.errstate(over="ignore"):
+            return self._average(np.exp(-0.5 * ((at - self.means) / scales) ** 2) / scales) / np.sqrt(2 * np.pi)
+
+    def ppf(self, probability: float) -> np.ndarray:
+        """Newton's method, kept inside the bracket that the components' own quantiles give."""
+        own = self.means + special.ndtri(probability) * self.scales
+        low, high, at = own.min(axis=0), own.max(axis=0), np.median(own, axis=0)
+        for _ in range(100):
+            excess = self.cdf(at) - probability
+            done = (np.abs(excess) < 1e-12) | (high - low <= 4 * np.spacing(np.abs(at)))
+            if done.all():
+                break
+            low, high = np.where(excess < 0, at, low), np.where(excess > 0, at, high)
+            with np.errstate(all="ignore"):
+                step = at - excess / self.pdf(at)
+            at = np.where(done, at, np.where((low < step) & (step < high), step, (low + high) / 2))
+        return at
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        tail = (1 - require_between("level", level, 0, 1)) / 2
+        return self.ppf(tail), self.ppf(1 - tail)
+
+    def summary(self, terms: Sequence[str], level: float) -> pd.DataFrame:
+        return summary_table(terms, self.mean, self.sd, *self.interval(level))
+
+
+@dataclass(frozen=True)
+class Empirical(Mixture):
+    """Quantities known only through their draws, which are the `means`."""
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        return cls(values, np.zeros_like(values))
+
+    @property
+    def sd(self) -> np.ndarray:
+        return self.means.std(axis=0, ddof=1)
+
+    def cdf(self, at: np.ndarray | float) -> np.ndarray:
+        return np.mean(self.means <= at, axis=0)
+
+    def ppf(self, probability: float) -> np.ndarray:
+        return np.quantile(self.means, probability, axis=0)

@@ -1,0 +1,46 @@
+"""From a model and its observations to draws: by NUTS, or at the marginal likelihood's maximum."""
+
+import sys
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bestline.basics.errors import require_integer
+from bestline.basics.threads import single_blas_thread
+from bestline.data.observations import Observations
+from bestline.inference.result import TARGET_ACCEPTS, Draws, Settings, ZooResult
+from bestline.zoo.base import Model
+
+
+@single_blas_thread
+def infer(
+    observations: Observations, model: Model, settings: Settings, cores: int | None = 1, progress: bool = False
+) -> ZooResult:
+    from joblib import cpu_count
+
+    cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
+    data = model.prepare(observations.sorted)
+    if settings.method == "optimize" or not model.has_free_variables:
+        values = model.optimize(observations.sorted, data)
+        posterior = model.posterior(observations.sorted, data, values)
+        draws = Draws(values | model.complete(data, posterior, settings.total, settings.rng("weights")))
+    else:
+        draws = _sample(model, data, settings, cores, progress)
+    return ZooResult(observations, settings, draws, model, data)
+
+
+def _sample(model: Model, data: Any, settings: Settings, cores: int, progress: bool) -> Draws:
+    from bestline.inference import nuts
+
+    if progress:
+        print("Preparing the model (slow only the first time on a machine)...", file=sys.stderr)
+    density = model.density(data)
+    for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
+        attempt = replace(settings, target_accept=target_accept)
+        run = nuts.sample(density, attempt, adaptation=model.adaptation, cores=cores, progress=progress)
+        if not run.statistics["diverging"].any():
+            break
+    statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
+    values = density.report(run.positions) | model.fixed(data, settings.total)
+    return Draws(values, density.split(run.positions), statistics)

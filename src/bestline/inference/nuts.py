@@ -1,0 +1,86 @@
+"""Run nutpie's NUTS on a compiled density."""
+
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import nutpie
+import pyarrow
+from nutpie.compile_pymc import CompiledPyMCModel
+from tqdm import tqdm
+
+from bestline.basics.errors import InputError
+from bestline.compiling.density import Density, copy_position
+from bestline.inference.result import STATISTICS, Settings
+
+
+@dataclass(frozen=True)
+class Run:
+    """`positions` is (chains × draws, size), chain by chain; each statistic is (chains, draws)."""
+
+    positions: np.ndarray
+    statistics: dict[str, np.ndarray]
+
+
+def sample(density: Density, settings: Settings, *, adaptation: str, cores: int, progress: bool) -> Run:
+    chains, draws, tune = settings.chains, settings.draws, settings.tune
+    size = len(density.start)
+    model = CompiledPyMCModel(
+        dims={},
+        compiled_logp_func=density.compiled.density,
+        compiled_expand_func=copy_position,
+        initial_point_func=lambda seed: density.start + np.random.default_rng(seed).uniform(-0.5, 0.5, size),
+        shared_data={},
+        shared_var_keys={},
+        user_data=density.table,
+        n_expanded=size,
+        shape_info=(["position"], [slice(0, size)], [(size,)]),
+        logp_func=None,
+        expand_func=None,
+        _n_dim=size,
+        _shapes={"position": (size,)},
+        _coords={},
+    )
+    with tqdm(
+        total=chains * (tune + draws), desc="Sampling", unit="draw", disable=not progress, file=sys.stderr, leave=False
+    ) as bar:
+
+        def advance(states: list) -> None:
+            bar.update(sum(state.finished_draws for state in states) - bar.n)
+
+        # A blocking call would swallow Ctrl-C and return the draws so far.
+        sampler = nutpie.sample(
+            model,
+            draws=draws,
+            tune=tune,
+            chains=chains,
+            cores=cores,
+            seed=settings.seed,
+            target_accept=settings.target_accept,
+            adaptation=adaptation,
+            progress_bar=False,
+            progress_callback=advance if progress else None,
+            return_raw_trace=True,
+            blocking=False,
+        )
+        try:
+            positions, statistics = sampler.wait().get_arrow_trace()
+        except KeyboardInterrupt:
+            sampler.cancel()
+            raise
+        except RuntimeError as error:
+            # Chains still running must end before the interpreter can.
+            with suppress(RuntimeError):
+                sampler.cancel()
+            message = "The sampler found no point where this model can explain the data. Check fixed values and priors"
+            raise InputError(f"{message} ({str(error).splitlines()[0]}).") from error
+    return Run(
+        np.vstack(
+            [pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]
+        ),
+        {
+            ours: np.array([pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics])
+            for theirs, ours in STATISTICS.items()
+        },
+    )

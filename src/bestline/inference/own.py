@@ -1,0 +1,138 @@
+"""A `Result` from a user's own sampled PyMC model."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bestline.basics.errors import InputError, unknown
+from bestline.basics.threads import GRAPH_LOCK
+from bestline.data.observations import Observations
+from bestline.inference.result import STATISTICS, Draws, Result, Settings
+from bestline.posterior.own import OwnPosterior
+
+
+@dataclass(frozen=True, eq=False)
+class OwnResult(Result):
+    """`pymc_model` and `trace` are the user's objects. `snapshot` is a copy of the model as it was."""
+
+    pymc_model: Any
+    snapshot: Any
+    trace: Any
+    f: str
+    # For each `pm.Data`, the positions of its columns among the inputs.
+    columns: dict[str, list[int]]
+    name = "own"
+
+    @property
+    def maker(self) -> str:
+        return "your own PyMC model"
+
+    @cached_property
+    def posterior(self) -> OwnPosterior:
+        from pytensor.graph.traversal import ancestors
+
+        from bestline.compiling.own_graph import Cut, following
+
+        model, known, count = self.snapshot, self.draws.values, self.settings.total
+        with GRAPH_LOCK:
+            f, y = Cut(model, model[self.f], self.columns, known), None
+            # Where the likelihood does not follow the inputs, as a marginal GP's does not, residuals stand in.
+            with suppress(InputError, NotImplementedError):
+                if len(model.observed_RVs) == 1 and model[self.f] in set(ancestors(model.observed_RVs)):
+                    likelihood = Cut(model, following(model.observed_RVs[0], model[self.f]), self.columns, known)
+                    likelihood(_probe(self.observations), np.zeros(1, int), np.random.default_rng(0))
+                    y = likelihood
+        if idle := [name for name in self.columns if name not in f.takes]:
+            raise InputError(
+                f"{self.f!r} does not follow pm.Data {idle[0]!r}, given a draw. Name the container that it is "
+                "computed from. For pm.gp.Latent or pm.gp.Marginal, that of a gp.conditional."
+            )
+        return OwnPosterior(self.observations.sorted, count, f, y, f.is_random)
+
+    @property
+    def notes(self) -> list[str]:
+        how = str(self.health) if self.health else "The trace has no record of divergences, so it is not judged."
+        by_residuals = "Bands for new measurements reuse the residuals, so they take the noise to be even."
+        return [how, *self.observations.notes, *[by_residuals] * (not self.posterior.y)]
+
+
+def adopt(model: Any, trace: Any, observations: Observations, containers: Mapping[str, str], f: str) -> OwnResult:
+    """`containers` names the `pm.Data` of each input."""
+    import pymc as pm
+    from pytensor.graph.traversal import ancestors
+
+    from bestline.compiling.own_graph import copy_of
+
+    if not isinstance(model, pm.Model):
+        raise InputError(f"model must be a pm.Model, not {type(model).__name__}.")
+    if "posterior" not in getattr(trace, "children", ()):
+        raise InputError("trace must be what pm.sample returned: a DataTree with a posterior group.")
+    if not isinstance(f, str) or f not in model.named_vars:
+        raise unknown("variable for f", f, model.named_vars)
+    posterior, explains = trace["posterior"].to_dataset(), set(ancestors([*model.observed_RVs, *model.potentials]))
+    if not {"chain", "draw"} <= set(posterior.dims) or posterior.sizes["draw"] < 10:
+        raise InputError("The trace's posterior needs the dimensions chain and draw, with at least 10 draws.")
+    # What explains the data must come from the trace. Any other variable, such as a conditional, is drawn anew.
+    if missing := [v.name for v in model.free_RVs if v in explains and v.name not in posterior]:
+        raise InputError(f"The trace has no draws of {missing[0]!r}, so it is not from this model. Sample it again.")
+    columns = _columns(model, observations, containers, explains)
+    follows = {v for v in model.free_RVs if any(model[name] in set(ancestors([v])) for name in columns)} - explains
+    names = [v.name for v in model.free_RVs if v.name in posterior and v not in follows]
+    chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
+    arrays = {name: posterior[name].transpose("chain", "draw", ...).to_numpy() for name in names}
+    values = {name: array.reshape(chains * draws, *array.shape[2:]).copy() for name, array in arrays.items()}
+    stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace.children else {}
+    statistics = {STATISTICS.get(k, k): stats[k].transpose("chain", "draw", ...).to_numpy() for k in stats}
+    sampled = Draws(values, statistics=statistics if "diverging" in statistics else {})
+    with GRAPH_LOCK:
+        snapshot = copy_of(model)
+    settings = Settings("nuts", 0, chains, draws, 0, None)
+    result = OwnResult(observations, settings, sampled, model, snapshot, trace, f, columns)
+    _require_function(result)
+    return result
+
+
+def _columns(model: Any, observations: Observations, containers: Mapping[str, str], explains: set) -> dict:
+    columns: dict[str, list[int]] = {}
+    for position, column in enumerate(observations.inputs):
+        if containers[column.name] not in (known := [variable.name for variable in model.data_vars]):
+            raise unknown(f"pm.Data for the input {column.name!r}:", containers[column.name], known)
+        columns.setdefault(containers[column.name], []).append(position)
+    for name, positions in columns.items():
+        held = np.asarray(model[name].get_value(), float)
+        if held.ndim not in {1, 2} or (held.shape[1] if held.ndim == 2 else 1) != len(positions):
+            raise InputError(
+                f"pm.Data {name!r} has shape {held.shape}, but inputs gives it {len(positions)} columns. "
+                "It must be a vector, or a matrix with a column for each input, in their order."
+            )
+        # Otherwise the answer would silently be per unit of something else.
+        held, given = np.sort(held.reshape(len(held), -1), axis=0), np.sort(observations.codes[:, positions], axis=0)
+        is_fitted = model[name] in explains and held.shape == given.shape
+        if is_fitted and np.any(np.abs(held - given) > 1e-6 * np.abs(given).max(axis=0)):
+            raise InputError(
+                f"pm.Data {name!r} does not hold the table's {observations.names[positions[0]]!r}. Give the model its "
+                "inputs in the table's units, and rescale them inside it. Categories count from 0, in sorted order."
+            )
+    return columns
+
+
+def _probe(observations: Observations) -> np.ndarray:
+    """A few distinct rows, and not as many as the table has."""
+    rows = np.unique(observations.codes, axis=0)
+    return rows[np.linspace(0, len(rows) - 1, min(5 if len(observations) != 5 else 4, len(rows))).astype(int)]
+
+
+def _require_function(result: OwnResult) -> None:
+    """f at one row must not depend on which others are asked for, as it does through `x - x.mean()`."""
+    rows, posterior, first = _probe(result.observations), result.posterior, np.zeros(1, int)
+    together = posterior.f(rows, first, np.random.default_rng(0))
+    fewer = posterior.f(rows[1:], first, np.random.default_rng(0))
+    if not posterior.is_random and np.any(np.abs(together[:, 1:] - fewer) > 1e-7 * np.abs(together).max()):
+        raise InputError(
+            f"{result.f!r} at one input depends on which other inputs are there, as through x.mean() or x.std(). "
+            "Compute such constants from the table, with NumPy, before the model."
+        )

@@ -1,0 +1,184 @@
+"""The frozen record of a fit, which is all that later layers see of it."""
+
+import secrets
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from bestline.basics import limits
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError, require_between, require_integer, unknown
+from bestline.data.observations import Observations
+from bestline.inference.health import Health
+from bestline.posterior.contracts import GaussianPosterior
+from bestline.zoo.base import Model, Values
+
+# nutpie's names for the statistics we keep, and the ones that ArviZ looks for.
+STATISTICS = {
+    "diverging": "diverging",
+    "depth": "tree_depth",
+    "maxdepth_reached": "reached_max_treedepth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "mean_tree_accept": "acceptance_rate",
+    "energy": "energy",
+    "logp": "lp",
+}
+METHODS = ("nuts", "optimize")
+# Unless the user sets it, target_accept moves along these until a run has no divergence.
+TARGET_ACCEPTS = (0.9, 0.99)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides the draws, given a model and data."""
+
+    method: str
+    seed: int
+    chains: int
+    draws: int
+    tune: int
+    target_accept: float | None
+
+    @classmethod
+    def checked(
+        cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float | None
+    ) -> Self:
+        if method not in METHODS:
+            raise unknown("method", method, METHODS)
+        settings = cls(
+            method,
+            secrets.randbelow(10**9) if seed is None else require_integer("seed", seed, 0, 2**63 - 1),
+            require_integer("chains", chains, 1, limits.CHAINS),
+            require_integer("draws", draws, 10, limits.DRAWS),
+            require_integer("tune", tune, 10, limits.DRAWS),
+            None if target_accept is None else require_between("target_accept", target_accept, 0, 1),
+        )
+        limits.require_at_most("draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws.")
+        return settings
+
+    @property
+    def total(self) -> int:
+        return self.chains * self.draws
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """A stream of its own for each use, so that no result depends on the order of calls."""
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+@dataclass(frozen=True)
+class Draws:
+    """`values` are in the user's units and `free` in the sampler's. Unsampled hyperparameters have one draw."""
+
+    values: Values
+    free: Values = field(default_factory=dict)
+    statistics: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Result(ABC):
+    """A posterior over f, and where it came from."""
+
+    observations: Observations
+    settings: Settings
+    draws: Draws
+    # As it was saved, so that projecting a loaded fit need not import ArviZ.
+    known_health: Health | None = field(default=None, kw_only=True)
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def maker(self) -> str:
+        """The model, as a sentence would name it."""
+
+    @cached_property
+    @abstractmethod
+    def posterior(self) -> Any:
+        """A `Posterior`."""
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]: ...
+
+    @property
+    def variables(self) -> Values:
+        """The sampled variables by which the sampler is judged."""
+        return self.draws.values
+
+    @cached_property
+    def health(self) -> Health | None:
+        if self.known_health or not self.draws.statistics:
+            return self.known_health
+        return Health.of(self.variables, self.draws.statistics)
+
+    @cached_property
+    def warnings(self) -> list[Alert]:
+        return [*self.observations.warnings, *(self.health.warnings if self.health else [])]
+
+    def closed_form(self, purpose: str) -> "ZooResult":
+        """This result, for a `purpose` that draws of f cannot serve."""
+        if not isinstance(self, ZooResult):
+            raise InputError(
+                f"{purpose} needs a model with a closed form, and {self.maker} gives only draws of f. "
+                "Use bestline.fit for that, or ArviZ on your own trace."
+            )
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, some of which is compiled code."""
+        return {f.name: getattr(self, f.name) for f in fields(self)}
+
+
+@dataclass(frozen=True, eq=False)
+class ZooResult(Result):
+    """The result of a model that can be refitted, and whose f is Gaussian given the hyperparameters."""
+
+    model: Model
+    data: Any
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def maker(self) -> str:
+        return f"the {self.name} model"
+
+    @cached_property
+    def posterior(self) -> GaussianPosterior:
+        return self.posterior_at(self.draws.values)
+
+    def posterior_at(self, values: Values) -> GaussianPosterior:
+        return self.model.posterior(self.observations.sorted, self.data, values)
+
+    @property
+    def variables(self) -> Values:
+        left_out = {*self.model.fixed(self.data), *self.model.incidental}
+        return {name: values for name, values in self.draws.values.items() if name not in left_out}
+
+    @cached_property
+    def warnings(self) -> list[Alert]:
+        ignored = [
+            Alert("prior-ignored", f"The prior for {h.name} was ignored: optimising uses the likelihood alone.")
+            for h in self.model.hyperparameters
+            if h.kind == "prior" and not self.health
+        ]
+        return [*super().warnings, *ignored, *self.model.warnings(self.data, self.draws.values, self.posterior)]
+
+    @property
+    def notes(self) -> list[str]:
+        if self.health:
+            how, used = str(self.health), self.draws.statistics["target_accept"].max()
+            if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
+                how += f" This is a second run, at target_accept {used:g}, because the first diverged."
+        elif any(h.kind != "fixed" for h in self.model.hyperparameters):
+            how = "The hyperparameters were optimised, so the intervals leave out the doubt about them."
+        else:
+            how = "Every hyperparameter is fixed, so the posterior is exact."
+        return [how, *self.observations.notes, *self.model.notes(self.observations, self.data)]

@@ -1,0 +1,1 @@
+"""Results and answers as text, plots, pages and files."""

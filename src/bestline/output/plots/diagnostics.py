@@ -1,0 +1,127 @@
+"""Figures of whether the fit can be trusted. Most are ArviZ's."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bestline.basics.errors import InputError
+from bestline.diagnostics.checks import grid_conditionals
+from bestline.diagnostics.exact import gridded
+from bestline.diagnostics.predictive import loo_tree, predictive_tree
+from bestline.diagnostics.trees import sampled_series
+from bestline.inference.result import Result
+from bestline.output.plots.canvas import legend, literal, panels
+from bestline.output.plots.curves import histogram
+
+_MOST_PANELS = 15
+
+
+def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) -> Figure:
+    import arviz_plots
+    from matplotlib import pyplot
+
+    with warnings.catch_warnings(action="ignore"):  # Pareto k and convergence are reported in words elsewhere.
+        layout = {"figsize": size, "layout": "constrained"}
+        collection = getattr(arviz_plots, name)(tree, backend="matplotlib", figure_kwargs=layout, **options)
+    figure = collection.viz["figure"].item()
+    pyplot.close(figure)
+    return figure
+
+
+def _of_chains(name: str, result: Result) -> Figure:
+    import xarray as xr
+
+    if not result.health:
+        raise InputError("This fit was not sampled, so it has no chains to plot.")
+    shown = {}
+    for label, values in list(sampled_series(result).items())[:_MOST_PANELS]:
+        is_log = bool(0 < values.min() < values.max() / 3)
+        # A DataTree reads a slash as a path.
+        shown[literal("log " * is_log + label).replace("/", "∕")] = (
+            ("chain", "draw"),
+            np.log(values) if is_log else values,
+        )
+    diverging = result.draws.statistics["diverging"]
+    stats = xr.Dataset(
+        {"diverging": (("chain", "draw"), diverging)}, dict(zip(("chain", "draw"), map(np.arange, diverging.shape)))
+    )
+    tree = xr.DataTree.from_dict({"posterior": xr.Dataset(shown, stats.coords), "sample_stats": stats})
+    return from_arviz(name, tree, (10, 0.5 + 2 * -(-len(shown) // 3)), col_wrap=3)
+
+
+def trace(result: Result) -> Figure:
+    return _of_chains("plot_trace", result)
+
+
+def rank(result: Result) -> Figure:
+    if result.settings.chains < 2:
+        raise InputError("A rank plot compares chains. Fit with two or more.")
+    return _of_chains("plot_rank", result)
+
+
+def _titled(figure: Figure, result: Result) -> Figure:
+    figure.axes[0].set_title(literal(result.observations.response))
+    return figure
+
+
+def loo_pit(result: Result) -> Figure:
+    return _titled(from_arviz("plot_loo_pit", loo_tree(result), (7, 3.5)), result)
+
+
+def coverage(result: Result) -> Figure:
+    return _titled(from_arviz("plot_loo_pit", loo_tree(result), (7, 3.5), coverage=True), result)
+
+
+def _predictive(result: Result, prior: bool) -> Figure:
+    group = "prior_predictive" if prior else "posterior_predictive"
+    options = {"group": group, "kind": "ecdf", "visuals": {"observed_dist": {"color": "black"}}}
+    figure, y = (
+        from_arviz("plot_ppc_dist", predictive_tree(result, prior), (7, 3.5), **options),
+        result.observations.y,
+    )
+    figure.axes[0].set_title(f"{group.replace('_', ' ').capitalize()} simulations, and the data in black")
+    figure.axes[0].set(xlabel=literal(result.observations.response), ylabel="cumulative share of rows")
+    margin = np.ptp(y) * (2 if prior else 0.3)
+    figure.axes[0].set_xlim(y.min() - margin, y.max() + margin)
+    return figure
+
+
+def predictive(result: Result) -> Figure:
+    return _predictive(result, prior=False)
+
+
+def prior_predictive(result: Result) -> Figure:
+    return _predictive(result, prior=True)
+
+
+def exact(result: Result) -> Figure:
+    """NUTS's draws against the exact marginal densities."""
+    result = result.closed_form("The exact plot")
+    hyper, curves = gridded(result), []
+    if not hyper:
+        raise InputError("Only a sampled fit with at most three hyperparameters has an exact posterior to plot.")
+    series = sampled_series(result)
+    if marginals := result.model.exact_marginals(result.observations, result.data):
+        for label, marginal in marginals.items():
+            at = np.linspace(marginal.ppf(0.003), marginal.ppf(0.997), 150)
+            curves.append((label, series[label], at, marginal.pdf(at)))
+    else:
+        grids = [hyper.grid(k) for k in range(len(hyper.labels))]
+        for k, (label, grid) in enumerate(zip(hyper.labels, grids)):
+            _, first, slab = np.unique(grid.slab, return_index=True, return_inverse=True)
+            at, draws = np.log(hyper.flat(grid.values)[first, k]), np.log(series[label])
+            density = np.bincount(slab, grid.weights) / np.abs(np.gradient(at))
+            fine = np.linspace(draws.min(), draws.max(), 150)
+            curves.append((f"log {label}", draws, fine, np.interp(fine, np.sort(at), density[np.argsort(at)])))
+        labels, mixture = grid_conditionals(hyper, grids[0] if grids else hyper.grid())
+        if mixture:
+            at = np.linspace(*mixture.interval(0.994), 100)
+            density = np.array([mixture.pdf(point) for point in at])
+            curves += [(label, series[label], at[:, k], density[:, k]) for k, label in enumerate(labels)]
+    figure, axes = panels(min(len(curves), _MOST_PANELS), columns=3, height=2.2)
+    for axis, (label, draws, at, density) in zip(axes, curves):
+        histogram(axis, draws.ravel(), at, density, "exact")
+        axis.set_xlabel(literal(label))
+    return legend(figure)

@@ -1,0 +1,127 @@
+"""One self-contained HTML page for a projection, and its short form for notebooks."""
+
+import base64
+import os
+import warnings
+from importlib.metadata import version
+from typing import Any
+
+import jinja2
+import pandas as pd
+import xarray as xr
+
+from bestline import zoo
+from bestline.basics.errors import InputError
+from bestline.basics.files import replacing
+from bestline.diagnostics import predictive
+from bestline.diagnostics.checks import Z_LIMIT, check_answer, check_sampler
+from bestline.inference.result import Result, ZooResult
+from bestline.output import text
+from bestline.projection.answer import Answer
+from bestline.projection.derivative import average_derivative
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("bestline.output"), autoescape=True, undefined=jinja2.StrictUndefined
+)
+_PACKAGES = ("bestline", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
+
+
+def _answer(answer: Answer, level: float) -> dict[str, Any]:
+    return {
+        "equation": text.equation(answer.result.observations.response, answer.summary(level)),
+        "setting": text.setting(answer),
+        "table": text.side_by_side(answer, level),
+        "notes": text.notes(answer),
+        "warnings": answer.warnings,
+    }
+
+
+def notebook_view(answer: Answer) -> str:
+    return _TEMPLATES.get_template("answer.html").render(_answer(answer, 0.95))
+
+
+def _image(owner: Answer | Result, kind: str) -> str | None:
+    """A plot as a data address, or None for a kind that this fit does not have."""
+    from bestline.output.plots import plot_fit, plot_projection
+    from bestline.output.plots.canvas import png
+
+    try:
+        figure = plot_projection(owner, kind) if isinstance(owner, Answer) else plot_fit(owner, kind)
+    except InputError:
+        return None
+    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+
+
+def _python_to_reproduce(answer: Answer) -> str:
+    from dataclasses import asdict
+
+    result, observations = answer.result, answer.result.observations
+    projecting = f"fit.project({answer.question.formula.text!r}, over=target)  # {answer.question.target.description}"
+    if not isinstance(result, ZooResult):
+        return f"fit = bestline.from_pymc(model, trace, data, response={observations.response!r}, ...)\n{projecting}"
+    given = result.model.settings()
+    priors = "".join(f"# {k}_prior is {v['prior']}\n" for k, v in given.items() if isinstance(v, dict))
+    settings = ", ".join(
+        f"{k}={k + '_prior' if isinstance(v, dict) else repr(v)}" for k, v in given.items() if v is not None
+    )
+    arguments = {"response": observations.response, "inputs": observations.names, **asdict(result.settings)}
+    if categorical := [column.name for column in observations.inputs if column.levels]:
+        arguments["categorical"] = categorical
+    listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (
+        observations.errors is not None
+    )
+    kind = zoo.MODELS.get(result.name, type(result.model)).__name__
+    return f"{priors}fit = bestline.fit(data, model=bestline.{kind}({settings}), {listed})\n{projecting}"
+
+
+def _left_out(result: Result) -> dict[str, Any] | None:
+    """What leave-one-out says, for a model that allows it."""
+    try:
+        loo, pit = predictive.loo(result), xr.DataArray(predictive.loo_pit(result).to_numpy(), dims="row")
+    except InputError:
+        return None
+    p_value = float(pit.azstats.uniformity_test(dim="row")[0])
+    return {"rows": loo.pareto_k.size, "high_k": int((~(loo.pareto_k <= loo.good_k)).sum()), "p_value": p_value}
+
+
+def write_report(answer: Answer, path: str | os.PathLike[str], command: str | None = None, level: float = 0.95) -> None:
+    result = answer.result
+    checks = pd.DataFrame({"ok": []}, dtype=bool)
+    if isinstance(result, ZooResult):
+        checks = pd.concat([check_sampler(result), check_answer(answer)])
+    with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
+        loo = _left_out(result)
+        images = {kind: _image(answer, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
+        images |= {kind: _image(result, kind) for kind in ("trace", "rank", "loo-pit")}
+    context = _answer(answer, level)
+    if failed := int((~checks["ok"]).sum()):
+        context["warnings"] = [
+            *context["warnings"],
+            f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune.",
+        ]
+    if loo and loo["p_value"] < 0.01:
+        warning = "The model predicts left-out rows with the wrong spread or shape (see the last plot)."
+        context["warnings"] = [*context["warnings"], warning]
+    derivatives = []
+    if any(not column.levels for column in result.observations.inputs):
+        table = average_derivative(answer, level)
+        derivatives = [[name, *cells] for name, cells in zip(table.index, text.estimates(table))]
+    page = _TEMPLATES.get_template("report.html").render(
+        context,
+        level=f"{100 * level:g}%",
+        images=images,
+        several_inputs=len(result.observations.inputs) > 1,
+        derivatives=derivatives,
+        checks=[
+            [name, f"{s:.5g}", f"{c:.5g}", f"{z:.1f}", "yes" if ok else "NO"]
+            for name, s, c, z, ok in checks.itertuples()
+        ],
+        failed=failed,
+        z_limit=f"{Z_LIMIT:g}",
+        loo=loo,
+        seed=result.settings.seed if isinstance(result, ZooResult) else None,
+        command=command or _python_to_reproduce(answer),
+        versions=", ".join(f"{name} {version(name)}" for name in _PACKAGES),
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(page, encoding="utf-8")

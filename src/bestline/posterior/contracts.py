@@ -1,0 +1,127 @@
+"""What a posterior over f can promise. Later layers ask which of the two it meets, never which model made it.
+
+`x` is encoded inputs in the user's units, and `draws` picks the sampler's draws by position.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bestline.basics.batches import chunks
+from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.gaussian.normal import Gaussian, covariance_of, draw
+
+# Past this many points, a joint draw fixes f at a few of them and takes its mean given those at the rest.
+_MOST_JOINT_POINTS = 1700
+_ANCHORS = 500
+
+
+class Posterior(ABC):
+    """The draws contract: f can be drawn jointly at any inputs."""
+
+    count: int
+    # Targets of more points than this are compressed.
+    direct_points: float = 160
+    # Quadrature is refined until it moves an answer by less than this share of its sd.
+    tolerance = 0.01
+
+    @abstractmethod
+    def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """f, once for each of `draws`: (draws, points)."""
+
+    @abstractmethod
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture) -> Mixture:
+        """A new measurement at each point, where `f` is `pointwise`."""
+
+    def spread(self, most: int) -> np.ndarray:
+        """Up to `most` draws, evenly spaced through the chains."""
+        return np.unique(np.linspace(0, self.count - 1, most).astype(int))
+
+    def pointwise(self, x: np.ndarray, draws: np.ndarray) -> Mixture:
+        """f at each point on its own."""
+        rng, size = np.random.default_rng(0), int(min(self.direct_points, 1024))
+        return Empirical.of(np.hstack([self.draw(x[part], draws, rng) for part in chunks(len(x), size)]))
+
+    def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
+        """operator · f(x), where there are no more than `direct_points` or so."""
+        rng, size = np.random.default_rng(0), max(1, 4_000_000 // len(x))
+        return Empirical.of(
+            np.vstack([self.draw(x, draws[part], rng) @ operator.T for part in chunks(len(draws), size)])
+        )
+
+
+class GaussianPosterior(Posterior):
+    """The Gaussian contract: f also has a mean and a covariance for each draw of the hyperparameters."""
+
+    # The noise as a scale mixture: multiples of its ordinary sd, and their probabilities.
+    noise_factors: tuple[np.ndarray, np.ndarray] = (np.ones(1), np.ones(1))
+
+    @abstractmethod
+    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]: ...
+
+    @abstractmethod
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
+        """The noise on a new measurement, whose unknown part is `factor` times the ordinary: (draws, points)."""
+
+    @abstractmethod
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        """For the sorted observations' `rows`: the ordinary noise sd (draws, rows), and the known errors."""
+
+    @abstractmethod
+    def log_evidence(self) -> np.ndarray:
+        """log p(y | hyperparameters) for each draw, up to a constant."""
+
+    @abstractmethod
+    def leave_one_out(self, rows: np.ndarray) -> Mixture:
+        """f at each of the sorted observations' `rows`, given all other rows: (draws, rows)."""
+
+    def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of operator · f(x) for each draw."""
+        pairs = [(operator @ g.mean, covariance_of(g, operator)) for g in self.gaussians(x, draws)]
+        return np.array([mean for mean, _ in pairs]), np.array([covariance for _, covariance in pairs])
+
+    def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
+        means, covariances = self.moments(x, operator, draws)
+        return Mixture(means, np.einsum("stt->st", covariances))
+
+    def sample(self, x: np.ndarray, operator: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
+        """operator · f(x) for `total` draws of f, in the order of the trace."""
+        gaussians = self.gaussians(x, np.arange(self.count))
+        return np.vstack([draw(g, rng, total // self.count) @ operator.T for g in gaussians])
+
+    def pointwise(self, x: np.ndarray, draws: np.ndarray) -> Mixture:
+        pairs = [(g.mean, g.variance()) for g in self.gaussians(x, draws)]
+        return Mixture(np.array([mean for mean, _ in pairs]), np.array([variance for _, variance in pairs]))
+
+    def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if len(x) <= _MOST_JOINT_POINTS:
+            return np.vstack([draw(gaussian, rng, 1) for gaussian in self.gaussians(x, draws)])
+        anchors, f = x[np.linspace(0, len(x) - 1, _ANCHORS).astype(int)], np.empty((len(draws), len(x)))
+        for k, gaussian in enumerate(self.gaussians(anchors, draws)):
+            precision = np.linalg.pinv(gaussian.covariance(slice(None)), 1e-9, hermitian=True)
+            pull = precision @ (draw(gaussian, rng, 1)[0] - gaussian.mean)
+            for part in chunks(len(x)):
+                (joint,) = self.gaussians(np.vstack([anchors, x[part]]), draws[k : k + 1])
+                f[k, part] = (joint.mean + pull @ joint.covariance(slice(_ANCHORS)))[_ANCHORS:]
+        return f
+
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture) -> Mixture:
+        factors, chances = self.noise_factors
+        # Each draw takes one of the noise factors, in proportion to their chances.
+        cycle = np.arange(max(len(draws), 200) if len(factors) > 1 else len(draws))
+        shares, cycle = (cycle * 0.6180339887498949 + 0.5) % 1, cycle % len(draws)
+        factor = factors[np.searchsorted(np.cumsum(chances), shares).clip(max=len(factors) - 1), None]
+        return Mixture(f.means[cycle], f.variances[cycle] + self.noise_sd(x, draws[cycle], factor) ** 2)
+
+    def draw_noise(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Fresh noise for the sorted observations' `rows`: (draws, rows)."""
+        (factors, chances), (noise, known) = self.noise_factors, self.row_noise(rows, draws)
+        return np.hypot(noise * rng.choice(factors, noise.shape, p=chances), known) * rng.standard_normal(noise.shape)
+
+
+def without_own_row(fitted: Mixture, y: np.ndarray, noise_sd: np.ndarray) -> Mixture:
+    """Divide each row's likelihood out of f's posterior at that row."""
+    rest = np.maximum(1 - fitted.variances / noise_sd**2, 1e-14)
+    return Mixture(y - (y - fitted.means) / rest, fitted.variances / rest)

@@ -1,0 +1,48 @@
+"""The posterior of a user's own PyMC model, which meets the draws contract."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bestline.basics.batches import some_rows
+from bestline.basics.errors import InputError
+from bestline.data.observations import Observations
+from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.posterior.contracts import Posterior
+
+# From inputs with categories as codes, positions of draws and a generator, to values (draws, points).
+type Simulator = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+
+
+@dataclass
+class OwnPosterior(Posterior):
+    """`y` simulates the likelihood at new inputs, if it can. f `is_random` if a draw of the trace leaves it open."""
+
+    observations: Observations
+    count: int
+    f: Simulator
+    y: Simulator | None
+    is_random: bool
+
+    def __post_init__(self) -> None:
+        # A random f costs the cube of its points; any other, their number.
+        self.direct_points = 200 if self.is_random else np.inf
+
+    def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        distinct, inverse = np.unique(x, axis=0, return_inverse=True)
+        values = self.f(self.observations.as_codes(distinct), draws, rng)
+        if not np.isfinite(values).all():
+            at = distinct[np.isfinite(values).all(axis=0).argmin()]
+            where = ", ".join(f"{label} = {value:.6g}" for label, value in zip(self.observations.labels, at))
+            remedy = "If it is a GP's conditional, raise its jitter. Else use" if self.is_random else "Use"
+            raise InputError(f"The model's f is not finite at {where}. {remedy} a target on which it is defined.")
+        return values[:, inverse.ravel()]
+
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture) -> Mixture:
+        rng = np.random.default_rng(0)
+        if self.y:
+            return Empirical.of(self.y(self.observations.as_codes(x), draws, rng))
+        rows = some_rows(len(self.observations), 200)
+        residuals = self.observations.y[rows] - self.draw(self.observations.x[rows], draws, rng)
+        return Empirical.of(f.means + np.take_along_axis(residuals, rng.integers(len(rows), size=f.means.shape), 1))

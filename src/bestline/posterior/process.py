@@ -1,0 +1,237 @@
+"""The posterior of a kernel model: a Gaussian process conditioned on the data, draw by draw."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from bestline.data.observations import Observations
+from bestline.gaussian import square_root
+from bestline.gaussian.dense import NUGGET
+from bestline.gaussian.kernels import Points, Process, gram
+from bestline.gaussian.mixture import Mixture
+from bestline.gaussian.moments import moments
+from bestline.gaussian.normal import Gaussian, RootGaussian
+from bestline.gaussian.table import Compression, Scaling, Table
+from bestline.posterior.contracts import GaussianPosterior, without_own_row
+
+_NUMBERS_PER_BATCH = 200_000
+
+
+@dataclass(slots=True)
+class _Conditioned:
+    """`explained` is L⁻¹ K(data, points); `scale` converts to the user's units."""
+
+    mean: np.ndarray
+    kernel: tuple[np.ndarray, np.ndarray, np.ndarray]
+    points: Points
+    explained: np.ndarray
+    scale: float
+
+    def variance(self) -> np.ndarray:
+        prior = _prior_variance(self.kernel[1], self.points)
+        return np.maximum(prior - np.einsum("ij,ij->j", self.explained, self.explained), 0) * self.scale**2
+
+    def covariance(self, chosen: np.ndarray | slice) -> np.ndarray:
+        left = Points(*(np.ascontiguousarray(part[..., chosen]) for part in self.points))
+        covariance = gram(*self.kernel, left, self.points)
+        covariance -= self.explained[:, chosen].T @ self.explained
+        covariance *= self.scale**2
+        return covariance
+
+
+def _prior_variance(amplitudes: np.ndarray, points: Points) -> np.ndarray:
+    return np.sum(amplitudes**2) * points.envelope**2 + np.sum(points.features**2, axis=0)
+
+
+@dataclass
+class ProcessPosterior(GaussianPosterior):
+    """`process` and `new_noise` take scaled inputs (inputs, points) and draws; `noise` is (draws, rows of data)."""
+
+    observations: Observations
+    table: Table
+    scaling: Scaling
+    orders: np.ndarray
+    process: Callable[[np.ndarray, np.ndarray], Process]
+    noise: np.ndarray
+    new_noise: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    # The log density of what the compressed form of a large table leaves over.
+    leftover: np.ndarray
+    has_square_root: bool
+    noise_factors: tuple[np.ndarray, np.ndarray]
+
+    def __post_init__(self) -> None:
+        self.count = len(self.noise)
+        self._centre, self._scale = float(self.scaling.y_centre), float(self.scaling.y_scale)
+        self._y = self.table.y
+        if self.has_square_root:  # f is so smooth that further digits come almost free.
+            self.direct_points, self.tolerance = 300, 2e-5
+
+    def _batches(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[np.ndarray, tuple, Points, Points]]:
+        """Some draws, their amplitudes and rates, and their kernels at the data and at `at`."""
+        batch = max(1, _NUMBERS_PER_BATCH // (at.size + self.table.x.size))
+        for start in range(0, len(draws), batch):
+            some = draws[start : start + batch]
+            seen, new = self.process(self.table.x, some), self.process(at, some)
+            arrays = [np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)]
+            yield some, tuple(arrays[:2]), Points(*arrays[2:5]), Points(*arrays[5:])
+
+    def _each(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[int, tuple, Points, Points]]:
+        for some, sizes, seen, new in self._batches(at, draws):
+            for index, amplitudes, rates, *parts in zip(some, *sizes, *seen, *new):
+                yield index, (self.orders, amplitudes, rates), Points(*parts[:3]), Points(*parts[3:])
+
+    def _by_square_root(self, index: int, kernel: tuple, seen: Points, at: np.ndarray) -> tuple | None:
+        """The square-root form's answer, where Cholesky would lack digits or take longer."""
+        if not self.has_square_root or square_root.is_spread(seen.coordinates[0]):
+            return None
+        u, amplitude, noise = seen.coordinates[0], kernel[1][0], self.noise[index]
+        ratio = noise.min() / amplitude
+        if ratio > square_root.ILL_CONDITIONED and not (
+            0 < square_root.series_length(u, ratio) < len(u) and square_root.series_length(at, ratio)
+        ):
+            return None
+        return square_root.posterior(u, amplitude, noise, self._y, at, ratio)
+
+    def _factor(self, index: int, kernel: tuple, seen: Points) -> np.ndarray | None:
+        """The lower Cholesky factor of y's covariance, or None if it is numerically indefinite."""
+        covariance, noise = gram(*kernel, seen, seen), self.noise[index]
+        diagonal = covariance.reshape(-1)[:: len(noise) + 1]
+        if not self.has_square_root:
+            diagonal *= 1 + NUGGET
+        if self.table.compression:
+            covariance += noise * self.table.coupling * noise[:, None]
+        else:
+            diagonal += noise**2
+        factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+        return None if failed else factor
+
+    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]:
+        for index, kernel, seen, new in self._each(self.scaling.inputs(x), draws):
+            if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
+                yield RootGaussian(self._centre + self._scale * exact[1], self._scale * exact[2])
+                continue
+            factor = self._factor(index, kernel, seen)
+            assert factor is not None, "The sampler only keeps draws whose covariance it could factorise."
+            cross = gram(*kernel, seen, new)
+            explained = blas.dtrsm(1.0, factor, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+            mean = blas.dtrsv(factor, self._y, lower=1) @ explained
+            yield _Conditioned(self._centre + self._scale * mean, kernel, new, explained, self._scale)
+
+    def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        weights, y, parts = np.ascontiguousarray(self._scale * operator), np.array(self._y), []
+        for some, sizes, seen, new in self._batches(self.scaling.inputs(x), draws):
+            noise = self.noise[some]
+            if self.has_square_root:
+                parts.append(square_root.moments(seen.coordinates, sizes[0], noise, y, new.coordinates, weights))
+            else:
+                parts.append(moments(self.orders, *sizes, seen, new, noise, self.table.coupling, y, weights, NUGGET))
+        means, covariances = map(np.concatenate, zip(*parts))
+        means += self._centre * operator.sum(axis=1)
+        if (left := np.isnan(means[:, 0])).any():
+            means[left], covariances[left] = super().moments(x, operator, draws[left])
+        return means, covariances
+
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
+        known = 0 if self.observations.errors is None else np.median(self.observations.errors)
+        return np.hypot(factor * self._scale * self.new_noise(self.scaling.inputs(x), draws), known)
+
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
+        noise = self._scale * self.new_noise(
+            self.scaling.inputs(self.observations.x[rows]), np.arange(self.count)[draws]
+        )
+        return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
+
+    def log_evidence(self) -> np.ndarray:
+        evidence = np.full(self.count, -np.inf)
+        for index, kernel, seen, new in self._each(self.table.x[:, :1], np.arange(self.count)):
+            if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
+                evidence[index] = exact[0]
+            elif (factor := self._factor(index, kernel, seen)) is not None:
+                whitened = blas.dtrsv(factor, self._y, lower=1)
+                constant = 0.5 * len(whitened) * np.log(2 * np.pi)
+                evidence[index] = -0.5 * whitened @ whitened - np.log(factor.diagonal()).sum() - constant
+        return evidence + self.leftover - len(self._y) * np.log(self._scale)
+
+    def leave_one_out(self, rows: np.ndarray) -> Mixture:
+        draws = np.arange(self.count)
+        if self.has_square_root:
+            return self._square_root_leave_one_out(rows)
+        if self.table.compression:
+            return self.without_compressed(rows, self._interpolant(rows, draws))
+        means, variances = np.empty((2, self.count, len(rows)))
+        for index, kernel, seen, _ in self._each(self.table.x[:, :1], draws):
+            means[index], variances[index] = self._dense_leave_one_out(index, kernel, seen, rows)
+        return Mixture(means, variances)
+
+    def _dense_leave_one_out(self, index: int, kernel: tuple, seen: Points, rows: np.ndarray) -> tuple:
+        inverse = lapack.dtrtri(self._factor(index, kernel, seen), lower=1)[0]
+        precision = np.sum(inverse[:, rows] ** 2, axis=0)
+        mean = self.observations.y[rows] - self._scale * (inverse @ self._y) @ inverse[:, rows] / precision
+        return mean, self._scale**2 * np.maximum(1 / precision - self.noise[index, rows] ** 2, 0)
+
+    def _square_root_leave_one_out(self, rows: np.ndarray) -> Mixture:
+        noise = self._scale * self.noise[:, rows]
+        fitted = self.pointwise(self.observations.x[rows], np.arange(self.count))
+        left_out = without_own_row(fitted, self.observations.y[rows], noise)
+        # Where f passes almost exactly through a row, dividing it out leaves no digits, so refit without it.
+        lost = fitted.variances > (1 - 1e-7) * noise**2
+        for index, kernel, seen, _ in self._each(self.table.x[:, :1], np.arange(self.count)):
+            u, amplitude, ratio = seen.coordinates[0], kernel[1][0], self.noise[index].min() / kernel[1][0]
+            if square_root.is_spread(u):
+                left_out.means[index], left_out.variances[index] = self._dense_leave_one_out(index, kernel, seen, rows)
+                continue
+            for k in np.flatnonzero(lost[index]):
+                rest = np.arange(len(u)) != rows[k]
+                _, mean, root = square_root.posterior(
+                    u[rest], amplitude, self.noise[index, rest], self._y[rest], u[~rest], ratio
+                )
+                left_out.means[index, k] = self._centre + self._scale * mean[0]
+                left_out.variances[index, k] = self._scale**2 * np.sum(root**2)
+        return left_out
+
+    @property
+    def _compression(self) -> Compression:
+        assert self.table.compression
+        return self.table.compression
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        return self.table.x.T * self.scaling.x_scale + self.scaling.x_centre
+
+    def _interpolant(self, rows: np.ndarray, draws: np.ndarray) -> Mixture:
+        """What the checked rows of a compressed table measure: not f, but f interpolated from the landmarks."""
+        basis = self._compression.checked_basis[:, np.searchsorted(self._compression.checked_rows, rows)]
+        means, variances = np.empty((2, len(draws), len(rows)))
+        for k, gaussian in enumerate(self.gaussians(self.landmarks, draws)):
+            means[k] = self._centre + (gaussian.mean - self._centre) @ basis
+            variances[k] = np.einsum("ij,ij->j", gaussian.covariance(slice(None)) @ basis, basis)
+        return Mixture(means, variances.clip(0))
+
+    def without_compressed(self, rows: np.ndarray, fitted: Mixture) -> Mixture:
+        """The interpolant at a compressed table's `rows`, each without its own row."""
+        kernels = self._each(self.table.x[:, :1], np.arange(self.count))
+        nugget = NUGGET * np.array([[_prior_variance(kernel[1], seen).max()] for _, kernel, seen, _ in kernels])
+        noise = np.hypot(
+            np.hypot(*self.row_noise(rows)) * self._compression.row_factor[rows], 2 * self._scale * nugget**0.5
+        )
+        # A row's weight is only approximate here, and must not seem to exceed the whole.
+        return without_own_row(fitted, self.observations.y[rows], np.maximum(noise, 1.001 * fitted.scales))
+
+    def doubt_between_landmarks(self) -> float:
+        """f's variance beyond its interpolant's, over the noise's, at a typical row of a compressed table."""
+        rows, draws = self._compression.checked_rows.astype(int), self.spread(8)
+        excess = self.pointwise(self.observations.x[rows], draws).variances - self._interpolant(rows, draws).variances
+        return float(np.median(excess / np.hypot(*self.row_noise(rows, draws)) ** 2))
+
+    def floor_share(self) -> float:
+        """The typical share of the noise variance that is the numerical nugget."""
+        if self.has_square_root:
+            return 0.0
+        shares = [
+            np.median(1 / (1 + self.noise[index] ** 2 / (NUGGET * _prior_variance(kernel[1], seen))))
+            for index, kernel, seen, _ in self._each(self.table.x[:, :1], self.spread(20))
+        ]
+        return float(np.median(shares))

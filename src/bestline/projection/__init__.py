@@ -1,0 +1,1 @@
+"""From a `Result` and a question to an `Answer`."""

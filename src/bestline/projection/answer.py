@@ -1,0 +1,106 @@
+"""The frozen record of a projection: the posterior over f, seen through a formula."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics.alerts import Alert
+from bestline.basics.batches import chunks
+from bestline.basics.errors import InputError
+from bestline.basics.threads import single_blas_thread
+from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.inference.result import Result
+from bestline.projection.functional import Functional, compress
+from bestline.projection.refinement import converged_rule
+from bestline.question.classical import LeastSquares
+from bestline.question.question import Quadrature, Question
+
+# Of samples of 25 from a normal target itself, 4% leave more than this beyond their range.
+BEYOND_DATA_WARNING = 0.4
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    """`quadrature_error` is in posterior sds."""
+
+    result: Result
+    question: Question
+    rule: Quadrature
+    quadrature_error: float
+    functional: Functional
+    distribution: Mixture
+
+    @property
+    def terms(self) -> list[str]:
+        return self.question.formula.terms
+
+    def summary(self, level: float) -> pd.DataFrame:
+        return self.distribution.summary(self.terms, level)
+
+    @cached_property
+    @single_blas_thread
+    def draws(self) -> np.ndarray:
+        """Weighted least squares on each draw of f: (chain, draw, term)."""
+        settings, values = self.result.settings, self.distribution.means
+        if not isinstance(self.distribution, Empirical):
+            values = self.functional.sample(self.result.posterior, settings.total, settings.rng("projection"))
+        return values.reshape(settings.chains, settings.draws, -1)
+
+    @cached_property
+    @single_blas_thread
+    def explained(self) -> float:
+        """The share of f's variance over the target that the formula explains; negative if worse than a constant."""
+        posterior, rule, weights = self.result.posterior, self.rule, self.rule.nodes.weights
+        probes = posterior.spread(40 if len(weights) < 5000 else 8)
+        parts = [posterior.pointwise(rule.x[part], probes) for part in chunks(len(weights))]
+        means, doubt = np.hstack([p.means for p in parts]), np.hstack([p.variances for p in parts]) @ weights
+        # Doubt about f counts towards its variance, and towards the misfit unless the formula can absorb it.
+        functional = compress(posterior, rule.x, np.vstack([weights, rule.solver.basis.T * weights]))
+        absorbed = functional.mixture(posterior, probes).variances
+        misfit = rule.solver.residuals(means) ** 2 @ weights + np.maximum(doubt - absorbed[:, 1:].sum(axis=1), 0)
+        variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(doubt - absorbed[:, 0], 0)
+        return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
+
+    @property
+    def fine_rule(self) -> Quadrature:
+        """A rule can be exact for f and still too coarse to place the target's or the data's edges."""
+        is_fine = len(self.rule.x) > 200 or not self.question.target.can_refine
+        return self.rule if is_fine else self.question.quadrature(3)
+
+    @cached_property
+    def beyond_data(self) -> float:
+        shares = self.question.share_beyond_data(self.fine_rule)
+        return float(shares[self.question.formula.has_intercept and len(shares) > 1 :].max())
+
+    @cached_property
+    def warnings(self) -> list[Alert]:
+        found = list(self.result.warnings)
+        if self.beyond_data > BEYOND_DATA_WARNING:
+            message = (
+                f"{self.beyond_data:.0%} of the answer rests on inputs beyond the data, where only the model's "
+                "assumptions speak. Measure there, or narrow the target."
+            )
+            found.append(Alert("beyond-data", message))
+        if self.quadrature_error > 0.1:
+            message = (
+                f"Averaging over the target is only accurate to {self.quadrature_error:.1f} posterior sd, because "
+                "f or a term varies too quickly. Give the target as rows, and fewer of them for a GP of your own."
+            )
+            found.append(Alert("rough-average", message))
+        return found
+
+    @cached_property
+    def least_squares(self) -> LeastSquares | None:
+        try:
+            return LeastSquares(self.question.observations, self.question.formula.text)
+        except InputError:
+            return None
+
+
+@single_blas_thread
+def project(result: Result, question: Question) -> Answer:
+    posterior = result.posterior
+    rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator))
+    return Answer(result, question, rule, error, functional, functional.mixture(posterior, np.arange(posterior.count)))

@@ -1,0 +1,59 @@
+"""Choose how finely to average over a target, by trying finer rules on a few draws."""
+
+from collections.abc import Callable
+from itertools import takewhile
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.posterior.contracts import GaussianPosterior, Posterior
+from bestline.projection.functional import Functional, compress, interpolated
+from bestline.question.question import Quadrature, Question
+
+_FINEST = 6
+_PROBES = 12
+# Without a closed form, an sd must come from the draws too.
+_DRAWN_PROBES = 60
+
+
+def converged_rule(
+    question: Question, posterior: Posterior, weigh: Callable[[Quadrature], tuple[np.ndarray, np.ndarray]]
+) -> tuple[Quadrature, Functional, float]:
+    """The coarsest rule that a finer one agrees with, its functional, and their last difference in posterior sds.
+
+    `weigh` gives a rule's points, and the operator to apply to f there.
+    """
+    target = question.target
+
+    def at(fineness: int) -> Functional:
+        return compress(posterior, *weigh(question.quadrature(fineness)))
+
+    # Sobol points cannot be refined, but another scramble of them errs independently.
+    is_sobol = target.can_refine and not target.has_product_rule(1)
+    chosen, coarse = int(is_sobol), at(int(is_sobol))
+    error = _gap(posterior, coarse, at(2)) if is_sobol else 0.0
+    for fineness in takewhile(target.has_product_rule, range(1, _FINEST + 1)) if target.can_refine else ():
+        # A compressed rule has an error of its own, of up to a hundredth of an sd.
+        is_direct = len(weigh(question.quadrature(fineness))[0]) <= posterior.direct_points
+        if (error := _gap(posterior, coarse, fine := at(fineness))) < (posterior.tolerance if is_direct else 0.01):
+            break
+        chosen, coarse = fineness, fine
+    x, operator = weigh(rule := question.quadrature(chosen))
+    if len(x) > posterior.direct_points and not isinstance(posterior, GaussianPosterior):
+        # Nothing adds back what these landmarks miss, so half as many show how much that may be.
+        error = max(error, _gap(posterior, compress(posterior, *interpolated(x, operator, len(coarse.x) // 2)), coarse))
+    return rule, coarse, error
+
+
+def _gap(posterior: Posterior, *pair: Functional) -> float:
+    coarse: Mixture
+    if isinstance(posterior, GaussianPosterior):
+        coarse, fine = (functional.mixture(posterior, posterior.spread(_PROBES)) for functional in pair)
+    else:  # Both must see the same draws of f.
+        x, operator = np.vstack([f.x for f in pair]), block_diag(*(f.operator for f in pair))
+        both = posterior.mapped(x, operator, posterior.spread(_DRAWN_PROBES)).means
+        coarse, fine = map(Empirical.of, np.hsplit(both, 2))
+    # Where f is known to rounding error, so is the answer.
+    sd = np.maximum(fine.sd, 1e-12 * np.abs(fine.mean) + 1e-300)
+    return float(np.max(np.maximum(np.abs(fine.mean - coarse.mean), np.abs(fine.sd - coarse.sd)) / sd))

@@ -1,0 +1,71 @@
+"""Where to measure next: greedily, the inputs that shrink the coefficients' variance most."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics import limits
+from bestline.basics.errors import require_integer
+from bestline.basics.threads import single_blas_thread
+from bestline.data.columns import as_dates
+from bestline.projection.answer import Answer
+
+_PROBES = 64
+_DEFAULT_CANDIDATES = 200
+# How far into a target distribution's tails a measurement is proposed.
+_TAIL = 0.001
+
+
+def _default_candidates(answer: Answer) -> pd.DataFrame:
+    target, rng = answer.question.target, np.random.default_rng(0)
+    if target.distributions:
+        rows = target.rows.iloc[rng.choice(len(target.rows), _DEFAULT_CANDIDATES, p=target.weights)].copy()
+        for name, distribution in target.distributions.items():
+            low, high = distribution.ppf([_TAIL, 1 - _TAIL])
+            spaced = distribution.ppf(np.clip(distribution.cdf(np.linspace(low, high, len(rows))), _TAIL, 1 - _TAIL))
+            rows[name] = rng.permutation(spaced)
+    else:
+        rows = target.rows
+    rows = pd.concat([rows, answer.result.observations.sorted.rows], ignore_index=True).drop_duplicates()
+    x = answer.result.observations.encode(rows)
+    return rows.iloc[np.unique(np.r_[rng.permutation(len(rows))[: 2 * _DEFAULT_CANDIDATES], x.argmin(0), x.argmax(0)])]
+
+
+@single_blas_thread
+def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
+    require_integer("k", k, 1, limits.SUGGESTIONS)
+    result, functional = answer.result.closed_form("suggest"), answer.functional
+    observations, posterior = result.observations, result.posterior
+    rows = _default_candidates(answer) if candidates is None else observations.read_rows(candidates).drop_duplicates()
+    limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
+    x, operator, probes = observations.encode(rows), functional.operator, posterior.spread(_PROBES)
+    skip = int(answer.question.formula.has_intercept and len(operator) > 1)
+    operator, terms = operator[skip:], len(operator) - skip
+
+    # The joint covariance of the coefficients and f at the candidates, doubt about hyperparameters included.
+    def mapped(values: np.ndarray) -> np.ndarray:
+        return np.concatenate([operator @ values[: len(functional.x)], values[len(functional.x) :]])
+
+    covariance, means = np.zeros((terms + len(x),) * 2), []
+    for gaussian in posterior.gaussians(np.vstack([functional.x, x]), probes):
+        covariance += mapped(mapped(gaussian.covariance(slice(None))).T) / len(probes)
+        means.append(mapped(gaussian.mean))
+    covariance += np.cov(np.array(means).T, ddof=0)
+    covariance[:terms, :terms] += functional.remainder[skip:, skip:]
+    noise = np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)
+
+    before = np.maximum(np.diag(covariance)[:terms], 1e-300)
+    chosen, narrowing = [], []
+    for _ in range(k):
+        total = np.maximum(np.diag(covariance)[terms:], 0) + noise
+        best = int(np.argmax(np.sum(covariance[:terms, terms:] ** 2 / before[:, None], axis=0) / total))
+        covariance -= np.outer(covariance[terms + best], covariance[terms + best]) / total[best]
+        chosen.append(best)
+        narrowing.append(1 - np.sqrt(np.mean(np.diag(covariance)[:terms].clip(0) / before)))
+    table = rows.iloc[chosen][observations.names].reset_index(drop=True)
+    for column in observations.inputs:
+        if column.kind == "date":
+            table[column.name] = as_dates(table[column.name].to_numpy())
+    table.insert(table.shape[1], "narrowing", narrowing, allow_duplicates=True)
+    return table

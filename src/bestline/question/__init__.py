@@ -1,0 +1,1 @@
+"""Formulas, targets and quadrature, and least squares. Nothing here needs a fit."""

@@ -1,0 +1,1 @@
+"""Replaced models, kept so that saved fits keep their answers. Nothing that they compute may change."""

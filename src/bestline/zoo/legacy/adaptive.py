@@ -1,0 +1,140 @@
+"""Version 1 of `adaptive`: a line, a trend, and a smooth and a rough GP whose size follows the inputs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bestline.basics.errors import InputError, require_between
+from bestline.data.observations import Observations
+from bestline.gaussian.kernels import ORDERS, Process
+from bestline.gaussian.table import Scaling, Table
+from bestline.zoo.base import Values, as_data
+from bestline.zoo.kernel_model import KernelData, KernelGiven, KernelModel
+from bestline.zoo.legacy.adaptive_beyond import anywhere
+from bestline.zoo.legacy.adaptive_kernel import Curves, curves_at, trend_at, within
+from bestline.zoo.priors import Hyperparameter
+
+# Inputs and response are standardised. Centre and spread are on the log scale, unless positive=False.
+_PRIORS = (
+    # The long lower tail lets a curve that levels off stay level.
+    Hyperparameter("slope_size", -0.5, 0.8, skew=-0.4),
+    # One size for all that is not straight, so that a true line stays one.
+    Hyperparameter("nonlinearity", -1.1, 1.2),
+    Hyperparameter("smooth_size", -1.35, 1.65, parent="nonlinearity"),
+    # The rough GP's size over its length: the data tell this better than either.
+    Hyperparameter("rough_slope", -2.75, 1.95, parent="nonlinearity"),
+    Hyperparameter("quadratic_size", -3.3, 1.45, parent="nonlinearity"),
+    Hyperparameter("cubic_size", -3.2, 2.6, parent="nonlinearity"),
+    Hyperparameter("length_scale", 0.15, 0.9, skew=0.1, dimension="input"),
+    Hyperparameter("rough_length", 0.1, 0.8),
+    # The trend straightens beyond this many sds, unless precise data push it far out.
+    Hyperparameter("trend_reach", 0.65, 1.05, skew=0.45),
+    # The GPs grow or shrink as powers of the distance from the centre, and the noise partly follows.
+    Hyperparameter("growth_tilt", 0, 0.34, positive=False, dimension="input"),
+    Hyperparameter("growth_power", 0.25, 0.75, skew=0.1, positive=False),
+    Hyperparameter("noise_tilt", 0, 0.42, positive=False, dimension="input"),
+    Hyperparameter("noise_power", -0.15, 0.33, positive=False),
+    Hyperparameter("noise_sd", -2, 2),
+    # A factor on each row's noise sd. It gives tails like a Student t's, and leaves f Gaussian.
+    Hyperparameter("noise_factor", 0, 0.16, skew=0.5, dimension="row"),
+)
+
+
+@dataclass(frozen=True)
+class RangedData(KernelData):
+    """With the observed range of each scaled input."""
+
+    x_low: np.ndarray
+    x_high: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptive(KernelModel[RangedData]):
+    """The default model. Its priors scale with the response's mean and sd, unless both are given here."""
+
+    response_mean: float | None = as_data()
+    response_sd: float | None = as_data()
+    name = "adaptive"
+    data_type = RangedData
+    # One row's noise factor may mix slowly without any effect on f.
+    incidental = ("noise_factor",)
+
+    def kernel_given(self, x: np.ndarray, data: RangedData) -> Curves:
+        return curves_at(x)
+
+    def seen_process(self, xp: Any, given: Curves, hyper: dict[str, Any]) -> Process:
+        return within(xp, given, hyper, trend_at(xp, given.x, hyper))
+
+    def noise(self, xp: Any, hyper: dict[str, Any], given: KernelGiven) -> Any:
+        ordinary, factors = self.unknown_noise(xp, hyper, given.noise_terms), hyper["noise_factor"]
+        # A compressed table has had its outliers weighed already, and has no factors.
+        factors = xp.concatenate([factors, xp.ones_like(ordinary[..., factors.shape[-1] :])], axis=-1)
+        return xp.sqrt((ordinary * factors) ** 2 + given.errors**2)
+
+    def noise_terms(self, x: np.ndarray, data: RangedData) -> np.ndarray:
+        curves = curves_at(x)
+        return np.vstack([curves.stretched, 2 * x / np.sqrt((4 + x**2) * len(x)), curves.distance])
+
+    def noise_weights(self, xp: Any, hyper: dict[str, Any]) -> Any:
+        # The noise grows with the GPs, but does not fade with them where f settles down.
+        power = (hyper["growth_power"] + xp.sqrt(hyper["growth_power"] ** 2 + 0.1)) / 4 + hyper["noise_power"]
+        return xp.concatenate([hyper["growth_tilt"], hyper["noise_tilt"], power[..., None]], axis=-1)
+
+    def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:
+        scores = np.linspace(-4, 8, 25)
+        return _PRIORS[-1].default(np, scores), special.softmax(-(scores**2) / 2)
+
+    def process(self, x: np.ndarray, hyper: Values, data: RangedData) -> Process:
+        return anywhere(
+            x, hyper, data.x_low, data.x_high, lambda at: self.unknown_noise(np, hyper, self.noise_terms(at, data))
+        )
+
+    def __post_init__(self) -> None:
+        if (self.response_mean is None) != (self.response_sd is None):
+            raise InputError("Give response_mean and response_sd together, or neither.")
+        if self.ignores_response:
+            require_between("response_mean", self.response_mean, -np.inf)
+            require_between("response_sd", self.response_sd)
+        super().__post_init__()
+
+    @property
+    def hyperparameters(self) -> tuple[Hyperparameter, ...]:
+        return _PRIORS
+
+    @property
+    def orders(self) -> np.ndarray:
+        return np.array([ORDERS["squared-exponential"], ORDERS["matern32"]])
+
+    @property
+    def ignores_response(self) -> bool:
+        return self.response_sd is not None
+
+    def _response_scale(self, y: np.ndarray) -> tuple[float, float]:
+        return y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
+
+    def _describe(self, observations: Observations, table: Table, scaling: Scaling) -> RangedData:
+        return RangedData(table, scaling, table.x.min(axis=1), table.x.max(axis=1))
+
+    def units(self, data: RangedData) -> Values:
+        inputs, rows = data.table.x.shape
+        shapes = {None: (), "input": inputs, "row": 0 if data.table.compression else rows}
+        own = {"length_scale": data.scaling.x_scale * np.sqrt(inputs), "noise_sd": np.asarray(data.scaling.y_scale)}
+        return {h.name: np.ones(shapes[h.dimension]) for h in _PRIORS} | own
+
+    def optimize(self, observations: Observations, data: RangedData) -> Values:
+        """The posterior's mode: with a factor for each row, the likelihood alone has no maximum."""
+        from scipy.optimize import minimize
+
+        density = self.density(data)
+
+        def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = density(position)
+            return min(-value, 1e30) / len(position), -gradient / len(position)
+
+        return density.report(minimize(loss, density.start, jac=True, method="L-BFGS-B").x[None])
+
+    def coordinates(self, observations: Observations, data: RangedData) -> dict[str, tuple[str, list]]:
+        rows = observations.order[: len(self.units(data)["noise_factor"])]
+        return super().coordinates(observations, data) | {"noise_factor": ("sorted_row", list(rows))}

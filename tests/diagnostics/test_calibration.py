@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+import ranks as calibration
+from scipy import stats
+from support import SMALL, curve, fixed_gp, small_fit
+
+import bestline
+from bestline import zoo
+from bestline.projection.answer import Answer
+
+SERIAL = {"workers": 1, "progress": False}
+
+
+def ranks(model, count, **options):
+    design = small_fit(curve(12), model, method="optimize").project("y ~ x", {"x": stats.norm(0, 0.8)})
+    found = calibration.simulation_ranks(design, count, **SERIAL | options)
+    assert not found["error"].count()
+    return found
+
+
+def test_an_exact_posterior_passes_and_a_mis_scaled_one_fails(monkeypatch):
+    model = bestline.GaussianProcess(0.8, 1.5, 0.3)
+    assert calibration.uniformity(ranks(model, 120, draws=50)).min() > 0.001
+    honest = Answer.draws.func
+
+    def overconfident(self):
+        draws = honest(self)
+        return draws * 0.5 + draws.mean(axis=(0, 1)) * 0.5
+
+    monkeypatch.setattr(Answer, "draws", property(overconfident))
+    assert calibration.uniformity(ranks(model, 120, draws=50)).max() < 0.001
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model",
+    [
+        bestline.WeightPrior(3, pm.LogNormal.dist(0, 1), pm.LogNormal.dist(-1.5, 0.5)),
+        bestline.GaussianProcess(pm.LogNormal.dist(0, 0.5), pm.LogNormal.dist(0, 0.5), pm.LogNormal.dist(-1.5, 0.5)),
+        bestline.Adaptive(response_mean=0, response_sd=1),
+    ],
+)
+def test_nuts_passes_simulation_based_calibration(model):
+    p_values = calibration.uniformity(ranks(model, 100, draws=200))
+    assert p_values.min() > 0.01 / len(p_values), p_values
+
+
+def test_priors_scaled_to_the_data_are_refused():
+    with pytest.raises(bestline.InputError, match="not scaled"):
+        ranks("gp", 10)
+
+
+def test_calibrate_shows_what_least_squares_loses():
+    projection = fixed_gp(curve(15), noise_sd=0.1).project("y ~ x", {"x": stats.uniform(-0.3, 0.6)})
+    result = bestline.calibrate(projection, 40, **SERIAL)
+    table = result.table.loc["x"]
+    assert table.loc["bestline", "coverage"] > 0.95 - 4 * np.sqrt(0.95 * 0.05 / 40)
+    assert table.loc["least squares", "coverage"] < 0.3
+    assert table.loc["bestline", "rms_error"] < table.loc["least squares", "rms_error"]
+    assert not result.failures and "cannot reveal" in repr(result)
+
+
+def test_compare_ranks_the_zoo_and_keeps_failures():
+    models = ["gp", bestline.Polynomial(1), bestline.Polynomial(20), zoo.WeightPrior()]
+    result = bestline.compare(curve(), "y ~ x", models=models, **SMALL)
+    assert list(result.loo.index) == ["gp", "weight-prior", "polynomial"]
+    assert "Too few rows" in result.failures["polynomial (3)"]
+    means = result.coefficients["mean"]
+    pd.testing.assert_series_equal(means.xs("polynomial", level="model"), means.xs("least squares", level="model"))

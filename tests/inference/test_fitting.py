@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import MODELS, curve, small_fit
+
+import bestline
+from bestline.inference.health import Health
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_row_order_changes_nothing(model, fitted):
+    shuffled = small_fit(curve().sample(frac=1, random_state=0), model, draws=500)
+    pd.testing.assert_frame_equal(
+        shuffled.project("y ~ x").summary(), fitted(model).project("y ~ x").summary(), check_exact=True
+    )
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_change_of_units_changes_only_the_units(model, fitted):
+    x_scale, x_shift = (1, 0) if model == "weight-prior" else (1e3, 273.15)
+    data = curve().assign(x=lambda d: d.x * x_scale + x_shift, y=lambda d: d.y * 1e-15)
+    found = small_fit(data, model, draws=500).project("y ~ x", {"x": stats.norm(x_shift, x_scale)}).summary()
+    expected = fitted(model).project("y ~ x", {"x": stats.norm()}).summary()
+    assert_allclose(found.loc["x"] * x_scale / 1e-15, expected.loc["x"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial"])
+def test_timestamps_keep_their_digits(model):
+    data = pd.DataFrame({"x": np.arange(20.0), "y": curve().sort_values("x")["y"].to_numpy()})
+    near, far = (
+        small_fit(data.assign(x=data["x"] + start), model).project("y ~ x").summary().loc["x"] for start in (0, 1e13)
+    )
+    assert_allclose(far, near, rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_cubic_in_calendar_years(model):
+    t = np.linspace(-15, 15, 31)
+    data = {"x": 2005 + t, "y": 1e-3 * t**3 + np.random.default_rng(0).normal(0, 0.01, 31)}
+    found = small_fit(data, model).project("y ~ x + I(x**2) + I(x**3)").summary().iloc[-1]
+    assert np.isfinite(found).all() and found["sd"] > 0
+    if model != "weight-prior":  # Whose prior on raw weights rules out an intercept of 8e6.
+        assert abs(found["mean"] - 1e-3) < min(4 * found["sd"], 2e-5)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp", "weight-prior"])
+def test_four_rows_at_two_inputs(model):
+    fit = small_fit({"x": [1, 1, 2, 2], "y": [1.0, 1.1, 3.0, 3.1]}, model)
+    found = fit.project("y ~ x").summary().loc["x"]
+    assert found["lower"] < 2 < found["upper"]
+    with pytest.raises(bestline.InputError, match="Too few rows"):
+        fit.project("y ~ x + I(x**2)")
+
+
+@pytest.mark.parametrize("model", ["gp", "weight-prior"])
+def test_noise_free_data(model):
+    found = small_fit(curve(noise=0, f=lambda x: x**3), model).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
+    assert found["mean"] == pytest.approx(3, abs=1e-3) and 0 <= found["sd"] < 1e-2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"model": "adaptiv"}, "Did you mean 'adaptive'"),
+        ({"method": "vi"}, "Unknown method"),
+        ({"seed": -1}, "seed"),
+        ({"draws": 0}, "draws"),
+        ({"chains": 2.5}, "chains"),
+        ({"cores": 0}, "cores"),
+        ({"inputs": ["z"]}, "Unknown column 'z'"),
+        ({"inputs": []}, "no input"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(bestline.InputError, match=message):
+        small_fit(curve(), **options)
+
+
+def test_degenerate_tables():
+    with pytest.raises(bestline.InputError, match="Too few rows"):
+        small_fit(curve(1))
+    with pytest.raises(bestline.InputError, match="'y' is constant"):
+        small_fit(curve().assign(y=3.0))
+
+
+def test_each_sampler_problem_reaches_the_warnings():
+    draws = np.random.default_rng(0).normal(size=(4, 1000))
+    quiet = {"diverging": draws > 9, "reached_max_treedepth": draws > 9}
+    assert not Health.of({"a": draws}, quiet).warnings
+    troubled = Health.of({"a": draws, "b": draws + np.arange(4)[:, None]}, dict.fromkeys(quiet, draws > 1))
+    for warning, words in zip(
+        troubled.warnings, ["diverged", "for b", "effective draws of b", "tree depth"], strict=True
+    ):
+        assert words in warning
+    assert "effective draws" in " ".join(small_fit(curve(), draws=20).project("y ~ x").warnings)
