@@ -25,7 +25,10 @@ def from_prior(result, question, draws, rng):
     y = f[: len(observed)] + posterior.draw_noise(np.arange(len(observed)), np.zeros(1, int), rng)[0]
     refitted = refit(result, question, y, draws, rng)
     truths = {f"coefficient[{term}]": value for term, value in zip(refitted.terms, rule.operator @ f[len(y) :])}
-    sampled = dict(zip(truths, refitted.draws.reshape(2 * draws, -1).T))
+    sampled = dict(zip(truths, refitted.of_f.sample(refitted.result.posterior, 2 * draws, rng).T))
+    if refitted.correction:  # It is not the model's posterior, so its ranks need only be near uniform.
+        for label, column in zip(list(truths), refitted.draws.reshape(2 * draws, -1).T):
+            truths[f"corrected {label}"], sampled[f"corrected {label}"] = truths[label], column
     for name, variable in refitted.result.variables.items():
         columns = variable.reshape(2 * draws, -1).T
         for k, (truth, column) in enumerate(zip(values[name].ravel(), columns)):

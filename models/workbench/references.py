@@ -56,7 +56,8 @@ def log_density_gaps(plain, result, count=20):
 def closed_form_coefficients(answer):
     """The coefficients' posterior without draws of f, and how the hyperparameters were treated."""
     if not (hyper := gridded(answer.result)):
-        return answer.distribution, "at the fast form's draws"
+        posterior = answer.result.posterior
+        return answer.of_f.mixture(posterior, np.arange(posterior.count)), "at the fast form's draws"
     grid = hyper.grid()
     keep = grid.weights > 1e-9
     posterior = answer.result.posterior_at({name: values[keep] for name, values in grid.values.items()})

@@ -107,6 +107,8 @@ def _three_columns(build, line, formula, over, seed, size):
     table = pd.DataFrame({name: summary.stack() for name, summary in columns.items()})
     _section(f"Coefficients by three routes; the closed form has its hyperparameters {method}", table)
     print(verdict)
+    if answer.correction:
+        print("The fast form's column also has the library's correction by the residuals.")
     return figures
 
 

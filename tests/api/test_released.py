@@ -156,6 +156,6 @@ def test_every_command_and_flag(tmp_path, capsys, monkeypatch):
     assert set(scored) >= {"calibration", "repeats", "failures", "caveat"}
     assert cli.build_parser().parse_args(["calibrate", "fit.nc", "y ~ x", "--scheduler", "here"]).scheduler == "here"
     compared = run("compare", "table.csv", sampling)
-    assert set(compared) == {"models", "failures", "warnings"} and "loo" in compared["models"]["gp"]
+    assert set(compared) >= {"models", "failures", "warnings"} and "loo" in compared["models"]["gp"]
     with pytest.raises(SystemExit, match="0"):
         cli.main(["--version"])

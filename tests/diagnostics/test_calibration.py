@@ -8,7 +8,7 @@ from support import SMALL, curve, fixed_gp, small_fit
 
 import bestline
 from bestline import zoo
-from bestline.projection.answer import Answer
+from bestline.projection.functional import Functional
 
 SERIAL = {"workers": 1, "progress": False}
 
@@ -23,13 +23,13 @@ def ranks(model, count, **options):
 def test_an_exact_posterior_passes_and_a_mis_scaled_one_fails(monkeypatch):
     model = bestline.GaussianProcess(0.8, 1.5, 0.3)
     assert calibration.uniformity(ranks(model, 120, draws=50)).min() > 0.001
-    honest = Answer.draws.func
+    honest = Functional.sample
 
-    def overconfident(self):
-        draws = honest(self)
-        return draws * 0.5 + draws.mean(axis=(0, 1)) * 0.5
+    def overconfident(*arguments):
+        draws = honest(*arguments)
+        return draws * 0.5 + draws.mean(axis=0) * 0.5
 
-    monkeypatch.setattr(Answer, "draws", property(overconfident))
+    monkeypatch.setattr(Functional, "sample", overconfident)
     assert calibration.uniformity(ranks(model, 120, draws=50)).max() < 0.001
 
 

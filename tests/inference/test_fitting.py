@@ -2,10 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import signal, stats
 from support import MODELS, curve, small_fit
 
 import bestline
+from bestline.gaussian.mixture import Mixture
 from bestline.inference.health import Health
 
 
@@ -88,10 +89,23 @@ def test_degenerate_tables():
 def test_each_sampler_problem_reaches_the_warnings():
     draws = np.random.default_rng(0).normal(size=(4, 1000))
     quiet = {"diverging": draws > 9, "reached_max_treedepth": draws > 9}
-    assert not Health.of({"a": draws}, quiet).warnings
-    troubled = Health.of({"a": draws, "b": draws + np.arange(4)[:, None]}, dict.fromkeys(quiet, draws > 1))
-    for warning, words in zip(
-        troubled.warnings, ["diverged", "for b", "effective draws of b", "tree depth"], strict=True
-    ):
-        assert words in warning
-    assert "effective draws" in " ".join(small_fit(curve(), draws=20).project("y ~ x").warnings)
+    assert not Health.of({"a": draws}, quiet).troubles(0)
+    troubled = Health.of({"a": draws, "b": draws + np.arange(4)[:, None]}, dict.fromkeys(quiet, draws > 1)).troubles(0)
+    assert [warning.code for warning in troubled] == ["divergences", "tree-depth", "chains-disagree"]
+    assert "for b" in troubled[-1]
+
+
+def test_slow_mixing_is_a_warning_only_if_it_reaches_the_answer():
+    noise = np.random.default_rng(0).normal(size=(4, 1000))
+    slow = signal.lfilter([0.3], [1, -0.95], noise)
+    health, means = Health.of({"a": slow}, {"diverging": noise > 9}), slow.reshape(-1, 1)
+    assert not health.is_mixed and not health.troubles(0)
+    assert not health.judge(["f"], lambda: Mixture(means, np.full_like(means, 100)))
+    (warning,) = health.judge(["f"], lambda: Mixture(means, np.full_like(means, 0.01)))
+    assert warning.code == "few-draws" and "effective draws of f" in warning
+
+
+def test_the_advice_to_raise_draws_works():
+    (warning,) = small_fit(curve(), "polynomial", draws=60).project("y ~ x").warnings
+    draws = int(warning.split()[-1].strip(".").replace(",", ""))
+    assert not small_fit(curve(), "polynomial", draws=draws).project("y ~ x").warnings

@@ -136,7 +136,8 @@ def _compare(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any
         name: text.as_json(answer_of(projection), arguments.level) | {"loo": text.records(result.loo)[name]}
         for name, projection in result.projections.items()
     }
-    return repr(result), {"models": models, "failures": result.failures, "warnings": result.warnings}
+    warnings = {"warnings": result.warnings, "warning_codes": [warning.code for warning in result.warnings]}
+    return repr(result), {"models": models, "failures": result.failures} | warnings
 
 
 def _calibrate(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:

@@ -15,6 +15,7 @@ from bestline.basics.errors import InputError
 from bestline.data.observations import observe
 from bestline.data.tables import read_table
 from bestline.diagnostics.predictive import loo
+from bestline.output.text import warning_line
 from bestline.projection.answer import project
 from bestline.question.question import Question
 from bestline.question.syntax import vet
@@ -46,7 +47,7 @@ class Comparison:
                 "Coefficients:\n" + self.coefficients.to_string(float_format="{:.5g}".format),
                 "Leave-one-out judges only where there are data. Where the models' coefficients differ by more "
                 "than their intervals, the data do not settle the answer.",
-                *(f"Warning: {warning}" for warning in self.warnings),
+                *map(warning_line, self.warnings),
             ]
         )
 

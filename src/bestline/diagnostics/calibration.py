@@ -31,7 +31,7 @@ def refit(result: ZooResult, question: Question, y: np.ndarray, draws: int, rng:
 
 
 def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Generator) -> dict[str, Any]:
-    result, functional = answer.result.closed_form("calibrate"), answer.functional
+    result, functional = answer.result.closed_form("calibrate"), answer.of_f
     posterior, x, index = result.posterior, result.observations.sorted.x, rng.integers(result.posterior.count, size=1)
     at_target, f = np.split(posterior.draw(np.vstack([functional.x, x]), index, rng)[0], [len(functional.x)])
     truth = functional.operator @ at_target + functional.offset

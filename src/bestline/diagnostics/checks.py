@@ -22,6 +22,7 @@ Z_LIMIT = 4.0
 _QUANTILES = (0.1, 0.9)
 _SCORE_DRAWS = 1000
 _DIRECT_DRAWS = 2
+_DIRECT_ROWS = 1000
 _DIRECT_SHARE = 0.04
 
 
@@ -131,7 +132,10 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
     """The closed form against sums over fresh points of the target, with no quadrature rule and no landmarks."""
     posterior = answer.result.posterior
     probes = posterior.spread(_DIRECT_DRAWS)
-    closed, direct = answer.functional.mixture(posterior, probes), direct_moments(answer, probes)
+    functional, row_weights = answer.functional, answer.correction.weights if answer.correction else None
+    if len(answer.result.observations) > _DIRECT_ROWS:  # Too many to sum over in pairs.
+        functional, row_weights = answer.of_f, None
+    closed, direct = functional.of_f(posterior, probes), direct_moments(answer, probes, row_weights)
     variance, whole = closed.variances.mean(axis=0), answer.distribution
     for k, term in enumerate(answer.terms):
         # Rules and landmarks are only meant to be right to a small share of the sd.

@@ -47,25 +47,35 @@ def _points(answer: Answer, rng: np.random.Generator) -> tuple[pd.DataFrame, np.
     return rows, weights / weights.sum()
 
 
-def direct_moments(answer: Answer, draws: np.ndarray) -> Direct:
+def direct_moments(answer: Answer, draws: np.ndarray, row_weights: np.ndarray | None) -> Direct:
+    """Of the coefficients of f, plus any `row_weights` times the residuals."""
     result, target = answer.result, answer.question.target
     is_exact = not target.distributions and len(target.rows) <= _BATCHES * _POINTS
     if is_exact:
         rows, weights = target.rows[target.weights > 0], target.weights[target.weights > 0]
     else:
         rows, weights = _points(answer, result.settings.rng("direct sums"))
-    solver = answer.question.formula.solver(rows, weights)
-    operator, f, covariance = solver.operator, np.zeros(len(rows)), np.zeros((len(rows),) * 2)
-    for gaussian in result.posterior.gaussians(result.observations.encode(rows), draws):
+    formula, seen = answer.question.formula, result.observations.sorted
+    solver, size = formula.solver(rows, weights), len(rows)
+    operator, on_rows = solver.operator, np.zeros((len(answer.terms), 0)) if row_weights is None else row_weights
+    x = np.vstack([seen.encode(rows), seen.x[: on_rows.shape[1]]])
+    f, covariance = np.zeros(len(x)), np.zeros((len(x),) * 2)
+    for gaussian in result.posterior.gaussians(x, draws):
         f, covariance = f + gaussian.mean / len(draws), covariance + gaussian.covariance(slice(None)) / len(draws)
-    mean, none = solver.to_terms @ solver.coordinates(f), np.zeros(len(operator))
+    mean = solver.to_terms @ solver.coordinates(f[:size]) + on_rows @ (seen.y[: on_rows.shape[1]] - f[size:])
     if is_exact:
-        return Direct(mean, none, np.einsum("tp,tp->t", operator @ covariance, operator), none)
+        both, none = np.hstack([operator, -on_rows]), np.zeros(len(operator))
+        return Direct(mean, none, np.einsum("tp,tp->t", both @ covariance, both), none)
 
-    batches, shape = operator.reshape(-1, _BATCHES, _POINTS), (_BATCHES, _POINTS)
-    influence = _BATCHES * np.sum(batches * solver.residuals(f).reshape(shape), axis=-1)
-    pairs = _BATCHES**2 * np.einsum("tap,apbq,tbq->tab", batches, covariance.reshape(shape * 2), batches, optimize=True)
+    shape = (_BATCHES, _POINTS)
+    batches, among = _BATCHES * operator.reshape(-1, *shape), covariance[:size, :size].reshape(shape * 2)
+    influence = np.sum(batches * solver.residuals(f[:size]).reshape(shape), axis=-1)
+    pairs = np.einsum("tap,apbq,tbq->tab", batches, among, batches, optimize=True)
     # A batch with itself would count each point's own variance too often.
     with_others = (pairs.sum(axis=2) - np.einsum("taa->ta", pairs)) / (_BATCHES - 1)
-    errors = (values.std(axis=1, ddof=1) / np.sqrt(_BATCHES) for values in (influence, 2 * with_others))
-    return Direct(mean, next(errors), with_others.mean(axis=1), next(errors))
+    with_rows = np.sum(batches * (on_rows @ covariance[size:, :size]).reshape(-1, *shape), axis=-1)
+    variance = np.mean(with_others - 2 * with_rows, axis=1) + np.sum(
+        on_rows @ covariance[size:, size:] * on_rows, axis=1
+    )
+    errors = (values.std(axis=1, ddof=1) / np.sqrt(_BATCHES) for values in (influence, 2 * (with_others - with_rows)))
+    return Direct(mean, next(errors), variance, next(errors))

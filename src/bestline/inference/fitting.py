@@ -24,7 +24,10 @@ def infer(
     if settings.method == "optimize" or not model.has_free_variables:
         values = model.optimize(observations.sorted, data)
         posterior = model.posterior(observations.sorted, data, values)
-        draws = Draws(values | model.complete(data, posterior, settings.total, settings.rng("weights")))
+        drawn = model.complete(data, posterior, settings.total, settings.rng("weights"))
+        if drawn.keys() & values.keys():
+            values = {name: np.repeat(value, settings.total, axis=0) for name, value in values.items()}
+        draws = Draws(values | drawn)
     else:
         draws = _sample(model, data, settings, cores, progress)
     return ZooResult(observations, settings, draws, model, data)
@@ -39,7 +42,7 @@ def _sample(model: Model, data: Any, settings: Settings, cores: int, progress: b
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
         run = nuts.sample(density, attempt, adaptation=model.adaptation, cores=cores, progress=progress)
-        if not run.statistics["diverging"].any():
+        if run.statistics["diverging"].mean() <= model.tolerated_divergences:
             break
     statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
     values = density.report(run.positions) | model.fixed(data, settings.total)

@@ -1,12 +1,18 @@
 """ArviZ's convergence diagnostics, as numbers and as sentences."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 
 from bestline.basics.alerts import Alert
+from bestline.gaussian.mixture import Mixture
 
+SAMPLER_CODES = {"divergences", "tree-depth", "chains-disagree", "few-draws"}
 R_HAT_LIMIT = 1.01
+# A hyperparameter may mix slowly with no effect on f. Past this, the chains are in different places.
+R_HAT_APART = 1.1
 EFFECTIVE_DRAWS_PER_CHAIN = 100
 
 
@@ -56,31 +62,52 @@ class Health:
         )
 
     @property
-    def warnings(self) -> list[Alert]:
+    def is_mixed(self) -> bool:
+        return self.r_hat <= R_HAT_LIMIT and self.effective_draws >= EFFECTIVE_DRAWS_PER_CHAIN * self.chains
+
+    def troubles(self, tolerated_divergences: float) -> list[Alert]:
+        """What is wrong with the run, whatever is asked of it."""
         total, found = self.chains * self.draws, []
-        if self.divergences:
+        if self.divergences > tolerated_divergences * total:
             message = (
                 f"{self.divergences:,} of {total:,} draws diverged, so the sampler may have missed part of the "
                 "posterior. Set target_accept nearer 1, or try another model."
             )
             found.append(Alert("divergences", message))
-        if self.r_hat > R_HAT_LIMIT:
-            message = f"The chains disagree: R-hat is {self.r_hat:.3f} for {self.r_hat_of}. Raise draws and tune."
-            found.append(Alert("chains-disagree", message))
-        if self.effective_draws < EFFECTIVE_DRAWS_PER_CHAIN * self.chains:
-            message = (
-                f"There are only {self.effective_draws:.0f} effective draws of {self.effective_draws_of}, "
-                "so the intervals' ends are rough. Raise draws."
-            )
-            found.append(Alert("few-draws", message))
         if self.at_max_depth > 0.01 * total:
             message = f"{self.at_max_depth:,} of {total:,} draws hit the maximum tree depth. Raise tune."
             found.append(Alert("tree-depth", message))
+        if self.r_hat > R_HAT_APART:
+            message = (
+                f"The chains disagree: R-hat is {self.r_hat:.2f} for {self.r_hat_of}. The data may allow two stories, "
+                "such as a sharp feature or noise. Look at the trace plot, and raise chains so that each is weighed."
+            )
+            found.append(Alert("chains-disagree", message))
         return found
 
-    def __str__(self) -> str:
-        verdict = "had trouble (see the warnings)" if self.warnings else "is healthy"
+    def judge(self, labels: Sequence[str], distribution: Callable[[], Mixture]) -> list[Alert]:
+        """Whether there are enough draws for what the user gets: quantities with a component for each draw."""
+        if self.is_mixed or self.r_hat > R_HAT_APART:
+            return []
+        found = distribution()
+        draws = np.random.default_rng(0).normal(found.means, found.scales).reshape(self.chains, self.draws, -1)
+        r_hat, effective = convergence(draws)
+        wanted = EFFECTIVE_DRAWS_PER_CHAIN * self.chains
+        # R-hat exceeds 1 by about the chains over the effective draws, so both say how many more are needed.
+        short = np.maximum(wanted / np.nan_to_num(effective, nan=wanted), (r_hat - 1) / (R_HAT_LIMIT - 1))
+        if short.max() <= 1:
+            return []
+        k, enough = int(short.argmax()), max(2000, 1000 * ceil(3 * short.max() * self.draws / 1000))
+        message = (
+            f"There are only {effective[k]:.0f} effective draws of {labels[k]}, with R-hat {r_hat[k]:.3f}, so the "
+            f"intervals' ends are rough. Raise draws to {enough:,}."
+        )
+        return [Alert("few-draws", message)]
+
+    def describe(self, warnings: Sequence[Alert]) -> str:
+        is_troubled = any(warning.code in SAMPLER_CODES for warning in warnings)
         return (
-            f"The sampler {verdict}: {self.chains} chains of {self.draws:,} draws, {self.divergences:,} divergences, "
-            f"R-hat at most {self.r_hat:.3f}, at least {self.effective_draws:,.0f} effective draws."
+            f"The sampler {'had trouble (see the warnings)' if is_troubled else 'is healthy'}: {self.chains} chains of "
+            f"{self.draws:,} draws, {self.divergences:,} divergences. R-hat is at most {self.r_hat:.3f} "
+            f"({self.r_hat_of}), with at least {self.effective_draws:,.0f} effective draws ({self.effective_draws_of})."
         )

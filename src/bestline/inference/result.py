@@ -11,7 +11,10 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer, unknown
+from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
+from bestline.data.oddities import oddities
+from bestline.gaussian.mixture import Mixture
 from bestline.inference.health import Health
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.base import Model, Values
@@ -27,6 +30,7 @@ STATISTICS = {
     "energy": "energy",
     "logp": "lp",
 }
+_JUDGED_ROWS = 7
 METHODS = ("nuts", "optimize")
 # Unless the user sets it, target_accept moves along these until a run has no divergence.
 TARGET_ACCEPTS = (0.9, 0.99)
@@ -117,9 +121,26 @@ class Result(ABC):
             return self.known_health
         return Health.of(self.variables, self.draws.statistics)
 
+    @property
+    def tolerated_divergences(self) -> float:
+        return 0.0
+
+    def _f_at_some_rows(self) -> Mixture:
+        x = self.observations.sorted.x[np.linspace(0, len(self.observations) - 1, _JUDGED_ROWS).astype(int)]
+        return self.posterior.mapped(x, np.eye(len(x)), np.arange(self.posterior.count))
+
+    @cached_property
+    @single_blas_thread
+    def sampler_warnings(self) -> list[Alert]:
+        if not self.health:
+            return []
+        return self.health.troubles(self.tolerated_divergences) + self.health.judge(
+            ["f"] * _JUDGED_ROWS, self._f_at_some_rows
+        )
+
     @cached_property
     def warnings(self) -> list[Alert]:
-        return [*self.observations.warnings, *(self.health.warnings if self.health else [])]
+        return [*self.observations.warnings, *oddities(self.observations), *self.sampler_warnings]
 
     def closed_form(self, purpose: str) -> "ZooResult":
         """This result, for a `purpose` that draws of f cannot serve."""
@@ -154,6 +175,10 @@ class ZooResult(Result):
     def posterior(self) -> GaussianPosterior:
         return self.posterior_at(self.draws.values)
 
+    @property
+    def tolerated_divergences(self) -> float:
+        return self.model.tolerated_divergences
+
     def posterior_at(self, values: Values) -> GaussianPosterior:
         return self.model.posterior(self.observations.sorted, self.data, values)
 
@@ -174,7 +199,7 @@ class ZooResult(Result):
     @property
     def notes(self) -> list[str]:
         if self.health:
-            how, used = str(self.health), self.draws.statistics["target_accept"].max()
+            how, used = self.health.describe(self.sampler_warnings), self.draws.statistics["target_accept"].max()
             if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
                 how += f" This is a second run, at target_accept {used:g}, because the first diverged."
         elif any(h.kind != "fixed" for h in self.model.hyperparameters):

@@ -4,17 +4,22 @@ import base64
 import os
 import warnings
 from importlib.metadata import version
+from itertools import islice
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bestline import zoo
+from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.basics.files import replacing
 from bestline.diagnostics import predictive
 from bestline.diagnostics.checks import Z_LIMIT, check_answer, check_sampler
+from bestline.diagnostics.trees import sampled_series
+from bestline.inference.health import convergence
 from bestline.inference.result import Result, ZooResult
 from bestline.output import text
 from bestline.projection.answer import Answer
@@ -23,6 +28,7 @@ from bestline.projection.derivative import average_derivative
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bestline.output"), autoescape=True, undefined=jinja2.StrictUndefined
 )
+_MOST_VARIABLES = 500
 _PACKAGES = ("bestline", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
 
@@ -84,6 +90,14 @@ def _left_out(result: Result) -> dict[str, Any] | None:
     return {"rows": loo.pareto_k.size, "high_k": int((~(loo.pareto_k <= loo.good_k)).sum()), "p_value": p_value}
 
 
+def _convergence(result: Result) -> list[list[str]]:
+    if not result.health:
+        return []
+    series = dict(islice(sampled_series(result).items(), _MOST_VARIABLES))
+    figures = zip(series.items(), *convergence(np.stack(list(series.values()), axis=-1)))
+    return [[label, f"{np.median(draws):.3g}", f"{r:.3f}", f"{size:,.0f}"] for (label, draws), r, size in figures]
+
+
 def write_report(answer: Answer, path: str | os.PathLike[str], command: str | None = None, level: float = 0.95) -> None:
     result = answer.result
     checks = pd.DataFrame({"ok": []}, dtype=bool)
@@ -95,13 +109,14 @@ def write_report(answer: Answer, path: str | os.PathLike[str], command: str | No
         images |= {kind: _image(result, kind) for kind in ("trace", "rank", "loo-pit")}
     context = _answer(answer, level)
     if failed := int((~checks["ok"]).sum()):
-        context["warnings"] = [
-            *context["warnings"],
-            f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune.",
-        ]
+        message = f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune."
+        context["warnings"] = [*context["warnings"], Alert("checks-failed", message)]
     if loo and loo["p_value"] < 0.01:
-        warning = "The model predicts left-out rows with the wrong spread or shape (see the last plot)."
-        context["warnings"] = [*context["warnings"], warning]
+        message = (
+            "The model predicts left-out rows with the wrong spread or shape (see the last plot), so its bands for "
+            "new measurements are only approximate."
+        )
+        context["warnings"] = [*context["warnings"], Alert("noise-shape", message)]
     derivatives = []
     if any(not column.levels for column in result.observations.inputs):
         table = average_derivative(answer, level)
@@ -119,6 +134,7 @@ def write_report(answer: Answer, path: str | os.PathLike[str], command: str | No
         failed=failed,
         z_limit=f"{Z_LIMIT:g}",
         loo=loo,
+        variables=_convergence(result),
         seed=result.settings.seed if isinstance(result, ZooResult) else None,
         command=command or _python_to_reproduce(answer),
         versions=", ".join(f"{name} {version(name)}" for name in _PACKAGES),

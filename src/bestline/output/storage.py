@@ -117,8 +117,10 @@ def _draws(groups: Groups, model: zoo.Model, data: Any, total: int) -> Draws:
 
     values, was_sampled = flat("posterior"), "sample_stats" in groups
     values = model.fixed(data, total) | values
-    for name, unit in model.units(data).items():
-        values[name] = values[name].reshape(total, *unit.shape)[: total if was_sampled else 1]
+    units = model.units(data)
+    varies = was_sampled or any(np.any(values[name] != values[name][0]) for name in units)
+    for name, unit in units.items():
+        values[name] = values[name].reshape(total, *unit.shape)[: total if varies else 1]
     return Draws(values, flat("unconstrained_posterior"), groups["sample_stats"]) if was_sampled else Draws(values)
 
 

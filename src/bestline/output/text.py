@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from bestline.basics.alerts import Alert
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
 
@@ -43,7 +44,7 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
     """A header, then a row per term, with least squares on the right."""
     ours, classical = estimates(answer.summary(level)), answer.least_squares
     theirs = estimates(classical.summary(level, errors="hc3")) if classical else [["unknown"] * 2] * len(ours)
-    header = ["term", "bestline", f"{100 * level:g}% interval", "least squares", f"{100 * level:g}% interval (HC3)"]
+    header = ["term", "bestline", f"{100 * level:g}% interval", "least squares*", f"{100 * level:g}% interval (HC3)"]
     return [header, *([term, *left, *right] for term, left, right in zip(answer.terms, ours, theirs))]
 
 
@@ -53,7 +54,10 @@ def notes(answer: Answer) -> list[str]:
         fit = "The formula fits f worse than a constant would over the target."
     else:
         share = "over 99.9%" if explained > 0.999 else f"{explained:.1%}"
-        fit = f"The formula explains {share} of the variance of f, the underlying function, over the target."
+        fit = (
+            f"The formula follows {share} of the variation of f, the mean response, over the target. "
+            "That leaves out the noise: it is not R², and says nothing of how strong the relation is."
+        )
     dates = [
         f"{column.name} is a date: slopes are per day, and its zero is 1970-01-01."
         for column in answer.result.observations.inputs
@@ -61,11 +65,16 @@ def notes(answer: Answer) -> list[str]:
     ]
     beyond = f"{answer.beyond_data:.0%} of the answer rests on inputs beyond the data."
     return [
+        "* Least squares ignores the target: it fits the formula to the rows, wherever they fell.",
         fit,
         *([] if any(beyond[:-1] in w for w in answer.warnings) else [beyond]),
         *dates,
         *answer.result.notes,
     ]
+
+
+def warning_line(warning: Alert) -> str:
+    return f"Warning: {warning} [{warning.code}]"
 
 
 def setting(answer: Answer) -> str:
@@ -87,7 +96,7 @@ def describe(answer: Answer, level: float = 0.95) -> str:
             *table,
             "",
             *notes(answer),
-            *(f"Warning: {warning}" for warning in answer.warnings),
+            *map(warning_line, answer.warnings),
         ]
     )
 
@@ -114,6 +123,7 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "explained": answer.explained,
         "beyond_data": answer.beyond_data,
         "warnings": answer.warnings,
+        "warning_codes": [warning.code for warning in answer.warnings],
         "notes": notes(answer),
         "model": result.name,
         "rows": len(result.observations),
@@ -126,4 +136,4 @@ def describe_result(result: Result) -> str:
     observations, seed = result.observations, f", seed {result.settings.seed}" * isinstance(result, ZooResult)
     title = f"{result.name} model of {observations.response} on {', '.join(observations.names)}"
     lines = [f"{title}: {len(observations):,} rows{seed}.", *result.notes]
-    return "\n".join([*lines, *(f"Warning: {warning}" for warning in result.warnings)])
+    return "\n".join([*lines, *map(warning_line, result.warnings)])

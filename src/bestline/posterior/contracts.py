@@ -26,6 +26,8 @@ class Posterior(ABC):
     direct_points: float = 160
     # Quadrature is refined until it moves an answer by less than this share of its sd.
     tolerance = 0.01
+    # Whether its projections are to be corrected by the residuals.
+    trusts_residuals = False
 
     @abstractmethod
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -76,6 +78,10 @@ class GaussianPosterior(Posterior):
     @abstractmethod
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
         """f at each of the sorted observations' `rows`, given all other rows: (draws, rows)."""
+
+    def prior_covariance(self, rows: np.ndarray, x: np.ndarray, index: int) -> np.ndarray:
+        """Of f between some observed `rows` and `x`, under one draw. Needed only where it `trusts_residuals`."""
+        raise NotImplementedError
 
     def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of operator · f(x) for each draw."""

@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 from bestline.data.observations import Observations
 from bestline.gaussian import square_root
 from bestline.gaussian.dense import NUGGET
-from bestline.gaussian.kernels import Points, Process, gram
+from bestline.gaussian.kernels import Points, Process, gram, paired
 from bestline.gaussian.mixture import Mixture
 from bestline.gaussian.moments import moments
 from bestline.gaussian.normal import Gaussian, RootGaussian
@@ -20,23 +20,43 @@ from bestline.posterior.contracts import GaussianPosterior, without_own_row
 _NUMBERS_PER_BATCH = 200_000
 
 
+def folded(values: np.ndarray, echoed: np.ndarray) -> np.ndarray:
+    """Values at a kernel's points, on the last axis, as values at the inputs: each echo is added to its own."""
+    if not len(echoed):
+        return values
+    own = values[..., : -len(echoed)].copy()
+    own[..., echoed] += values[..., -len(echoed) :]
+    return own
+
+
+def _some(points: Points, chosen: Any) -> Points:
+    return Points(*(np.ascontiguousarray(part[..., chosen]) for part in points))
+
+
 @dataclass(slots=True)
 class _Conditioned:
-    """`explained` is L⁻¹ K(data, points); `scale` converts to the user's units."""
+    """`explained` is L⁻¹ K(data, inputs); `scale` converts to the user's units."""
 
     mean: np.ndarray
     kernel: tuple[np.ndarray, np.ndarray, np.ndarray]
     points: Points
+    echoed: np.ndarray
     explained: np.ndarray
     scale: float
 
     def variance(self) -> np.ndarray:
-        prior = _prior_variance(self.kernel[1], self.points)
+        prior = folded(_prior_variance(self.kernel[1], self.points), self.echoed)
+        if len(self.echoed):
+            pairs = _some(self.points, self.echoed), _some(self.points, slice(len(prior), None))
+            prior[self.echoed] += 2 * paired(*self.kernel, *pairs)
         return np.maximum(prior - np.einsum("ij,ij->j", self.explained, self.explained), 0) * self.scale**2
 
     def covariance(self, chosen: np.ndarray | slice) -> np.ndarray:
-        left = Points(*(np.ascontiguousarray(part[..., chosen]) for part in self.points))
-        covariance = gram(*self.kernel, left, self.points)
+        count = len(self.mean)
+        rows = np.arange(count)[chosen]
+        echoed = np.flatnonzero(np.isin(rows, self.echoed)) if len(self.echoed) else self.echoed
+        left = _some(self.points, np.r_[rows, count + np.searchsorted(self.echoed, rows[echoed])])
+        covariance = folded(folded(gram(*self.kernel, left, self.points), self.echoed).T, echoed).T
         covariance -= self.explained[:, chosen].T @ self.explained
         covariance *= self.scale**2
         return covariance
@@ -55,12 +75,14 @@ class ProcessPosterior(GaussianPosterior):
     scaling: Scaling
     orders: np.ndarray
     process: Callable[[np.ndarray, np.ndarray], Process]
+    echoed: Callable[[np.ndarray], np.ndarray]
     noise: np.ndarray
     new_noise: Callable[[np.ndarray, np.ndarray], np.ndarray]
     # The log density of what the compressed form of a large table leaves over.
     leftover: np.ndarray
     has_square_root: bool
     noise_factors: tuple[np.ndarray, np.ndarray]
+    trusts_residuals: bool
 
     def __post_init__(self) -> None:
         self.count = len(self.noise)
@@ -109,20 +131,22 @@ class ProcessPosterior(GaussianPosterior):
         return None if failed else factor
 
     def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]:
-        for index, kernel, seen, new in self._each(self.scaling.inputs(x), draws):
+        echoed = self.echoed(at := self.scaling.inputs(x))
+        for index, kernel, seen, new in self._each(at, draws):
             if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
                 yield RootGaussian(self._centre + self._scale * exact[1], self._scale * exact[2])
                 continue
             factor = self._factor(index, kernel, seen)
             assert factor is not None, "The sampler only keeps draws whose covariance it could factorise."
-            cross = gram(*kernel, seen, new)
+            cross = folded(gram(*kernel, seen, new), echoed)
             explained = blas.dtrsm(1.0, factor, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
             mean = blas.dtrsv(factor, self._y, lower=1) @ explained
-            yield _Conditioned(self._centre + self._scale * mean, kernel, new, explained, self._scale)
+            yield _Conditioned(self._centre + self._scale * mean, kernel, new, echoed, explained, self._scale)
 
     def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        weights, y, parts = np.ascontiguousarray(self._scale * operator), np.array(self._y), []
-        for some, sizes, seen, new in self._batches(self.scaling.inputs(x), draws):
+        at, y, parts = self.scaling.inputs(x), np.array(self._y), []
+        weights = np.ascontiguousarray(self._scale * np.hstack([operator, operator[:, self.echoed(at)]]))
+        for some, sizes, seen, new in self._batches(at, draws):
             noise = self.noise[some]
             if self.has_square_root:
                 parts.append(square_root.moments(seen.coordinates, sizes[0], noise, y, new.coordinates, weights))
@@ -133,6 +157,12 @@ class ProcessPosterior(GaussianPosterior):
         if (left := np.isnan(means[:, 0])).any():
             means[left], covariances[left] = super().moments(x, operator, draws[left])
         return means, covariances
+
+    def prior_covariance(self, rows: np.ndarray, x: np.ndarray, index: int) -> np.ndarray:
+        left, at = self.scaling.inputs(rows), self.scaling.inputs(x)
+        ((_, kernel, _, points),) = self._each(np.hstack([left, at]), np.array([index]))
+        pair = _some(points, slice(len(rows))), _some(points, slice(len(rows), None))
+        return self._scale**2 * folded(gram(*kernel, *pair), self.echoed(at))
 
     def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
         known = 0 if self.observations.errors is None else np.median(self.observations.errors)

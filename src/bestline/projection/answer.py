@@ -11,9 +11,12 @@ from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.inference.health import SAMPLER_CODES
 from bestline.inference.result import Result
 from bestline.projection.functional import Functional, compress
+from bestline.projection.guard import contradiction
 from bestline.projection.refinement import converged_rule
+from bestline.projection.residuals import Corrected, Residuals
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
 
@@ -23,7 +26,7 @@ BEYOND_DATA_WARNING = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """`quadrature_error` is in posterior sds."""
+    """`functional` includes any correction by the residuals. `quadrature_error` is in posterior sds."""
 
     result: Result
     question: Question
@@ -31,6 +34,7 @@ class Answer:
     quadrature_error: float
     functional: Functional
     distribution: Mixture
+    correction: Residuals | None
 
     @property
     def terms(self) -> list[str]:
@@ -63,6 +67,11 @@ class Answer:
         variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(doubt - absorbed[:, 0], 0)
         return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
 
+    @cached_property
+    def of_f(self) -> Functional:
+        """The coefficients of f itself, without any correction."""
+        return compress(self.result.posterior, self.rule.x, self.rule.operator) if self.correction else self.functional
+
     @property
     def fine_rule(self) -> Quadrature:
         """A rule can be exact for f and still too coarse to place the target's or the data's edges."""
@@ -75,8 +84,15 @@ class Answer:
         return float(shares[self.question.formula.has_intercept and len(shares) > 1 :].max())
 
     @cached_property
+    @single_blas_thread
     def warnings(self) -> list[Alert]:
-        found = list(self.result.warnings)
+        result, question = self.result, self.question
+        found = list(result.warnings)
+        if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
+            labels = [f"the coefficient of {term}" for term in self.terms]
+            found += result.health.judge(labels, lambda: self.distribution)
+        residuals = self.correction or Residuals.of(result.posterior, question, self.rule)
+        found += contradiction(residuals, self.distribution, question, is_corrected=bool(self.correction))
         if self.beyond_data > BEYOND_DATA_WARNING:
             message = (
                 f"{self.beyond_data:.0%} of the answer rests on inputs beyond the data, where only the model's "
@@ -101,6 +117,12 @@ class Answer:
 
 @single_blas_thread
 def project(result: Result, question: Question) -> Answer:
-    posterior = result.posterior
-    rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator))
-    return Answer(result, question, rule, error, functional, functional.mixture(posterior, np.arange(posterior.count)))
+    posterior, correction = result.posterior, None
+    rule, error = question.quadrature(0), 0.0
+    if question.target.can_refine or not posterior.trusts_residuals:
+        rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator))
+    if posterior.trusts_residuals:
+        correction = Residuals.of(posterior, question, rule)
+        functional = Corrected.by(correction, posterior, question, rule)
+    distribution = functional.mixture(posterior, np.arange(posterior.count))
+    return Answer(result, question, rule, error, functional, distribution, correction)

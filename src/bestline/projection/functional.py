@@ -25,6 +25,10 @@ class Functional:
     remainder: np.ndarray
 
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
+        return self.of_f(posterior, draws)
+
+    def of_f(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
+        """The part of `mixture` that comes from doubt about f."""
         found = posterior.mapped(self.x, self.operator, draws)
         variances = (found.variances + np.diag(self.remainder)).clip(0)
         return replace(found, means=found.means + self.offset, variances=variances)
@@ -48,7 +52,8 @@ def compress(posterior: Posterior, x: np.ndarray, operator: np.ndarray) -> Funct
 
 
 def _importance(operator: np.ndarray) -> np.ndarray:
-    return np.abs(operator / np.abs(operator).sum(axis=1, keepdims=True)).mean(axis=0)
+    sizes = np.abs(operator) + 1e-300
+    return (sizes / sizes.sum(axis=1, keepdims=True)).mean(axis=0)
 
 
 def interpolated(x: np.ndarray, operator: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -35,7 +35,7 @@ def _default_candidates(answer: Answer) -> pd.DataFrame:
 @single_blas_thread
 def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     require_integer("k", k, 1, limits.SUGGESTIONS)
-    result, functional = answer.result.closed_form("suggest"), answer.functional
+    result, functional = answer.result.closed_form("suggest"), answer.of_f
     observations, posterior = result.observations, result.posterior
     rows = _default_candidates(answer) if candidates is None else observations.read_rows(candidates).drop_duplicates()
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")

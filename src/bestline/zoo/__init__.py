@@ -3,9 +3,10 @@
 from typing import Any
 
 from bestline.basics.errors import InputError, unknown
+from bestline.zoo.adaptive import Adaptive
 from bestline.zoo.base import Model
 from bestline.zoo.gp import GaussianProcess
-from bestline.zoo.legacy.adaptive import Adaptive
+from bestline.zoo.legacy.adaptive import FirstAdaptive
 from bestline.zoo.polynomial import Polynomial
 from bestline.zoo.weight_prior import WeightPrior
 
@@ -13,7 +14,7 @@ __all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "Weig
 
 MODELS: dict[str, type[Model]] = {model.name: model for model in (Adaptive, GaussianProcess, Polynomial, WeightPrior)}
 # Every model that a saved fit can name, by name and version.
-_RELEASED = {(model.name, model.version): model for model in MODELS.values()}
+_RELEASED = {(model.name, model.version): model for model in MODELS.values()} | {("adaptive", 1): FirstAdaptive}
 
 
 def has(model: Model) -> bool:

@@ -41,6 +41,10 @@ class Model[Data](ABC):
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
     incidental: ClassVar[tuple[str, ...]] = ()
+    # Whether projections are corrected by the residuals, and take their noise from them.
+    trusts_residuals: ClassVar[bool] = False
+    # The share of draws that may diverge before the run is repeated, or warned of.
+    tolerated_divergences: ClassVar[float] = 0.0
     # A model whose saved numbers would come to mean something else gets a new version instead.
     version = 1
 
@@ -100,7 +104,7 @@ class Model[Data](ABC):
         return self.has_proper_prior
 
     def complete(self, data: Data, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> Values:
-        """Exact draws of the variables other than hyperparameters, for a fit that did not sample them."""
+        """Exact draws of whatever is not to be optimised, for a fit that was not sampled."""
         return {}
 
     def for_pymc(self, total: int, rng: np.random.Generator) -> Values:

@@ -15,7 +15,7 @@ from bestline.gaussian import dense
 from bestline.gaussian.kernels import Points, Process, gram
 from bestline.gaussian.table import Compression, Leftover, Scaling, Table, steady
 from bestline.posterior.contracts import GaussianPosterior
-from bestline.posterior.process import ProcessPosterior
+from bestline.posterior.process import ProcessPosterior, folded
 from bestline.zoo import large_tables
 from bestline.zoo.base import Model, Values, as_data
 
@@ -80,8 +80,12 @@ class KernelModel[Data: KernelData](Model[Data]):
         """The kernel at the table's inputs."""
 
     def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
-        """The kernel at any inputs."""
+        """The kernel at any inputs, and after them at their echoes."""
         return self.seen_process(np, self.kernel_given(x, data), hyper)
+
+    def echoed(self, x: np.ndarray, data: Data) -> np.ndarray:
+        """The positions of the inputs at which f is the sum of two of the kernel's points."""
+        return np.zeros(0, int)
 
     def noise_terms(self, x: np.ndarray, data: Data) -> np.ndarray:
         """The functions of the inputs that shape the log of the noise sd: (terms, points)."""
@@ -128,10 +132,13 @@ class KernelModel[Data: KernelData](Model[Data]):
         most = (100 if inputs == 1 else 200) if self.has_free_variables else 500
         return whole if rows <= (self.exact_rows or most) else large_tables.compressed(self, observations, whole)
 
+    def given_at(self, data: Data) -> tuple[np.ndarray, Any]:
+        """The noise's terms and the kernel's record, at the table's inputs."""
+        return self.noise_terms(x := steady(data.table.x), data), self.kernel_given(x, data)
+
     def given(self, data: Data) -> KernelGiven:
-        table, x = data.table, steady(data.table.x)
-        terms, kernel = self.noise_terms(x, data), self.kernel_given(x, data)
-        return KernelGiven(steady(table.y), table.errors, table.coupling, table.leftover, terms, kernel)
+        table = data.table
+        return KernelGiven(steady(table.y), table.errors, table.coupling, table.leftover, *self.given_at(data))
 
     def _log_likelihood(self, given: KernelGiven, hyper: dict[str, Any]) -> Any:
         import pytensor.tensor as pt
@@ -206,19 +213,21 @@ class KernelModel[Data: KernelData](Model[Data]):
             data.scaling,
             self.orders,
             lambda x, draws: self.process(x, of(draws), data),
+            partial(self.echoed, data=data),
             np.ascontiguousarray(self.noise(np, hyper, self.given(data))),
             lambda x, draws: self.unknown_noise(np, of(draws), self.noise_terms(x, data)),
             data.table.leftover.log_density(np, hyper["noise_sd"], self.noise_weights(np, hyper)),
             self.has_square_root(data),
             self.noise_factors(),
+            self.trusts_residuals,
         )
 
     def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
-        points, amplitudes, rates = self.process(data.scaling.inputs(x), self.scaled(data, values), data)
+        points, amplitudes, rates = self.process(scaled := data.scaling.inputs(x), self.scaled(data, values), data)
         points = Points(*(np.ascontiguousarray(part[0]) for part in points))
         covariance = gram(self.orders, amplitudes[0].copy(), rates[0].copy(), points, points)
-        f = rng.multivariate_normal(np.zeros(len(x)), covariance, method="eigh", check_valid="ignore")
-        return {}, data.scaling.y_centre + data.scaling.y_scale * f
+        f = rng.multivariate_normal(np.zeros(len(covariance)), covariance, method="eigh", check_valid="ignore")
+        return {}, data.scaling.y_centre + data.scaling.y_scale * folded(f, self.echoed(scaled, data))
 
     def notes(self, observations: Observations, data: Data) -> list[str]:
         if not data.table.compression:

@@ -30,7 +30,7 @@ _MOST_UNEXPLAINED = 0.1
 
 
 def compressed(model: KernelModel, observations: Observations, whole: KernelData) -> KernelData:
-    x, y, errors = steady(whole.table.x).T, steady(whole.table.y), whole.table.errors
+    x, y = steady(whole.table.x).T, whole.table.y
     kernel, noise_ratio = _pilot(model, whole)
     # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
     if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and model.has_square_root(whole):
@@ -41,8 +41,16 @@ def compressed(model: KernelModel, observations: Observations, whole: KernelData
     most = model.basis_size or (64 if x.shape[1] == 1 else 128)
     tolerance = min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0
     basis = _basis(x, kernel, most, tolerance)
+    return reweighed(model, observations, whole, basis, terms, _REWEIGHTINGS)[0]
+
+
+def reweighed(
+    model: KernelModel, observations: Observations, whole: KernelData, basis: Basis, terms: np.ndarray, passes: int
+) -> tuple[KernelData, Values]:
+    """The table on a basis, with each row weighed by its noise under the model; and the last hyperparameters found."""
+    y, errors, hyper = steady(whole.table.y), whole.table.errors, dict[str, np.ndarray]()
     data = replace(whole, table=basis.reduce(y, errors, RowNoise.guess(errors, len(terms)), terms))
-    for step in range(_REWEIGHTINGS if len(terms) or errors.any() else 0):
+    for step in range(passes if len(terms) or errors.any() else 0):
         misses, hyper, f = _misses(model, observations, data, basis, errors)
         estimate = hyper["noise_sd"][0], model.noise_weights(np, hyper)[0] if len(terms) else np.zeros(0)
         # Each pass makes one Newton step on the noise's shape, which is too few at first.
@@ -50,7 +58,7 @@ def compressed(model: KernelModel, observations: Observations, whole: KernelData
             estimate = misses.fit_noise(terms, *estimate)
         weighed = misses.weigh(terms, *estimate, basis.neighbours)
         data = replace(whole, table=basis.reduce(y, errors, weighed, terms, f))
-    return data
+    return data, hyper
 
 
 def _basis(x: np.ndarray, kernel: Callable[..., np.ndarray], most: int, tolerance: float) -> Basis:

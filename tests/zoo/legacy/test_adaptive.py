@@ -2,18 +2,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from support import curve, sites, small_fit
+from support import curve, small_fit
 
 import bestline
 from bestline.diagnostics.predictive import simulate_prior
 
+FIRST = bestline.Adaptive(version=1)
+
 
 def slope(data, **options):
-    return small_fit(data, "adaptive", **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
-
-
-def test_it_is_the_default():
-    assert bestline.fit(curve(), response="y", draws=20, tune=50, progress=False).model.name == "adaptive"
+    return small_fit(data, FIRST, **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
 
 
 @pytest.mark.parametrize(
@@ -36,7 +34,7 @@ def test_an_outlier_is_discounted_and_can_be_found():
     data = curve(25, 0.05, f=lambda x: 2 * x)
     row = (data["x"] - 0.8).abs().idxmin()
     data.loc[row, "y"] += 3
-    fit = small_fit(data, "adaptive")
+    fit = small_fit(data, FIRST)
     assert fit.trace["posterior"]["noise_factor"].median(["chain", "draw"]).idxmax() == row
     assert abs(fit.predict(data.loc[[row]])["mean"].item() - 2 * data.loc[row, "x"]) < 0.1
 
@@ -44,7 +42,7 @@ def test_an_outlier_is_discounted_and_can_be_found():
 def test_the_predicted_noise_follows_the_input():
     data = curve(70, 0, f=np.tanh)
     data["y"] += np.random.default_rng(1).normal(0, 0.1 * np.exp(0.8 * data["x"]))
-    widths = small_fit(data, "adaptive", draws=150).predict({"x": [-1, 1]}).eval("y_upper - y_lower")
+    widths = small_fit(data, FIRST, draws=150).predict({"x": [-1, 1]}).eval("y_upper - y_lower")
     assert 2.5 < widths[1] / widths[0] < 10
 
 
@@ -55,19 +53,13 @@ def test_a_row_with_a_large_known_error_hardly_counts():
     assert abs(found["mean"] - 2) < min(4 * found["sd"], 0.1)
 
 
-@pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial", "weight-prior"])
-def test_categories_work_in_every_model(model):
-    found = small_fit(sites(), model, draws=150).project("y ~ x * C(site)").summary()
-    assert np.all(np.abs(found["mean"] - [1, 2, 3, 0, 0, 1]) < np.minimum(4 * found["sd"], 0.2))
-
-
 def test_optimising_gives_nearly_the_sampled_answer():
     sampled, optimised = slope(curve()), slope(curve(), method="optimize")
     assert abs(sampled["mean"] - optimised["mean"]) < sampled["sd"]
 
 
 def test_a_size_is_its_parents_times_an_independent_share():
-    fit = small_fit(curve(), "adaptive", draws=20, tune=50)
+    fit = small_fit(curve(), FIRST, draws=20, tune=50)
     rng, x = np.random.default_rng(0), np.zeros((1, 1))
     draws = [simulate_prior(fit._result, x, rng)[0] for _ in range(400)]
     parent, child = np.log([[draw[name].item() for draw in draws] for name in ("nonlinearity", "smooth_size")])
@@ -76,6 +68,6 @@ def test_a_size_is_its_parents_times_an_independent_share():
 
 
 def test_heavy_tails_do_not_stretch_a_known_error():
-    fit = small_fit(curve(60, 0.3, f=lambda x: x).assign(se=0.3), "adaptive", standard_errors="se", method="optimize")
+    fit = small_fit(curve(60, 0.3, f=lambda x: x).assign(se=0.3), FIRST, standard_errors="se", method="optimize")
     row = fit.predict({"x": [0]}, level=0.99).iloc[0]
     assert (row["y_upper"] - row["y_lower"]) / 2 == pytest.approx(2.576 * np.hypot(0.3, row["sd"]), rel=0.08)

@@ -9,9 +9,11 @@ from support import curve, small_fit, surface
 import bestline
 from bestline.zoo.legacy.adaptive_kernel import curves_at, trend_at, within
 
+FIRST = bestline.Adaptive(version=1)
+
 
 def slope(data, **options):
-    return small_fit(data, "adaptive", **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
+    return small_fit(data, FIRST, **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
 
 
 def kernel_of(fit):
@@ -24,7 +26,7 @@ def products(features):
 
 
 def test_inside_the_ranges_it_is_the_sampled_kernel_whatever_else_is_asked():
-    fit = small_fit(surface(), "adaptive", draws=20, tune=60)
+    fit = small_fit(surface(), FIRST, draws=20, tune=60)
     (hyper, kernel), x = kernel_of(fit), fit._result.data.table.x
     sampled, found = within(np, curves_at(x), hyper, trend_at(np, x, hyper)).points, kernel(np.c_[x, [9, -9]])
     np.testing.assert_allclose(found.coordinates[..., :-1], sampled.coordinates)
@@ -33,7 +35,7 @@ def test_inside_the_ranges_it_is_the_sampled_kernel_whatever_else_is_asked():
 
 
 def test_an_input_is_treated_alike_at_both_ends_and_in_any_position():
-    fit = small_fit(surface(), "adaptive", draws=20, tune=60)
+    fit = small_fit(surface(), FIRST, draws=20, tune=60)
     (hyper, kernel), x = kernel_of(fit), np.random.default_rng(0).normal(0, 4, (2, 9))
     turned = hyper | {"length_scale": hyper["length_scale"][:, ::-1]}
     turned |= {name: -hyper[name][:, ::-1] for name in ("growth_tilt", "noise_tilt")}
@@ -47,7 +49,7 @@ def test_an_input_is_treated_alike_at_both_ends_and_in_any_position():
 def test_f_is_smooth_across_the_edge_and_less_certain_beyond():
     data = curve(25, 0.02, f=np.exp)
     edge = data["x"].max()
-    f = small_fit(data, "adaptive", draws=100).predict({"x": edge + np.array([-1e-3, 0, 1e-3, 0.5, 1])})
+    f = small_fit(data, FIRST, draws=100).predict({"x": edge + np.array([-1e-3, 0, 1e-3, 0.5, 1])})
     inside, outside = np.diff(f["mean"][:3])
     assert outside == pytest.approx(inside, rel=0.01)
     assert f["sd"][1] < f["sd"][3] / 3 < f["sd"][4] / 3
@@ -55,7 +57,7 @@ def test_f_is_smooth_across_the_edge_and_less_certain_beyond():
 
 def test_far_beyond_noisy_data_f_runs_straight():
     data = curve(40, 0.3, f=lambda x: np.exp(x / 1.5))
-    f = small_fit(data, "adaptive", method="optimize").predict({"x": [500, 501, 2000, 2001]})["mean"]
+    f = small_fit(data, FIRST, method="optimize").predict({"x": [500, 501, 2000, 2001]})["mean"]
     overall = bestline.least_squares(data, "y ~ x").coefficients["x"]
     assert f[1] - f[0] == pytest.approx(f[3] - f[2], rel=1e-3) and overall / 2 < f[1] - f[0] < 3 * overall
 
@@ -66,7 +68,7 @@ def test_a_lone_high_last_row_is_not_taken_for_explosive_growth():
         rng = np.random.default_rng(seed)
         x = np.r_[0.3 + 0.4 * rng.random(29) ** 2, 1.1]
         data = pd.DataFrame({"x": x, "y": x**1.7 * np.r_[rng.lognormal(0, 0.2, 29), 2.2]})
-        found = small_fit(data, "adaptive", draws=150).project("y ~ x", {"x": target}).summary()["mean"]["x"]
+        found = small_fit(data, FIRST, draws=150).project("y ~ x", {"x": target}).summary()["mean"]["x"]
         ratios.append(found / np.polyfit(target, target**1.7, 1)[0])
     assert min(ratios) > 0.5 and max(ratios) < 2
 

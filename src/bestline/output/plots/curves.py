@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column, as_dates
+from bestline.data.spread import evening, spans_decades
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.inference.result import Result
 from bestline.output.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, literal, panels
@@ -23,6 +24,19 @@ _DRAWS = 200
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> np.ndarray:
     return np.quantile(values, shares, weights=weights, method="inverted_cdf")
+
+
+def _log_width(result: Result, column: Column) -> float | None:
+    """For an input that spans decades, the size below which its axis is straight."""
+    values = result.observations.rows[column.name].to_numpy()
+    return evening(values)[1] if column.kind == "number" and spans_decades(values) else None
+
+
+def _spaced(result: Result, column: Column, low: float, high: float, count: int) -> np.ndarray:
+    """Values that lie evenly along the input's axis."""
+    if not (width := _log_width(result, column)):
+        return np.linspace(low, high, count)
+    return (width * np.sinh(np.linspace(np.arcsinh(low / width), np.arcsinh(high / width), count))).clip(low, high)
 
 
 @dataclass(frozen=True)
@@ -45,7 +59,7 @@ class _Slice:
         if not sweep:
             reach = _quantiles(target[column.name].to_numpy(), weights, [0.002, 0.998])
             ends = np.r_[reach, result.observations.rows[column.name]]
-            sweep = np.linspace(ends.min(), ends.max(), 150)
+            sweep = _spaced(result, column, ends.min(), ends.max(), 150)
         return cls(result, column, pd.DataFrame({**typical, column.name: sweep}))
 
     def place(self, values: Any) -> Any:
@@ -98,6 +112,9 @@ class _Slice:
             )
         elif self.column.kind == "date":
             axis.tick_params("x", labelrotation=30)
+        elif width := _log_width(self.result, self.column):
+            is_positive = self.rows[self.column.name].min() > 0
+            axis.set_xscale("log") if is_positive else axis.set_xscale("symlog", linthresh=width)
         axis.scatter(
             at, y, s=6 if many else 16, color=GREY, alpha=0.35 if many else 0.8, linewidths=0, label=label, zorder=1.5
         )
@@ -136,7 +153,7 @@ def _target_strip(axis: Any, view: _Slice, answer: Answer) -> None:
         heights = np.bincount(view.place(nodes.rows[name]), nodes.weights, len(sweep))
         strip.bar(range(len(sweep)), heights, 0.7, **style)
     else:
-        edges = np.linspace(sweep[0], sweep[-1], 120 if distribution else 25)
+        edges = _spaced(view.result, view.column, sweep[0], sweep[-1], 120 if distribution else 25)
         heights = (
             np.diff(distribution.cdf(edges))
             if distribution

@@ -15,7 +15,7 @@ from bestline.inference.result import Result
 from bestline.output.plots.canvas import legend, literal, panels
 from bestline.output.plots.curves import histogram
 
-_MOST_PANELS = 15
+_MOST_PANELS = 18
 
 
 def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) -> Figure:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from bestline.basics.errors import InputError, require_between
 from bestline.data.observations import Observations
-from bestline.gaussian.kernels import ORDERS, Process
+from bestline.gaussian.kernels import Process
 from bestline.gaussian.table import Scaling, Table
+from bestline.zoo.adaptive_base import AnyAdaptive
 from bestline.zoo.base import Values, as_data
-from bestline.zoo.kernel_model import KernelData, KernelGiven, KernelModel
+from bestline.zoo.kernel_model import KernelData, KernelGiven
 from bestline.zoo.legacy.adaptive_beyond import anywhere
 from bestline.zoo.legacy.adaptive_kernel import Curves, curves_at, trend_at, within
 from bestline.zoo.priors import Hyperparameter
@@ -51,12 +51,8 @@ class RangedData(KernelData):
 
 
 @dataclass(frozen=True, eq=False)
-class Adaptive(KernelModel[RangedData]):
-    """The default model. Its priors scale with the response's mean and sd, unless both are given here."""
-
-    response_mean: float | None = as_data()
-    response_sd: float | None = as_data()
-    name = "adaptive"
+class FirstAdaptive(AnyAdaptive[RangedData]):
+    version: int = as_data(1, kw_only=True)
     data_type = RangedData
     # One row's noise factor may mix slowly without any effect on f.
     incidental = ("noise_factor",)
@@ -91,28 +87,9 @@ class Adaptive(KernelModel[RangedData]):
             x, hyper, data.x_low, data.x_high, lambda at: self.unknown_noise(np, hyper, self.noise_terms(at, data))
         )
 
-    def __post_init__(self) -> None:
-        if (self.response_mean is None) != (self.response_sd is None):
-            raise InputError("Give response_mean and response_sd together, or neither.")
-        if self.ignores_response:
-            require_between("response_mean", self.response_mean, -np.inf)
-            require_between("response_sd", self.response_sd)
-        super().__post_init__()
-
     @property
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         return _PRIORS
-
-    @property
-    def orders(self) -> np.ndarray:
-        return np.array([ORDERS["squared-exponential"], ORDERS["matern32"]])
-
-    @property
-    def ignores_response(self) -> bool:
-        return self.response_sd is not None
-
-    def _response_scale(self, y: np.ndarray) -> tuple[float, float]:
-        return y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
 
     def _describe(self, observations: Observations, table: Table, scaling: Scaling) -> RangedData:
         return RangedData(table, scaling, table.x.min(axis=1), table.x.max(axis=1))
@@ -122,18 +99,6 @@ class Adaptive(KernelModel[RangedData]):
         shapes = {None: (), "input": inputs, "row": 0 if data.table.compression else rows}
         own = {"length_scale": data.scaling.x_scale * np.sqrt(inputs), "noise_sd": np.asarray(data.scaling.y_scale)}
         return {h.name: np.ones(shapes[h.dimension]) for h in _PRIORS} | own
-
-    def optimize(self, observations: Observations, data: RangedData) -> Values:
-        """The posterior's mode: with a factor for each row, the likelihood alone has no maximum."""
-        from scipy.optimize import minimize
-
-        density = self.density(data)
-
-        def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = density(position)
-            return min(-value, 1e30) / len(position), -gradient / len(position)
-
-        return density.report(minimize(loss, density.start, jac=True, method="L-BFGS-B").x[None])
 
     def coordinates(self, observations: Observations, data: RangedData) -> dict[str, tuple[str, list]]:
         rows = observations.order[: len(self.units(data)["noise_factor"])]

@@ -1,0 +1,41 @@
+"""How a column's values are spread: over decades, or with one far from the rest."""
+
+from typing import Any
+
+import numpy as np
+
+_LEAST_RATIO = 100
+# On a log axis, the share of the range that must lie above the median. Evenly spaced values have 0.15 or less.
+_LEAST_UPPER_SHARE = 0.3
+# A value is far out if the gap to the others is this many times their whole range.
+_FAR = 10
+_FEWEST_OTHERS = 7
+
+
+def spans_decades(values: np.ndarray) -> bool:
+    """Whether they lie more evenly on a log axis. Zeros may be among them, as a blank is among doses."""
+    if values.min() < 0 or not values.any():
+        return False
+    low, middle, high = np.quantile(values[values > 0], [0, 0.5, 1])
+    return bool(high > _LEAST_RATIO * low and np.log(high / middle) > _LEAST_UPPER_SHARE * np.log(high / low))
+
+
+def evening(values: np.ndarray) -> tuple[Any, Any]:
+    """The centre c and width w with which asinh((x − c) / w) spreads the values more evenly.
+
+    Over decades that is their logarithm. Otherwise it is straight in the middle, and draws in long tails.
+    """
+    if spans_decades(values):
+        return 0.0, values[values > 0].min() / (4 if values.all() else 1)
+    return (middle := np.median(values)), 0.8 * np.mean(np.abs(values - middle))
+
+
+def lone_far_out(values: np.ndarray) -> int | None:
+    """The position of a value that lies far from all the others, on the axis that suits those."""
+    for position in (values.argmax(), values.argmin()) if len(values) > _FEWEST_OTHERS else ():
+        others, value = np.delete(values, position), values[position]
+        if spans_decades(others):
+            others, value = (np.arcsinh(v / evening(others)[1]) for v in (others, value))
+        if max(value - others.max(), others.min() - value) > _FAR * np.ptp(others) > 0:
+            return int(position)
+    return None

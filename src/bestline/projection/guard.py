@@ -1,0 +1,57 @@
+"""Warn when the residuals contradict what f says of a coefficient, and name the likely cause."""
+
+import numpy as np
+from scipy import special
+
+from bestline.basics.alerts import Alert
+from bestline.data.oddities import oddities
+from bestline.data.spread import spans_decades
+from bestline.gaussian.mixture import Mixture
+from bestline.projection.residuals import Residuals
+from bestline.question.question import Question
+
+# The most that chance may raise this warning for one answer, were the residuals all noise. A fitted f takes up some.
+_FALSE_ALARMS = 0.01
+# The shift matters if it is this many sds of the answer, and so would leave its 95% interval.
+_MATTERS = 2.0
+_SKEWED = 1.0
+
+
+def contradiction(residuals: Residuals, answer: Mixture, question: Question, *, is_corrected: bool) -> list[Alert]:
+    terms, shift = question.formula.terms, residuals.shift
+    limit = special.stdtrit(residuals.freedom, 1 - _FALSE_ALARMS / 2 / len(terms))
+    # Where f is known to rounding error, so are the residuals.
+    rounding = 1e-9 * np.abs(residuals.weights) @ np.abs(question.observations.sorted.y)
+    excess = np.abs(shift) / np.maximum(limit * np.sqrt(np.diag(residuals.covariance)), _MATTERS * answer.sd).clip(
+        rounding + 1e-300
+    )
+    if excess.max() <= 1:
+        return []
+    k, cause = int(excess.argmax()), _cause(residuals, question)
+    if is_corrected:
+        message = (
+            f"f misses a pattern that the rows show: the residuals moved the coefficient of {terms[k]} by "
+            f"{shift[k]:.3g}. {cause} The coefficients allow for it, but predictions and plots of f do not."
+        )
+        return [Alert("f-misses-a-pattern", message)]
+    message = (
+        f"The residuals contradict this answer: they put the coefficient of {terms[k]} near "
+        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} Fit with the current default model."
+    )
+    return [Alert("residuals-contradict", message)]
+
+
+def _cause(residuals: Residuals, question: Question) -> str:
+    seen = question.observations.sorted
+    if odd := oddities(seen):
+        rows = "the copied rows" if odd[0].code == "copied-rows" else "the far-out row"
+        return f"The likely cause is {rows}."
+    if len(np.unique(seen.y)) == 2:
+        return "The likely cause is that the response has only two values, and f follows the commoner one."
+    for column in seen.inputs:
+        if not column.levels and spans_decades(seen.rows[column.name].to_numpy(float)):
+            return f"The likely cause is that {column.name} spans many decades, which f cannot resolve."
+    centred = residuals.values - residuals.values.mean()
+    if abs(np.mean(centred**3)) > _SKEWED * np.mean(centred**2) ** 1.5:
+        return "The likely cause is skewed noise or one-sided outliers: f follows the typical row, not the mean."
+    return "The likely cause is a shape that this model's f cannot follow, such as a season, a step or a sharp bend."

@@ -1,0 +1,114 @@
+"""What the residuals say of a projection: a correction to it, or that it is contradicted.
+
+The correction is the one-step posterior (Yiu, Fong, Holmes and Rousseau, arXiv 2306.06059). Each draw of f gives
+
+    operator · f(target) + Σ weightᵢ (yᵢ − f(xᵢ)) + an error with the covariance that the residuals' sizes show.
+
+So the model has to be right only about what the rows cannot say.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from bestline.basics.batches import chunks
+from bestline.gaussian.mixture import Mixture
+from bestline.gaussian.normal import square_root
+from bestline.posterior.contracts import GaussianPosterior, Posterior
+from bestline.projection.balance import exact_for_terms, misfit_kernel, smoother
+from bestline.projection.functional import Functional, compress
+from bestline.question.question import Quadrature, Question
+
+# The misfit that the weights allow for, in sds of the noise. A correction pays for it in variance; a check does not.
+_MISFIT, _CHECKED_MISFIT = 0.3, 0.5
+# Draws to average over. Many rows leave little doubt about the hyperparameters, and cost more.
+_MOST_PROBES, _ROW_BUDGET = 8, 40_000
+# Fewer degrees of freedom would leave the error without a variance.
+_LEAST_FREEDOM = 3
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """By term: `weights` on the sorted rows, the `shift` that the residuals then ask for, and its `covariance`."""
+
+    weights: np.ndarray
+    shift: np.ndarray
+    covariance: np.ndarray
+    freedom: np.ndarray
+    # By row: y less f's mean, and the noise sd.
+    values: np.ndarray
+    noise: np.ndarray
+
+    @classmethod
+    def of(cls, posterior: Posterior, question: Question, rule: Quadrature) -> Self:
+        seen = question.observations.sorted
+        count = int(np.clip(_ROW_BUDGET // max(len(seen), len(rule.x)), 1, _MOST_PROBES))
+        probes = posterior.spread(5 * count if len(seen) < _ROW_BUDGET else 2)
+        parts = [posterior.pointwise(seen.x[part], probes) for part in chunks(len(seen))]
+        values, doubt = seen.y - np.hstack([f.mean for f in parts]), np.hstack([f.sd for f in parts]) ** 2
+        if isinstance(posterior, GaussianPosterior) and posterior.trusts_residuals:
+            weights, noise = _under_the_model(posterior, question, rule, count)
+        else:  # A check must not take the model's word for which rows count.
+            noise = np.ones(len(seen))
+            kernel = misfit_kernel(seen, lambda x: np.full(len(x), _CHECKED_MISFIT))
+            weights = smoother(kernel, seen.x, noise, rule.x, rule.operator)
+        weights, rest, leverage = exact_for_terms(weights, values, noise, question.formula, seen)
+        squares = rest**2 / np.maximum(1 - leverage, 1 / len(seen)) + doubt
+        # Satterthwaite's count of the rows that a term's variance rests on.
+        shares = (weights * noise / np.abs(weights * noise).max(axis=1, keepdims=True).clip(1e-300)) ** 2
+        freedom = np.maximum(shares.sum(axis=1) ** 2 / np.sum(shares**2, axis=1).clip(1), _LEAST_FREEDOM)
+        return cls(weights, weights @ values, (weights * squares) @ weights.T, freedom, values, noise)
+
+
+def _under_the_model(
+    posterior: GaussianPosterior, question: Question, rule: Quadrature, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The smoother's weights for the model's own kernel and noise plus some misfit, and each row's noise sd."""
+    seen, probes = question.observations.sorted, posterior.spread(count + 2)[1:-1]
+    probes = probes if len(probes) else np.zeros(1, int)
+    unknown, known = posterior.row_noise(np.arange(len(seen)), probes)
+    noise = np.sqrt(np.mean(unknown**2, axis=0) + known**2)
+    misfit = misfit_kernel(seen, lambda x: _MISFIT * np.sqrt(np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)))
+
+    def weights(index: int) -> np.ndarray:
+        def kernel(rows: np.ndarray, x: np.ndarray) -> np.ndarray:
+            return posterior.prior_covariance(rows, x, index) + misfit(rows, x)
+
+        return smoother(kernel, seen.x, noise, rule.x, rule.operator)
+
+    return np.mean([weights(index) for index in probes], axis=0), noise
+
+
+@dataclass(frozen=True)
+class Corrected(Functional):
+    """With the residuals' own error added: Student t, as a normal whose scale changes from draw to draw."""
+
+    covariance: np.ndarray
+    freedom: np.ndarray
+
+    @classmethod
+    def by(cls, residuals: Residuals, posterior: Posterior, question: Question, rule: Quadrature) -> Self:
+        seen = question.observations.sorted
+        # A row that is also a point of the target is one point, so that their weights cancel exactly.
+        x, inverse = np.unique(np.vstack([rule.x, seen.x]), axis=0, return_inverse=True)
+        operator = np.array(
+            [np.bincount(inverse.ravel(), row) for row in np.hstack([rule.operator, -residuals.weights])]
+        )
+        plain = compress(posterior, x, operator)
+        offset = plain.offset + residuals.weights @ seen.y
+        return cls(plain.x, plain.operator, offset, plain.remainder, residuals.covariance, residuals.freedom)
+
+    def _scales(self, draws: np.ndarray, count: int) -> np.ndarray:
+        # Evenly spaced quantiles, in an order that owes nothing to the chains.
+        shares = (np.random.default_rng(0).permutation(count)[draws, None] + 0.5) / count
+        return np.sqrt(self.freedom / special.chdtri(self.freedom, shares))
+
+    def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
+        found, scales = self.of_f(posterior, draws), self._scales(draws, posterior.count)
+        return replace(found, variances=found.variances + np.diag(self.covariance) * scales**2)
+
+    def sample(self, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> np.ndarray:
+        values, root = super().sample(posterior, total, rng), square_root(self.covariance)
+        return values + rng.standard_normal((total, len(root))) @ root * self._scales(np.arange(total), total)

@@ -1,0 +1,122 @@
+"""The correction by the residuals, and the warning that they contradict an answer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import MODELS, ROOT, curve, small_fit
+
+import bestline
+from bestline.projection import balance
+
+FIRST = bestline.Adaptive(version=1)
+
+
+def by_code(answer):
+    return {warning.code: warning for warning in answer.warnings}
+
+
+@pytest.mark.parametrize("rows", [30, 9000])
+def test_the_smoothers_weights_are_the_textbooks(rows):
+    rng = np.random.default_rng(0)
+    x, at, noise = rng.normal(size=(rows, 1)), rng.normal(size=(9, 1)), rng.uniform(0.5, 2, rows) * np.sqrt(rows / 30)
+    operator = rng.normal(size=(2, 9))
+
+    def features(points):
+        return np.cos(points * np.arange(6) + 1)
+
+    found = balance.smoother(lambda a, b: features(a) @ features(b).T, x, noise, at, operator)
+    scaled = features(x) / noise[:, None]
+    expected = operator @ features(at) @ np.linalg.solve(scaled.T @ scaled + np.eye(6), scaled.T) / noise
+    assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
+
+
+def test_the_correction_is_the_one_step_posterior_draw_by_draw(fitted):
+    fit, target = fitted("adaptive"), np.linspace(-1, 2.5, 15)
+    line, seen, rng = fit.project("y ~ x", {"x": target}), fit._result.observations.sorted, np.random.default_rng(0)
+    correction = line._answer.correction
+    assert_allclose(correction.weights @ np.c_[np.ones(20), seen.x], np.eye(2), atol=1e-9)
+    f = fit._result.posterior.draw(np.vstack([target[:, None], seen.x]), np.arange(1000), rng)
+    residuals = seen.y - f[:, 15:]
+    draws = np.polyfit(target, f[:, :15].T, 1)[::-1].T + residuals @ correction.weights.T
+    draws += (residuals * rng.standard_normal((1000, 20))) @ correction.weights.T
+    found = line.summary()
+    assert_allclose((found["mean"] - draws.mean(axis=0)) / found["sd"], 0, atol=4 / np.sqrt(1000))
+    # The library's error is Student t, and allows for leverage, so it is somewhat the wider.
+    assert np.all((found["sd"] / draws.std(axis=0) > 0.9) & (found["sd"] / draws.std(axis=0) < 1.4))
+
+
+def seasons(period, rows):
+    x = np.arange(rows)
+    y = 0.01 * x + 2 * np.sin(2 * np.pi * x / period) + np.random.default_rng(0).normal(0, 0.3, rows)
+    return {"x": x, "y": y}, f"y ~ x + sin({2 * np.pi / period} * x) + cos({2 * np.pi / period} * x)"
+
+
+@pytest.mark.parametrize(("period", "rows"), [(12, 360), (4, 80)])
+def test_a_term_that_f_cannot_follow_still_gets_its_coefficient(period, rows):
+    data, formula = seasons(period, rows)
+    line = small_fit(data, "adaptive", draws=100).project(formula)
+    found, classical = line.summary(), line.least_squares.summary(errors="hc3")
+    assert_allclose((found["mean"] - classical["mean"]) / classical["sd"], 0, atol=0.5)
+    assert np.all((found["sd"] / classical["sd"] > 0.7) & (found["sd"] / classical["sd"] < 2))
+
+
+def test_a_season_that_f_misses_is_named():
+    data, formula = seasons(4, 80)
+    assert "season" in by_code(small_fit(data, "adaptive", draws=100).project(formula))["f-misses-a-pattern"]
+    warning = by_code(small_fit(data, "polynomial").project(formula))["residuals-contradict"]
+    assert "season" in warning and "sin(" in warning
+
+
+def test_the_first_models_confident_misses_are_named():
+    rng = np.random.default_rng(0)
+    x, decades = rng.normal(size=95), np.repeat(np.logspace(1, 7, 7), 3)
+    cases = [
+        ({"x": x, "y": 1.0 * (np.arange(95) % 7 == 0)}, "y ~ 1", FIRST, "two values"),
+        (
+            {"x": x, "y": 2 * x + rng.exponential(1, 95) * (np.arange(95) % 3 == 0) + rng.normal(0, 0.01, 95)},
+            "y ~ x",
+            FIRST,
+            "skewed",
+        ),
+        (
+            {"x": decades, "y": -3.32 * np.log10(decades) + rng.normal(0, 0.15, 21)},
+            "y ~ log10(x)",
+            bestline.Polynomial(1),
+            "decades",
+        ),
+    ]
+    for data, formula, model, cause in cases:
+        assert cause in by_code(small_fit(data, model, draws=100, tune=200).project(formula))["residuals-contradict"]
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_model_that_suits_the_data_is_not_contradicted(model):
+    for seed in range(15):
+        fit = small_fit(curve(30, 0.3, seed, lambda x: x + x**2 / 2), model, method="optimize", draws=50)
+        assert not {"residuals-contradict", "f-misses-a-pattern"} & set(
+            by_code(fit.project("y ~ x", {"x": stats.norm(0, 0.6)}))
+        )
+
+
+def test_an_old_saved_fit_has_the_guard_too():
+    fit = bestline.load(ROOT / "tests" / "fixtures" / "version1-missed-season.nc")
+    assert "season" in by_code(fit.project(seasons(4, 80)[1]))["residuals-contradict"]
+
+
+@pytest.mark.parametrize("model", ["adaptive", "polynomial"])
+def test_copies_and_a_far_out_row_are_named(model):
+    def warnings(data):
+        return by_code(small_fit(data, model, method="optimize", draws=50))
+
+    assert "80 of 100 rows" in warnings(pd.concat([curve()] * 5, ignore_index=True))["copied-rows"]
+    for column in "xy":
+        data = curve()
+        data.loc[7, column] = 1000
+        assert f"Row 7 lies far out: its {column} is 1000" in warnings(data)["far-out-row"]
+    rounded, dilutions = curve(200, 1).round(), curve(9).assign(x=100.0 ** np.arange(9))
+    assert not {"copied-rows", "far-out-row"} & {
+        *warnings(rounded),
+        *(warnings(dilutions) if model == "adaptive" else ()),
+    }

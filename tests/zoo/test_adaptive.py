@@ -1,0 +1,150 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from support import ROOT, curve, shared, sites, small_fit, surface
+
+import bestline
+
+NORMAL = {"x": stats.norm()}
+
+
+def fitted_to(data, **options):
+    return small_fit(data, "adaptive", **options)
+
+
+def assert_holds(found, truth, widest):
+    assert abs(found["mean"] - truth) < 4 * found["sd"] < 4 * widest, found
+
+
+def test_it_is_the_default_and_the_first_version_can_still_be_asked_for(tmp_path):
+    fit = bestline.fit(curve(), response="y", draws=20, tune=50, progress=False)
+    assert (fit.model.name, fit.model.version) == ("adaptive", 2)
+    small_fit(curve(), bestline.Adaptive(version=1), method="optimize").save(tmp_path / "fit.nc")
+    for path in (tmp_path / "fit.nc", ROOT / "tests" / "fixtures" / "version1-adaptive.nc"):
+        model = pickle.loads(pickle.dumps(bestline.load(path).model))
+        assert isinstance(model, bestline.Adaptive) and model.version == 1
+    with pytest.raises(bestline.InputError, match="version"):
+        bestline.Adaptive(version=3)
+
+
+@pytest.mark.parametrize(
+    ("f", "truth", "noise"),
+    [
+        (lambda x: x**3, 3, 1e-3),
+        (lambda x: np.maximum(x, 0), 0.5, 0.01),
+        (np.exp, np.exp(0.5), 0.01),
+        (np.sin, np.exp(-0.5), 0),
+        (lambda x: 2 * x, 2, 0),
+    ],
+)
+def test_it_holds_known_slopes_and_is_nearer_than_least_squares(f, truth, noise):
+    line = fitted_to(curve(30, noise, f=f)).project("y ~ x", NORMAL)
+    found, classical = line.summary().loc["x"], line.least_squares.coefficients["x"]
+    assert abs(found["mean"] - truth) < min(4 * found["sd"], abs(classical - truth) + 1e-6)
+
+
+@pytest.mark.parametrize("rows", [95, 3000])
+def test_f_is_the_mean_under_skewed_noise(rows):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=rows)
+    fit = fitted_to({"x": x, "y": 2 * x + rng.lognormal(0, 1, rows) - np.exp(0.5)}, draws=100)
+    for found in (fit.project("y ~ x", NORMAL).summary().loc["Intercept"], fit.predict({"x": [0]}).iloc[0]):
+        assert_holds(found, 0, 4 / np.sqrt(rows))
+
+
+def test_a_rare_yes_keeps_its_rate():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=95)
+    y = 1.0 * (rng.random(95) < special.expit(x - 2))
+    found = fitted_to({"x": x, "y": y}).project("y ~ 1").summary().iloc[0]
+    assert found["mean"] == pytest.approx(y.mean(), abs=0.005) and 0.025 < found["sd"] < 0.05
+
+
+@pytest.mark.parametrize("repeats", [3, 30])
+def test_decades_need_no_help_and_get_a_log_axis(repeats):
+    x = np.repeat(np.logspace(1, 7, 7), repeats)
+    fit = fitted_to({"x": x, "y": 38 - 3.32 * np.log10(x) + np.random.default_rng(0).normal(0, 0.15, x.size)})
+    line = fit.project("y ~ log10(x)", {"x": stats.loguniform(10, 1e7)})
+    assert_holds(line.summary().iloc[1], -3.32, 0.05)
+    assert_holds(fit.predict({"x": [31.6]}).iloc[0], 38 - 3.32 * 1.5, 0.2)
+    assert fit.plot().axes[0].get_xscale() == line.plot().axes[0].get_xscale() == "log"
+
+
+def test_the_predicted_noise_follows_the_input():
+    data = curve(70, 0, f=np.tanh)
+    data["y"] += np.random.default_rng(1).normal(0, 0.1 * np.exp(0.8 * data["x"]))
+    widths = fitted_to(data, draws=150).predict({"x": [-1, 1]}).eval("y_upper - y_lower")
+    assert 2.5 < widths[1] / widths[0] < 10
+
+
+@pytest.mark.parametrize("copies", [1, 8])
+def test_rows_with_a_large_known_error_hardly_count(copies):
+    data = curve(20 * copies, 0.05, f=lambda x: 2 * x).assign(se=0.05)
+    wrong = pd.DataFrame({"x": np.linspace(1, 1.5, 10), "y": 9.0, "se": 100.0})
+    found = fitted_to(pd.concat([data, wrong]), standard_errors="se").project("y ~ x", NORMAL).summary().loc["x"]
+    assert_holds(found, 2, 0.05)
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial", "weight-prior"])
+def test_categories_work_in_every_model(model):
+    found = small_fit(sites(), model, draws=150).project("y ~ x * C(site)").summary()
+    assert np.all(np.abs(found["mean"] - [1, 2, 3, 0, 0, 1]) < np.minimum(4 * found["sd"], 0.2))
+
+
+def test_optimising_gives_nearly_the_sampled_answer_and_keeps_the_doubt_beyond_the_data():
+    data = curve(25, 0.01, f=np.exp)
+    sampled, optimised = (
+        fitted_to(data, method=m).project("y ~ x", NORMAL).summary().loc["x"] for m in ("nuts", "optimize")
+    )
+    assert abs(sampled["mean"] - optimised["mean"]) < sampled["sd"] < 1.5 * optimised["sd"]
+
+
+def test_beyond_precise_data_a_curve_may_turn_and_a_line_may_not():
+    straight, curved = (fitted_to(curve(25, 1e-4, f=f), draws=150) for f in (lambda x: 3 * x, lambda x: x**3))
+    assert straight.predict({"x": [3]})["sd"].item() < 0.003 and curved.predict({"x": [3]})["sd"].item() > 1
+
+
+def test_far_beyond_noisy_data_f_runs_nearly_straight():
+    data = curve(40, 0.3, f=lambda x: np.exp(x / 1.5))
+    f = fitted_to(data, method="optimize").predict({"x": [500, 501, 2000, 2001]})["mean"]
+    overall = bestline.least_squares(data, "y ~ x").coefficients["x"]
+    assert f[1] - f[0] == pytest.approx(f[3] - f[2], rel=0.02) and 0 < f[1] - f[0] < 3 * overall
+
+
+def test_pointwise_variances_are_the_covariances_diagonal():
+    posterior = fitted_to(surface(), draws=20, tune=60)._result.posterior
+    for gaussian in posterior.gaussians(np.random.default_rng(0).normal(0, 1, (12, 2)), np.arange(3)):
+        covariance = gaussian.covariance(slice(None))
+        assert_allclose(gaussian.variance(), np.diag(covariance), rtol=1e-7)
+        assert_allclose(gaussian.covariance(np.array([7, 2, 3])), covariance[[7, 2, 3]], rtol=1e-7)
+
+
+def test_the_basis_grows_with_the_detail_that_the_rows_show():
+    fits = (
+        fitted_to(curve(900, noise, f=f), method="optimize")
+        for noise, f in [(1, np.sin), (0.01, lambda x: np.sin(9 * x))]
+    )
+    plain, detailed = (len(fit._result.data.table.y) for fit in fits)
+    assert plain == 40 and detailed >= 128
+
+
+@pytest.mark.slow
+def test_six_inputs_with_little_noise_keep_their_detail():
+    data = pd.read_csv(shared("tables/yacht.csv")).sample(220, random_state=0)
+    models = (bestline.Adaptive(exact_rows=rows) for rows in (None, 220))
+    fits = [small_fit(data, model, response="resistance", draws=100, tune=150) for model in models]
+    found, whole = (fit.project("resistance ~ .").summary() for fit in fits)
+    assert_allclose((found["mean"] - whole["mean"]) / whole["sd"], 0, atol=0.2)
+    assert_allclose(found["sd"], whole["sd"], rtol=0.2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("f", "truth"), [(np.sinh, np.exp(0.5)), (lambda x: x**5, 15), (lambda x: x**4 + x, 1)])
+def test_intervals_hold_when_precise_data_steepen(f, truth):
+    fits = (fitted_to(curve(25, 0.01, seed, f), chains=1, draws=100, tune=150) for seed in range(30))
+    found = [fit.project("y ~ x", NORMAL).summary().loc["x"] for fit in fits]
+    assert np.mean([row["lower"] < truth < row["upper"] for row in found]) >= 0.8
