@@ -55,7 +55,7 @@ def build(inputs, y):
 
         def covariance(line, curve):
             """Of the straight parts at `line` plus the curved parts at `curve`."""
-            u, typical = curve[0] + evenness * (curve[1] - curve[0]), pt.exp(pt.log(lengths).mean())
+            u, typical = curve[0] + evenness * (curve[1] - curve[0]), (lengths**-2).mean() ** -0.5
             trend = [quadratic_size * (u**2 - 1), cubic_size * (u**3 / 2 - u)]
             terms = pt.concatenate([slope_size * line[0], bend_size * line[1], *trend], axis=1)
             squares = (((u[:, None] - u) / (lengths * root)) ** 2).sum(axis=-1)

@@ -91,7 +91,7 @@ def test_each_sampler_problem_reaches_the_warnings():
     quiet = {"diverging": draws > 9, "reached_max_treedepth": draws > 9}
     assert not Health.of({"a": draws}, quiet).troubles(0)
     troubled = Health.of({"a": draws, "b": draws + np.arange(4)[:, None]}, dict.fromkeys(quiet, draws > 1)).troubles(0)
-    assert [warning.code for warning in troubled] == ["divergences", "tree-depth", "chains-disagree"]
+    assert [warning.code for warning in troubled] == ["divergences", "chains-disagree"]
     assert "for b" in troubled[-1]
 
 

@@ -38,10 +38,10 @@ def _sample(model: Model, data: Any, settings: Settings, cores: int, progress: b
 
     if progress:
         print("Preparing the model (slow only the first time on a machine)...", file=sys.stderr)
-    density = model.density(data)
+    density, tuning = model.density(data), dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
-        run = nuts.sample(density, attempt, adaptation=model.adaptation, cores=cores, progress=progress)
+        run = nuts.sample(density, attempt, cores=cores, progress=progress, **tuning)
         if run.statistics["diverging"].mean() <= model.tolerated_divergences:
             break
     statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}

@@ -9,7 +9,7 @@ import numpy as np
 from bestline.basics.alerts import Alert
 from bestline.gaussian.mixture import Mixture
 
-SAMPLER_CODES = {"divergences", "tree-depth", "chains-disagree", "few-draws"}
+SAMPLER_CODES = {"divergences", "chains-disagree", "few-draws"}
 R_HAT_LIMIT = 1.01
 # A hyperparameter may mix slowly with no effect on f. Past this, the chains are in different places.
 R_HAT_APART = 1.1
@@ -74,9 +74,6 @@ class Health:
                 "posterior. Set target_accept nearer 1, or try another model."
             )
             found.append(Alert("divergences", message))
-        if self.at_max_depth > 0.01 * total:
-            message = f"{self.at_max_depth:,} of {total:,} draws hit the maximum tree depth. Raise tune."
-            found.append(Alert("tree-depth", message))
         if self.r_hat > R_HAT_APART:
             message = (
                 f"The chains disagree: R-hat is {self.r_hat:.2f} for {self.r_hat_of}. The data may allow two stories, "
@@ -105,9 +102,10 @@ class Health:
         return [Alert("few-draws", message)]
 
     def describe(self, warnings: Sequence[Alert]) -> str:
+        cut_short = f", {self.at_max_depth:,} at the maximum tree depth" * bool(self.at_max_depth)
         is_troubled = any(warning.code in SAMPLER_CODES for warning in warnings)
         return (
             f"The sampler {'had trouble (see the warnings)' if is_troubled else 'is healthy'}: {self.chains} chains of "
-            f"{self.draws:,} draws, {self.divergences:,} divergences. R-hat is at most {self.r_hat:.3f} "
+            f"{self.draws:,} draws, {self.divergences:,} divergences{cut_short}. R-hat is at most {self.r_hat:.3f} "
             f"({self.r_hat_of}), with at least {self.effective_draws:,.0f} effective draws ({self.effective_draws_of})."
         )

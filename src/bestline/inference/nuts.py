@@ -23,7 +23,7 @@ class Run:
     statistics: dict[str, np.ndarray]
 
 
-def sample(density: Density, settings: Settings, *, adaptation: str, cores: int, progress: bool) -> Run:
+def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: int, cores: int, progress: bool) -> Run:
     chains, draws, tune = settings.chains, settings.draws, settings.tune
     size = len(density.start)
     model = CompiledPyMCModel(
@@ -59,6 +59,7 @@ def sample(density: Density, settings: Settings, *, adaptation: str, cores: int,
             seed=settings.seed,
             target_accept=settings.target_accept,
             adaptation=adaptation,
+            maxdepth=max_depth,
             progress_bar=False,
             progress_callback=advance if progress else None,
             return_raw_trace=True,

@@ -56,9 +56,9 @@ class Residuals:
             weights = smoother(kernel, seen.x, noise, rule.x, rule.operator)
         weights, rest, leverage = exact_for_terms(weights, values, noise, question.formula, seen)
         squares = rest**2 / np.maximum(1 - leverage, 1 / len(seen)) + doubt
-        # Satterthwaite's count of the rows that a term's variance rests on.
+        # Satterthwaite's count of the rows that a term's variance rests on; doubled, as `doubt` steadies each.
         shares = (weights * noise / np.abs(weights * noise).max(axis=1, keepdims=True).clip(1e-300)) ** 2
-        freedom = np.maximum(shares.sum(axis=1) ** 2 / np.sum(shares**2, axis=1).clip(1), _LEAST_FREEDOM)
+        freedom = np.maximum(2 * shares.sum(axis=1) ** 2 / np.sum(shares**2, axis=1).clip(1), _LEAST_FREEDOM)
         return cls(weights, weights @ values, (weights * squares) @ weights.T, freedom, values, noise)
 
 

@@ -73,6 +73,7 @@ class Adaptive(AnyAdaptive[AdaptiveData]):
     data_type = AdaptiveData
     trusts_residuals = True
     tolerated_divergences = 0.0025
+    max_depth = 7  # Ordinary tables need 4. Exact copies of rows can ask for 10, and gain nothing by it.
 
     def __new__(cls, *arguments: Any, version: int = 2, **settings: Any) -> Any:
         is_first = require_integer("version", version, 1, 2) == 1

@@ -54,7 +54,7 @@ def within(xp: Any, line: Inputs, curve: Inputs, hyper: dict[str, Any]) -> Proce
         size("cubic_size") * u * (u**2 / 2 - 1),
     ]
     lengths = hyper["length_scale"]
-    typical = xp.exp(xp.log(lengths).mean(axis=-1))
+    typical = (lengths**-2.0).mean(axis=-1) ** -0.5  # An input that does not matter has no say in it.
     return Process(
         Points(u / (lengths[..., None] * root), envelope, xp.concatenate(features, axis=-2)),
         xp.stack([hyper["smooth_slope"] * typical, hyper["rough_slope"] * hyper["rough_length"]], axis=-1),

@@ -37,6 +37,7 @@ class Model[Data](ABC):
     data_type: ClassVar[type]
     # How nutpie learns the mass matrix.
     adaptation: ClassVar[str] = "diag"
+    max_depth: ClassVar[int] = 10
     takes_standard_errors: ClassVar[bool] = False
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
