@@ -1,95 +1,100 @@
-"""The default model against least squares, on problems whose best linear approximation is known."""
+"""The default model beside least squares and a projected spline, on problems whose best slope is known."""
 
 import argparse
+import contextlib
+import io
+import warnings
 from functools import partial
 
-import arviz_stats
 import numpy as np
 import pandas as pd
-from cases import all_cases, scoreboard
+from cases import cases_of
+from pygam import LinearGAM
 from study import Study, seed_from
 
 import bestline
-from bestline.output.plots.canvas import BLUE, GREEN, GREY, legend, panels
+from bestline.inference.health import SAMPLER_CODES
+from bestline.output.plots.canvas import BLUE, GREY, legend, panels
+
+METHODS = ("bestline", "spline", "least squares")
 
 
-def answer(name, chains, draws, rng):
-    case = all_cases().get(name) or all_cases(with_survey=True)[name]
-    data = case.draw(rng)
-    size = {"chains": chains, "draws": draws, "tune": draws, "cores": 1, "progress": False}
-    fit = bestline.fit(data, response="y", inputs=case.inputs, seed=seed_from(rng), **size)
-    projection = fit.project(case.formula, case.over)
-    record = {
-        "ours": projection.summary().loc[case.terms[0], ["mean", "lower", "upper"]].to_numpy(),
-        "theirs": np.array(scoreboard().least_squares(case, data)),
-        "warned": bool(projection.warnings),
+def spline(data, points):
+    """pyGAM's penalised spline, smoothed by its own cross-validation, and projected onto a line over the target."""
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+        centre, scale = data.mean(), data.std()
+        x, y = ((data - centre) / scale).to_numpy().T
+        gam = LinearGAM(n_splines=10).gridsearch(x[:, None], y, lam=np.logspace(-2, 4, 7), progress=False)
+    basis = gam.terms.build_columns((points[:, None] - centre["x"]) / scale["x"]).toarray()
+    row = scale["y"] * np.polyfit(points - points.mean(), basis, 1)[0]
+    slope, half = row @ gam.coef_, 1.96 * np.sqrt(row @ gam.statistics_["cov"] @ row)
+    return slope, slope - half, slope + half
+
+
+def answers(kind, name, chains, draws, rng):
+    case = cases_of(kind)[name]
+    data, ends = case.draw(rng), ["mean", "lower", "upper"]
+    size = {"chains": chains, "draws": draws, "tune": min(draws, 500), "cores": 1, "progress": False}
+    line = bestline.fit(data, response="y", seed=seed_from(rng), **size).project("y ~ x", case.target)
+    return {
+        "bestline": line.summary().loc["x", ends].to_numpy(),
+        "spline": np.array(spline(data, case.points)),
+        "least squares": line.least_squares.summary(errors="hc3").loc["x", ends].to_numpy(),
+        # Short chains would always warn.
+        "warned": any(warning.code in SAMPLER_CODES for warning in line.warnings) if draws >= 1000 else np.nan,
     }
-    if chains >= 4:
-        r_hat = arviz_stats.rhat(projection.draws.to_dataset())["coefficients"].max()
-        record["clean"] = bool(r_hat <= 1.01 and not fit.trace["sample_stats"]["diverging"].any())
-    return record
 
 
 def score(case, runs):
-    done = runs[runs["error"].isna()]
+    """By method. A failed fit is a miss. The interval score is the width plus 40 times any miss."""
+    done, rows = runs[runs["error"].isna()], {}
+    for method in METHODS:
+        mean, lower, upper = np.array(list(done[method]), float).reshape(-1, 3).T
+        miss, width = np.maximum(lower - case.slope, case.slope - upper).clip(0), upper - lower
+        rows[method] = {
+            "error": np.mean((mean - case.slope) ** 2),
+            "score": np.mean(width + 40 * miss),
+            "coverage": np.sum(miss == 0) / len(runs),
+            "gross": np.sum(miss > width) / len(runs),
+            "warned": done["warned"].astype(float).mean() * (method == "bestline"),
+            "failed": len(runs) - len(done),
+        }
+    table = pd.DataFrame(rows).T
+    gains = np.log((table.loc["least squares"] / table)[["error", "score"]].clip(0.01, 100))
+    return table.assign(log_gain=gains["error"], log_score=gains["score"], group=case.group)
 
-    def measure(column):
-        mean, lower, upper = np.stack(done[column]).T
-        covered = np.sum((lower <= case.truth) & (case.truth <= upper)) / len(runs)
-        return np.mean((mean - case.truth) ** 2), covered, np.median(upper - lower)
 
-    (error, cover, width), (their_error, their_cover, their_width) = measure("ours"), measure("theirs")
-    scores = {
-        "group": case.group,
-        "gain": their_error / error,
-        "cover": cover,
-        "hc3": their_cover,
-        "width": width / their_width,
-    }
-    return (
-        scores
-        | {key: done[key].astype(float).mean() for key in ("warned", "clean") if key in done}
-        | {"failed": len(runs) - len(done)}
-    )
+def summary(board, by):
+    groups = board.groupby([*by, "method"], sort=False)
+    table = np.exp(groups[["log_gain", "log_score"]].mean()).set_axis(["gain", "score gain"], axis=1)
+    counts = {"cases": groups.size(), "failed": groups["failed"].sum()}
+    return table.join(groups[["coverage", "gross", "warned"]].mean()).assign(**counts)
 
 
 def plot(board):
-    figure, (gain, cover) = panels(2, height=0.19 * len(board) + 1)
-    rows = np.arange(len(board))[::-1]
-    gain.barh(rows, board["gain"].clip(upper=1000) - 1, left=1, color=BLUE)
-    gain.set(
-        xscale="log",
-        xlabel="least squares' squared error\nover bestline's (to 1,000)",
-        ylim=(-1, len(board)),
-        yticks=rows,
-        yticklabels=board.index,
-    )
-    gain.axvline(1, color=GREY)
-    cover.plot(board["hc3"], rows, "x", color=GREY, label="least squares, HC3")
-    cover.plot(board["cover"], rows, "o", color=BLUE, label="bestline")
-    cover.axvline(0.95, color=GREEN, label="nominal")
-    cover.set(xlabel="coverage of 95% intervals", yticks=rows, yticklabels=[], ylim=gain.get_ylim())
-    cover.grid(axis="y", alpha=0.3)
+    figure, axes = panels(2)
+    for axis, column, label in zip(axes, ("log_gain", "log_score"), ("squared error", "interval score")):
+        for method, colour in (("bestline", BLUE), ("spline", GREY)):
+            axis.ecdf(np.exp(board[column].xs(method, level="method").dropna()), color=colour, label=method)
+        axis.axvline(1, color="black", linewidth=0.8)
+        axis.set(xscale="log", xlabel=f"least squares' {label} over the method's", ylabel="share of cases below")
     return legend(figure)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--cases", default="scoreboard", help="scoreboard, further, survey, or names with commas")
-    parser.add_argument("--repeats", type=int, default=100)
+    parser.add_argument("--cases", choices=["survey", "curves"], default="survey")
+    parser.add_argument("--repeats", type=int, help="default: 5 for the survey, and 40 for the curves")
     parser.add_argument("--chains", type=int, default=2)
     parser.add_argument("--draws", type=int, default=250)
     study = Study("accuracy", parser)
-    options, cases = study.options, all_cases(with_survey=study.options.cases == "survey")
-    groups = ("simulated", "real") if options.cases == "scoreboard" else (f"{options.cases} ",)
-    names = [name for name, case in cases.items() if case.group.startswith(groups)] or options.cases.split(",")
-    scores = {}
-    for name in names[:3] if study.quick else names:
-        task, count = (partial(answer, name, options.chains, options.draws), 2 if study.quick else options.repeats)
-        scores[name] = score(
-            cases[name], study.repeat(task, count, f"{name} {options.chains}x{options.draws}", stream=name)
-        )
-    board = pd.DataFrame.from_dict(scores, orient="index").rename_axis("case")
-    study.table("scores", board)
-    study.figure("scores", plot(board))
-    scoreboard().verdict(board.assign(group=board["group"].str.split().str[-1]))
+    options, scores = study.options, {}
+    repeats = 2 if study.quick else options.repeats or {"survey": 5, "curves": 40}[options.cases]
+    for name, case in list(cases_of(options.cases).items())[: 3 if study.quick else None]:
+        task = partial(answers, options.cases, name, options.chains, options.draws)
+        scores[name] = score(case, study.repeat(task, repeats, f"{name} {options.chains}x{options.draws}", stream=name))
+    board = pd.concat(scores, names=["case", "method"])
+    board.to_csv(study.out / f"{options.cases}-cases.csv")
+    study.table(f"{options.cases}-groups", summary(board, ["group"]))
+    study.table(f"{options.cases}-overall", summary(board, []))
+    study.figure(options.cases, plot(board))

@@ -24,7 +24,9 @@ def from_prior(result, question, draws, rng):
     values, f, posterior = simulate_prior(result, np.vstack([observed.x, rule.x]), rng)
     y = f[: len(observed)] + posterior.draw_noise(np.arange(len(observed)), np.zeros(1, int), rng)[0]
     refitted = refit(result, question, y, draws, rng)
-    truths = {f"coefficient[{term}]": value for term, value in zip(refitted.terms, rule.operator @ f[len(y) :])}
+    truths = {
+        f"coefficient[{term}]": value for term, value in zip(refitted.terms, rule.operator @ f[len(y) :] + rule.offset)
+    }
     sampled = dict(zip(truths, refitted.of_f.sample(refitted.result.posterior, 2 * draws, rng).T))
     if refitted.correction:  # It is not the model's posterior, so its ranks need only be near uniform.
         for label, column in zip(list(truths), refitted.draws.reshape(2 * draws, -1).T):

@@ -9,16 +9,17 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from pathlib import Path
 
-import arviz_stats
 import numpy as np
 import pandas as pd
-from cases import SHARED, scoreboard
-from scipy import stats
+from scipy import optimize, special, stats
 from study import Study
 from workbench import benchmarks
 
 import bestline
+from bestline.api.projections import answer_of
+from bestline.projection.curves import solve
 
 QUESTION = ["y ~ 0 + x", "--over", "x=normal(0,1)"]
 BESTLINE = [sys.executable, "-m", "bestline"]
@@ -29,14 +30,7 @@ WITH_MEMORY = [
     "import os, subprocess, sys; _, status, usage = os.wait4(subprocess.Popen(sys.argv[1:]).pid, 0); "
     "print(usage.ru_maxrss / 1024); sys.exit(status > 0)",
 ]
-TABLES = {
-    "auto_mpg": "mpg",
-    "chwirut1": "y",
-    "concrete": "strength",
-    "diamonds": "price",
-    "power_plant": "power",
-    "yacht": "resistance",
-}
+STOCK = [sys.executable, Path(__file__).with_name("stock_gp.py")]
 
 
 def seconds(work, repeats=1):
@@ -48,44 +42,53 @@ def seconds(work, repeats=1):
     return float(np.median(times))
 
 
-def command(words, limit=None, **environment):
+def command(words, **environment):
     words, environment = list(map(str, words)), os.environ | environment
-    return subprocess.run(words, env=environment, timeout=limit, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(words, env=environment, check=True, capture_output=True, text=True).stdout
 
 
 def simulated(rng, rows, inputs):
-    x = pd.DataFrame(rng.normal(size=(rows, inputs)), columns=list("xuv"[:inputs]))
+    x = pd.DataFrame(rng.normal(size=(rows, inputs)), columns=list("xuvw"[:inputs]))
     return x.assign(y=np.tanh(x["x"]) + 0.3 * x.sum(axis=1) ** 2 / inputs + rng.normal(0, 0.3, rows))
 
 
-def commands(study, rng):
-    table, repeats = study.out / "cubic.csv", 1 if study.quick else 3
-    benchmarks.cubic(rng).to_csv(table, index=False)
-    fit, stock = [*BESTLINE, "fit", table, *QUESTION, "--seed", 1], [sys.executable, SHARED / "stock_pymc.py", table]
-    record = {}
+def cold_and_warm(study, words, **environment):
+    """Seconds with empty caches, and then with them filled."""
     with tempfile.TemporaryDirectory() as caches:
+        empty = {"PYTENSOR_FLAGS": f"base_compiledir={caches}/pytensor", "NUMBA_CACHE_DIR": f"{caches}/numba"}
+        run = partial(command, words, **environment, **({} if study.quick else empty))
+        return seconds(run), seconds(run, 1 if study.quick else 2)
 
-        def run(words, name, count):
-            empty = {"PYTENSOR_FLAGS": f"base_compiledir={caches}/{name}", "NUMBA_CACHE_DIR": f"{caches}/{name}-numba"}
-            return seconds(partial(command, words, **({} if study.quick else empty)), count)
 
-        gp = [*fit, "--model", "gp"]
-        if not study.quick:
-            record["gp command, caches empty"] = run(gp, "ours", 1), run(stock, "theirs", 1)
-        rival = run(stock, "theirs", repeats)
-        record["gp command, caches warm"] = run(gp, "ours", repeats), rival
-    command([*fit, "--out", study.out])
-    record["default model's command"] = seconds(partial(command, fit), repeats), rival
-    project = [*BESTLINE, "project", study.out / "fit.nc", *QUESTION]
-    record["bestline project"] = seconds(partial(command, project), repeats), rival
+def commands(study, rng):
+    benchmarks.cubic(rng).to_csv(table := study.out / "cubic.csv", index=False)
+    fit, stock = [*BESTLINE, "fit", table, *QUESTION, "--seed", 1], cold_and_warm(study, [*STOCK, table])
+    record = {}
+    for name, ours in (("gp", cold_and_warm(study, [*fit, "--model", "gp"])), ("default", cold_and_warm(study, fit))):
+        record |= {f"{name} command, caches {state}": pair for state, pair in zip(("empty", "warm"), zip(ours, stock))}
+    if study.options.against:
+        earlier = cold_and_warm(study, fit, PYTHONPATH=study.options.against)
+        record |= {
+            f"against the earlier default, caches {s}": pair for s, pair in zip(("empty", "warm"), zip(ours, earlier))
+        }
+    bestline.fit(table, response="y", seed=1, progress=False).save(study.out / "fit.nc")
+    record["bestline project"] = (
+        seconds(partial(command, [*BESTLINE, "project", study.out / "fit.nc", *QUESTION]), 3),
+        stock[1],
+    )
     pair = [*BESTLINE, "--help"], [sys.executable, "-c", "import pymc"]
-    record["bestline --help"] = [seconds(partial(command, words), repeats) for words in pair]
+    record["bestline --help"] = [seconds(partial(command, words), 3) for words in pair]
     return record
+
+
+def warm(work, repeats):
+    work()
+    return seconds(work, repeats)
 
 
 def in_process(study, rng):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
-    from stock_pymc import slope_draws
+    from stock_gp import slopes
 
     from bestline.gaussian.evidence import STARTS
 
@@ -106,41 +109,56 @@ def in_process(study, rng):
         with warnings.catch_warnings(action="ignore"):
             GaussianProcessRegressor(kernel, n_restarts_optimizer=len(STARTS) - 1, random_state=0).fit(x[:, None], y)
 
-    def warm(work, repeats):
-        work()
-        return seconds(work, repeats)
-
     return {
-        "later fit and projection": (warm(later_fit, 7), warm(partial(slope_draws, x, y), 1 if study.quick else 2)),
+        "later fit and projection": (warm(later_fit, 7), warm(partial(slopes, data), 1)),
         "optimize": (warm(optimise, 21), warm(scikit_learn, 21)),
     }
 
 
-def effective_draws(study, rng):
-    """Seconds per effective draw. The rival is too slow for 4 × 1,000, so both run 2 × 150."""
-    import nutpie
-    import pymc as pm
+def versions(study, rng):
+    """A default fit beside one of the first adaptive model."""
+    record, size = {}, {"seed": 1, "progress": False, **({"draws": 20, "tune": 20} if study.quick else {})}
+    models = bestline.Adaptive(), bestline.Adaptive(version=1)
+    for model in models:
+        bestline.fit(simulated(rng, 20, 1), response="y", model=model, method="optimize")
+    for inputs, rows in [(1, 25), (1, 150), (4, 120), (4, 400)][: 1 if study.quick else None]:
+        fit = partial(bestline.fit, simulated(rng, rows, inputs), response="y", **size)
+        record[f"inputs {inputs}, rows {rows}"] = [seconds(partial(fit, model=model)) for model in models]
+    return record
 
-    data, size = simulated(rng, 400, 1), {"chains": 2, "draws": 20 if study.quick else 150, "seed": 1}
-    size["tune"], scale, names = size["draws"], np.log(data["y"].std()), ["length_scale", "signal_sd", "noise_sd"]
-    with pm.Model() as model:
-        length, signal, noise = (pm.LogNormal(*p) for p in zip(names, [0, scale, scale - 3], [1.5, 3, 3]))
-        gp = pm.gp.Marginal(cov_func=signal**2 * pm.gp.cov.ExpQuad(1, ls=length))
-        gp.marginal_likelihood("y", X=data[["x"]].to_numpy(), y=data["y"].to_numpy(), sigma=noise)
-    stock = nutpie.compile_pymc_model(model)
 
-    def ours():
-        return bestline.fit(data, response="y", model="gp", progress=False, **size).trace
+def curves(study, rng):
+    """4,000 draws of a four-coefficient curve, beside 400 calls of curve_fit on the same nodes and start."""
+    x, formula = np.repeat(np.linspace(-5, 4, 10), 2), "y ~ low + (high - low) / (1 + exp((middle - x) / width))"
+    data = {"x": x, "y": special.expit(2 * x) ** 0.4 + rng.normal(0, 0.02, 20)}
+    fit, start = (
+        bestline.fit(data, response="y", seed=1, progress=False),
+        {"low": 0, "high": 1, "middle": 0, "width": 1},
+    )
+    project = partial(fit.project, formula, {"x": stats.uniform(-5, 9)}, start=start)
+    answer = answer_of(project())
+    (rows, weights), curve = (answer.rule.nodes.rows, answer.rule.nodes.weights), answer.question.formula
+    f = answer.result.posterior.draw(answer.rule.x, np.arange(4000), rng)
 
-    def cost(sample):
-        start = time.perf_counter()
-        trace, elapsed = sample(), time.perf_counter() - start
-        return elapsed / min(float(ess) for ess in arviz_stats.ess(trace, var_names=names).data_vars.values())
+    def shape(x, low, high, middle, width):
+        return low + (high - low) / (1 + np.exp((middle - x) / width))
 
-    ours()
+    rival = seconds(
+        lambda: [optimize.curve_fit(shape, rows["x"].to_numpy(), y, curve.point, weights**-0.5) for y in f[:400]], 3
+    )
     return {
-        "an effective draw, 400 rows": (cost(ours), cost(partial(nutpie.sample, stock, progress_bar=False, **size)))
+        f"solving, on {len(rows)} nodes": (warm(partial(solve, curve, rows, weights, f, curve.point), 3), rival),
+        "the whole projection, with its draws of f": (seconds(project, 3), rival),
     }
+
+
+def simplifying(study, rng):
+    """With ten inputs, beside the fit itself."""
+    data = pd.DataFrame(rng.uniform(1, 4, (100, 10)), columns=list("abcdefghij"))
+    data["y"] = data.eval("a * b / c + log(d)") + rng.normal(0, 0.1, 100)
+    start, size = time.perf_counter(), {"draws": 20, "tune": 20} if study.quick else {}
+    fit, elapsed = bestline.fit(data, response="y", seed=1, progress=False, **size), time.perf_counter() - start
+    return {"simplify, ten inputs": (seconds(fit.simplify), elapsed)}
 
 
 def whole_command(study, table, formula, *words):
@@ -148,55 +166,21 @@ def whole_command(study, table, formula, *words):
     start, size = time.perf_counter(), ["--draws", 20, "--tune", 20] * study.quick
     printed = command([*WITH_MEMORY, *BESTLINE, "fit", table, formula, *words, *size, "--seed", 1, "--json"])
     elapsed, (answer, memory) = time.perf_counter() - start, printed.rsplit(maxsplit=1)
-    return elapsed, float(memory), "; ".join(warning[:50] for warning in json.loads(answer)["warnings"])
+    return elapsed, float(memory), " ".join(json.loads(answer)["warning_codes"])
 
 
 def large_tables(study, rng):
     record, table = {}, study.out / "large.csv"
-    for inputs in (1,) if study.quick else (1, 3):
-        for rows in (10_000,) if study.quick else (10_000, 100_000):
-            simulated(rng, rows, inputs).to_csv(table, index=False)
-            for model in ("gp", "adaptive"):
-                name = f"{model}, inputs {inputs}, rows {rows:,}"
-                record[name] = whole_command(study, table, "y ~ .", "--model", model)
-    simulated(rng, 400, 1).to_csv(table, index=False)
-    limit = 2 if study.quick else 2 * max(elapsed for elapsed, _, _ in record.values())
-    try:
-        stock = seconds(partial(command, [sys.executable, SHARED / "stock_pymc.py", table], limit)), np.nan, ""
-    except subprocess.TimeoutExpired:
-        stock = limit, np.nan, "stopped unfinished"
-    return record | {"stock script, rows 400": stock}
-
-
-def real_tables(study, rng):
-    """Each table whole, with all its columns as inputs, under the default model."""
-    names = ["chwirut1"] if study.quick else TABLES
-    return {name: whole_command(study, scoreboard().TABLES / f"{name}.csv", f"{TABLES[name]} ~ .") for name in names}
-
-
-def switch_points(study, rng):
-    """What the default model's two forms cost, around the sizes at which one takes over."""
-    record, size = {}, {"chains": 2, "draws": 100, "tune": 100, "seed": 1, "progress": False, "target_accept": 0.9}
-    bestline.fit(simulated(rng, 20, 1), response="y", **size)
-    for inputs, rows in [(1, 70)] if study.quick else [(1, 70), (1, 100), (1, 150), (3, 140), (3, 200), (3, 300)]:
-        fit = partial(bestline.fit, simulated(rng, rows, inputs), response="y", **size)
-        times = [seconds(partial(fit, model=bestline.Adaptive(exact_rows=n))) for n in (rows - 1, rows)]
-        record[f"inputs {inputs}, rows {rows}"] = times
+    sizes = [(1, 10_000), (1, 100_000), (3, 100_000), (1, 1_000_000)]
+    for inputs, rows in sizes[: 1 if study.quick else None]:
+        simulated(rng, rows, inputs).to_csv(table, index=False)
+        for model in ("gp", "adaptive"):
+            record[f"{model}, inputs {inputs}, rows {rows:,}"] = whole_command(study, table, "y ~ .", "--model", model)
     return record
-
-
-def large_targets(study, rng):
-    fit = bestline.fit(simulated(rng, 40, 3), response="y", seed=1, progress=False)
-    targets = [simulated(rng, rows, 3) for rows in (10_000, 100_000)]
-    return {f"{len(rows):,} target rows": [seconds(partial(fit.project, "y ~ .", rows))] for rows in targets}
 
 
 def awkward_tables(rng):
     """Just past the sizes at which compression starts, where it has the fewest rows to go on."""
-
-    def rows_of(name, count, *inputs):
-        frame = pd.read_csv(scoreboard().TABLES / f"{name}.csv")[[*inputs, TABLES[name]]].dropna()
-        return frame.set_axis([*inputs, "y"], axis=1).sample(count, random_state=rng)
 
     x, unit = rng.normal(size=(2, 150))
     errors = np.where(np.arange(150) % 2, 10, 0.1)
@@ -205,14 +189,9 @@ def awkward_tables(rng):
         "fanning noise": pd.DataFrame({"x": x, "y": np.tanh(x) + 0.1 * np.exp(0.7 * x) * unit}),
         "outliers": pd.DataFrame({"x": x, "y": np.tanh(2 * x) + np.where(rng.random(150) < 0.08, 1, 0.05) * unit}),
         "hinge": pd.DataFrame({"x": x, "y": np.maximum(x, 0) + 0.01 * unit}),
-        "auto_mpg": rows_of("auto_mpg", 150, "horsepower"),
-        "diamonds": rows_of("diamonds", 150, "carat"),
-        "three inputs": simulated(rng, 220, 3),
-        "concrete, three inputs": rows_of("concrete", 220, "age", "cement", "water"),
-        "straight line": pd.DataFrame({"x": x, "y": 2 + x + 0.3 * unit}),
         "no relation": pd.DataFrame({"x": x, "y": 5 + unit}),
         "unequal known errors": pd.DataFrame({"x": x, "y": np.tanh(2 * x) + errors * unit, "se": errors}),
-        "yacht, six inputs": rows_of("yacht", 220, *pd.read_csv(scoreboard().TABLES / "yacht.csv").columns[:-1]),
+        "three inputs": simulated(rng, 220, 3),
     }
 
 
@@ -233,20 +212,21 @@ def both_forms(study, rng):
 PARTS = {
     commands: ["bestline, s", "rival, s"],
     in_process: ["bestline, s", "rival, s"],
-    effective_draws: ["bestline, s", "rival, s"],
+    versions: ["bestline, s", "rival, s"],
+    curves: ["bestline, s", "rival, s"],
+    simplifying: ["bestline, s", "rival, s"],
     large_tables: ["whole command, s", "peak memory, MB", "warnings"],
-    real_tables: ["whole command, s", "peak memory, MB", "warnings"],
-    switch_points: ["compressed, s", "whole, s"],
-    large_targets: ["projection, s"],
     both_forms: [f"{model}: {gap}" for model in ("gp", "adaptive") for gap in ("gap in mean, sds", "gap in sd")],
 }
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--parts", nargs="+", choices=[part.__name__ for part in PARTS], help="default: all")
+    parser.add_argument(
+        "--against", metavar="SRC", help="the src folder of an earlier checkout, to time its default command"
+    )
     speed = Study("speed", parser)
     speed.options.workers, speed.options.scheduler = 1, None
-    scoreboard()
     for part, columns in PARTS.items():
         if part.__name__ in (speed.options.parts or [part.__name__]):
             result = speed.repeat(partial(part, speed), 1, part.__name__).iloc[0]

@@ -12,13 +12,15 @@ from workbench import benchmarks
 from workbench.walkthrough import walk_through
 
 import bestline
-from bestline.data.spread import evening
+from bestline.data.spread import evening, is_common
 
 LEVEL_SD = 2.0  # Of f's level: wide, since the response is centred.
 FOLLOWS_NOISE = 0.6  # Where the noise is larger, so is the curve: by this share of the noise's tilt.
 REACH = 0.1  # Beyond the data the curve runs on for REACH / noise sds, so precise data are extrapolated boldly.
 STRETCH = 0.5  # It may then turn, by a multiple of its change over a further stretch of up to this many sds.
-TURN, TURN_IF_STOPPED = 0.7, 3.4  # The sd of that multiple, and how much more where the curve was stopped at once.
+TURN, TURN_IF_STOPPED = 0.7, 3.2  # The sd of that multiple, and how much more where the curve was stopped at once.
+LINE_TURN, LINE_STRETCH = 0.7, 3.0  # There the line turns too: by this share of its slope, for this many sds.
+TIE_ERROR = 0.3  # A value that many rows share is rounded or censored. Its error is this share of a line's scatter.
 NUGGET = 1e-11  # The share of f's prior variance that Cholesky needs as noise.
 
 
@@ -67,21 +69,24 @@ def build(inputs, y):
 
         seen, n = scales(inputs), len(y)
         prior, noise = covariance(seen, seen), noise_sd * growth(seen, noise_tilt, noise_power)
-        total = prior + pt.diag(noise**2 + NUGGET * pt.diag(prior))
+        scatter = np.std(y - np.c_[np.ones(n), inputs] @ np.linalg.lstsq(np.c_[np.ones(n), inputs], y)[0]) / y.std()
+        total = prior + pt.diag(noise**2 + (TIE_ERROR * scatter) ** 2 * is_common(y) + NUGGET * pt.diag(prior))
         pm.MvNormal("y", np.full(n, y.mean()), y.var() * total, observed=y)
 
-        # Beyond the observed ranges the line goes on, and the curve comes to a stop, or turns. No row is affected.
+        # Beyond the observed ranges the line goes on and the curve comes to a stop; both may turn. No row is affected.
         x = pm.Data("x", inputs)
         new, edge = scales(x), scales(pt.clip(x, inputs.min(0), inputs.max(0)))
         past, reach = new - edge, REACH / (noise_sd * growth(edge, noise_tilt, noise_power))
         stopped = edge + reach[:, None] * pt.tanh(past / reach[:, None])
         further = stopped + STRETCH * pt.tanh(past)
         above = pt.maximum(past[0], 0).sum(axis=1) / (abs(past[0]).sum(axis=1) + 1e-300)
-        turn = (above * turn_above + (1 - above) * turn_below) * (TURN + TURN_IF_STOPPED / (1 + reach))
+        side = above * turn_above + (1 - above) * turn_below
+        turn, veer = side * (TURN + TURN_IF_STOPPED / (1 + reach)), LINE_TURN * side / (1 + reach)
+        line = new[0].inc(veer[:, None] * LINE_STRETCH * pt.tanh(past[0] / LINE_STRETCH))
         blend = pt.concatenate([pt.diag(1 - turn), pt.diag(turn)], axis=1)  # f = stopped + turn × (further − stopped)
 
         # f at x, given the data.
-        joint = covariance(pt.concatenate([seen, new, new], axis=1), pt.concatenate([seen, stopped, further], axis=1))
+        joint = covariance(pt.concatenate([seen, line, line], axis=1), pt.concatenate([seen, stopped, further], axis=1))
         lower = pt.linalg.cholesky(total)
         explained = pt.linalg.solve_triangular(lower, joint[:n, n:] @ blend.T, lower=True)
         mean = y.mean() + pt.linalg.solve_triangular(lower, y - y.mean(), lower=True) @ explained

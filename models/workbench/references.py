@@ -2,8 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from pymc.model.transform.basic import prune_vars_detached_from_observed
-from pymc.model.transform.conditioning import remove_value_transforms
+from pymc.model.transform.conditioning import do, remove_value_transforms
 from scipy import special
 
 from bestline.diagnostics.exact import gridded
@@ -14,7 +13,7 @@ from bestline.gaussian.mixture import Mixture
 def to_sample(model):
     """The model without a conditional f, which explains no data and would only slow the sampler."""
     has_conditional = any(variable.name == "f" for variable in model.free_RVs)
-    return prune_vars_detached_from_observed(model) if has_conditional else model
+    return do(model, {"f": np.zeros(len(model["x"].get_value()))}) if has_conditional else model
 
 
 def log_density_gaps(plain, result, count=20):
@@ -27,9 +26,7 @@ def log_density_gaps(plain, result, count=20):
     if any(np.size(result.draws.values.get(name, [[]])[0]) != np.prod(shape) for name, shape in shapes.items()):
         return None
     logp, gaps = plain.compile_logp(mode="FAST_COMPILE"), []
-    positions = np.hstack(
-        [result.draws.free[name].reshape(result.settings.total, -1) for name in density.compiled.free_names]
-    )
+    positions = np.hstack([result.draws.free[name].reshape(result.settings.total, -1) for name in density.starts])
 
     def values(at):
         reported = density.report(at)

@@ -15,11 +15,11 @@ import bestline
 from bestline import InputError
 from bestline.api.fits import result_of
 from bestline.api.projections import answer_of
-from bestline.data.observations import observe
 from bestline.data.tables import read_table
 from bestline.diagnostics.checks import check_sampler
 from bestline.diagnostics.exact import gridded
 from bestline.question.question import Question
+from bestline.question.reading import read
 from bestline.question.syntax import vet
 from workbench.references import closed_form_coefficients, closed_form_loo, log_density_gaps, to_sample
 
@@ -130,7 +130,7 @@ def _leave_one_out(fitted, folder):
 def _run(build, model, frame, formula, over, arguments):
     syntax = vet(formula, list(frame.columns))
     columns, formula = syntax.roles(), syntax.text
-    Question.ask(observe(frame, **columns), formula, over)
+    Question.ask(read(frame, **columns), formula, over)
     _section("The model", inspect.getsource(build))
 
     size = {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}

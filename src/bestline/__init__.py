@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from bestline.basics.caches import use_scratch_if_homeless
+
 if TYPE_CHECKING:
     from bestline.api.calibration import calibrate
     from bestline.api.comparison import compare
@@ -12,6 +14,8 @@ if TYPE_CHECKING:
     from bestline.basics.errors import InputError
     from bestline.question.classical import least_squares
     from bestline.zoo import Adaptive, GaussianProcess, Polynomial, WeightPrior
+
+use_scratch_if_homeless()
 
 __version__ = "0.1.0"
 __all__ = [

@@ -23,11 +23,17 @@ FAMILIES = {
 }
 
 
-def _distribution(text: str) -> tuple[str, str, list[str]]:
+def _distribution(text: str) -> tuple[str, str | None, list[str]]:
+    """The column, and a family with its parameters; or no family, and one fixed value."""
+    match = re.fullmatch(r"\s*`?(.+?)`?\s*=\s*(\S.*?)\s*", text)
+    if match and not re.search(rf"(?i)\w\(|\b({'|'.join(FAMILIES)})\s*\(", match[2]):
+        return match[1], None, [match[2]]
     match = re.fullmatch(r"\s*`?(.+?)`?\s*=\s*(\w+)\s*\((.*)\)\s*", text)
     family = match[2].lower() if match else ""
     if not match or family not in FAMILIES or match[3].count(",") != FAMILIES[family].count(","):
-        raise argparse.ArgumentTypeError(f"cannot read {text!r}; write COLUMN= and then one of {_families()}")
+        raise argparse.ArgumentTypeError(
+            f"cannot read {text!r}; write COLUMN= and then a value, or one of {_families()}"
+        )
     return match[1], family, [part.strip() for part in match[3].split(",")]
 
 
@@ -55,21 +61,48 @@ _count = _number(int, 0, math.inf, "a positive whole number")
 _share = _number(float, 0, 1, "a number between 0 and 1")
 
 
-def _add_question(parser: argparse.ArgumentParser, source: str) -> None:
-    parser.add_argument("file", help=source)
-    parser.add_argument("formula", help='such as "y ~ x + I(x**2)"; put `backticks` around names with spaces')
+def _pairs[T](read: Callable[[str], T], example: str) -> Callable[[str], dict[str, T]]:
+    def parse(text: str) -> dict[str, T]:
+        try:
+            pairs = [(name.strip(), read(value.strip())) for name, value in (p.split("=") for p in text.split(","))]
+            if len(dict(pairs)) == len(pairs):
+                return dict(pairs)
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"cannot read {text!r}; write it as {example}, with each name once")
+
+    return parse
+
+
+def _ends(text: str) -> tuple[float | None, ...]:
+    low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    return low, high
+
+
+def _add_common(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--thousands", choices=(",", ".", "none"), metavar="MARK", help='"," or "." or none, where 1,250 is ambiguous'
+    )
+    parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _add_curve(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--start", type=_pairs(float, "a=1,k=0.1"), metavar="A=1,K=0.1", help="a curve's coefficients")
+    parser.add_argument("--bounds", type=_pairs(_ends, "a=0:10,k=0:"), metavar="A=0:10,K=0:", help="their limits")
+
+
+def _add_target(parser: argparse.ArgumentParser) -> None:
     target = parser.add_mutually_exclusive_group()
     target.add_argument(
         "--over",
         action="append",
         type=_distribution,
         metavar="COLUMN=DIST",
-        help=f"where the formula must be good, once per input: {_families()} (default: the observed rows)",
+        help=f"where the formula must be good, once per input: a value, or {_families()} (default: as observed)",
     )
     target.add_argument("--over-rows", metavar="FILE", help="a table of target rows instead")
     parser.add_argument("--weights", metavar="COLUMN", help="the weights of the target rows")
-    parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
 def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> None:
@@ -78,7 +111,8 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
         "--inputs", type=_names, metavar="A,B", help="what f depends on (default: the formula's columns)"
     )
     group.add_argument("--categorical", type=_names, metavar="A,B", help="numeric inputs that are categories")
-    group.add_argument("--standard-errors", metavar="COLUMN", help="each row's known standard error")
+    group.add_argument("--standard-errors", metavar="COLUMN", help="each row's known standard error, or one number")
+    group.add_argument("--sheet", metavar="NAME", help="which of a workbook's sheets to read")
     if one_model:
         group.add_argument("--model", choices=MODEL_NAMES, help="(default: adaptive)")
         group.add_argument("--degree", type=_count, help="for polynomial and weight-prior (default: 3)")
@@ -105,11 +139,19 @@ def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="bestline", description=description, allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"bestline {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    table, saved = "a CSV, TSV, Excel or Parquet table", "a saved fit.nc"
+    table, saved = "a text, Excel or Parquet table, or - for standard input", "a saved fit.nc"
 
-    def command(name: str, purpose: str, source: str) -> argparse.ArgumentParser:
+    either, usual = f"{saved}, or {table}", 'such as "y ~ x + I(x**2)"; put `backticks` around names with spaces'
+
+    def command(name: str, purpose: str, source: str, optional_formula: str = "") -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
-        _add_question(added, source)
+        added.add_argument("file", help=source)
+        added.add_argument("formula", nargs="?" if optional_formula else None, help=optional_formula or usual)
+        if name != "invert":
+            _add_target(added)
+        if name not in {"invert", "simplify", "calibrate"}:
+            _add_curve(added)
+        _add_common(added)
         return added
 
     fit = command("fit", "Fit a formula to a table.", table)
@@ -117,14 +159,31 @@ def build_parser() -> argparse.ArgumentParser:
     _add_fitting(fit)
     project = command("project", "Ask a saved fit another question.", saved)
     project.add_argument("--out", metavar="DIR", help="write report.html here")
-    suggest = command("suggest", "Say which inputs to measure next.", f"{saved}, or {table}")
+    for answering in (fit, project):
+        answering.add_argument("--derive", action="append", metavar="[NAME=]TEXT", help='such as "half_life=log(2)/k"')
+    predict = command("predict", "Give f, and any formula, at new rows.", either, f"optional for a saved fit: {usual}")
+    predict.add_argument("--rows", required=True, metavar="FILE", help="a table of the inputs")
+    columns = 'for a table, its columns, as in "y ~ x"'
+    invert = command("invert", "Give the input behind new readings.", either, columns)
+    invert.add_argument("--readings", required=True, nargs="+", metavar="NUMBER", help="numbers, or a table of them")
+    invert.add_argument("--replicates", type=_count, default=1, help="measurements in each reading (default: 1)")
+    invert.add_argument("--at", type=_pairs(str, "site=b,depth=3"), metavar="A=1,B=2", help="the other inputs' values")
+    simplify = command("simplify", "Find the shortest formula that is good enough.", either, columns)
+    simplify.add_argument(
+        "--tolerance",
+        type=_number(float, 0, math.inf, "a positive number"),
+        help="the error to allow, in the response's units",
+    )
+    for using in (predict, invert, simplify):
+        if using is not predict:
+            using.add_argument("--out", metavar="DIR", help="write report.html here")
+        _add_fitting(using)
+    suggest = command("suggest", "Say which inputs to measure next.", either)
     suggest.add_argument("-k", "--count", type=_count, default=5, help="measurements to suggest (default: 5)")
     suggest.add_argument("--candidates", metavar="FILE", help="a table of the inputs that can be measured")
     _add_fitting(suggest)
     _add_fitting(command("compare", "Set the zoo's models side by side.", table), one_model=False)
-    calibrate = command(
-        "calibrate", "Measure the intervals' coverage on data simulated from the fit.", f"{saved}, or {table}"
-    )
+    calibrate = command("calibrate", "Measure the intervals' coverage on data simulated from the fit.", either)
     calibrate.add_argument("--repeats", type=_count, default=100, help="simulated data sets (default: 100)")
     calibrate.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler to run the refits on")
     calibrate.add_argument(
@@ -150,7 +209,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from bestline.api import commands
 
-        print(commands.run(arguments, words), flush=True)
+        commands.run(arguments, words)
     except InputError as error:
         print(f"bestline: error: {error}", file=sys.stderr)
         return 2
@@ -159,4 +218,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:  # Such as a full disk, under the output or a compiler's cache.
+        print(f"bestline: error: {error.strerror or error}: {error.filename or 'cannot write'}.", file=sys.stderr)
+        return 2
     return 0

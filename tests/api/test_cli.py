@@ -4,10 +4,12 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+import numpy as np
 import pytest
 from scipy import stats
-from support import curve, small_fit
+from support import curve, sites, small_fit
 
 from bestline import cli, zoo
 from bestline.basics import limits
@@ -43,6 +45,46 @@ def test_fit_then_ask_again_without_the_table(table, answer, tmp_path):
     assert len(answer("suggest", tmp_path / "out" / "fit.nc", "y ~ x", "-k", 3)["suggestions"]) == 3
 
 
+def test_the_answer_comes_before_the_report(table, capsys, tmp_path, monkeypatch):
+    printed = []
+    monkeypatch.setattr("bestline.output.report.write_report", lambda *_: printed.append(capsys.readouterr().out))
+    assert cli.main(["fit", table, "y ~ x", "--model", "polynomial", *FAST, "--out", str(tmp_path)]) == 0
+    assert printed[0].startswith("y = ")
+
+
+def test_fixed_inputs_one_standard_error_and_codes(answer, tmp_path):
+    sites().replace({"west": "west (new)"}).to_csv(path := tmp_path / "sites.csv", index=False)
+    over = ["--over", "site=west (new)", "--over", "x=uniform(2,9)"]
+    found = answer("fit", path, "y ~ x", "--inputs", "x,site", "--standard-errors", 0.05, *over, *FAST)
+    assert found["coefficients"]["x"]["lower"] < 3 < found["coefficients"]["x"]["upper"]
+    assert "beyond-data" in found["warning_codes"] and len(found["warning_codes"]) == len(found["warnings"])
+
+
+def test_a_curve_then_readings_predictions_and_the_shortest_formula(answer, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    curve(30, 0.02, f=lambda x: 3 * np.exp(-x / 2)).to_csv("data.csv", index=False)
+    decay = ["y ~ a * exp(-k * x)", "--start", "a=1,k=1", "--bounds", "k=0:"]
+    found = answer("fit", "data.csv", *decay, "--derive", "life=1/k", *FAST, "--model", "gp", "--out", "out")
+    assert (
+        found["derived"]["life"]["mean"] == pytest.approx(2, rel=0.02) and "life" in Path("out/report.html").read_text()
+    )
+    Path("rows.csv").write_text("X,y\n0,3\n1,99\n")
+    predicted = answer("predict", "out/fit.nc", *decay, "--rows", "rows.csv")
+    assert [predicted[key][0]["mean"] for key in ("f", "formula")] == pytest.approx([3, 3], abs=0.03)
+    for readings in (["3", "99"], ["rows.csv"]):
+        inside, outside = answer("invert", "out/fit.nc", "--readings", *readings)["inverted"]
+        assert inside["lower"] < 0 < inside["upper"] and outside["warning_code"] == "outside-range"
+    assert answer("simplify", "out/fit.nc")["formula"] == "y ~ exponential_decay(x)"
+    for words in (
+        ["invert", "--readings", "3", "99"],
+        ["predict", "--rows", "rows.csv"],
+        ["simplify", "--tolerance", "9"],
+    ):
+        assert cli.main([words[0], "out/fit.nc", *words[1:]]) == 0
+    printed = capsys.readouterr().out
+    assert "[outside-range]" in printed and "y_lower" in printed and "chosen" in printed
+
+
 def test_compare_and_calibrate(table, answer):
     assert set(answer("compare", table, "y ~ x", *FAST)["models"]) == set(cli.MODEL_NAMES) == set(zoo.MODELS)
     found = answer("calibrate", table, "y ~ x", *FAST, "--model", "polynomial", "--repeats", 4, "--cores", 1)
@@ -63,6 +105,8 @@ def test_compare_and_calibrate(table, answer):
         ("'y ~ x' --degree 2", "does not apply"),
         ("'y ~ x' --model polynomial --degree 20", "Too few rows"),
         ("'y ~ x' --out /dev/null/out", "Cannot make"),
+        ("'y ~ x' --out /proc", "Cannot write in"),
+        ("'y ~ x' --sheet one", "Only a workbook"),
     ],
 )
 def test_bad_input_is_found_before_sampling(words, message, table, capsys, monkeypatch):
@@ -115,6 +159,7 @@ def test_ctrl_c_stops_promptly_with_no_result(table, fitted, tmp_path):
     [
         (limits.ROWS + 1, ["y ~ a"]),
         (100, ["y ~ ."]),
+        (limits.ROWS, ["y ~ a"]),
         (100, ["y ~ a*b*c*d*e*f*g*h*i*j*k*l"]),
         (100, ["y ~ a", "--model", "polynomial", "--degree", "1000000"]),
         (100, ["y ~ a + b + c + d + e + f + g", "--model", "weight-prior", "--degree", "20"]),
@@ -124,13 +169,14 @@ def test_ctrl_c_stops_promptly_with_no_result(table, fitted, tmp_path):
 def test_input_past_a_limit_is_refused_within_a_memory_cap(rows, words, tmp_path):
     import resource
 
-    import numpy as np
     import pandas as pd
 
     names = list("ya" if rows > 100 else "yabcdefghijklmnopqrstuvwx")
     pd.DataFrame(np.random.default_rng(0).integers(99, size=(rows, len(names))), columns=names).to_csv(
         tmp_path / "t.csv", index=False
     )
+    if rows == limits.ROWS:  # 180 MB, and past the limit on cells.
+        (tmp_path / "t.csv").write_text("y,a" + ",b" * 58 + ("\n" + "12," * 59 + "12") * rows)
     result = subprocess.run(
         [sys.executable, "-m", "bestline", "fit", tmp_path / "t.csv", *words],
         capture_output=True,

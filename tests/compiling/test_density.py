@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from support import MODELS, ROOT, curve, small_fit, surface
 
 import bestline
-from bestline.compiling import density as compiled
+from bestline.compiling import from_graph as compiled
 from bestline.diagnostics.exact import Hyperposterior
 from bestline.inference import nuts
 from bestline.zoo.priors import Hyperparameter
@@ -24,9 +24,8 @@ def test_the_compiled_density_is_the_pymc_models(model, fitted):
     position = np.random.default_rng(0).normal(0, 0.3, len(density.start))
     point = {name: value[0] for name, value in density.split(position[None]).items()}
     value, gradient = density(position)
-    assert value == pytest.approx(
-        fit.model.sampled_model(fit._result.data).compile_logp(mode=interpreter)(point), rel=1e-9
-    )
+    logp = fit.model.sampled_model(fit._result.data).compile_logp(mode=interpreter)
+    assert value - density(density.start)[0] == pytest.approx(logp(point) - logp(density.starts), rel=1e-8)
     differences = [
         (density(position + step)[0] - density(position - step)[0]) / 2e-5 for step in 1e-5 * np.eye(len(position))
     ]
@@ -40,6 +39,15 @@ def test_the_sampled_density_is_the_one_that_predictions_assume(model, rows):
     hyper, density = Hyperposterior(fit._result), fit.model.density(fit._result.data)
     differences = hyper.log_density(hyper.draws) - [density(position)[0] for position in hyper.draws]
     assert np.ptp(differences) < 1e-4
+
+
+@pytest.mark.parametrize("rows", [20, 300])
+def test_the_written_out_gradient_is_the_graphs(rows):
+    result = small_fit(surface(rows), "adaptive", standard_errors=0.05, method="optimize", draws=10)._result
+    density, graph = result.model.density(result.data), result.model.sampled_model(result.data)
+    position = np.random.default_rng(0).normal(0, 0.5, len(density.start))
+    point = {name: value[0] for name, value in density.split(position[None]).items()}
+    assert_allclose(density(position)[1], graph.compile_dlogp(mode="FAST_COMPILE")(point), rtol=1e-7, atol=1e-7)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -7,13 +7,14 @@ from numpy.testing import assert_allclose
 import bestline
 from bestline.basics import limits
 from bestline.data.observations import observe
+from bestline.data.tables import read_table
 
 CLEAN = "flow rate,y\n0.5,1.25\n1.5,2.5\n2.25,2.75\n4,6.125\n"
 FRAME = pd.DataFrame({"flow rate": [0.5, 1.5, 2.25, 4], "y": [1.25, 2.5, 2.75, 6.125]})
 
 
 def read(source, inputs=("flow rate",), **options):
-    return observe(source, "y", inputs, **options)
+    return observe(read_table(source, ["y", *inputs]), "y", inputs, **options)
 
 
 def assert_is_the_clean_table(source):
@@ -81,8 +82,7 @@ def test_other_formats(tmp_path):
         ("flow rate,y\n01/02/2024,1\n03/02/2024,2\n", "either way round"),
         ("flow rate,y\n15-Jan-20,1\n16-Jan-20,2\n", "no century"),
         ("flow rate,y\n31/12/65,1\n30/12/85,2\n", "no century"),
-        ("flow rate,y\n5mm,1\n7mm,2\n", "plain numbers"),
-        ("flow rate,y\n5%,1\n7%,2\n", "plain numbers"),
+        ("flow rate,y\n(5),1\n(7),2\n", "plain numbers"),
         ("flow rate,y\n1,1\n1,2\n", "constant"),
         ("flow rate,y\n1,a\n2,b\n", "must hold numbers"),
     ],
@@ -92,10 +92,9 @@ def test_bad_tables_name_the_cause(text, message, file):
         read(file(text))
 
 
-def test_unreadable_files(file, tmp_path):
+def test_unreadable_files(tmp_path):
     (tmp_path / "broken.xlsx").write_text("not a workbook")
     for path, message in [
-        (file("é" + CLEAN, "cp1252"), "UTF-8"),
         (tmp_path / "none.csv", "No such"),
         (tmp_path / "broken.xlsx", "Cannot read"),
     ]:

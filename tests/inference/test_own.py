@@ -50,7 +50,7 @@ def test_it_predicts_with_the_models_own_noise(saturation):
     fit, _ = saturation
     posterior, row = fit.trace["posterior"], fit.predict({"dose": [3.0]}, 0.8).iloc[0]
     f, scale = (posterior["top"] * 3 / (posterior["half"] + 3)).to_numpy(), posterior["scale"].to_numpy()
-    assert_allclose(row[["mean", "sd"]], [f.mean(), f.std(ddof=1)])
+    assert_agrees(row, {"mean": f.mean(), "sd": f.std()}, 1000)
     below = [stats.t(3, f, scale).cdf(row[end]).mean() for end in ("y_lower", "y_upper")]
     assert_allclose(below, [0.1, 0.9], atol=4 * 0.3 / np.sqrt(1000))
 

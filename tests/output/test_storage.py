@@ -1,5 +1,8 @@
+import pickle
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import arviz as az
 import h5py
@@ -8,6 +11,7 @@ import pymc as pm
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from scipy import stats
 from support import MODELS, ROOT, curve, fixed_gp, sites, small_fit
 
 import bestline
@@ -92,11 +96,45 @@ def test_a_newer_version_of_a_model_is_refused(fitted, tmp_path, monkeypatch):
 def test_a_failed_write_leaves_the_old_file(fitted, tmp_path, monkeypatch):
     (path := tmp_path / "fit.nc").write_text("old")
 
-    def disk_full(self, scratch, **options):
+    def disk_full(scratch, content):
         scratch.write_text("half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", disk_full)
+    monkeypatch.setattr(Path, "write_bytes", disk_full)
     with pytest.raises(bestline.InputError, match="No space"):
         fitted("gp").save(path)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+
+
+def test_a_file_size_limit_gives_an_error_and_no_crash(tmp_path):
+    code = """
+import resource, signal, sys, bestline, xarray, h5netcdf
+fit = bestline.load(sys.argv[1])
+signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+fit.save(sys.argv[2])"""
+    words = [sys.executable, "-c", code, FIXTURES / "version1-polynomial.nc", tmp_path / "fit.nc"]
+    result = subprocess.run(words, capture_output=True, text=True)
+    assert result.returncode == 1 and "InputError: Cannot write" in result.stderr and not list(tmp_path.iterdir())
+
+
+def test_a_block_of_zeros_cannot_hang_loading(tmp_path):
+    content = bytearray((FIXTURES / "version1-adaptive.nc").read_bytes())
+    # In a global heap, an object of no size makes HDF5 loop.
+    at = content.index(b"GCOL") + 16
+    content[at : at + 512] = bytes(512)
+    (tmp_path / "fit.nc").write_bytes(content)
+    start = time.monotonic()
+    with pytest.raises(bestline.InputError, match=r"damaged.*hangs"):
+        bestline.load(tmp_path / "fit.nc")
+    assert time.monotonic() - start < 15
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_fit_and_a_projection_can_be_pickled(model, fitted):
+    fit = fitted(model)
+    line = fit.project("y ~ x + center(x):I(x > 0)", {"x": stats.norm()})
+    _ = fit.trace, fit.pymc_model, line.warnings
+    fit_again, line_again = pickle.loads(pickle.dumps((fit, line)))
+    assert repr(line_again) == repr(line) and repr(fit_again) == repr(fit)
+    assert_allclose(fit_again.predict({"x": [3]}), fit.predict({"x": [3]}))

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from support import MODELS, curve, fixed_gp, sites, small_fit, surface, textbook_gp
@@ -24,6 +25,7 @@ def cube():
         stats.beta(0.5, 2),
         stats.t(12),
         stats.poisson(3),
+        stats.poisson(3, loc=0.1),
         stats.rv_discrete(values=([1, 1.5, 2.5], [0.2, 0.3, 0.5]))(loc=1),
     ],
 )
@@ -178,3 +180,71 @@ def test_sobol_points_warn_when_their_error_matters(noise, warns):
         "y ~ a", dict.fromkeys("abcd", stats.norm())
     )
     assert ("only accurate to" in " ".join(line.warnings)) == warns
+
+
+@pytest.mark.parametrize("others", [0, 3])
+def test_a_target_on_which_the_answer_is_infinite_is_refused(others):
+    rng, names = np.random.default_rng(0), list("xabc"[: others + 1])
+    data = pd.DataFrame(rng.normal(size=(80, len(names))), columns=names).eval("y = x**3")
+    fit = small_fit(data.assign(y=data["y"] + rng.normal(0, 0.01, 80)), "polynomial", method="optimize")
+    with pytest.raises(bestline.InputError, match="infinite"):
+        fit.project("y ~ x", dict.fromkeys(names, stats.norm()) | {"x": stats.t(4)})
+
+
+@pytest.mark.parametrize("term", ["I((x > 0.1) * (x < 0.4))", "I(abs(x - 0.25) < 0.15)"])
+def test_a_narrow_window_is_averaged_exactly(term, cube):
+    inside = stats.norm.expect(lambda x: x**3, lb=0.1, ub=0.4, conditional=True)
+    assert cube.project(f"y ~ 0 + {term}", {"x": stats.norm()}).summary()["mean"].item() == pytest.approx(
+        inside, rel=1e-5
+    )
+
+
+@pytest.mark.parametrize("model", ["adaptive", "gp"])
+def test_an_offset_is_a_coefficient_of_one(model, fitted):
+    plain, offset = (
+        fitted(model).project(f"y ~ x{more}", {"x": stats.norm()}) for more in ("", " + offset(3 * x + x**2)")
+    )
+    assert_allclose(plain.summary()["mean"] - offset.summary()["mean"], [1, 3], atol=1e-3)
+    assert offset.check()["ok"].all() and repr(offset).split("\n")[0].endswith("+ (3 * x + x ** 2)")
+
+
+def test_an_input_can_be_fixed_and_categories_have_average_differences():
+    fit = small_fit(sites(), bestline.Polynomial(2))
+    west = fit.project("y ~ x", {"site": "west", "x": stats.uniform(0, 4)})
+    assert_allclose(west.summary()["mean"], [1, 3], atol=0.1)
+    assert fit.project("y ~ 1", {"site": "south", "x": 2}).summary()["mean"].item() == pytest.approx(8, abs=0.1)
+    changes = west.average_derivative()
+    assert changes["mean"].to_dict() == pytest.approx({"x": 3, "site[south]": 3, "site[west]": 2}, abs=0.1)
+    assert changes.attrs["units"]["x"] == "y per unit of x"
+
+
+def test_a_transformed_response_says_its_scale(tmp_path):
+    data = curve().eval("x = exp(x)").eval("y = exp(y)").assign(se=lambda d: 0.1 * d["y"])
+    fixed_gp(data, response="log(y)", standard_errors="se").save(tmp_path / "fit.nc")
+    fit, by_hand = (
+        bestline.load(tmp_path / "fit.nc"),
+        fixed_gp(data[["x", "y"]].eval("y = log(y)"), standard_errors=0.1),
+    )
+    assert_allclose(fit.project("log( y ) ~ log(x)").summary(), by_hand.project("y ~ log(x)").summary())
+    assert fit.predict({"x": [1]}).columns.name == "log(y)" and "on that scale" in repr(fit) and fit.check()["ok"].all()
+    with pytest.raises(bestline.InputError, match="the response is 'log"):
+        fit.project("y ~ x")
+
+
+def test_standard_errors_as_an_array():
+    errors = np.linspace(0.1, 1, 20)
+    fits = fixed_gp(curve(), standard_errors=errors), fixed_gp(curve().assign(se=errors), standard_errors="se")
+    assert_allclose(*(fit.project("y ~ .").summary() for fit in fits))
+    with pytest.raises(bestline.InputError, match="20 numbers"):
+        fixed_gp(curve(), standard_errors=errors[1:])
+
+
+def test_draws_are_turned_by_their_labels_and_never_unmasked():
+    x, slopes = np.arange(4.0), np.array([1.0, 2, 3, 10])
+    square = np.outer(x, slopes)
+    labelled = [xr.DataArray(square, dims=dims) for dims in [("row", "draw"), ("x", "sample"), ("row", "s")]]
+    for draws in [*labelled, pd.DataFrame(square).rename_axis(index="row", columns="draw")]:
+        assert_allclose(bestline.project_draws(draws, {"x": x}, "y ~ x").draws.sel(term="x")[0], slopes)
+    for draws, message in [(xr.DataArray(square), "Name the one"), (np.ma.masked_greater(square, 20), "masked")]:
+        with pytest.raises(bestline.InputError, match=message):
+            bestline.project_draws(draws, {"x": x}, "y ~ x")

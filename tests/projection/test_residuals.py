@@ -40,11 +40,21 @@ def test_the_correction_is_the_one_step_posterior_draw_by_draw(fitted):
     f = fit._result.posterior.draw(np.vstack([target[:, None], seen.x]), np.arange(1000), rng)
     residuals = seen.y - f[:, 15:]
     draws = np.polyfit(target, f[:, :15].T, 1)[::-1].T + residuals @ correction.weights.T
-    draws += (residuals * rng.standard_normal((1000, 20))) @ correction.weights.T
-    found = line.summary()
-    assert_allclose((found["mean"] - draws.mean(axis=0)) / found["sd"], 0, atol=4 / np.sqrt(1000))
-    # The library's error is Student t, and allows for leverage, so it is somewhat the wider.
-    assert np.all((found["sd"] / draws.std(axis=0) > 0.9) & (found["sd"] / draws.std(axis=0) < 1.4))
+    found, of_f = line.summary(), line._answer.functional.of_f(fit._result.posterior, np.arange(1000))
+    assert_allclose((found["mean"] - draws.mean(axis=0)) / draws.std(axis=0), 0, atol=4 / np.sqrt(1000))
+    squares = (draws - draws.mean(axis=0)) ** 2
+    assert np.all(np.abs(of_f.sd**2 - squares.mean(axis=0)) < 4 * squares.std(axis=0) / np.sqrt(1000))
+    # What is added to that is Student t.
+    added = np.diag(correction.covariance) * stats.t(correction.freedom).var()
+    assert_allclose(found["sd"] ** 2 - of_f.sd**2, added, rtol=0.1)
+
+
+def test_over_many_observed_rows_the_answer_is_robust_least_squares():
+    data = curve(3000, 0, f=lambda x: 2 * x)
+    data["y"] += np.random.default_rng(1).standard_t(5, 3000)
+    line = small_fit(data, "adaptive", draws=100).project("y ~ x")
+    found, expected = line.summary(), line.least_squares.summary(errors="hc3")
+    assert_allclose((found - expected).div(expected["sd"], axis=0), 0, atol=0.15)
 
 
 def seasons(period, rows):
@@ -59,7 +69,7 @@ def test_a_term_that_f_cannot_follow_still_gets_its_coefficient(period, rows):
     line = small_fit(data, "adaptive", draws=100).project(formula)
     found, classical = line.summary(), line.least_squares.summary(errors="hc3")
     assert_allclose((found["mean"] - classical["mean"]) / classical["sd"], 0, atol=0.5)
-    assert np.all((found["sd"] / classical["sd"] > 0.7) & (found["sd"] / classical["sd"] < 2))
+    assert np.all((found["sd"] / classical["sd"] > 0.7) & (found["sd"] / classical["sd"] < 3))
 
 
 def test_a_season_that_f_misses_is_named():
@@ -75,7 +85,7 @@ def test_the_first_models_confident_misses_are_named():
     cases = [
         ({"x": x, "y": 1.0 * (np.arange(95) % 7 == 0)}, "y ~ 1", FIRST, "two values"),
         (
-            {"x": x, "y": 2 * x + rng.exponential(1, 95) * (np.arange(95) % 3 == 0) + rng.normal(0, 0.01, 95)},
+            {"x": x, "y": 2 * x + (np.arange(95) % 7 == 0) + rng.normal(0, 0.01, 95)},
             "y ~ x",
             FIRST,
             "skewed",

@@ -40,7 +40,9 @@ def test_both_forms_give_one_f_within_the_data_and_beyond(name, data):
     x = seen.x.mean(axis=0) + seen.x.std(axis=0) * np.random.default_rng(0).normal(0, 2.5, (15, seen.x.shape[1]))
     pm.set_data({"x": x}, plain)
     free = [variable for variable in plain.free_RVs if variable.name != "f"]
-    moments = pm.compile(free, list(plain["f"].owner.op.dist_params(plain["f"].owner)), mode="FAST_COMPILE")
+    moments = pm.compile(
+        free, list(plain["f"].owner.op.dist_params(plain["f"].owner)), mode="FAST_COMPILE", on_unused_input="ignore"
+    )
     for draw, fast in enumerate(result.posterior.gaussians(x, np.arange(3))):
         mean, covariance = moments(*(result.draws.values[variable.name][draw] for variable in free))
         sd = np.sqrt(fast.variance())

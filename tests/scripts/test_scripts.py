@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, shared, surface
+from support import ROOT, surface
 
 pytestmark = pytest.mark.slow
 
@@ -57,30 +57,23 @@ def test_a_model_script_takes_a_file(tmp_path):
     assert_columns_agree(printed)
 
 
-@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design"])
+@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws"])
 def test_studies(name, tmp_path):
-    if name in {"accuracy", "design"}:
-        shared("tables")
     run(f"analysis/{name}.py", tmp_path, "--workers", "1")
     failures = [table["failed"].sum() for table in map(pd.read_csv, tmp_path.glob("*.csv")) if "failed" in table]
     assert failures and not any(failures) and list(tmp_path.glob("*.png"))
 
 
-def test_the_survey_reads_its_tables_from_rdatasets(tmp_path, monkeypatch):
-    shared("tables")
-    pairs = pd.read_csv(ROOT / "analysis" / "survey.csv")
-    data, path = surface(200), tmp_path / "simulated.csv"
-    columns = dict.fromkeys(pairs["input"], data["a"]) | dict.fromkeys(pairs["response"], data["y"])
-    pd.DataFrame(columns).to_csv(path)
-    (tmp_path / "rdatasets.py").write_text(f"import pandas\ndef data(*_): return pandas.read_csv({str(path)!r})")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    run("analysis/accuracy.py", tmp_path, "--cases", "survey", "--workers", "1")
-    scores = pd.read_csv(tmp_path / "scores.csv")
-    assert list(scores["case"][:2]) == ["AER-CreditCard", "AER-CreditCard/skew"] and not scores["failed"].any()
+def test_the_accuracy_study_scores_what_is_known(tmp_path):
+    run("analysis/accuracy.py", tmp_path, "--cases", "curves", "--workers", "1")
+    gains = pd.read_csv(tmp_path / "curves-groups.csv", index_col=["group", "method"])["gain"]
+    assert gains["cubic", "bestline"] > 50 and gains["cubic", "spline"] > 1 and gains["cubic", "least squares"] == 1
 
 
 def test_the_speed_study(tmp_path):
-    shared("tables")
-    parts = ["large_tables", "real_tables", "switch_points", "both_forms"]
+    parts = ["curves", "large_tables", "both_forms"]
     run("analysis/speed.py", tmp_path, "--parts", *parts)
-    assert all((pd.read_csv(tmp_path / f"{part}.csv", index_col=0).iloc[:, 0] > 0).all() for part in parts)
+    curves, large, forms = (pd.read_csv(tmp_path / f"{part}.csv", index_col=0) for part in parts)
+    # Solving is one step of the whole projection, and the command's memory is its own, not this process's.
+    assert curves["bestline, s"].is_monotonic_increasing and large["peak memory, MB"].between(100, 1000).all()
+    assert len(large) == 2 and (forms < 0.5).all(axis=None)

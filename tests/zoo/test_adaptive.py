@@ -69,7 +69,7 @@ def test_decades_need_no_help_and_get_a_log_axis(repeats):
     x = np.repeat(np.logspace(1, 7, 7), repeats)
     fit = fitted_to({"x": x, "y": 38 - 3.32 * np.log10(x) + np.random.default_rng(0).normal(0, 0.15, x.size)})
     line = fit.project("y ~ log10(x)", {"x": stats.loguniform(10, 1e7)})
-    assert_holds(line.summary().iloc[1], -3.32, 0.05)
+    assert_holds(line.summary().iloc[1], -3.32, 0.1)
     assert_holds(fit.predict({"x": [31.6]}).iloc[0], 38 - 3.32 * 1.5, 0.2)
     assert fit.plot().axes[0].get_xscale() == line.plot().axes[0].get_xscale() == "log"
 

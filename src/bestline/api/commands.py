@@ -1,167 +1,233 @@
 """What each command does with its arguments."""
 
 import json
+import re
 import shlex
 import sys
 from argparse import Namespace
-from dataclasses import fields
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bestline import zoo
-from bestline.api.fits import fit, load, result_of
+from bestline.api import options
+from bestline.api.options import SAMPLING, Source, given
 from bestline.api.projections import answer_of
 from bestline.basics import limits
-from bestline.basics.errors import InputError, require_integer
+from bestline.basics.errors import require_integer
+from bestline.basics.progress import working
 from bestline.data.columns import read_column
-from bestline.data.observations import observe
-from bestline.data.tables import read_table
+from bestline.data.names import find_column
+from bestline.data.tables import notes_on
+from bestline.inference.result import Result
 from bestline.output import text
-from bestline.projection.answer import Answer, project
+from bestline.projection.answer import Answer
+from bestline.projection.prediction import derive, in_coefficients, predict, predict_formula
+from bestline.projection.projecting import project
+from bestline.projection.simplification import simplify
 from bestline.projection.suggestions import suggest
-from bestline.question import distributions
 from bestline.question.question import Question
-from bestline.question.syntax import vet
+from bestline.question.syntax import mentioned
 
-_SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
-_MODEL_OPTIONS = ("degree", "kernel", "basis_size")
-_COLUMN_OPTIONS = ("inputs", "categorical", "standard_errors")
+_CURVE = ("start", "bounds")
 
 
-def _given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+def _show(arguments: Namespace, words: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
+    print(json.dumps(record(), indent=2, allow_nan=False) if arguments.json else words(), flush=True)
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def _show_use(
+    arguments: Namespace, source: Result | Answer, shown: str, record: dict[str, Any], frame: pd.DataFrame | None
+) -> None:
+    """A table, with the notes and warnings of what it came from."""
+    result, warnings = source.result if isinstance(source, Answer) else source, source.warnings
+    notes = [*result.notes, *(() if frame is None else notes_on(frame))]
+    about = {
+        "level": arguments.level,
+        "notes": notes,
+        "warnings": warnings,
+        "warning_codes": [w.code for w in warnings],
+    }
+    _show(arguments, lambda: "\n".join([shown, "", *notes, *map(text.warning_line, warnings)]), lambda: record | about)
 
 
-def _frozen(name: str, family: str, parameters: list[str]) -> Any:
-    numbers = []
-    for parameter in parameters:
-        column, value = read_column(pd.DataFrame({f"--over {name}": [parameter]}, [1]), f"--over {name}")
-        if column.kind == "category" or value.isna().any():
-            raise InputError(f"The target for {name!r} needs numbers or YYYY-MM-DD dates, not {parameter!r}.")
-        numbers.append(np.float64(value.iloc[0]))
-    with np.errstate(all="ignore"):
-        return getattr(distributions, family)(*numbers)
+def _derived(arguments: Namespace) -> dict[str, str]:
+    pairs = (
+        re.fullmatch(r"(?:\s*([\w -]+?)\s*=(?!=))?(.*)", text, re.DOTALL)
+        for text in getattr(arguments, "derive", None) or ()
+    )
+    return {match[1] or match[2]: match[2] for match in pairs if match}
 
 
-def _over(arguments: Namespace) -> Any:
-    if arguments.over_rows:
-        return read_table(arguments.over_rows)
-    names = [name for name, _, _ in arguments.over or []]
-    if len(set(names)) < len(names):
-        raise InputError("--over names one input twice. Give each input once.")
-    return {name: _frozen(name, family, parameters) for name, family, parameters in arguments.over or []}
+def _either(arguments: Namespace) -> Source:
+    return Source(arguments, is_saved=arguments.file.lower().endswith(".nc"))
 
 
-def _model(arguments: Namespace) -> zoo.Model:
-    kind, options = zoo.MODELS[arguments.model or "adaptive"], _given(arguments, _MODEL_OPTIONS)
-    for name in options.keys() - {field.name for field in fields(kind)}:
-        raise InputError(
-            f"{_flag(name)} does not apply to the {kind.name} model. Choose a --model that it does apply to."
+def _answer(arguments: Namespace, source: Source) -> Answer:
+    over = options.over(arguments, source.observations.names)
+    question = Question.ask(source.observations, source.formula, over, arguments.weights, **given(arguments, _CURVE))
+    for expression in _derived(arguments).values():
+        in_coefficients(expression, question.formula.terms)
+    result = source.result()
+    with working("Projecting", not getattr(arguments, "quiet", False)):
+        return project(result, question)
+
+
+def _write(arguments: Namespace, words: list[str], answer: Answer, tables: dict[str, pd.DataFrame]) -> None:
+    from bestline.output.report import write_report
+    from bestline.output.storage import save
+
+    out, is_new = Path(arguments.out), arguments.command == "fit"
+    if is_new:
+        save(answer.result, out / "fit.nc")
+        words = words + ["--seed", str(answer.result.settings.seed)] * (arguments.seed is None)
+    with working("Writing the report", not getattr(arguments, "quiet", False)):
+        write_report(answer, out / "report.html", shlex.join(["bestline", *words]), arguments.level, tables)
+    print(f"Wrote {'fit.nc and ' * is_new}report.html in {out}", file=sys.stderr)
+
+
+@contextmanager
+def _then_writing(arguments: Namespace, words: list[str], answer: Answer, **tables: pd.DataFrame) -> Iterator[None]:
+    """The answer is printed first, as the report takes longer. A reader such as `head` may leave before its end."""
+    with ExitStack() as stack:
+        if arguments.out:
+            stack.push(
+                lambda kind, *_: _write(arguments, words, answer, tables) if kind in {None, BrokenPipeError} else None
+            )
+        yield
+
+
+def _project(arguments: Namespace, words: list[str]) -> None:
+    answer, level = _answer(arguments, Source(arguments, is_saved=arguments.command == "project")), arguments.level
+    tables = {"derived": derive(answer.terms, answer.draws, _derived(arguments), level)} if arguments.derive else {}
+    with _then_writing(arguments, words, answer, **tables):
+        _show(
+            arguments,
+            lambda: "\n\n".join(
+                [text.describe(answer, level), *(text.aligned(text.derived(t, level)) for t in tables.values())]
+            ),
+            lambda: text.as_json(answer, level) | {name: text.records(table) for name, table in tables.items()},
         )
-    return kind(**options)
 
 
-def _projection(arguments: Namespace, *, is_saved: bool) -> Answer:
-    """Everything that can be refused is checked before sampling starts."""
-    if is_saved:
-        for name in _given(arguments, ("model", *_MODEL_OPTIONS, *_COLUMN_OPTIONS, *_SAMPLING)).keys() - {
-            "seed",
-            "cores",
-        }:
-            raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
-        answer = answer_of(load(arguments.file).project(arguments.formula, _over(arguments), weights=arguments.weights))
-        _check_extras(arguments, answer.question)
-        return answer
-    frame, model = read_table(arguments.file), _model(arguments)
-    syntax = vet(arguments.formula, [name for name in frame.columns if name != arguments.standard_errors])
-    columns = syntax.roles(arguments.inputs, arguments.categorical, arguments.standard_errors)
-    if columns["inputs"]:
-        model.require_rows(observe(frame, **columns, allow_constant=True))
-    question = Question.ask(observe(frame, **columns), syntax.text, _over(arguments), arguments.weights)
-    _check_extras(arguments, question)
-    fitted = fit(frame, model=model, progress=not arguments.quiet, **columns, **_given(arguments, _SAMPLING))
-    return project(result_of(fitted), question)
+def _predict(arguments: Namespace, words: list[str]) -> None:
+    source, level = _either(arguments), arguments.level
+    frame = options.other_table(arguments, arguments.rows, source.observations.names)
+    source.observations.read_rows(frame)
+    answer = _answer(arguments, source) if source.formula else None
+    result = answer.result if answer else source.result()
+    inputs = pd.DataFrame({name: frame[find_column(name, frame.columns)] for name in result.observations.names})
+    f, formula = predict(result, frame, level), predict_formula(answer, frame, level) if answer else None
+    table = pd.concat([inputs, f, *([] if formula is None else [formula.add_prefix("formula_")])], axis=1)
+    heading = (
+        f"f, the mean of {result.observations.response}; y_lower to y_upper holds {100 * level:g}% of new measurements."
+    )
+    heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
+    record = {
+        "rows": text.listed(inputs),
+        "f": text.listed(f),
+        "formula": None if formula is None else text.listed(formula),
+    }
+    _show_use(arguments, answer or result, f"{heading}\n{table.to_string(float_format='{:.6g}'.format)}", record, frame)
 
 
-def _check_extras(arguments: Namespace, question: Question) -> None:
-    if arguments.command == "suggest":
-        require_integer("--count", arguments.count, 1, limits.SUGGESTIONS)
-        if arguments.candidates:
-            question.observations.read_rows(arguments.candidates)
-    if out := getattr(arguments, "out", None):
-        try:
-            Path(out).mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"Cannot make the folder {out}: {error.strerror}. Choose another --out.") from error
+def _invert(arguments: Namespace, words: list[str]) -> None:
+    from bestline.projection.inversion import invert, readings_in, unknown_input
 
-
-def _answer(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:
-    projection = _projection(arguments, is_saved=arguments.command == "project")
+    source, readings, frame = _either(arguments), arguments.readings, None
+    observations = source.observations
+    if len(readings) == 1 and not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", readings[0]):
+        frame = options.other_table(arguments, readings[0], [observations.response])
+        readings = read_column(frame, frame.columns[0] if frame.shape[1] == 1 else observations.response)[1]
+    readings, column = readings_in(readings), unknown_input(observations, arguments.at or {})[0]
+    table = invert(result := source.result(), readings, arguments.level, arguments.replicates, arguments.at)
+    codes = [warning and warning.code for warning in table["warning"]]
+    record = {"input": column.name, "inverted": text.listed(table.assign(warning_code=codes))}
+    _show_use(
+        arguments, result, text.aligned(text.inverted(table, arguments.level)) + text.footnotes(table), record, frame
+    )
     if arguments.out:
-        from bestline.output.report import write_report
-        from bestline.output.storage import save
-
-        out = Path(arguments.out)
-        if arguments.command == "fit":
-            save(projection.result, out / "fit.nc")
-            words = words + ["--seed", str(projection.result.settings.seed)] * (arguments.seed is None)
-        write_report(projection, out / "report.html", shlex.join(["bestline", *words]), arguments.level)
-        print(f"Wrote {'fit.nc and ' * (arguments.command == 'fit')}report.html in {out}", file=sys.stderr)
-    return text.describe(projection, arguments.level), text.as_json(projection, arguments.level)
+        line = Question.ask(observations, f"{observations.left} ~ `{column.name}`", arguments.at)
+        _write(arguments, words, project(result, line), {"inverted": table})
 
 
-def _suggest(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:
-    projection = _projection(arguments, is_saved=arguments.file.lower().endswith(".nc"))
-    table = suggest(projection, arguments.count, arguments.candidates)
+def _simplify(arguments: Namespace, words: list[str]) -> None:
+    source, level = _either(arguments), arguments.level
+    observations, over = source.observations, options.over(arguments, source.observations.names)
+    Question.ask(observations, f"{observations.left} ~ 1", over, arguments.weights)
+    table = simplify(result := source.result(), over, arguments.weights, arguments.tolerance, level)
+    best = table["formula"][table["chosen"].idxmax() if table["chosen"].any() else table["error"].idxmin()]
+    answer = project(result, Question.ask(observations, best, over, arguments.weights))
+    verdict = "The chosen formula:" if table["chosen"].any() else "None is within the tolerance. The most accurate:"
+    with _then_writing(arguments, words, answer, simplified=table):
+        _show(
+            arguments,
+            lambda: f"{text.aligned(text.simplified(table, level))}\n\n{verdict}\n{text.describe(answer, level)}",
+            lambda: text.as_json(answer, level) | {"simplified": text.listed(table.reset_index())},
+        )
+
+
+def _suggest(arguments: Namespace, words: list[str]) -> None:
+    source, candidates = _either(arguments), None
+    require_integer("--count", arguments.count, 1, limits.SUGGESTIONS)
+    if arguments.candidates:
+        candidates = options.other_table(arguments, arguments.candidates, source.observations.names)
+        source.observations.read_rows(candidates)
+    answer = _answer(arguments, source)
+    table = suggest(answer, arguments.count, candidates)
     shown = table.to_string(index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format})
     advice = "Measure next, in this order. Narrowing is the expected fall in the coefficients' sd, so far:"
-    suggestions = json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
-    answer = text.as_json(projection, arguments.level) | {"suggestions": suggestions}
-    return f"{text.describe(projection, arguments.level)}\n\n{advice}\n{shown}", answer
+    _show(
+        arguments,
+        lambda: f"{text.describe(answer, arguments.level)}\n\n{advice}\n{shown}",
+        lambda: text.as_json(answer, arguments.level) | {"suggestions": text.listed(table)},
+    )
 
 
-def _compare(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:
+def _compare(arguments: Namespace, words: list[str]) -> None:
     from bestline.api.comparison import compare
 
-    options = _given(arguments, (*_SAMPLING, *_COLUMN_OPTIONS, "weights", "level"))
-    result = compare(arguments.file, arguments.formula, _over(arguments), progress=not arguments.quiet, **options)
-    models = {
-        name: text.as_json(answer_of(projection), arguments.level) | {"loo": text.records(result.loo)[name]}
-        for name, projection in result.projections.items()
-    }
-    warnings = {"warnings": result.warnings, "warning_codes": [warning.code for warning in result.warnings]}
-    return repr(result), {"models": models, "failures": result.failures} | warnings
+    (frame, errors), chosen = (
+        options.table(arguments),
+        given(arguments, (*SAMPLING, "inputs", "categorical", "weights", "level", *_CURVE)),
+    )
+    over = options.over(arguments, mentioned(arguments.formula))
+    found = compare(frame, arguments.formula, over, standard_errors=errors, progress=not arguments.quiet, **chosen)
+
+    def record() -> dict[str, Any]:
+        models = {
+            name: text.as_json(answer_of(projection), arguments.level) | {"loo": text.records(found.loo)[name]}
+            for name, projection in found.projections.items()
+        }
+        codes = [warning.code for warning in found.warnings]
+        return {"models": models, "failures": found.failures, "warnings": found.warnings, "warning_codes": codes}
+
+    _show(arguments, lambda: repr(found), record)
 
 
-def _calibrate(arguments: Namespace, words: list[str]) -> tuple[str, dict[str, Any]]:
+def _calibrate(arguments: Namespace, words: list[str]) -> None:
     from bestline.diagnostics.calibration import CAVEAT, score
 
-    projection = _projection(arguments, is_saved=arguments.file.lower().endswith(".nc"))
-    result = score(
-        projection,
-        arguments.repeats,
-        arguments.level,
-        draws=250,
-        seed=projection.result.settings.seed if arguments.seed is None else arguments.seed,
-        workers=arguments.cores,
-        progress=not arguments.quiet,
-        **_given(arguments, ("scheduler", "checkpoint")),
+    answer, level = _answer(arguments, _either(arguments)), arguments.level
+    seed = answer.result.settings.seed if arguments.seed is None else arguments.seed
+    running = {
+        "workers": arguments.cores,
+        "progress": not arguments.quiet,
+        **given(arguments, ("scheduler", "checkpoint")),
+    }
+    found = score(answer, arguments.repeats, level, 250, seed, **running)
+    scores = {term: text.records(found.table.loc[term]) for term in answer.terms}
+    extras = {"calibration": scores, "repeats": found.repeats, "failures": found.failures, "caveat": CAVEAT}
+    _show(
+        arguments,
+        lambda: f"{text.describe(answer, level)}\n\nOn {found.repeats} simulated data sets:\n{found!r}",
+        lambda: text.as_json(answer, level) | extras,
     )
-    scores = {term: text.records(result.table.loc[term]) for term in projection.terms}
-    answer = {"calibration": scores, "repeats": result.repeats, "failures": result.failures, "caveat": CAVEAT}
-    shown = f"{text.describe(projection, arguments.level)}\n\nOn {result.repeats} simulated data sets:\n{result!r}"
-    return shown, text.as_json(projection, arguments.level) | answer
 
 
-def run(arguments: Namespace, words: list[str]) -> str:
-    """What to print."""
-    actions = {"fit": _answer, "project": _answer, "suggest": _suggest, "compare": _compare, "calibrate": _calibrate}
-    shown, answer = actions[arguments.command](arguments, words)
-    return json.dumps(answer, indent=2, allow_nan=False) if arguments.json else shown
+def run(arguments: Namespace, words: list[str]) -> None:
+    actions = {"fit": _project, "project": _project, "suggest": _suggest, "compare": _compare, "calibrate": _calibrate}
+    actions |= {"predict": _predict, "invert": _invert, "simplify": _simplify}
+    actions[arguments.command](arguments, words)

@@ -12,13 +12,14 @@ from bestline.api.fits import fit, result_of
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.data.observations import observe
 from bestline.data.tables import read_table
 from bestline.diagnostics.predictive import loo
 from bestline.output.text import warning_line
-from bestline.projection.answer import project
+from bestline.projection.projecting import project
+from bestline.question.curve import vet_either
 from bestline.question.question import Question
-from bestline.question.syntax import vet
+from bestline.question.reading import read
+from bestline.question.syntax import mentioned
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,25 @@ def compare(
     inputs: Sequence[str] | None = None,
     weights: Any = None,
     categorical: Sequence[str] | None = None,
-    standard_errors: str | None = None,
+    standard_errors: Any = None,
+    start: Any = None,
+    bounds: Any = None,
+    sheet: str | None = None,
+    thousands: str | None = None,
     level: float = 0.95,
     **sampling: Any,
 ) -> Comparison:
     """Fit each model (by default, the whole zoo) and project it onto `formula`. `sampling` goes to `fit`."""
     import arviz_stats
 
-    frame = read_table(data)
-    syntax = vet(formula, [name for name in frame.columns if name != standard_errors])
+    frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands)
+    syntax = vet_either(
+        formula,
+        [name for name in frame.columns if not isinstance(standard_errors, str) or name != standard_errors],
+        start,
+    )
     columns = syntax.roles(inputs, categorical, standard_errors)
-    question = Question.ask(observe(frame, **columns), syntax.text, over, weights)
+    question = Question.ask(read(frame, **columns), syntax.text, over, weights, start, bounds)
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
     for model in [zoo.resolve(model) for model in models or zoo.MODELS]:

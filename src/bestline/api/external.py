@@ -1,9 +1,11 @@
 """Project draws of f that came from any other model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bestline.api.coefficients import Coefficients
 from bestline.basics.alerts import Alert
@@ -12,8 +14,10 @@ from bestline.data.observations import observe
 from bestline.data.tables import read_table
 from bestline.gaussian.mixture import Empirical
 from bestline.question.formula import Formula
-from bestline.question.syntax import vet
+from bestline.question.syntax import mentioned, vet
 from bestline.question.target import read_weights
+
+_AXES = {"chain": 0, "draw": 1, "sample": 1, "iteration": 1, "row": 3}
 
 
 class DrawnProjection(Coefficients):
@@ -36,6 +40,25 @@ class DrawnProjection(Coefficients):
         return self.summary().to_html()
 
 
+def _rows_last(draws: Any, rows: int) -> np.ndarray:
+    """The draws as numbers, turned by their labels if they have any."""
+    labels = [draws.index.name, draws.columns.name] if isinstance(draws, pd.DataFrame) else getattr(draws, "dims", ())
+    try:
+        values = np.ma.filled(np.ma.asarray(draws, float), np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError("draws must be an array of numbers: (draw, row) or (chain, draw, row).") from error
+    if not any(labels):
+        return values
+    # An axis is of chains, of draws or of rows; the last by its name, or else by not being one of the others.
+    ranks = [_AXES.get(str(label).lower().removesuffix("s"), 2) for label in labels]
+    if ranks.count(max(ranks)) > 1:
+        fitting = [k for k, rank in enumerate(ranks) if rank == max(ranks) and values.shape[k] == rows]
+        if len(fitting) != 1:
+            raise InputError(f"draws has the dimensions {tuple(labels)}. Name the one that counts draws 'draw'.")
+        ranks[fitting[0]] = 3
+    return values.transpose(np.argsort(ranks, kind="stable"))
+
+
 def project_draws(
     draws: Any, rows: Any, formula: str, *, weights: Any = None, categorical: Sequence[str] | None = None
 ) -> DrawnProjection:
@@ -48,28 +71,27 @@ def project_draws(
         weights: The name of a column of `rows`, or a number for each row.
         categorical: Columns to treat as categories although they hold numbers.
     """
-    frame = read_table(rows)
-    if "draw" in getattr(draws, "dims", ()):
-        draws = draws.transpose("chain", "draw", ..., missing_dims="ignore")
-    try:
-        values = np.asarray(draws, float)
-    except (TypeError, ValueError) as error:
-        raise InputError("draws must be an array of numbers: (draw, row) or (chain, draw, row).") from error
+    frame = read_table(rows, mentioned(formula)[1:])
+    values = _rows_last(draws, len(frame))
     if values.ndim not in {2, 3} or values.shape[-1] != len(frame) or values.size < 2 * len(frame):
         raise InputError(
             f"draws has shape {values.shape}, but needs two or more draws of all {len(frame)} rows, rows last."
         )
     if not np.isfinite(values).all():
-        raise InputError(f"draws is not finite at position {np.argwhere(~np.isfinite(values))[0].tolist()}.")
+        raise InputError(f"draws is masked or not finite at position {np.argwhere(~np.isfinite(values))[0].tolist()}.")
     syntax = vet(formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights])
     with_response = frame.drop(columns=syntax.response, errors="ignore").assign(**{syntax.response: 0.0})
     observations = observe(with_response, **syntax.roles(None, categorical), allow_constant=True)
+    observations = replace(observations, is_transformed=syntax.left == syntax.response)
     if len(observations) < len(frame):
         raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
     row_weights, terms = read_weights(frame, weights), Formula(syntax.text, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())
-    coefficients = solver.coordinates(values.reshape(-1, len(frame))[:, used]) @ solver.to_terms.T
+    coefficients = (
+        solver.coordinates(values.reshape(-1, len(frame))[:, used] - terms.known(observations.rows[used]))
+        @ solver.to_terms.T
+    )
     projection = DrawnProjection(terms.terms, coefficients, len(values) if values.ndim == 3 else 1)
     projection.warnings += observations.warnings
     return projection

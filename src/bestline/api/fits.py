@@ -10,15 +10,19 @@ import pandas as pd
 from bestline import zoo
 from bestline.api.projections import Projection
 from bestline.basics.errors import InputError
-from bestline.basics.threads import GRAPH_LOCK
-from bestline.data.observations import as_names, observe
+from bestline.basics.threads import graphs
+from bestline.data.observations import as_names
+from bestline.data.tables import read_table
 from bestline.inference.fitting import infer
 from bestline.inference.own import OwnResult, adopt
 from bestline.inference.result import Result, Settings
 from bestline.output import text
 from bestline.projection import prediction
-from bestline.projection.answer import project
+from bestline.projection.projecting import project
+from bestline.projection.simplification import simplify
 from bestline.question.question import Question
+from bestline.question.reading import read
+from bestline.question.syntax import mentioned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +56,7 @@ class Fit:
         """A `pm.Model` over the trace's variables, with which PyMC can sample and predict."""
         if isinstance(self._result, OwnResult):
             return self._result.pymc_model
-        with GRAPH_LOCK:
+        with graphs():
             return self.model.exposed_model(self._result.observations, self._result.closed_form("pymc_model").data)
 
     @property
@@ -65,19 +69,56 @@ class Fit:
         """Sentences on how the fit was made."""
         return self._result.notes
 
-    def project(self, formula: str, over: Any = None, *, weights: Any = None) -> Projection:
+    def project(
+        self,
+        formula: str,
+        over: Any = None,
+        *,
+        weights: Any = None,
+        start: Mapping[str, float] | None = None,
+        bounds: Mapping[str, tuple] | None = None,
+    ) -> Projection:
         """The formula's best coefficients over a target.
 
         Args:
-            formula: Linear in its coefficients, such as "y ~ x + I(x**2)".
-            over: Frozen SciPy distributions by input, a table of target rows, or None for the observed rows.
+            formula: Terms, as in "y ~ x + I(x**2)"; a named curve, as in "y ~ logistic4(x)"; or, with `start`,
+                arithmetic, as in "y ~ a * exp(-k * x)".
+            over: A frozen SciPy distribution or a fixed value by input, a table of rows, or None for the observed rows.
             weights: For target rows: the name of their weight column, or a number for each.
+            start: A first guess at each coefficient of a curve.
+            bounds: The lowest and highest value of any of them, with None for no limit.
         """
-        return Projection(project(self._result, Question.ask(self._result.observations, formula, over, weights)))
+        question = Question.ask(self._result.observations, formula, over, weights, start, bounds)
+        return Projection(project(self._result, question))
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
         """At each row, f's `mean`, `sd`, `lower` and `upper`, and `y_lower` and `y_upper` for a new measurement."""
         return prediction.predict(self._result, rows, level)
+
+    def invert(
+        self, readings: Any, level: float = 0.95, *, replicates: int = 1, at: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """For each `reading`, the input's `estimate`, `lower` and `upper`, and a `warning` or "".
+
+        Args:
+            readings: New values of the response.
+            level: Of the intervals, which include the reading's noise and the doubt about f.
+            replicates: How many measurements each reading is the mean of.
+            at: The value of each other input.
+        """
+        from bestline.projection.inversion import invert
+
+        return invert(self._result, readings, level, replicates, at)
+
+    def simplify(
+        self, over: Any = None, *, tolerance: float | None = None, weights: Any = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """For each number of coefficients, the best `formula`, with its `error` against f, `lower` and `upper`.
+
+        `chosen` marks the shortest whose root-mean-square error over the target is within `tolerance`; or, without
+        one, the shortest that the data cannot tell from the longest.
+        """
+        return simplify(self._result, over, weights, tolerance, level)
 
     def check(self) -> pd.DataFrame:
         """Sampling against closed forms: `sampled`, `closed_form`, `z` in Monte Carlo standard errors, and `ok`."""
@@ -109,11 +150,14 @@ class Fit:
 
         return predictive_tree(self._result, prior)
 
-    def plot(self, kind: str = "fit") -> "Figure":
-        """One of: fit, trace, rank, exact, loo-pit, coverage, predictive, prior-predictive."""
+    def plot(self, kind: str = "fit", table: pd.DataFrame | None = None) -> "Figure":
+        """One of: fit, trace, rank, exact, loo-pit, coverage, predictive, prior-predictive.
+
+        Or invert or simplify, with the `table` that the method of that name gave.
+        """
         from bestline.output.plots import plot_fit
 
-        return plot_fit(self._result, kind)
+        return plot_fit(self._result, kind, table)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, model and draws to one netCDF file, which `load` and ArviZ open."""
@@ -144,14 +188,16 @@ def fit(
     cores: int | None = None,
     progress: bool = True,
     categorical: Sequence[str] | None = None,
-    standard_errors: str | None = None,
+    standard_errors: Any = None,
     target_accept: float | None = None,
+    sheet: str | None = None,
+    thousands: str | None = None,
 ) -> Fit:
     """Infer f in `response` = f(`inputs`) + noise.
 
     Args:
         data: A path, a pandas or Polars frame, or a dict of arrays.
-        response: The column to explain.
+        response: The column to explain, or a transform of it such as "log(y)".
         inputs: The columns that f depends on; by default, all the others.
         model: "adaptive", "gp", "polynomial", "weight-prior", or a model object.
         method: "nuts" samples the hyperparameters; "optimize" takes their best values.
@@ -162,11 +208,15 @@ def fit(
         cores: Chains to run at once; by default, one per core.
         progress: Whether to show progress on standard error.
         categorical: Inputs to treat as categories although they hold numbers.
-        standard_errors: A column of known standard errors, to which the model adds any further noise.
+        standard_errors: Known errors, to which the model adds any further noise: a column, a number, or one per row.
         target_accept: Nearer 1 gives smaller steps and fewer divergences; by default 0.9, then 0.99 if that diverges.
+        sheet: Which of a workbook's sheets to read.
+        thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
     """
     model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
-    return Fit(infer(observe(data, response, inputs, categorical, standard_errors), model, settings, cores, progress))
+    wanted = [response, *mentioned(response), *as_names("inputs", inputs)]
+    frame = read_table(data, wanted, sheet=sheet, thousands=thousands)
+    return Fit(infer(read(frame, response, inputs, categorical, standard_errors), model, settings, cores, progress))
 
 
 def from_pymc(
@@ -186,7 +236,9 @@ def from_pymc(
     containers = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names("inputs", inputs)}
     if not all(isinstance(name, str) for name in containers.values()):
         raise InputError("inputs must give each column the name of a pm.Data, as in {'dose': 'x'}.")
-    return Fit(adopt(model, trace, observe(data, response, list(containers)), containers, f))
+    return Fit(
+        adopt(model, trace, read(read_table(data, [response, *containers]), response, list(containers)), containers, f)
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -1,6 +1,7 @@
 """Project many times: the `Projection` that a fit gives for a formula and a target."""
 
 import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from bestline.api.coefficients import Coefficients
 from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
+from bestline.projection.prediction import derive, predict_formula
 from bestline.projection.suggestions import suggest
 from bestline.question.classical import LeastSquares
 
@@ -51,8 +53,20 @@ class Projection(Coefficients):
         """The same formula fitted straight to the rows, or None where they cannot determine it."""
         return self._answer.least_squares
 
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's `mean`, `sd`, and the equal-tailed interval from `lower` to `upper`."""
+        return self._answer.summary(level)
+
+    def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
+        """At each row, the formula's `mean`, `sd`, `lower` and `upper`. These leave out its misfit to f."""
+        return predict_formula(self._answer, rows, level)
+
+    def derive(self, expressions: str | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
+        """A summary of arithmetic on the coefficients, such as "log(2) / k", or of several by name."""
+        return derive(self.terms, self._answer.draws, expressions, level)
+
     def average_derivative(self, level: float = 0.95) -> pd.DataFrame:
-        """The mean of ∂f/∂x over the target, for each numeric input. It is not in general the best slope."""
+        """The mean of ∂f/∂x over the target, which is not in general the best slope; and the same for categories."""
         return average_derivative(self._answer, level)
 
     def suggest(self, k: int = 1, *, candidates: Any = None) -> pd.DataFrame:
@@ -80,11 +94,11 @@ class Projection(Coefficients):
 
         return plot_projection(self._answer, kind)
 
-    def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page."""
+    def report(self, path: str | os.PathLike[str], **tables: pd.DataFrame) -> None:
+        """Write one self-contained HTML page, with a section for any tables `derived`, `inverted` or `simplified`."""
         from bestline.output.report import write_report
 
-        write_report(self._answer, path)
+        write_report(self._answer, path, tables=tables)
 
     def __repr__(self) -> str:
         return text.describe(self._answer)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bestline.basics.threads import GRAPH_LOCK
+from bestline.basics.threads import graphs
 
 type Function = Callable[..., list[np.ndarray]]
 
@@ -14,11 +14,11 @@ def interpreted(inputs: list, outputs: list) -> Function:
     import pytensor
 
     mode = pytensor.compile.Mode("py", None)
-    with GRAPH_LOCK:
+    with graphs():
         function = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore", accept_inplace=True)
 
     def locked(*arguments: Any) -> list[np.ndarray]:
-        with GRAPH_LOCK:
+        with graphs():
             return function(*arguments)
 
     return locked

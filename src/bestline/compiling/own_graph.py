@@ -14,7 +14,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from bestline.basics.errors import InputError
-from bestline.basics.threads import GRAPH_LOCK
+from bestline.basics.threads import graphs
 
 
 class Cut:
@@ -50,7 +50,7 @@ class Cut:
                     "Make it of floats, or give the target as rows of whole numbers."
                 )
             arrays.append(np.ascontiguousarray(values, container.dtype))
-        with GRAPH_LOCK:
+        with graphs():
             reseed_rngs(self._rngs, int(rng.integers(2**31)))
             try:
                 found = np.array([self._function(*arrays, *(v[s, ...] for v in self._known)) for s in draws], float)

@@ -1,25 +1,19 @@
 """What a column holds (numbers, dates or categories), and its cells as clean values."""
 
-import calendar
 import re
 from dataclasses import dataclass
-from datetime import date
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
-from bestline.data.tables import find_column, plain
+from bestline.data import times
+from bestline.data.names import find_column, plain
+from bestline.data.numbers import GAPS, Marks, as_numbers, refuse, without_unit
 
-EPOCH = pd.Timestamp("1970-01-01", tz="UTC")
-_NOT_AVAILABLE = ["na", "nan", "n/a", "#n/a", "null"]
-_ISO_DATE = r"\d{4}(?:-\d\d|[-/]\d{1,2}[-/]\d{1,2}(?:[T ].*)?)"
-_LOCAL_DATE = r"\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}(?: .*)?"
-_MONTH = "|".join(f"{month}|{month[:3]}" for month in calendar.month_name[1:]) + "|Sept"
-_NAMED_MONTH = rf"(?:\d{{1,2}}[ -])?(?:{_MONTH})[ -](?:\d{{1,2}},? )?\d\d(?:\d\d)?(?: .*)?"
+_HOURS = "holds times, read as hours (or as minutes, if a pair such as 1:30 means minutes and seconds)"
 _DECORATED_NUMBER = r"[-+($€£']{0,2}\s?\d[\d.,:'\s]*(?:[%$€£)-]|\s[^\d\s]{1,4}|[^\d\s]{2,4})?"
 
 
@@ -30,6 +24,24 @@ class Column:
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
+    unit: str = ""
+    # How cells that were not plain numbers were read, to follow the column's name in a sentence.
+    reading: str = ""
+
+    @property
+    def notes(self) -> list[str]:
+        if self.levels:
+            return [f"{self.name} is categorical, with {len(self.levels)} categories."]
+        if self.kind == "date":
+            return [f"{self.name} is a date: slopes are per day, and its zero is 1970-01-01."]
+        return [f"{self.name} {self.reading}."] * bool(self.reading)
+
+    def level(self, value: object) -> str:
+        """The category that a value given by the user means."""
+        (label,) = _categories(self.name, pd.Series([value], dtype=object))[1]
+        if label not in self.levels:
+            raise unknown(f"category of {self.name!r}:", value, self.levels)
+        return label
 
     @property
     def warnings(self) -> list[Alert]:
@@ -49,102 +61,61 @@ class Column:
 
     def read(self, frame: pd.DataFrame) -> pd.Series:
         """This column of another table, such as target rows, read as it was when fitted."""
-        found, values = read_column(frame, self.name, categorical=self.kind == "category")
+        found, values = read_column(frame, self.name, self.kind)
         if values.isna().any():
             raise InputError(f"Column {self.name!r} is empty in row {values.isna().idxmax()}. Fill or remove it.")
         if found.kind != self.kind:
             raise InputError(
                 f"Column {self.name!r} holds {found.kind} values here, but {self.kind} values in the data."
             )
+        if found.unit and self.unit and found.unit != self.unit:
+            raise InputError(f"Column {self.name!r} is in {found.unit} here, but in {self.unit} in the data.")
         for level in found.levels:
             if level not in self.levels:
                 raise unknown(f"category of {self.name!r}, not seen in the data:", level, self.levels)
         return values
 
 
-def read_column(frame: pd.DataFrame, name: str, *, categorical: bool = False) -> tuple[Column, pd.Series]:
-    """The column's kind, and its values with NaN for empty cells."""
+def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tuple[Column, pd.Series]:
+    """The column, and its values with NaN for empty cells. `kind` settles what the cells leave open."""
     cells = frame[find_column(name, frame.columns)]
-    if categorical or isinstance(cells.dtype, pd.CategoricalDtype):
+    if kind == "category" or isinstance(cells.dtype, pd.CategoricalDtype):
         return _categories(name, cells)
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
     if pd.api.types.is_datetime64_any_dtype(cells):
-        return Column(name, "date"), _days(pd.to_datetime(cells, utc=True))
-    if pd.api.types.is_timedelta64_dtype(cells) or pd.api.types.is_complex_dtype(cells):
+        return Column(name, "date"), times.days(pd.to_datetime(cells, utc=True))
+    if pd.api.types.is_timedelta64_dtype(cells):
+        return Column(name, unit="hour", reading=_HOURS), cells / pd.Timedelta(hours=1)
+    if pd.api.types.is_complex_dtype(cells):
         raise InputError(f"Column {name!r} has type {cells.dtype}. Convert it to real numbers.")
     if pd.api.types.is_numeric_dtype(cells):
         return Column(name), _finite(name, cells.astype(float))
 
-    text = cells.astype("str").str.strip().replace({"": None})
-    text = text.mask(text.str.lower().isin(_NOT_AVAILABLE))
-    present = text.dropna()
-    numbers = _numbers(name, text, frame.attrs.get("decimal_comma", False))
-    if numbers.notna().any() or present.empty:
-        _refuse(name, text, numbers.isna() & text.notna(), "among numbers. Correct the cell or empty it")
-        return Column(name), _finite(name, numbers)
-    is_date = present.str.fullmatch(f"{_ISO_DATE}|{_LOCAL_DATE}|{_NAMED_MONTH}", case=False)
-    if is_date.any() or isinstance(cells.iloc[0], date):
-        return Column(name, "date"), _dates(name, text)
-    decorated = present.str.fullmatch(_DECORATED_NUMBER)
+    text = cells.astype("str").str.replace("[\u00a0\u2009\u202f]", " ", regex=True).str.strip()
+    text = text.str.replace("−", "-").str.replace("’", "'").mask(text.str.lower().isin(["", *GAPS]))
+    if text.count() and pd.isna(pd.to_numeric(text.dropna().head(1), errors="coerce").item()):
+        if kind != "date" and (years := times.fiscal_years(text)) is not None:
+            return Column(name, unit="year", reading="holds years that straddle two, each read as its first"), years
+        if text.str.contains(r":|[a-zA-Z] ?\d", regex=True).any() and (hours := times.hours(name, text)) is not None:
+            return Column(name, unit="hour", reading=_HOURS), hours
+    bare, unit = without_unit(name, text)
+    numbers, separator = as_numbers(name, bare, frame.attrs.get("marks", Marks()))
+    if numbers.notna().any() or not text.count():
+        refuse(name, text, numbers.isna() & text.notna(), "among numbers. Correct the cell or empty it")
+        readings = [f"is in {unit}"] * bool(unit) + [f"has {separator!r} between thousands"] * bool(separator)
+        return Column(name, unit=unit, reading=" and ".join(readings)), _finite(name, numbers)
+    if times.has_dates(text):
+        return Column(name, "date"), times.dates(name, text)
+    decorated = text.dropna().str.fullmatch(_DECORATED_NUMBER)
     if decorated.all():
-        _refuse(name, present, decorated, "as text. Save plain numbers, or name the column as categorical")
+        refuse(name, text.dropna(), decorated, "as text. Save plain numbers, or name the column as categorical")
     return _categories(name, cells)
 
 
-def _refuse(name: str, cells: pd.Series, bad: pd.Series, reason: str) -> None:
-    if bad.any():
-        position = int(np.argmax(bad.to_numpy()))
-        cell = str(cells.iloc[position])[:80]
-        raise InputError(f"Column {name!r} has {cell!r} in row {cells.index[position]} {reason}.")
-
-
 def _finite(name: str, values: pd.Series) -> pd.Series:
-    _refuse(name, values, values.abs() > 1e100, "where a finite number, at most 1e100, is needed")
+    refuse(name, values, values.abs() > 1e100, "where a finite number, at most 1e100, is needed")
     return values
-
-
-def _numbers(name: str, text: pd.Series, decimal_comma: bool) -> pd.Series:
-    text = text.str.replace("−", "-")
-    comma = text.str.fullmatch(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?")
-    if comma.any():
-        grouped = text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}")
-        dotted = text.str.contains(".", regex=False)
-        _refuse(name, text, dotted, "beside numbers with commas. Save it without thousands separators")
-        if not decimal_comma and grouped[comma].all():
-            _refuse(name, text, comma, "where the comma could mark decimals or thousands. Save plain numbers")
-        text = text.mask(comma, text.str.replace(",", "."))
-    elif decimal_comma:
-        dotted = text.str.contains(".", regex=False)
-        if text[dotted].str.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}").all():
-            _refuse(name, text, dotted, "where the point could mark decimals or thousands. Use decimal commas")
-    # to_numeric finds the numbers, but only astype rounds them correctly.
-    return text.where(pd.to_numeric(text, errors="coerce").notna()).astype(float)
-
-
-def _dates(name: str, text: pd.Series) -> pd.Series:
-    def parse(day_first: bool) -> pd.Series:
-        return pd.to_datetime(text, format="mixed", dayfirst=day_first, utc=True, errors="coerce")
-
-    _refuse(name, text, text.notna() & ~text.str.contains(r"\d{4}"), "with no century. Write dates as YYYY-MM-DD")
-    local = text.str.fullmatch(_LOCAL_DATE)
-    day_first = False
-    if local.any():
-        first, second = (text[local].str.extract(r"(\d+)\D(\d+)").astype(int).max() > 12).tolist()
-        day_first = first or bool(text[local].str.match(r"\d+\.").all())
-        if day_first == second or not local[text.notna()].all():
-            _refuse(name, text, local, "where day and month could be either way round. Write dates as YYYY-MM-DD")
-    parsed = parse(day_first)
-    _refuse(name, text, parsed.isna() & text.notna(), "among dates. Write dates as YYYY-MM-DD")
-    return _days(parsed)
-
-
-def _days(times: pd.Series) -> pd.Series:
-    return (times - EPOCH) / pd.Timedelta(days=1)
-
-
-def as_dates(days: np.ndarray) -> pd.DatetimeIndex:
-    return pd.to_datetime(np.round(np.asarray(days) * 86400), unit="s")
 
 
 def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
@@ -152,7 +123,7 @@ def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
     labels = cells.astype("str").str.normalize("NFKC").str.strip()
     labels = labels.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
     # Among numbered categories NA is a gap; among names it may be one, such as North America.
-    is_gap = labels.str.lower().isin(_NOT_AVAILABLE)
+    is_gap = labels.str.lower().isin(GAPS)
     numbered = labels[~is_gap].dropna().str.fullmatch(r"-?\d+(\.\d+)?").all()
     labels = labels.mask(is_gap & numbered)
     distinct = labels.dropna().unique()

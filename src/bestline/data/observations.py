@@ -12,7 +12,8 @@ from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column, read_column
-from bestline.data.tables import find_column, read_table
+from bestline.data.names import find_column
+from bestline.data.tables import notes_on, read_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,11 @@ class Observations:
     y: np.ndarray
     errors: np.ndarray | None = None
     warnings: tuple[Alert, ...] = ()
+    # What was skipped or converted in reading the table, other than an input's cells.
+    remarks: tuple[str, ...] = ()
+    # Whether `response` is an expression in the table's columns, and `y` its value.
+    is_transformed: bool = False
+    unit: str = ""
 
     def __len__(self) -> int:
         return len(self.y)
@@ -72,7 +78,12 @@ class Observations:
 
     @property
     def notes(self) -> list[str]:
-        return [f"{c.name} is categorical, with {len(c.levels)} categories." for c in self.inputs if c.levels]
+        return [*self.remarks, *(note for column in self.inputs for note in column.notes)]
+
+    @property
+    def left(self) -> str:
+        """The response as a formula writes it."""
+        return self.response if self.is_transformed else f"`{self.response}`"
 
     @cached_property
     def order(self) -> np.ndarray:
@@ -89,7 +100,7 @@ class Observations:
 
     def read_rows(self, data: Any) -> pd.DataFrame:
         """New rows of the same inputs, checked against what was fitted."""
-        frame = read_table(data)
+        frame = read_table(data, self.names)
         if not len(frame):
             raise InputError("The table of target rows is empty. Give at least one row.")
         return pd.DataFrame({column.name: column.read(frame).to_numpy() for column in self.inputs}, range(len(frame)))
@@ -103,7 +114,7 @@ def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:
 
 
 def observe(
-    data: Any,
+    frame: pd.DataFrame,
     response: str,
     inputs: str | Sequence[str] | None = None,
     categorical: str | Sequence[str] | None = None,
@@ -111,8 +122,7 @@ def observe(
     *,
     allow_constant: bool = False,
 ) -> Observations:
-    """Read and check the used columns. `inputs` defaults to all the others."""
-    frame = read_table(data)
+    """Check the used columns. `inputs` defaults to all the others."""
     measured = [response, *([standard_errors] if standard_errors is not None else [])]
     taken = [find_column(name, frame.columns) for name in measured]
     names = [c for c in frame.columns if c not in taken] if inputs is None else as_names("inputs", inputs)
@@ -128,7 +138,7 @@ def observe(
         raise InputError(f"Column {name!r} is named as categorical, but is not an input. Add it, or leave it out.")
     _require_rows(len(frame), "")
 
-    read = {n: read_column(frame, n, categorical=h in as_category) for n, h in zip(measured + names, used)}
+    read = {n: read_column(frame, n, "category" if h in as_category else None) for n, h in zip(measured + names, used)}
     for name in measured:
         column = read[name][0]
         if column.kind != "number":
@@ -160,7 +170,15 @@ def observe(
             f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
         )
     y = clean[response].to_numpy(float)
-    observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings))
+    remarks, unit = (
+        (*notes_on(frame), *(note for name in measured for note in read[name][0].notes)),
+        read[response][0].unit,
+    )
+    if standard_errors is not None and read[standard_errors][0].unit not in {"", unit}:
+        raise InputError(
+            f"The standard errors are in {read[standard_errors][0].unit}. Give them in the response's unit."
+        )
+    observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings), remarks, unit=unit)
     remedy = "Merge categories or use fewer inputs."
     limits.require_at_most("inputs and categories", len(observations.layout), limits.MODEL_COLUMNS, remedy)
     return observations

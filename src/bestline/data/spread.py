@@ -1,4 +1,4 @@
-"""How a column's values are spread: over decades, or with one far from the rest."""
+"""How a column's values are spread: over decades, heaped on one value, or with one far from the rest."""
 
 from typing import Any
 
@@ -10,6 +10,7 @@ _LEAST_UPPER_SHARE = 0.3
 # A value is far out if the gap to the others is this many times their whole range.
 _FAR = 10
 _FEWEST_OTHERS = 7
+_COMMON_SHARE, _FEWEST_COMMON = 0.1, 6
 
 
 def spans_decades(values: np.ndarray) -> bool:
@@ -39,3 +40,9 @@ def lone_far_out(values: np.ndarray) -> int | None:
         if max(value - others.max(), others.min() - value) > _FAR * np.ptp(others) > 0:
             return int(position)
     return None
+
+
+def is_common(values: np.ndarray) -> np.ndarray:
+    """Whether each value is one that many rows share exactly, as a zero or a yes is."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return counts[inverse] >= max(_FEWEST_COMMON, _COMMON_SHARE * len(values))

@@ -12,7 +12,8 @@ from bestline.basics.errors import InputError, require_between
 from bestline.basics.runner import repeat
 from bestline.inference.fitting import infer
 from bestline.inference.result import Settings, ZooResult
-from bestline.projection.answer import Answer, project
+from bestline.projection.answer import Answer
+from bestline.projection.projecting import project
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Question
 
@@ -36,7 +37,7 @@ def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Gen
     at_target, f = np.split(posterior.draw(np.vstack([functional.x, x]), index, rng)[0], [len(functional.x)])
     truth = functional.operator @ at_target + functional.offset
     refitted = refit(result, answer.question, f + posterior.draw_noise(np.arange(len(f)), index, rng)[0], draws, rng)
-    classical = LeastSquares(refitted.result.observations, answer.question.formula.text)
+    classical = LeastSquares(refitted.result.observations, answer.question.formula)
     answers = {
         "bestline": refitted.summary(level),
         "least squares": classical.summary(level),
@@ -65,9 +66,9 @@ class Calibration:
 def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **running: Any) -> Calibration:
     """`running` goes to `repeat`."""
     require_between("level", level, 0, 1)
-    result = answer.result.closed_form("calibrate")
+    result = answer.linear("calibrate").result.closed_form("calibrate")
     Settings.checked("nuts", seed, 2, draws, draws, 0.9)
-    LeastSquares(result.observations, answer.question.formula.text)
+    LeastSquares(result.observations, answer.question.formula)
     identity = joblib.hash([result.draws.values, result.model.settings(), answer.functional, level, draws])
     task = partial(_from_posterior, answer, draws, level)
     results = repeat(task, repeats, name="calibrate", seed=seed, settings=identity, **running)

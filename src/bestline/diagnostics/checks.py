@@ -15,7 +15,8 @@ from bestline.diagnostics.exact import MOST_GRID_DIMENSIONS, Grid, Hyperposterio
 from bestline.diagnostics.trees import sampled_series
 from bestline.gaussian.mixture import Mixture
 from bestline.inference.result import Result, ZooResult
-from bestline.projection.answer import Answer, project
+from bestline.projection.answer import Answer
+from bestline.projection.projecting import project
 from bestline.question.question import Question
 
 Z_LIMIT = 4.0
@@ -148,7 +149,7 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
 
 @single_blas_thread
 def check_answer(answer: Answer) -> pd.DataFrame:
-    answer.result.closed_form("check()")
+    answer.linear("check()").result.closed_form("check()")
     labels, draws = [f"coefficient[{term}]" for term in answer.terms], answer.draws
     rows = [
         row for k, label in enumerate(labels) for row in _projection_rows(label, draws[..., k], answer.distribution, k)
@@ -173,7 +174,7 @@ def check_sampler(result: ZooResult) -> pd.DataFrame:
 def check_result(result: ZooResult) -> pd.DataFrame:
     observations = result.observations
     try:
-        question = Question.ask(observations, f"`{observations.response}` ~ .")
+        question = Question.ask(observations, f"{observations.left} ~ .")
     except InputError:  # The inputs are collinear, but f's mean is always defined.
-        question = Question.ask(observations, f"`{observations.response}` ~ 1")
+        question = Question.ask(observations, f"{observations.left} ~ 1")
     return pd.concat([check_sampler(result), check_answer(project(result, question))])

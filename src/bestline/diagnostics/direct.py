@@ -62,6 +62,7 @@ def direct_moments(answer: Answer, draws: np.ndarray, row_weights: np.ndarray | 
     f, covariance = np.zeros(len(x)), np.zeros((len(x),) * 2)
     for gaussian in result.posterior.gaussians(x, draws):
         f, covariance = f + gaussian.mean / len(draws), covariance + gaussian.covariance(slice(None)) / len(draws)
+    f[:size] -= formula.known(rows)
     mean = solver.to_terms @ solver.coordinates(f[:size]) + on_rows @ (seen.y[: on_rows.shape[1]] - f[size:])
     if is_exact:
         both, none = np.hstack([operator, -on_rows]), np.zeros(len(operator))

@@ -16,7 +16,7 @@ from scipy import special
 
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
-from bestline.basics.threads import GRAPH_LOCK, single_blas_thread
+from bestline.basics.threads import graphs, single_blas_thread
 from bestline.diagnostics.trees import SAMPLE
 from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.inference.own import OwnResult
@@ -90,7 +90,7 @@ def _by_pymc(result: OwnResult, purpose: str, simulate: Callable[..., Any], grou
             f"{purpose} needs one observed variable that holds the response, with a term for each row. "
             "A marginal GP has a single joint term, which only a closed form can split: use bestline.fit."
         )
-    with GRAPH_LOCK:
+    with graphs():
         tree = simulate(model=clone_model(result.snapshot))
     values = (tree[group] if group in getattr(tree, "children", ()) else tree)[observed[0].name]
     return values.transpose(*SAMPLE, ...).to_numpy()[..., rows].astype(float)

@@ -12,7 +12,15 @@ SOURCE_KEY = sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__)
 _FASTMATH = {"contract", "reassoc", "nsz", "arcp"}
 
 
-def jit(function: Callable[..., Any]) -> Any:
+def _keyed(function: Callable[..., Any]) -> Callable[..., Any]:
     # Numba watches only the function's own file, but inlines code from others. It names its cache by the qualname.
     function.__qualname__ += f"_{SOURCE_KEY}"
-    return numba.njit(function, cache=True, nogil=True, error_model="numpy", fastmath=_FASTMATH)
+    return function
+
+
+def jit(function: Callable[..., Any]) -> Any:
+    return numba.njit(_keyed(function), cache=True, nogil=True, error_model="numpy", fastmath=_FASTMATH)
+
+
+def c_function(function: Callable[..., Any], signature: Any) -> Any:
+    return numba.cfunc(signature, cache=True, error_model="numpy", fastmath=_FASTMATH)(_keyed(function))

@@ -1,16 +1,18 @@
 """From a model and its observations to draws: by NUTS, or at the marginal likelihood's maximum."""
 
-import sys
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bestline.basics.errors import require_integer
+from bestline.basics.progress import working
 from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
 from bestline.inference.result import TARGET_ACCEPTS, Draws, Settings, ZooResult
 from bestline.zoo.base import Model
+
+_PREPARING = "Preparing the model (compiling is needed only once on a machine)"
 
 
 @single_blas_thread
@@ -20,9 +22,11 @@ def infer(
     from joblib import cpu_count
 
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
-    data = model.prepare(observations.sorted)
+    with working(_PREPARING, progress):
+        data = model.prepare(observations.sorted)
     if settings.method == "optimize" or not model.has_free_variables:
-        values = model.optimize(observations.sorted, data)
+        with working(_PREPARING, progress):
+            values = model.optimize(observations.sorted, data)
         posterior = model.posterior(observations.sorted, data, values)
         drawn = model.complete(data, posterior, settings.total, settings.rng("weights"))
         if drawn.keys() & values.keys():
@@ -36,9 +40,8 @@ def infer(
 def _sample(model: Model, data: Any, settings: Settings, cores: int, progress: bool) -> Draws:
     from bestline.inference import nuts
 
-    if progress:
-        print("Preparing the model (slow only the first time on a machine)...", file=sys.stderr)
-    density, tuning = model.density(data), dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
+    with working(_PREPARING, progress):
+        density, tuning = model.density(data), dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
         run = nuts.sample(density, attempt, cores=cores, progress=progress, **tuning)

@@ -28,7 +28,7 @@ def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: 
     size = len(density.start)
     model = CompiledPyMCModel(
         dims={},
-        compiled_logp_func=density.compiled.density,
+        compiled_logp_func=density.function,
         compiled_expand_func=copy_position,
         initial_point_func=lambda seed: density.start + np.random.default_rng(seed).uniform(-0.5, 0.5, size),
         shared_data={},

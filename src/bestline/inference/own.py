@@ -1,5 +1,6 @@
 """A `Result` from a user's own sampled PyMC model."""
 
+import pickle
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bestline.basics.errors import InputError, unknown
-from bestline.basics.threads import GRAPH_LOCK
+from bestline.basics.threads import graphs
 from bestline.data.observations import Observations
 from bestline.inference.result import STATISTICS, Draws, Result, Settings
 from bestline.posterior.own import OwnPosterior
@@ -27,6 +28,11 @@ class OwnResult(Result):
     columns: dict[str, list[int]]
     name = "own"
 
+    def __reduce__(self) -> tuple:
+        import cloudpickle  # A PyMC model holds functions that pickle cannot name.
+
+        return _restored, (cloudpickle.dumps(self.__getstate__()),)
+
     @property
     def maker(self) -> str:
         return "your own PyMC model"
@@ -38,7 +44,7 @@ class OwnResult(Result):
         from bestline.compiling.own_graph import Cut, following
 
         model, known, count = self.snapshot, self.draws.values, self.settings.total
-        with GRAPH_LOCK:
+        with graphs():
             f, y = Cut(model, model[self.f], self.columns, known), None
             # Where the likelihood does not follow the inputs, as a marginal GP's does not, residuals stand in.
             with suppress(InputError, NotImplementedError):
@@ -62,6 +68,10 @@ class OwnResult(Result):
         )
         by_residuals = "Bands for new measurements reuse the residuals, so they take the noise to be even."
         return [how, *self.observations.notes, *[by_residuals] * (not self.posterior.y)]
+
+
+def _restored(state: bytes) -> OwnResult:
+    return OwnResult(**pickle.loads(state))
 
 
 def adopt(model: Any, trace: Any, observations: Observations, containers: Mapping[str, str], f: str) -> OwnResult:
@@ -92,7 +102,7 @@ def adopt(model: Any, trace: Any, observations: Observations, containers: Mappin
     stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace.children else {}
     statistics = {STATISTICS.get(k, k): stats[k].transpose("chain", "draw", ...).to_numpy() for k in stats}
     sampled = Draws(values, statistics=statistics if "diverging" in statistics else {})
-    with GRAPH_LOCK:
+    with graphs():
         snapshot = copy_of(model)
     settings = Settings("nuts", 0, chains, draws, 0, None)
     result = OwnResult(observations, settings, sampled, model, snapshot, trace, f, columns)

@@ -28,4 +28,4 @@ def from_format_1(
         arrays = arrays | {new: arrays.get(old, np.zeros(0)) for new, old in names.items()}
     else:
         arrays = {"y_scale": arrays["noise_sd_unit"]} | arrays
-    return description | {"model_version": 1, "warnings": warnings}, arrays
+    return description | {"model_version": 1, "warnings": warnings, "reading": {"remarks": []}}, arrays

@@ -3,6 +3,8 @@
 import base64
 import os
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from importlib.metadata import version
 from itertools import islice
 from typing import Any
@@ -14,7 +16,7 @@ import xarray as xr
 
 from bestline import zoo
 from bestline.basics.alerts import Alert
-from bestline.basics.errors import InputError
+from bestline.basics.errors import InputError, unknown
 from bestline.basics.files import replacing
 from bestline.diagnostics import predictive
 from bestline.diagnostics.checks import Z_LIMIT, check_answer, check_sampler
@@ -24,17 +26,20 @@ from bestline.inference.result import Result, ZooResult
 from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
+from bestline.question.curve import Curve
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bestline.output"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _MOST_VARIABLES = 500
+_PLOTTED = {"invert": "inverted", "simplify": "simplified"}
+_SECTIONS = {"derived": text.derived, "inverted": text.inverted, "simplified": text.simplified}
 _PACKAGES = ("bestline", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
 
 def _answer(answer: Answer, level: float) -> dict[str, Any]:
     return {
-        "equation": text.equation(answer.result.observations.response, answer.summary(level)),
+        "equation": text.equation(answer),
         "setting": text.setting(answer),
         "table": text.side_by_side(answer, level),
         "notes": text.notes(answer),
@@ -46,23 +51,31 @@ def notebook_view(answer: Answer) -> str:
     return _TEMPLATES.get_template("answer.html").render(_answer(answer, 0.95))
 
 
-def _image(owner: Answer | Result, kind: str) -> str | None:
+def _image(owner: Answer | Result, kind: str, table: Any = None) -> str | None:
     """A plot as a data address, or None for a kind that this fit does not have."""
     from bestline.output.plots import plot_fit, plot_projection
     from bestline.output.plots.canvas import png
 
     try:
-        figure = plot_projection(owner, kind) if isinstance(owner, Answer) else plot_fit(owner, kind)
+        figure = plot_projection(owner, kind) if isinstance(owner, Answer) else plot_fit(owner, kind, table)
     except InputError:
         return None
     return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+
+
+def _start(answer: Answer) -> str:
+    if not isinstance(curve := answer.question.formula, Curve):
+        return ""
+    start = {term: float(f"{value:.4g}") for term, value in zip(curve.terms, curve.point)}
+    return f", start={start}" + ", bounds=bounds" * bool(np.isfinite(curve.bounds).any())
 
 
 def _python_to_reproduce(answer: Answer) -> str:
     from dataclasses import asdict
 
     result, observations = answer.result, answer.result.observations
-    projecting = f"fit.project({answer.question.formula.text!r}, over=target)  # {answer.question.target.description}"
+    formula, target = answer.question.formula.text, answer.question.target.description
+    projecting = f"fit.project({formula!r}, over=target{_start(answer)})  # {target}"
     if not isinstance(result, ZooResult):
         return f"fit = bestline.from_pymc(model, trace, data, response={observations.response!r}, ...)\n{projecting}"
     given = result.model.settings()
@@ -98,15 +111,26 @@ def _convergence(result: Result) -> list[list[str]]:
     return [[label, f"{np.median(draws):.3g}", f"{r:.3f}", f"{size:,.0f}"] for (label, draws), r, size in figures]
 
 
-def write_report(answer: Answer, path: str | os.PathLike[str], command: str | None = None, level: float = 0.95) -> None:
-    result = answer.result
+def write_report(
+    answer: Answer,
+    path: str | os.PathLike[str],
+    command: str | None = None,
+    level: float = 0.95,
+    tables: Mapping[str, pd.DataFrame] | None = None,
+) -> None:
+    result, tables = answer.result, tables or {}
+    for name in tables.keys() - _SECTIONS.keys():
+        raise unknown("section", name, _SECTIONS)
     checks = pd.DataFrame({"ok": []}, dtype=bool)
     if isinstance(result, ZooResult):
-        checks = pd.concat([check_sampler(result), check_answer(answer)])
+        checks = check_sampler(result)
+        with suppress(InputError):  # A curve has no closed form.
+            checks = pd.concat([checks, check_answer(answer)])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
         loo = _left_out(result)
         images = {kind: _image(answer, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
         images |= {kind: _image(result, kind) for kind in ("trace", "rank", "loo-pit")}
+        images |= {kind: _image(result, kind, tables.get(name)) for kind, name in _PLOTTED.items()}
     context = _answer(answer, level)
     if failed := int((~checks["ok"]).sum()):
         message = f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune."
@@ -117,10 +141,10 @@ def write_report(answer: Answer, path: str | os.PathLike[str], command: str | No
             "new measurements are only approximate."
         )
         context["warnings"] = [*context["warnings"], Alert("noise-shape", message)]
-    derivatives = []
-    if any(not column.levels for column in result.observations.inputs):
-        table = average_derivative(answer, level)
-        derivatives = [[name, *cells] for name, cells in zip(table.index, text.estimates(table))]
+    table = average_derivative(answer, level)
+    derivatives = [
+        [name, *cells, table.attrs["units"][name]] for name, cells in zip(table.index, text.estimates(table))
+    ]
     page = _TEMPLATES.get_template("report.html").render(
         context,
         level=f"{100 * level:g}%",
@@ -134,6 +158,8 @@ def write_report(answer: Answer, path: str | os.PathLike[str], command: str | No
         failed=failed,
         z_limit=f"{Z_LIMIT:g}",
         loo=loo,
+        sections={name: _SECTIONS[name](table, level) for name, table in tables.items()},
+        footnotes=text.footnotes(tables["inverted"]) if "inverted" in tables else "",
         variables=_convergence(result),
         seed=result.settings.seed if isinstance(result, ZooResult) else None,
         command=command or _python_to_reproduce(answer),

@@ -7,7 +7,6 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 
@@ -20,12 +19,11 @@ from bestline.data.columns import Column
 from bestline.data.observations import Observations
 from bestline.inference.health import Health
 from bestline.inference.result import Draws, Result, Settings, ZooResult
-from bestline.output import migrations
+from bestline.output import hdf, migrations
+from bestline.output.hdf import Groups
 from bestline.zoo.priors import PriorText
 
 FORMAT_VERSION = 2
-# Arrays by name, in groups by name.
-type Groups = dict[str, dict[str, np.ndarray]]
 
 
 def _checksum(groups: Groups, description: str) -> str:
@@ -66,6 +64,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
             "response": observations.response,
             "inputs": [asdict(column) for column in observations.inputs],
             "warnings": [[warning.code, warning] for warning in observations.warnings],
+            "reading": {name: getattr(observations, name) for name in ("remarks", "is_transformed", "unit")},
             "model": result.model.name,
             "model_version": result.model.version,
             "model_settings": result.model.settings(),
@@ -81,22 +80,20 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         "bestline_groups": " ".join(tree.children),
     }
     tree.attrs["bestline_checksum"] = _checksum({k: v.data_vars for k, v in tree.children.items()}, description)
+    # In memory first: HDF5 crashes the process if the disk fills up under it.
     with replacing(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf")
+        scratch.write_bytes(hdf.sealed(bytes(tree.to_netcdf(engine="h5netcdf"))))
 
 
 def load(path: str | os.PathLike[str]) -> ZooResult:
     if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
         raise InputError(f"Cannot read {path}: there is no such file. Give the fit.nc that was saved.")
     try:
-        # Through xarray this would take a quarter of `bestline project`.
-        with h5py.File(path) as file:
-            version = int(np.squeeze(file.attrs["bestline_format"]))
-            if version > FORMAT_VERSION:
-                newer = f"{path} has format {version}, from a newer bestline"
-                raise InputError(f"{newer}; this one reads up to {FORMAT_VERSION}. Upgrade.")
-            description, names, checksum = (file.attrs[f"bestline{k}"] for k in ("", "_groups", "_checksum"))
-            groups = {name: _arrays(file[name]) for name in names.split()}
+        attributes, groups = hdf.read(path, FORMAT_VERSION)
+        if (version := int(np.squeeze(attributes["bestline_format"]))) > FORMAT_VERSION:
+            newer = f"{path} has format {version}, from a newer bestline"
+            raise InputError(f"{newer}; this one reads up to {FORMAT_VERSION}. Upgrade.")
+        description, checksum = attributes["bestline"], attributes["bestline_checksum"]
         if checksum != _checksum(groups, description):
             raise ValueError("its checksum does not match")
         return _restore(groups, json.loads(description), version)
@@ -104,11 +101,6 @@ def load(path: str | os.PathLike[str]) -> ZooResult:
         raise
     except Exception as error:  # HDF5 reports damage through many exception types.
         raise InputError(f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again.") from error
-
-
-def _arrays(group: h5py.Group) -> dict[str, np.ndarray]:
-    """The variables, without their coordinates. xarray writes booleans as bytes, with their type beside them."""
-    return {name: np.asarray(v[()], v.attrs.get("dtype")) for name, v in group.items() if not v.is_scale}
 
 
 def _draws(groups: Groups, model: zoo.Model, data: Any, total: int) -> Draws:
@@ -126,7 +118,7 @@ def _draws(groups: Groups, model: zoo.Model, data: Any, total: int) -> Draws:
 
 def _restore(groups: Groups, description: dict[str, Any], version: int) -> ZooResult:
     table = groups["table"]
-    inputs = tuple(Column(c["name"], c["kind"], tuple(c["levels"])) for c in description["inputs"])
+    inputs = tuple(Column(**c | {"levels": tuple(c["levels"])}) for c in description["inputs"])
     rows = pd.DataFrame(
         {
             c.name: np.array(c.levels)[table[f"input_{k}"]] if c.levels else table[f"input_{k}"]
@@ -140,7 +132,8 @@ def _restore(groups: Groups, description: dict[str, Any], version: int) -> ZooRe
     arrays = groups["model_data"] | {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
     if version == 1:
         description, arrays = migrations.from_format_1(description, arrays)
-    observations = replace(observations, warnings=tuple(Alert(*pair) for pair in description["warnings"]))
+    warnings, reading = tuple(Alert(*pair) for pair in description["warnings"]), description["reading"]
+    observations = replace(observations, warnings=warnings, **reading | {"remarks": tuple(reading["remarks"])})
     given = {k: PriorText(v["prior"]) if isinstance(v, dict) else v for k, v in description["model_settings"].items()}
     model, settings = (
         zoo.saved(description["model"], description["model_version"], given),

@@ -1,5 +1,6 @@
 """Answers in plain words, rounded to their uncertainty."""
 
+import json
 import math
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from bestline.basics.alerts import Alert
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
+from bestline.question.curve import Curve
 
 
 def rounded(value: float, sd: float) -> str:
@@ -23,21 +25,34 @@ def rounded(value: float, sd: float) -> str:
     return f"{value:.{max(-place, 0) if place > -9 else 0}f}"
 
 
-def equation(response: str, summary: pd.DataFrame) -> str:
-    text = ""
-    for term, row in summary.iterrows():
-        number = rounded(abs(row["mean"]), row["sd"])
-        sign = ("-" if row["mean"] < 0 else "") if not text else " - " if row["mean"] < 0 else " + "
+def _precisely(value: float, sd: float) -> str:
+    return rounded(value, sd) if sd > 1e-13 * abs(value) else repr(float(value))
+
+
+def equation(answer: Answer) -> str:
+    """With the digits that it needs to evaluate well within its uncertainty."""
+    answer, text = answer.centred, ""
+    formula, response = answer.question.formula, answer.result.observations.response
+    if isinstance(formula, Curve):
+        return f"{response} = {formula.written(map(_precisely, answer.typical, answer.precision))}"
+    for term, mean, sd in zip(answer.terms, answer.distribution.mean, answer.precision):
+        number = _precisely(abs(mean), sd)
+        sign = ("-" if mean < 0 else "") if not text else " - " if mean < 0 else " + "
         text += sign + (number if term == "Intercept" else f"{number} * {term}")
-    return f"{response} = {text}"
+    offsets = (offset if offset.isidentifier() else f"({offset})" for offset in formula.offsets)
+    return " + ".join([f"{response} = {text}", *offsets])
 
 
 def estimates(summary: pd.DataFrame) -> list[list[str]]:
     """For each term: its estimate, and its interval."""
-    return [
-        [rounded(mean, sd), f"{rounded(lower, sd)} to {rounded(upper, sd)}" if math.isfinite(sd) else "unknown"]
-        for mean, sd, lower, upper in summary.to_numpy()
-    ]
+    rows = []
+    for mean, sd, lower, upper in summary.to_numpy():
+        # A few wild draws of a curve's coefficient can make the sd far larger than the interval.
+        sd = min(sd, upper - lower)
+        rows.append(
+            [rounded(mean, sd), f"{rounded(lower, sd)} to {rounded(upper, sd)}" if math.isfinite(sd) else "unknown"]
+        )
+    return rows
 
 
 def side_by_side(answer: Answer, level: float) -> list[list[str]]:
@@ -58,17 +73,12 @@ def notes(answer: Answer) -> list[str]:
             f"The formula follows {share} of the variation of f, the mean response, over the target. "
             "That leaves out the noise: it is not R², and says nothing of how strong the relation is."
         )
-    dates = [
-        f"{column.name} is a date: slopes are per day, and its zero is 1970-01-01."
-        for column in answer.result.observations.inputs
-        if column.kind == "date"
-    ]
     beyond = f"{answer.beyond_data:.0%} of the answer rests on inputs beyond the data."
     return [
         "* Least squares ignores the target: it fits the formula to the rows, wherever they fell.",
         fit,
         *([] if any(beyond[:-1] in w for w in answer.warnings) else [beyond]),
-        *dates,
+        *answer.question.target.notes,
         *answer.result.notes,
     ]
 
@@ -84,16 +94,67 @@ def setting(answer: Answer) -> str:
     return f"Best over {answer.question.target.description}. {source}"
 
 
-def describe(answer: Answer, level: float = 0.95) -> str:
-    rows = side_by_side(answer, level)
+def aligned(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows)]
-    table = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
+    )
+
+
+def _with_interval(estimate: Any, lower: Any, upper: Any) -> list[str]:
+    """Rounded by the interval's nearer end, which may be a date or infinite."""
+    if not isinstance(estimate, float):
+        shown = ["unbounded" if pd.isna(day) else str(day) for day in (estimate, lower, upper)]
+    else:
+        sd = min((gap / 2 for gap in (abs(estimate - lower), abs(upper - estimate)) if 0 < gap < math.inf), default=0)
+        shown = [str(value) if math.isinf(value) else rounded(value, sd) for value in (estimate, lower, upper)]
+    return [shown[0], f"{shown[1]} to {shown[2]}" if shown[1] != "unknown" else "unknown"]
+
+
+def derived(table: pd.DataFrame, level: float) -> list[list[str]]:
+    """A header, then a row for each quantity; as are the next two."""
+    rows = [
+        [
+            str(name),
+            *_with_interval(row.mean, row.lower, row.upper),
+            f"undefined in {row.undefined:.1%} of draws" * bool(row.undefined),
+        ]
+        for name, row in zip(table.index, table.itertuples())
+    ]
+    return [["quantity", "estimate", f"{100 * level:g}% interval", ""], *rows]
+
+
+def inverted(table: pd.DataFrame, level: float) -> list[list[str]]:
+    rows = [
+        [
+            f"{row.reading:.10g}",
+            *_with_interval(row.estimate, row.lower, row.upper),
+            row.warning and f"[{row.warning.code}]",
+        ]
+        for row in table.itertuples()
+    ]
+    return [["reading", str(table.columns.name), f"{100 * level:g}% interval", ""], *rows]
+
+
+def footnotes(table: pd.DataFrame) -> str:
+    return "".join(f"\n{warning_line(warning)}" for warning in dict.fromkeys(table["warning"]) if warning)
+
+
+def simplified(table: pd.DataFrame, level: float) -> list[list[str]]:
+    rows = [
+        [row.formula, str(row.Index), *_with_interval(row.error, row.lower, row.upper), "chosen" * bool(row.chosen)]
+        for row in table.itertuples()
+    ]
+    return [["formula", "size", "error", f"{100 * level:g}% interval", ""], *rows]
+
+
+def describe(answer: Answer, level: float = 0.95) -> str:
     return "\n".join(
         [
-            equation(answer.result.observations.response, answer.summary(level)),
+            equation(answer),
             setting(answer),
             "",
-            *table,
+            aligned(side_by_side(answer, level)),
             "",
             *notes(answer),
             *map(warning_line, answer.warnings),
@@ -109,12 +170,17 @@ def records(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+
+
 def as_json(answer: Answer, level: float) -> dict[str, Any]:
     from dataclasses import asdict
 
     result, classical = answer.result, answer.least_squares
     return {
         "formula": answer.question.formula.text,
+        "equation": equation(answer),
         "target": answer.question.target.description,
         "level": level,
         "coefficients": records(answer.summary(level)),

@@ -34,8 +34,8 @@ class Posterior(ABC):
         """f, once for each of `draws`: (draws, points)."""
 
     @abstractmethod
-    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture) -> Mixture:
-        """A new measurement at each point, where `f` is `pointwise`."""
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
+        """The mean of some new measurements at each point, where `f` is `pointwise`."""
 
     def spread(self, most: int) -> np.ndarray:
         """Up to `most` draws, evenly spaced through the chains."""
@@ -113,13 +113,13 @@ class GaussianPosterior(Posterior):
                 f[k, part] = (joint.mean + pull @ joint.covariance(slice(_ANCHORS)))[_ANCHORS:]
         return f
 
-    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture) -> Mixture:
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         factors, chances = self.noise_factors
         # Each draw takes one of the noise factors, in proportion to their chances.
         cycle = np.arange(max(len(draws), 200) if len(factors) > 1 else len(draws))
         shares, cycle = (cycle * 0.6180339887498949 + 0.5) % 1, cycle % len(draws)
         factor = factors[np.searchsorted(np.cumsum(chances), shares).clip(max=len(factors) - 1), None]
-        return Mixture(f.means[cycle], f.variances[cycle] + self.noise_sd(x, draws[cycle], factor) ** 2)
+        return Mixture(f.means[cycle], f.variances[cycle] + self.noise_sd(x, draws[cycle], factor) ** 2 / replicates)
 
     def draw_noise(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fresh noise for the sorted observations' `rows`: (draws, rows)."""

@@ -39,10 +39,15 @@ class OwnPosterior(Posterior):
             raise InputError(f"The model's f is not finite at {where}. {remedy} a target on which it is defined.")
         return values[:, inverse.ravel()]
 
-    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture) -> Mixture:
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         rng = np.random.default_rng(0)
         if self.y:
-            return Empirical.of(self.y(self.observations.as_codes(x), draws, rng))
-        rows = some_rows(len(self.observations), 200)
-        residuals = self.observations.y[rows] - self.draw(self.observations.x[rows], draws, rng)
-        return Empirical.of(f.means + np.take_along_axis(residuals, rng.integers(len(rows), size=f.means.shape), 1))
+            noise = self.y(self.observations.as_codes(x), draws, rng) - f.means
+        else:
+            rows = some_rows(len(self.observations), 200)
+            residuals = self.observations.y[rows] - self.draw(self.observations.x[rows], draws, rng)
+            noise = np.take_along_axis(residuals, rng.integers(len(rows), size=f.means.shape), 1)
+        # Further replicates borrow the noise of other draws.
+        return Empirical.of(
+            f.means + sum(rng.permutation(noise) if k else noise for k in range(replicates)) / replicates
+        )

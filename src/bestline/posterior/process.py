@@ -71,6 +71,7 @@ class ProcessPosterior(GaussianPosterior):
     """`process` and `new_noise` take scaled inputs (inputs, points) and draws; `noise` is (draws, rows of data)."""
 
     observations: Observations
+    errors: np.ndarray | None
     table: Table
     scaling: Scaling
     orders: np.ndarray
@@ -165,14 +166,14 @@ class ProcessPosterior(GaussianPosterior):
         return self._scale**2 * folded(gram(*kernel, *pair), self.echoed(at))
 
     def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
-        known = 0 if self.observations.errors is None else np.median(self.observations.errors)
+        known = 0 if self.errors is None else np.median(self.errors)
         return np.hypot(factor * self._scale * self.new_noise(self.scaling.inputs(x), draws), known)
 
     def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         noise = self._scale * self.new_noise(
             self.scaling.inputs(self.observations.x[rows]), np.arange(self.count)[draws]
         )
-        return noise, np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
+        return noise, np.zeros(len(rows)) if self.errors is None else self.errors[rows]
 
     def log_evidence(self) -> np.ndarray:
         evidence = np.full(self.count, -np.inf)

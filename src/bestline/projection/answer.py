@@ -15,7 +15,7 @@ from bestline.inference.health import SAMPLER_CODES
 from bestline.inference.result import Result
 from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
-from bestline.projection.refinement import converged_rule
+from bestline.projection.refinement import converged_rule, require_finite
 from bestline.projection.residuals import Corrected, Residuals
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
@@ -40,6 +40,26 @@ class Answer:
     def terms(self) -> list[str]:
         return self.question.formula.terms
 
+    def linear(self, purpose: str) -> "Answer":
+        """This answer, for a `purpose` that needs the coefficients in closed form."""
+        return self
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The coefficients to print and plot the formula with."""
+        return self.distribution.mean
+
+    def band(self, rows: pd.DataFrame) -> Mixture:
+        """The formula's value at each row."""
+        formula, (means, covariances) = self.centred.question.formula, self.centred.moments
+        terms = formula.values(rows, "the rows")
+        variances = np.einsum("pt,stu,pu->sp", terms, covariances, terms, optimize=True).clip(0)
+        return type(self.distribution)(means @ terms.T + formula.known(rows, "the rows"), variances)
+
+    @cached_property
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.functional.moments(self.result.posterior, np.arange(self.result.posterior.count))
+
     def summary(self, level: float) -> pd.DataFrame:
         return self.distribution.summary(self.terms, level)
 
@@ -63,14 +83,36 @@ class Answer:
         # Doubt about f counts towards its variance, and towards the misfit unless the formula can absorb it.
         functional = compress(posterior, rule.x, np.vstack([weights, rule.solver.basis.T * weights]))
         absorbed = functional.mixture(posterior, probes).variances
-        misfit = rule.solver.residuals(means) ** 2 @ weights + np.maximum(doubt - absorbed[:, 1:].sum(axis=1), 0)
+        misfit = rule.solver.residuals(means - rule.known) ** 2 @ weights + np.maximum(
+            doubt - absorbed[:, 1:].sum(axis=1), 0
+        )
         variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(doubt - absorbed[:, 0], 0)
         return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
 
     @cached_property
     def of_f(self) -> Functional:
         """The coefficients of f itself, without any correction."""
-        return compress(self.result.posterior, self.rule.x, self.rule.operator) if self.correction else self.functional
+        if not self.correction:
+            return self.functional
+        return compress(self.result.posterior, self.rule.x, self.rule.operator).shifted(self.rule.offset)
+
+    @cached_property
+    def centred(self) -> "Answer":
+        """The same formula about a round origin near the target, where inputs far from zero would cost it digits."""
+        moved = self.question.formula.about(self.rule.nodes.rows, self.rule.nodes.weights)
+        return linear_answer(self.result, self.question.with_formula(moved)) if moved else self
+
+    @cached_property
+    @single_blas_thread
+    def precision(self) -> np.ndarray:
+        """For each coefficient, an sd to round it by, such that the formula keeps well within its own uncertainty."""
+        posterior, (rows, weights) = self.result.posterior, (self.rule.nodes.rows, self.rule.nodes.weights)
+        means, covariances = self.functional.moments(posterior, posterior.spread(40))
+        terms = self.question.formula.values(rows) * np.sqrt(weights)[:, None]
+        # Correlated coefficients cancel, so the formula can be far more certain than any one of its terms.
+        variance = np.sum(terms.T @ terms * covariances.mean(axis=0)).clip(0)
+        variance += np.sum((terms @ (means - means.mean(axis=0)).T) ** 2) / len(means)
+        return np.minimum(self.distribution.sd, 2 * np.sqrt(variance) / np.linalg.norm(terms, axis=0) / len(self.terms))
 
     @property
     def fine_rule(self) -> Quadrature:
@@ -110,17 +152,18 @@ class Answer:
     @cached_property
     def least_squares(self) -> LeastSquares | None:
         try:
-            return LeastSquares(self.question.observations, self.question.formula.text)
+            return LeastSquares(self.question.observations, self.question.formula)
         except InputError:
             return None
 
 
 @single_blas_thread
-def project(result: Result, question: Question) -> Answer:
+def linear_answer(result: Result, question: Question) -> Answer:
     posterior, correction = result.posterior, None
+    require_finite(question, posterior)
     rule, error = question.quadrature(0), 0.0
     if question.target.can_refine or not posterior.trusts_residuals:
-        rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator))
+        rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator, rule.offset))
     if posterior.trusts_residuals:
         correction = Residuals.of(posterior, question, rule)
         functional = Corrected.by(correction, posterior, question, rule)

@@ -15,7 +15,7 @@ from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
 from bestline.data.spread import evening
 from bestline.gaussian.normal import pick
-from bestline.question.formula import Formula
+from bestline.question.formula import Terms
 
 # Between some observed rows and any inputs.
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -67,7 +67,7 @@ def smoother(kernel: Kernel, rows: np.ndarray, noise: np.ndarray, x: np.ndarray,
 
 
 def exact_for_terms(
-    weights: np.ndarray, residuals: np.ndarray, noise: np.ndarray, formula: Formula, observations: Observations
+    weights: np.ndarray, residuals: np.ndarray, noise: np.ndarray, formula: Terms, observations: Observations
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weights made exact for the formula's terms; the residuals without those terms; and each row's leverage.
 

@@ -1,14 +1,18 @@
-"""The average derivative of f over a target: another linear function of f, so another Gaussian mixture."""
+"""How f changes with each input, on average over a target. Each is another linear function of f."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
+from bestline.data.columns import Column
+from bestline.data.observations import Observations
+from bestline.data.spread import evening, spans_decades
 from bestline.projection.answer import Answer
 from bestline.projection.refinement import converged_rule
+from bestline.projection.residuals import Corrected, Residuals
 from bestline.question.question import Quadrature
 
 # In sds of the input. A smaller step would lose the variance to rounding.
@@ -18,19 +22,48 @@ _OFFSETS, _WEIGHTS = np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12
 _MOST_DRAWS = 1000
 
 
-def _differences(step: np.ndarray, rule: Quadrature) -> tuple[np.ndarray, np.ndarray]:
-    x = np.vstack([rule.x + offset * step for offset in _OFFSETS])
-    return x, np.kron(_WEIGHTS / step.sum(), rule.nodes.weights)[None]
+def _slope(observations: Observations, column: Column, rule: Quadrature) -> tuple[np.ndarray, ...]:
+    position = observations.layout.index((column, None))
+    seen, at = observations.x[:, position], rule.x[:, position]
+    steps = np.full(len(at), _STEP * seen.std())
+    if spans_decades(seen):  # f bends on the scale of the input itself.
+        steps = np.minimum(steps, _STEP * np.hypot(at, evening(seen)[1]))
+    x = np.vstack([rule.x + np.outer(offset * steps, np.eye(rule.x.shape[1])[position]) for offset in _OFFSETS])
+    return x, np.kron(_WEIGHTS, rule.nodes.weights / steps)[None], np.zeros(1)
+
+
+def _difference(observations: Observations, column: Column, level: str, rule: Quadrature) -> tuple[np.ndarray, ...]:
+    """f with every point of the target moved to this category, less f with every point at the first."""
+    x = np.vstack(
+        [observations.encode(rule.nodes.rows.assign(**{column.name: at})) for at in (level, column.levels[0])]
+    )
+    return x, np.kron([1, -1], rule.nodes.weights)[None], np.zeros(1)
 
 
 @single_blas_thread
 def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
-    observations, posterior, tables = answer.result.observations, answer.result.posterior, []
-    for (column, _), step in zip(observations.layout, np.diag(_STEP * observations.x.std(axis=0))):
-        if column.kind != "category":
+    """`attrs["units"]` has each row's units, which also head the table."""
+    observations, posterior = answer.result.observations, answer.result.posterior
+    response, tables, units = observations.unit or observations.response, [], {}
+    # Numeric inputs first.
+    for column in sorted(observations.inputs, key=lambda column: bool(column.levels)):
+        per = "day" if column.kind == "date" else column.unit or f"unit of {column.name}"
+        wanted = (
+            {column.name: (partial(_slope, observations, column), f"{response} per {per}")} if not column.levels else {}
+        )
+        for other in column.levels[1:]:
+            weigh = partial(_difference, observations, column, other)
+            wanted[f"{column.name}[{other}]"] = weigh, f"{response} at {other} less at {column.levels[0]}"
+        for name, (weigh, units[name]) in wanted.items():
             # A derivative is rougher than f, so it may need a finer rule than the formula does.
-            _, functional, _ = converged_rule(answer.question, posterior, partial(_differences, step))
-            tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([column.name], level))
-    if not tables:
-        raise InputError("Every input is categorical, so there is no derivative. Read the formula's coefficients.")
-    return pd.concat(tables).rename_axis("input")
+            rule, functional, _ = converged_rule(answer.question, posterior, weigh)
+            if posterior.trusts_residuals:
+                x, operator, _ = weigh(rule)
+                rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
+                residuals = Residuals.of(posterior, answer.question, rule, of_terms=False)
+                functional = Corrected.by(residuals, posterior, answer.question, rule)
+            tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([name], level))
+    heading = next(iter(units.values())) if len(units) == 1 else f"{response} per unit, or less the first category's"
+    table = pd.concat(tables).rename_axis(index="input", columns=heading)
+    table.attrs["units"] = units
+    return table

@@ -1,6 +1,7 @@
 """Stand in for many points with a few: pick those that predict the rest, and interpolate."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,6 +10,7 @@ from bestline.basics.batches import chunks, some_rows
 from bestline.gaussian.mixture import Mixture
 from bestline.gaussian.normal import pick, square_root
 from bestline.posterior.contracts import GaussianPosterior, Posterior
+from bestline.question.question import Quadrature
 
 _CANDIDATES = 1200
 _MOST_LANDMARKS = 192
@@ -33,13 +35,26 @@ class Functional:
         variances = (found.variances + np.diag(self.remainder)).clip(0)
         return replace(found, means=found.means + self.offset, variances=variances)
 
+    def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients' mean and covariance for each draw. Without a closed form, the draw and zero."""
+        if isinstance(posterior, GaussianPosterior):
+            means, covariances = posterior.moments(self.x, self.operator, draws)
+        else:
+            means = posterior.mapped(self.x, self.operator, draws).means
+            covariances = np.zeros((len(draws), *self.remainder.shape))
+        return means + self.offset, covariances + self.remainder
+
+    def shifted(self, offset: np.ndarray) -> Self:
+        return replace(self, offset=self.offset + offset)
+
     def sample(self, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> np.ndarray:
         """The coefficients of `total` draws of f, in the order of the trace."""
-        values = posterior.sample(self.x, self.operator, total, rng) + self.offset
-        if self.remainder.any():
-            root = square_root(self.remainder)
-            values += rng.standard_normal((total, len(root))) @ root
-        return values
+        return posterior.sample(self.x, self.operator, total, rng) + self.rest(total, rng)
+
+    def rest(self, total: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws of all that does not depend on f."""
+        root = square_root(self.remainder) if self.remainder.any() else self.remainder[:0]
+        return self.offset + rng.standard_normal((total, len(root))) @ root
 
 
 def compress(posterior: Posterior, x: np.ndarray, operator: np.ndarray) -> Functional:
@@ -74,6 +89,15 @@ def interpolated(x: np.ndarray, operator: np.ndarray, most: int) -> tuple[np.nda
     landmarks, triangle = candidates[chosen], factor[:, chosen]
     cross = sum(kernel(scaled[landmarks], scaled[part]) @ operator[:, part].T for part in chunks(len(x)))
     return x[landmarks], solve_triangular(triangle, solve_triangular(triangle, cross, trans="T")).T
+
+
+def thinned(rule: Quadrature, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """At most `most` of a rule's points, by position, with weights that make them stand for all."""
+    weights = rule.nodes.weights
+    if len(weights) <= most:
+        return np.arange(len(weights)), weights
+    chosen, chance = _systematic_sample(weights * (1 + np.mean(rule.solver.basis**2, axis=1)), most)
+    return chosen, weights[chosen] / chance / np.sum(weights[chosen] / chance)
 
 
 def _under_posterior(posterior: GaussianPosterior, x: np.ndarray, operator: np.ndarray) -> Functional:

@@ -10,8 +10,8 @@ from bestline.gaussian.mixture import Mixture
 from bestline.projection.residuals import Residuals
 from bestline.question.question import Question
 
-# The most that chance may raise this warning for one answer, were the residuals all noise. A fitted f takes up some.
-_FALSE_ALARMS = 0.01
+# How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
+_FALSE_ALARMS = 0.05
 # The shift matters if it is this many sds of the answer, and so would leave its 95% interval.
 _MATTERS = 2.0
 _SKEWED = 1.0
@@ -22,9 +22,10 @@ def contradiction(residuals: Residuals, answer: Mixture, question: Question, *, 
     limit = special.stdtrit(residuals.freedom, 1 - _FALSE_ALARMS / 2 / len(terms))
     # Where f is known to rounding error, so are the residuals.
     rounding = 1e-9 * np.abs(residuals.weights) @ np.abs(question.observations.sorted.y)
-    excess = np.abs(shift) / np.maximum(limit * np.sqrt(np.diag(residuals.covariance)), _MATTERS * answer.sd).clip(
-        rounding + 1e-300
-    )
+    # As in Hausman's test, the shift does not vary by what the answer itself has taken up.
+    variance = np.diag(residuals.covariance)
+    by_chance = limit * np.sqrt(np.maximum(variance - answer.sd**2, variance / 4))
+    excess = np.abs(shift) / np.maximum(by_chance, _MATTERS * answer.sd).clip(rounding + 1e-300)
     if excess.max() <= 1:
         return []
     k, cause = int(excess.argmax()), _cause(residuals, question)

@@ -21,10 +21,12 @@ from bestline.projection.balance import exact_for_terms, misfit_kernel, smoother
 from bestline.projection.functional import Functional, compress
 from bestline.question.question import Quadrature, Question
 
-# The misfit that the weights allow for, in sds of the noise. A correction pays for it in variance; a check does not.
-_MISFIT, _CHECKED_MISFIT = 0.3, 0.5
+# The misfit that the weights allow for, in sds of the noise. More would cost variance, and less would trust f more.
+_MISFIT = 0.45
 # Draws to average over. Many rows leave little doubt about the hyperparameters, and cost more.
 _MOST_PROBES, _ROW_BUDGET = 8, 40_000
+# The model has half the say in a row's noise once f takes up nine tenths of its residual.
+_HANDOVER = 7
 # Fewer degrees of freedom would leave the error without a variance.
 _LEAST_FREEDOM = 3
 
@@ -42,7 +44,8 @@ class Residuals:
     noise: np.ndarray
 
     @classmethod
-    def of(cls, posterior: Posterior, question: Question, rule: Quadrature) -> Self:
+    def of(cls, posterior: Posterior, question: Question, rule: Quadrature, *, of_terms: bool = True) -> Self:
+        """`of_terms` says that the rule's operator gives the formula's coefficients."""
         seen = question.observations.sorted
         count = int(np.clip(_ROW_BUDGET // max(len(seen), len(rule.x)), 1, _MOST_PROBES))
         probes = posterior.spread(5 * count if len(seen) < _ROW_BUDGET else 2)
@@ -52,11 +55,17 @@ class Residuals:
             weights, noise = _under_the_model(posterior, question, rule, count)
         else:  # A check must not take the model's word for which rows count.
             noise = np.ones(len(seen))
-            kernel = misfit_kernel(seen, lambda x: np.full(len(x), _CHECKED_MISFIT))
+            kernel = misfit_kernel(seen, lambda x: np.full(len(x), _MISFIT))
             weights = smoother(kernel, seen.x, noise, rule.x, rule.operator)
-        weights, rest, leverage = exact_for_terms(weights, values, noise, question.formula, seen)
-        squares = rest**2 / np.maximum(1 - leverage, 1 / len(seen)) + doubt
-        # Satterthwaite's count of the rows that a term's variance rests on; doubled, as `doubt` steadies each.
+        rest, leverage = values, np.zeros(len(seen))
+        if of_terms:
+            weights, rest, leverage = exact_for_terms(weights, values, noise, question.formula, seen)
+        # A residual is short by the share that f took up. Where that is nearly all, only the model knows the noise.
+        taken = np.clip(np.maximum(leverage, doubt / noise**2 * posterior.trusts_residuals), 0, 1 - 1e-9)
+        by_model = taken**_HANDOVER
+        squares = (1 - by_model) * rest**2 / (1 - taken) + by_model * doubt
+        # Satterthwaite's count of the rows that a term's variance rests on. It is doubled because the
+        # doubt about f, which is added to this error, already has heavy tails.
         shares = (weights * noise / np.abs(weights * noise).max(axis=1, keepdims=True).clip(1e-300)) ** 2
         freedom = np.maximum(2 * shares.sum(axis=1) ** 2 / np.sum(shares**2, axis=1).clip(1), _LEAST_FREEDOM)
         return cls(weights, weights @ values, (weights * squares) @ weights.T, freedom, values, noise)
@@ -97,7 +106,7 @@ class Corrected(Functional):
             [np.bincount(inverse.ravel(), row) for row in np.hstack([rule.operator, -residuals.weights])]
         )
         plain = compress(posterior, x, operator)
-        offset = plain.offset + residuals.weights @ seen.y
+        offset = plain.offset + residuals.weights @ seen.y + rule.offset
         return cls(plain.x, plain.operator, offset, plain.remainder, residuals.covariance, residuals.freedom)
 
     def _scales(self, draws: np.ndarray, count: int) -> np.ndarray:
@@ -109,6 +118,10 @@ class Corrected(Functional):
         found, scales = self.of_f(posterior, draws), self._scales(draws, posterior.count)
         return replace(found, variances=found.variances + np.diag(self.covariance) * scales**2)
 
-    def sample(self, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> np.ndarray:
-        values, root = super().sample(posterior, total, rng), square_root(self.covariance)
+    def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (means, covariances), scales = super().moments(posterior, draws), self._scales(draws, posterior.count)
+        return means, covariances + self.covariance * scales[:, None] * scales[:, :, None]
+
+    def rest(self, total: int, rng: np.random.Generator) -> np.ndarray:
+        values, root = super().rest(total, rng), square_root(self.covariance)
         return values + rng.standard_normal((total, len(root))) @ root * self._scales(np.arange(total), total)

@@ -8,7 +8,7 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.errors import require_integer
 from bestline.basics.threads import single_blas_thread
-from bestline.data.columns import as_dates
+from bestline.data.times import as_dates
 from bestline.projection.answer import Answer
 
 _PROBES = 64

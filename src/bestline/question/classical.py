@@ -1,6 +1,6 @@
 """Least squares, maximum likelihood and ridge: the answers that bestline is set beside."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,15 @@ from scipy import special
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, unknown
-from bestline.data.observations import Observations, observe
+from bestline.data.observations import Observations
 from bestline.data.tables import read_table
-from bestline.question.formula import Formula
+from bestline.question.curve import Curve, is_curve, vet_either
+from bestline.question.formula import Formula, Terms
 from bestline.question.linear import Solver
-from bestline.question.summary import summary_table
-from bestline.question.syntax import vet
+from bestline.question.reading import read
+from bestline.question.summary import on_scale, summary_table
+from bestline.question.syntax import mentioned
+from bestline.question.target import read_weights
 
 
 class LeastSquares:
@@ -25,33 +28,47 @@ class LeastSquares:
         residuals: Observed minus fitted, in row order.
         residual_sd: sqrt(SSE / residual degrees of freedom); infinite when there are none.
         noise_sd: The maximum-likelihood estimate, sqrt(SSE / N).
-        warnings: Sentences about the data or the fit.
+        warnings: Sentences on what is wrong with the data or the fit.
+        notes: Sentences on how the table was read.
     """
 
-    def __init__(self, observations: Observations, formula: str, ridge: float = 0) -> None:
-        self._observations = observations
-        self._formula = Formula(formula, observations)
-        rows, terms = len(observations), self._formula.terms
-        y = observations.y
+    def __init__(self, observations: Observations, formula: Terms, ridge: float = 0, weights: Any = None) -> None:
+        weights = np.ones(len(observations)) if weights is None else weights
+        if isinstance(formula, Curve):
+            formula = _at_the_least(formula, observations, weights)
+        self._observations, self._formula = observations, formula
+        used, terms = weights > 0, self._formula.terms
+        table, root, rows = observations.rows[used], np.sqrt(weights[used]), int(used.sum())
+        y = observations.y[used] - self._formula.known(table, "the data")
         if ridge == 0:
-            solver = self._formula.solver(observations.rows, np.ones(rows), "the data")
-            padded = y
+            solver, padded = self._formula.solver(table, root**2, "the data"), y
         else:
             # Ridge is least squares with one made-up row per weight.
             penalty = np.sqrt(rows * require_between("ridge", ridge)) * np.eye(len(terms))
-            values = np.vstack([self._formula.values(observations.rows, "the data"), penalty])
-            solver = Solver.factorise(values, np.ones(len(values)), np.eye(len(terms)), terms, False, "the data")
-            padded = np.r_[y, np.zeros(len(terms))]
-        basis = solver.basis[:rows]
-        self._operator = solver.operator[:, :rows]
+            values, padded = (
+                np.vstack([self._formula.values(table, "the data"), penalty]),
+                np.r_[y, np.zeros(len(terms))],
+            )
+            solver = Solver.factorise(
+                values, np.r_[root**2, np.ones(len(terms))], np.eye(len(terms)), terms, False, "the data"
+            )
+        # From here on, each row is multiplied by the root of its weight.
+        basis = solver.basis[:rows] * root[:, None]
+        self._operator, self._scaled = solver.operator[:, :rows] / root, solver.residuals(padded)[:rows] * root
         self._leverage = np.sum(basis**2, axis=1)
         self._freedom = rows - 2 * self._leverage.sum() + np.sum((basis.T @ basis) ** 2)
-        self.coefficients = pd.Series(solver.to_terms @ solver.coordinates(padded), terms)
-        self.residuals = solver.residuals(padded)[:rows]
-        error = float(np.linalg.norm(self.residuals))
+        self.coefficients = pd.Series(
+            formula.point if isinstance(formula, Curve) else solver.to_terms @ solver.coordinates(padded), terms
+        )
+        self.residuals = np.empty(len(used))
+        self.residuals[used] = self._scaled / root
+        if not used.all():
+            left_out = self._formula.evaluate(observations.rows[~used], self.coefficients.to_numpy())
+            self.residuals[~used] = observations.y[~used] - left_out
+        error = float(np.linalg.norm(self._scaled))
         self.noise_sd = error / np.sqrt(rows)
         self.residual_sd = error / np.sqrt(self._freedom) if self._freedom > 1e-6 else np.inf
-        self.warnings = list(observations.warnings)
+        self.warnings, self.notes = list(observations.warnings), observations.notes
         if np.isinf(self.residual_sd):
             message = "Least squares passes through every row, so its error cannot be estimated."
             self.warnings.append(Alert("no-residuals", message))
@@ -65,7 +82,7 @@ class LeastSquares:
             sd = half = np.full(len(mean), np.inf)
         else:
             spare = np.maximum(1 - self._leverage, 1e-9)
-            spread = self.residuals / spare if errors == "hc3" else self.residual_sd
+            spread = self._scaled / spare if errors == "hc3" else self.residual_sd
             sd = np.linalg.norm(self._operator * spread, axis=1)
             if errors == "hc3":
                 # A row that the fit must pass through says nothing of its own noise.
@@ -77,15 +94,37 @@ class LeastSquares:
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
         """The fitted formula (`mean`) and the maximum-likelihood band for a new y (`y_lower`, `y_upper`)."""
-        mean = self._formula.values(self._observations.read_rows(rows)) @ self.coefficients.to_numpy()
+        table = self._observations.read_rows(rows)
+        mean = self._formula.values(table) @ self.coefficients.to_numpy() + self._formula.known(table)
         half = self.noise_sd * special.ndtri(_upper_tail(level))
-        return pd.DataFrame({"mean": mean, "y_lower": mean - half, "y_upper": mean + half})
+        return on_scale(
+            pd.DataFrame({"mean": mean, "y_lower": mean - half, "y_upper": mean + half}), self._observations
+        )
 
     def __repr__(self) -> str:
-        return f"Least squares: {self._formula.text}\n{self.summary()}"
+        warnings = [f"Warning: {warning} [{warning.code}]" for warning in self.warnings]
+        return "\n".join([f"Least squares: {self._formula.text}", str(self.summary()), *self.notes, *warnings])
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()
+
+
+def _at_the_least(curve: Curve, observations: Observations, everywhere: np.ndarray) -> Curve:
+    """The curve at a minimum, where its tangent gives the usual standard errors."""
+    rows, y, weights = observations.rows[everywhere > 0], observations.y[everywhere > 0], everywhere[everywhere > 0]
+    curve, has_converged = curve.fitted(rows, weights, y, "the data")
+    is_tied = curve.tied(rows, weights, "the data")[1]
+    if not has_converged or is_tied.any():
+        tied = ", ".join(np.array(curve.terms)[is_tied])
+        reason = f"where the rows do not determine {tied}" if tied else "before it converged"
+        stopped = curve.written(curve.point, "{:.4g}".format)
+        raise InputError(f"Least squares failed: it stopped at {stopped}, {reason}. Try another start.")
+    # A start far away can lead to a false minimum, which a start near that one usually escapes.
+    others = curve.nearest(rows, weights, y, curve.other_starts())
+    best = np.where(others.has_converged, others.loss, np.inf).argmin()
+    own = np.sum(weights * (y - curve.evaluate(rows, curve.point)) ** 2)
+    is_better = others.has_converged[best] and others.loss[best] < 0.999 * own - 1e-20 * (weights @ y**2)
+    return _at_the_least(curve.at(others.coefficients[best]), observations, everywhere) if is_better else curve
 
 
 def _upper_tail(level: float) -> float:
@@ -93,11 +132,36 @@ def _upper_tail(level: float) -> float:
 
 
 def least_squares(
-    data: Any, formula: str, ridge: float = 0, *, categorical: Sequence[str] | None = None
+    data: Any,
+    formula: str,
+    ridge: float = 0,
+    *,
+    categorical: Sequence[str] | None = None,
+    weights: Any = None,
+    start: Mapping[str, float] | None = None,
+    bounds: Mapping[str, tuple] | None = None,
+    sheet: str | None = None,
+    thousands: str | None = None,
 ) -> LeastSquares:
-    """Fit `formula` to the rows of `data` by least squares, or by ridge when `ridge` is positive."""
-    frame = read_table(data)
-    syntax = vet(formula, list(frame.columns))
+    """Fit `formula` to the rows of `data` by least squares, or by ridge when `ridge` is positive.
+
+    `weights` multiply the squared residuals: a column's name, or a number for each row. `start` and `bounds`
+    are for a curve, as in `Fit.project`.
+    """
+    frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands)
+    syntax = vet_either(
+        formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights], start
+    )
     if not isinstance(ridge, int | float | np.number) or ridge < 0:
         raise InputError(f"ridge must be zero or a positive number, not {ridge!r}.")
-    return LeastSquares(observe(frame, **syntax.roles(None, categorical), allow_constant=True), syntax.text, ridge)
+    if weights is not None:
+        weights, frame = read_weights(frame, weights), frame if frame.index.is_unique else frame.reset_index(drop=True)
+    observations = read(frame, **syntax.roles(None, categorical), allow_constant=True)
+    kept = None if weights is None else weights[frame.index.get_indexer(observations.rows.index)]
+    if not is_curve(formula, start) and bounds is None:
+        return LeastSquares(observations, Formula(syntax.text, observations), ridge, kept)
+    if ridge or not is_curve(formula, start):
+        raise InputError(
+            "ridge is for a formula that is linear in its coefficients, and bounds for a curve with a start."
+        )
+    return LeastSquares(observations, Curve(formula, observations, start, bounds), 0, kept)

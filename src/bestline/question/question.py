@@ -1,40 +1,68 @@
 """A formula and a target. Asking needs no fit, so every mistake in them shows before sampling."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
-from bestline.question.formula import Formula
+from bestline.question.curve import Curve, is_curve
+from bestline.question.formula import Formula, Terms
 from bestline.question.linear import Solver
 from bestline.question.target import Nodes, Target, make_target
 
 
 @dataclass(frozen=True)
 class Quadrature:
-    """The best coefficients of any f are `operator` · f(`x`)."""
+    """The best coefficients of any f are `operator` · f(`x`) + `offset`, which takes off the formula's `known` part."""
 
     nodes: Nodes
     x: np.ndarray
     solver: Solver
     operator: np.ndarray
+    known: np.ndarray
+
+    @property
+    def offset(self) -> np.ndarray:
+        return -self.operator @ self.known
 
 
 @dataclass(frozen=True)
 class Question:
     observations: Observations
-    formula: Formula
+    formula: Terms
     target: Target
     _rules: dict[int, Quadrature] = field(default_factory=dict)
 
     @classmethod
-    def ask(cls, observations: Observations, formula: str, over: Any = None, weights: Any = None) -> Self:
-        question = cls(observations, Formula(formula, observations), make_target(observations, over, weights))
+    def ask(
+        cls,
+        observations: Observations,
+        formula: str,
+        over: Any = None,
+        weights: Any = None,
+        start: Any = None,
+        bounds: Any = None,
+    ) -> Self:
+        if is_curve(formula, start):
+            curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
+            if start:
+                curve.values(target.nodes().rows)
+            return cls(observations, curve, target)
+        if bounds is not None:
+            raise InputError("bounds are for a curve. Write the formula with its coefficients, and give start.")
+        terms, target = Formula(formula, observations), make_target(observations, over, weights)
+        breaks = {
+            name: np.concatenate(
+                [[], *(target.jumps(name, step) for step in terms.steps_along(observations.column(name)))]
+            )
+            for name in target.distributions
+        }
+        question = cls(observations, terms, replace(target, breaks=breaks))
         rule = question.quadrature(0)
         if question.target.can_refine:
-            question.formula.require_no_pole(rule.nodes.rows)
+            terms.require_no_pole(rule.nodes.rows)
         leverage = rule.nodes.weights[:, None] * rule.solver.basis**2
         tails = leverage[rule.nodes.far].sum(axis=0)
         if tails.max() > 0.01:
@@ -48,8 +76,12 @@ class Question:
         if fineness not in self._rules:
             nodes = self.target.nodes(fineness)
             solver = self.formula.solver(nodes.rows, nodes.weights)
-            self._rules[fineness] = Quadrature(nodes, self.observations.encode(nodes.rows), solver, solver.operator)
+            x, known = self.observations.encode(nodes.rows), self.formula.known(nodes.rows)
+            self._rules[fineness] = Quadrature(nodes, x, solver, solver.operator, known)
         return self._rules[fineness]
+
+    def with_formula(self, formula: Terms) -> Self:
+        return type(self)(self.observations, formula, self.target)
 
     def share_beyond_data(self, rule: Quadrature) -> np.ndarray:
         """For each term, the share of the weight it puts on f that falls outside the observed ranges."""

@@ -8,28 +8,18 @@ import ast
 import keyword
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import Any
 
-import numpy as np
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 
 from bestline.basics import limits
-from bestline.basics.errors import InputError
-from bestline.data.observations import as_names
-from bestline.data.tables import find_column, matching_columns
+from bestline.basics.errors import InputError, unknown
+from bestline.data.names import find_column, matching_columns
+from bestline.question.arithmetic import Arithmetic
+from bestline.question.expressions import Expression
+from bestline.question.vetted import IDENTIFIER, Syntax
 
-_NUMPY = "log log10 log2 log1p exp sqrt cbrt square power sin cos tan arctan sinh cosh tanh abs sign maximum minimum"
-FUNCTIONS = {name: getattr(np, name) for name in _NUMPY.split()}
-IDENTIFIER = re.compile(r"_column_\d+_")
-_TRANSFORMS = {"I", "C", "center", "scale", "poly"}
-_SYNTAX = (
-    *(ast.Expression, ast.Load, ast.BinOp, ast.UnaryOp, ast.keyword),
-    *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.UAdd),
-    *(ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq),
-)
 # Inside a formula these are not arithmetic, and would silently give other terms than they seem to.
 _LOOKALIKES = {
     "**": "Write a power as I(x**2), and interactions as a*b.",
@@ -38,72 +28,88 @@ _LOOKALIKES = {
 }
 
 
-@dataclass
-class Syntax:
-    """A vetted formula. `right` is safe for formulaic, and names each column by a key of `names`."""
+def mentioned(formula: str) -> list[str]:
+    """The words that may be columns. Some are not, so this is only a hint to where a table's header is."""
+    found = re.findall(r"`([^`]*)`|([^\W\d][\w.]*)\b(?!\s*\()", formula[:1000]) if isinstance(formula, str) else []
+    return [in_backticks or bare for in_backticks, bare in found]
 
-    # As given, but with a dot spelt out if columns were removed from it: those are no inputs of a fit.
-    text: str
-    response: str = ""
-    right: str = ""
-    names: dict[str, str] = field(default_factory=dict)
-    columns: list[str] = field(default_factory=list)
-    categorical: list[str] = field(default_factory=list)
-    # Expressions, as the user would write them, that must not pass through zero.
-    denominators: list[str] = field(default_factory=list)
-    # What the user wrote for each factor of `right`.
-    labels: dict[str, str] = field(default_factory=dict)
 
-    def roles(self, inputs: Any = None, categorical: Any = None, standard_errors: str | None = None) -> dict[str, Any]:
-        """Arguments for `fit` or `observe`. The inputs default to the formula's columns."""
-        return {
-            "response": self.response,
-            "inputs": inputs or self.columns,
-            "categorical": [*as_names("categorical", categorical), *self.categorical],
-            "standard_errors": standard_errors,
-        }
+def sides(formula: str, columns: Sequence[str]) -> tuple[Syntax, str]:
+    """A syntax that has only its response so far, and the text to the right of the tilde."""
+    if not isinstance(formula, str):
+        raise InputError(f"The formula must be text such as 'y ~ x', not {formula!r}.")
+    limits.require_at_most("characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it.")
+    syntax, match = Syntax(formula, columns), re.fullmatch(r"((?:`[^`]*`|[^`~])*)~(.*\S.*)", formula, re.DOTALL)
+    left = match[1].strip() if match else ""
+    if name := re.fullmatch(r"`([^`]*)`|([\w.]+)", left):
+        syntax.response = name[1] if name[2] is None else name[2]
+        syntax.left, syntax.response_columns = f"`{syntax.response}`", [syntax.response]
+    elif re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", left):
+        expression = Expression(left.strip("{}"), columns)
+        syntax.response = syntax.left = expression.text if left[0] != "{" else f"I({expression.text})"
+        syntax.response_columns = expression.names
+    else:
+        raise InputError(
+            f"The formula must be one column, then ~, then terms, as in 'y ~ x' or 'log(y) ~ x'; got {formula!r}. "
+            "Put `backticks` around names with spaces, and arithmetic inside I()."
+        )
+    assert match
+    return syntax, match[2]
 
-    def identifier(self, name: str) -> str:
-        identifier = next((key for key, known in self.names.items() if known == name), f"_column_{len(self.names)}_")
-        self.names[identifier] = name
-        return identifier
 
-    def spelt(self, code: str) -> str:
-        """Code with the columns' own names."""
+def _tokens(right: str, syntax: Syntax) -> list[tuple[str, str]]:
+    """With generated names for all that formulaic or Python would misread: odd names, keywords and quoted labels."""
 
-        def spell(match: re.Match[str]) -> str:
-            name = self.names.get(match[0], match[0])
-            return name if name.isidentifier() and name.isascii() and not keyword.iskeyword(name) else f"`{name}`"
+    def hidden(match: re.Match[str]) -> str:
+        name, label, word = match[1], match[2] if match[3] is None else match[3], match[4]
+        if word and not ((keyword.iskeyword(word) or not word.isascii()) and matching_columns(word, syntax.headers)):
+            return word
+        return f" {syntax.identifier(word or name) if label is None else syntax.literal(label)} "
 
-        return IDENTIFIER.sub(spell, code)
+    text = re.sub(r"""`([^`]*)`|'([^'`]*)'|"([^"`]*)"|(?<![\w.])([^\W\d]\w*)(?![\w.])""", hidden, right)
+    if re.search(r"[`'\"\\#]", text):
+        raise InputError(f"Cannot read the formula {syntax.text!r}. Names with quotes, # or \\ go in `backticks`.")
+    try:
+        return [("operator", ""), *((token.kind.value, token.token) for token in tokenize(text))]
+    except (FormulaicError, AttributeError) as error:
+        raise InputError(f"Cannot read the formula {syntax.text!r}: check its brackets.") from error
 
-    def label(self, text: str) -> str:
-        """A name or message from formulaic, in the user's words."""
-        known = self.names | self.labels
-        pattern = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-        return re.sub(pattern, lambda match: known[match[0]], text) if known else text
+
+def _without_offsets(tokens: list[tuple[str, str]], syntax: Syntax) -> list[tuple[str, str]]:
+    kept, depth = list[tuple[str, str]](), 0
+    for (_, before), (kind, text), (_, after) in zip([("", ""), *tokens], tokens, [*tokens[1:], ("", "")]):
+        depth += (text == "(") - (text == ")")
+        if kind == "python" and (inner := re.fullmatch(r"offset\s*\((.*)\)", text.strip(), re.DOTALL)):
+            if depth or before not in {"", "+"} or after.strip("+-"):
+                raise InputError("An offset is added to the other terms, as in 'y ~ x + offset(z)'.")
+            syntax.offset_code += _rewritten(kind, inner[1], syntax)
+            syntax.offsets.append(syntax.spelt(ast.unparse(ast.parse(inner[1].strip()))))
+            kept = kept[:-1] if before else [*kept, ("value", "1")]
+        else:
+            kept.append((kind, text))
+    return kept
+
+
+def _require_no_coefficients(syntax: Syntax, right: str) -> None:
+    """Arithmetic on columns and on other names is a curve whose start was forgotten."""
+    try:
+        names = Expression(right, syntax.headers).names
+    except InputError:
+        return
+    others = [name for name in names if not matching_columns(name, syntax.headers)]
+    if others and len(others) < len(names) and re.search(r"[*/]", right):
+        example = ", ".join(f"{name!r}: 1" for name in others)
+        raise InputError(
+            f"{unknown('column', others[0], syntax.headers)} If this is a curve, give a first guess at each "
+            f'coefficient: start={{{example}}}, or --start "{",".join(f"{name}=1" for name in others)}".'
+        )
 
 
 def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
     """Split and check a formula. A dot stands for all of `columns` but the response."""
-    if not isinstance(formula, str):
-        raise InputError(f"The formula must be text such as 'y ~ x', not {formula!r}.")
-    limits.require_at_most("characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it.")
-    syntax = Syntax(formula)
-    text = re.sub(r"`([^`]*)`", lambda match: f" {syntax.identifier(match[1])} ", formula)
-    if re.search(r"[`'\"\\#]", text):
-        raise InputError(f"Cannot read the formula {formula!r}. Names with quotes, # or \\ go in `backticks`.")
-    try:
-        tokens = [(token.kind.value, token.token) for token in tokenize(text)]
-    except (FormulaicError, AttributeError) as error:
-        raise InputError(f"Cannot read the formula {formula!r}: check its brackets.") from error
-    if len(tokens) < 3 or tokens[0][0] != "name" or not tokens[1][1].startswith("~"):
-        raise InputError(
-            f"The formula must be one column, then ~, then terms, as in 'y ~ x'; got {formula!r}. Put `backticks` "
-            "around names with spaces. To fit a transform of the response, add it to the table as a column."
-        )
-    syntax.response = syntax.names.get(tokens[0][1], tokens[0][1])
-    tokens = [("operator", tokens[1][1][1:]), *tokens[2:]]
+    syntax, right = sides(formula, columns)
+    _require_no_coefficients(syntax, right)
+    tokens = _without_offsets(_tokens(right, syntax), syntax)
     limits.require_at_most("* in the formula", tokens.count(("operator", "*")), 12, "List interactions as a:b.")
 
     removed = [text for (_, before), (_, text) in pairwise(tokens) if before.endswith("-") and text not in {"0", "1"}]
@@ -112,7 +118,8 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
             f"In a formula, '- {syntax.spelt(removed[0])}' removes a term. Write a difference as I(a - b)."
         )
     left_out = [find_column(syntax.names.get(name, name), columns) for name in removed]
-    others = [c for c in columns if c not in left_out and c not in matching_columns(syntax.response, columns)]
+    taken = [header for name in syntax.response_columns for header in matching_columns(name, columns)]
+    others = [c for c in columns if c not in left_out and c not in taken]
     parts: list[str] = []
     for kind, text in tokens:
         if text in removed and parts[-1].endswith("-"):
@@ -127,19 +134,23 @@ def vet(formula: str, columns: Sequence[str] = ()) -> Syntax:
     syntax.right = " ".join(parts)
     if removed:
         spelt = syntax.spelt(" ".join(f"{{{syntax.labels[p[1:-1]]}}}" if p[:1] == "{" else p for p in parts))
-        syntax.text = f"`{syntax.response}` ~ {spelt.strip()}"
-    syntax.columns = list(dict.fromkeys(syntax.names[key] for key in IDENTIFIER.findall(syntax.right)))
+        syntax.text = f"{syntax.left} ~ {spelt.strip()}" + "".join(f" + offset({text})" for text in syntax.offsets)
+    syntax.columns = list(
+        dict.fromkeys(syntax.names[key] for key in IDENTIFIER.findall(syntax.right + syntax.offset_code))
+    )
     return syntax
 
 
 def _rewritten(kind: str, text: str, syntax: Syntax) -> str:
     if kind == "name":
-        return text if text in syntax.names else syntax.identifier(text)
+        if text in syntax.literals:
+            raise InputError(f"A formula has no use for {syntax.spelt(text)} there. Names go in `backticks`.")
+        return syntax.identifier(syntax.names.get(text, text))
     if kind == "python":
         try:
             tree = ast.parse(text.strip(), mode="eval")
             label = syntax.spelt(ast.unparse(tree))
-            code = ast.unparse(_Arithmetic(syntax, label).visit(tree))
+            code = ast.unparse(Arithmetic(syntax, label).visit(tree))
         except (SyntaxError, RecursionError, MemoryError) as error:
             raise InputError(f"Cannot read the term {syntax.spelt(text)}. Check its brackets and operators.") from error
         syntax.labels[code] = label
@@ -173,56 +184,3 @@ def _require_distinct_factors(parts: list[str], syntax: Syntax) -> None:
                 factors |= operand
         elif "+" in part or "-" in part:
             stack[-1][1].clear()
-
-
-class _Arithmetic(ast.NodeTransformer):
-    """Lets through only arithmetic on columns, and known functions."""
-
-    def __init__(self, syntax: Syntax, term: str) -> None:
-        self.syntax, self.term = syntax, term
-
-    def generic_visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.BitXor):
-            raise InputError(f"In {self.term}, ^ is not a power. Write ** instead.")
-        if not isinstance(node, _SYNTAX):
-            raise InputError(f"The term {self.term} is not plain arithmetic on columns; a formula cannot run Python.")
-        return super().generic_visit(node)
-
-    def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        return node if isinstance(node.value, int | float) else self.generic_visit(node)
-
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        return ast.Name(_rewritten("name", node.id, self.syntax))
-
-    def visit_Compare(self, node: ast.Compare) -> ast.AST:
-        # As a number, because NumPy would add two truth values as a logical or.
-        return ast.BinOp(ast.Constant(1.0), ast.Mult(), super().generic_visit(node))  # type: ignore[arg-type]
-
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        self.generic_visit(node)
-        if isinstance(node.op, ast.Pow) and not IDENTIFIER.search(ast.unparse(node)):
-            raise InputError(f"The term {self.term} raises a number to a power. Write the result, as in 1e3.")
-        divides = isinstance(node.op, ast.Div)
-        if divides or (isinstance(node.op, ast.Pow) and re.fullmatch(r"\(?-[\d.]+\)?", ast.unparse(node.right))):
-            denominator = ast.unparse(node.right if divides else node.left)
-            self.syntax.denominators += [self.syntax.spelt(denominator)] * bool(IDENTIFIER.search(denominator))
-        return node
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        function = self.syntax.spelt(ast.unparse(node.func))
-        if function not in _TRANSFORMS and function.removeprefix("np.") not in FUNCTIONS:
-            allowed = ", ".join([*sorted(_TRANSFORMS), *FUNCTIONS])
-            raise InputError(f"A formula cannot call {function}. It may use: {allowed}.")
-        if function == "poly":
-            options = [*node.args[1:], *(option.value for option in node.keywords)]
-            allowed_options = {"True", "False", *map(str, range(1, limits.DEGREE + 1))}
-            if any(ast.unparse(option) not in allowed_options for option in options):
-                raise InputError(f"poly takes a column and a degree up to {limits.DEGREE}, not {self.term}.")
-        elif node.keywords or len(node.args) != 1 + function.endswith(("power", "imum")):
-            raise InputError(f"Wrong arguments to {function} in {self.term}.")
-        node.args = [self.visit(argument) for argument in node.args]
-        if function == "C":
-            if not isinstance(node.args[0], ast.Name):
-                raise InputError(f"C takes one column, not {self.term}. Write a comparison as I(x > 0).")
-            self.syntax.categorical.append(self.syntax.names[node.args[0].id])
-        return node

@@ -2,8 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,16 @@ import pandas as pd
 from scipy import special
 
 from bestline.basics.errors import InputError
-from bestline.data.columns import Column, as_dates, read_column
+from bestline.data.columns import Column
 from bestline.data.observations import Observations
-from bestline.data.tables import read_table
+from bestline.data.tables import notes_on, read_table
+from bestline.data.times import as_dates
+from bestline.question.reading import per_row
 
 # Quadrature is the trapezoid rule in normal scores, which converges geometrically for smooth f.
 _REACH = 8.0
 _COARSEST_STEP = 0.5
+_MOST_JUMPS = 50
 _MOST_NODES = 2**15
 _MOST_PRODUCT_NODES = 80_000
 
@@ -39,6 +42,9 @@ class Target:
     rows: pd.DataFrame
     weights: np.ndarray
     description: str
+    notes: tuple[str, ...] = ()
+    # By input, the normal scores at which the formula jumps.
+    breaks: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def can_refine(self) -> bool:
@@ -48,7 +54,7 @@ class Target:
         """Each step of `fineness` halves the spacing; a grid too large gives way to Sobol points, scrambled anew."""
         if not self.has_product_rule(fineness):
             return self._sobol(fineness)
-        rules = [_rule(name, distribution, fineness) for name, distribution in self.distributions.items()]
+        rules = [self.rule(name, fineness) for name in self.distributions]
         sizes = [len(self.rows), *(len(values) for values, _, _ in rules)]
         base, *picks = np.indices(sizes).reshape(len(sizes), -1)
         rows = self.rows.iloc[base].reset_index(drop=True)
@@ -59,8 +65,36 @@ class Target:
         keep = weights > 1e-17 * weights.max() if rules else weights > 0
         return Nodes(rows[keep].reset_index(drop=True), weights[keep] / weights[keep].sum(), far[keep])
 
+    def rule(self, name: str, fineness: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """One distribution's nodes, their masses, and which of them lie at the far ends."""
+        distribution = self.distributions[name]
+        if _is_discrete(distribution):
+            return _discrete_rule(name, distribution)
+        scores, widths = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1), 1.0
+        if len(self.breaks.get(name, ())):  # Gauss's rule on panels that end at each jump.
+            edges, (points, shares) = np.union1d(scores[::2], self.breaks[name]), np.polynomial.legendre.leggauss(3)
+            scores = (edges[:-1, None] + np.outer(np.diff(edges), (points + 1) / 2)).ravel()
+            widths = np.outer(np.diff(edges), shares).ravel()  # type: ignore[assignment]
+        values, (low, high) = _at_scores(distribution, scores), distribution.support()
+        # Rounding can put a far node on the boundary itself, where a term such as log x is undefined.
+        keep = (low < values) & (values < high)
+        return values[keep], (widths * np.exp(-(scores**2) / 2))[keep], np.abs(scores[keep]) > _REACH - 0.6
+
+    def jumps(self, name: str, step: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """The scores at which a function of one input with few values changes."""
+        if _is_discrete(distribution := self.distributions[name]):
+            return np.zeros(0)
+        scores = np.linspace(-_REACH, _REACH, 4002)[None]
+        for _ in range(4):
+            values = np.nan_to_num(step(_at_scores(distribution, scores.ravel()))).reshape(scores.shape)
+            rows, columns = np.nonzero(np.diff(values))
+            if not 0 < len(rows) <= _MOST_JUMPS:
+                return np.zeros(0)
+            scores = np.linspace(scores[rows, columns], scores[rows, columns + 1], 300, axis=1)
+        return scores[:, 150]
+
     def has_product_rule(self, fineness: int) -> bool:
-        sizes = [len(_rule(name, distribution, fineness)[0]) for name, distribution in self.distributions.items()]
+        sizes = [len(self.rule(name, fineness)[0]) for name in self.distributions]
         return not sizes or len(self.rows) * np.prod(sizes, dtype=float) <= _MOST_PRODUCT_NODES
 
     def _sobol(self, scramble: int) -> Nodes:
@@ -78,44 +112,47 @@ def make_target(observations: Observations, over: Any = None, weights: Any = Non
     """`weights` is a column of the target rows, or one number per row."""
     if over is None:
         over = {}
-    if isinstance(over, Mapping) and (not over or any(hasattr(value, "cdf") for value in over.values())):
+    if isinstance(over, Mapping) and (
+        any(hasattr(value, "cdf") for value in over.values()) or all(map(pd.api.types.is_scalar, over.values()))
+    ):
         if weights is not None:
             raise InputError("weights belong to target rows. Pass the rows as over=, or leave weights out.")
-        distributions = {}
-        for name, distribution in over.items():
-            column = observations.column(name)
-            if column.name in distributions:
-                raise InputError(f"The target gives {column.name!r} twice. Give each input once.")
-            distributions[column.name] = _vetted(column, distribution)
-        rows = observations.rows.drop(columns=list(distributions))
-        parts = [f"{name} ~ {_describe(observations.column(name), d)}" for name, d in distributions.items()]
-        if rows.shape[1]:
-            parts.append(f"{', '.join(rows.columns)} as observed" if parts else "the observed rows")
-        return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts))
+        return _by_input(observations, over)
     if not isinstance(over, Mapping | str | os.PathLike | pd.DataFrame) and not hasattr(over, "to_pandas"):
         raise InputError("over must be a dict of SciPy distributions by column, a table of target rows, or None.")
     if isinstance(over, Mapping) and any(isinstance(value, tuple) for value in over.values()):
         raise InputError(
             "A tuple in over is ambiguous. Give a range as stats.uniform(start, width), or rows as a list."
         )
-    frame = read_table(over)
+    frame = read_table(over, observations.names)
     rows = observations.read_rows(frame)
     description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
-    return Target({}, *_merged(rows, read_weights(frame, weights)), description)
+    notes = tuple(f"In the target rows: {note}" for note in notes_on(frame))
+    return Target({}, *_merged(rows, read_weights(frame, weights)), description, notes)
+
+
+def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
+    """Each input has a distribution, or one fixed value, or else its observed values."""
+    distributions, fixed, parts = {}, {}, []
+    for name, given in over.items():
+        column = observations.column(name)
+        if column.name in distributions or column.name in fixed:
+            raise InputError(f"The target gives {column.name!r} twice. Give each input once.")
+        if pd.api.types.is_scalar(given):
+            fixed[column.name] = column.read(pd.DataFrame({column.name: [given]}, [1])).item()
+            parts.append(f"{column.name} = {given}")
+        else:
+            distributions[column.name] = _vetted(column, given)
+            parts.append(f"{column.name} ~ {_describe(column, given)}")
+    if others := [name for name in observations.names if name not in distributions and name not in fixed]:
+        parts.append(f"{', '.join(others)} as observed" if parts else "the observed rows")
+    rows = observations.rows.drop(columns=list(distributions)).assign(**fixed)
+    return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts))
 
 
 def read_weights(frame: pd.DataFrame, weights: Any) -> np.ndarray:
-    if weights is None:
-        return np.ones(len(frame))
-    if isinstance(weights, pd.Series) and not weights.index.equals(frame.index):
-        raise InputError("weights has another index than the target rows. Align them, or pass a plain array.")
-    try:
-        values = np.asarray(read_column(frame, weights)[1] if isinstance(weights, str) else weights, float)
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        raise InputError("weights must be numbers, or the name of a column of numbers.") from error
-    if values.shape != (len(frame),) or not np.isfinite(values).all() or values.min() < 0 or not values.any():
+    values = np.ones(len(frame)) if weights is None else per_row(frame, weights, "weights")
+    if not np.isfinite(values).all() or values.min() < 0 or not values.any():
         raise InputError(f"weights must be {len(frame)} finite numbers, one per row, none negative and not all zero.")
     return values
 
@@ -147,7 +184,9 @@ def _describe(column: Column, distribution: Any) -> str:
 def _vetted(column: Column, distribution: Any) -> Any:
     name = column.name
     if column.kind == "category":
-        raise InputError(f"{name!r} is categorical, so it has no numeric distribution. Use weighted target rows.")
+        raise InputError(
+            f"{name!r} is categorical, so it has no numeric distribution. Fix its value, or use target rows."
+        )
     try:
         with np.errstate(all="ignore"):
             middle, variance = np.asarray(distribution.ppf(0.5)), np.asarray(distribution.var())
@@ -161,21 +200,21 @@ def _vetted(column: Column, distribution: Any) -> Any:
     return distribution
 
 
-def _rule(name: str, distribution: Any, fineness: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Nodes, their masses, and which of them lie at the far ends."""
-    if _is_discrete(distribution):
-        low, high = distribution.ppf([1e-15, 1 - 1e-15])
-        if high - low > _MOST_NODES:
-            raise InputError(f"The target for {name!r} has over {_MOST_NODES:,} values. Use a continuous one.")
-        listed = getattr(getattr(distribution, "dist", distribution), "xk", None)
-        values = np.arange(low, high + 1) if listed is None else listed + (distribution.support()[0] - listed[0])
-        values = values.astype(float)
-        return values, distribution.pmf(values), np.zeros(len(values), bool)
-    scores = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1)
+def _discrete_rule(name: str, distribution: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    low, high = distribution.ppf([1e-15, 1 - 1e-15])
+    if high - low > _MOST_NODES:
+        raise InputError(f"The target for {name!r} has over {_MOST_NODES:,} values. Use a continuous one.")
+    family = getattr(distribution, "dist", distribution)
+    if hasattr(family, "xk"):
+        values, masses = family.xk + (distribution.support()[0] - family.xk[0]), family.pk
+    else:
+        # Not by pmf, which is zero where a shifted value comes back a rounding error away from a whole number.
+        values = low + np.arange(round(high - low) + 1)
+        masses = np.maximum(-np.diff(distribution.sf(np.r_[low - 0.5, values + 0.5])), 0)
+    return values.astype(float), masses, np.zeros(len(values), bool)
+
+
+def _at_scores(distribution: Any, scores: np.ndarray) -> np.ndarray:
     tails = special.ndtr(-np.abs(scores))
     with warnings.catch_warnings(action="ignore"):  # Some families' root finders fret over the last digits out there.
-        values = np.where(scores < 0, distribution.ppf(tails), distribution.isf(tails))
-    # Rounding can put a far node on the boundary itself, where a term such as log x is undefined.
-    low, high = distribution.support()
-    keep = (low < values) & (values < high)
-    return values[keep], np.exp(-(scores[keep] ** 2) / 2), np.abs(scores[keep]) > _REACH - 0.6
+        return np.where(scores < 0, distribution.ppf(tails), distribution.isf(tails))

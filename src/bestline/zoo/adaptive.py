@@ -1,13 +1,13 @@
 """`adaptive`, the fast form of models/adaptive.py, which gives the reason for each part and each number."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bestline.basics.errors import require_integer
 from bestline.data.observations import Observations
-from bestline.data.spread import evening
+from bestline.data.spread import evening, is_common
 from bestline.gaussian.kernels import Process
 from bestline.gaussian.table import Scaling, Table, steady
 from bestline.posterior.contracts import GaussianPosterior
@@ -19,6 +19,10 @@ from bestline.zoo.kernel_model import KernelData
 from bestline.zoo.legacy.adaptive import FirstAdaptive
 from bestline.zoo.priors import Hyperparameter
 
+if TYPE_CHECKING:
+    from bestline.compiling.density import Density
+
+_TIE_ERROR = 0.3
 _PRIORS = (
     Hyperparameter("slope_size", -0.5, 0.85),
     Hyperparameter("nonlinearity", -1.0, 1.05),
@@ -86,6 +90,21 @@ class Adaptive(AnyAdaptive[AdaptiveData]):
     def units(self, data: AdaptiveData) -> Values:
         units = {h.name: np.ones(len(data.low) if h.dimension else ()) for h in self.hyperparameters}
         return units | {"length_scale": data.scaling.x_scale, "noise_sd": np.asarray(data.scaling.y_scale)}
+
+    def density(self, data: AdaptiveData) -> "Density":
+        if type(self) is not Adaptive:  # A subclass may be another model.
+            return super().density(data)
+        from bestline.zoo.adaptive_density import written_out
+
+        return written_out(_PRIORS, self.units(data), self.given(data), self.orders)
+
+    def _known_errors(self, observations: Observations) -> np.ndarray | None:
+        """Rows that tie exactly would otherwise drive their noise to zero, and f's doubt there with it."""
+        if not (is_tied := is_common(y := observations.y)).any():
+            return observations.errors
+        x = (observations.x - observations.x.mean(axis=0)) / observations.x.std(axis=0)
+        scatter = np.std(y - x @ np.linalg.lstsq(x, y - y.mean())[0])
+        return np.hypot(0 if observations.errors is None else observations.errors, _TIE_ERROR * scatter * is_tied)
 
     def _describe(self, observations: Observations, table: Table, scaling: Scaling) -> AdaptiveData:
         centre, width = np.transpose([evening(values) for values in observations.x.T])

@@ -20,7 +20,9 @@ REACH = 0.1
 # It may then turn: by a multiple of its change over a further stretch of at most this many sds.
 STRETCH = 0.5
 # The sd of that multiple where the curve ran on far, and how much more where it stopped at once.
-TURN, TURN_IF_STOPPED = 0.7, 3.4
+TURN, TURN_IF_STOPPED = 0.7, 3.2
+# Where the curve stopped, the line turns with it: by this share of its slope, over at most this many sds.
+LINE_TURN, LINE_STRETCH = 0.7, 3.0
 
 
 @dataclass(frozen=True)
@@ -73,17 +75,17 @@ def anywhere(
     if not beyond.any():
         return within(np, at, at, hyper)
     reach = REACH / noise_at(edge.even)
-    line, curve = [], []
+    past, stops = at.raw - edge.raw, 1 / (1 + reach)
+    above = past.clip(0).sum(axis=0) / (np.abs(past).sum(axis=0) + 1e-300)
+    side = np.outer(hyper["turn_above"], above) + np.outer(hyper["turn_below"], 1 - above)
+    turned = at.raw + (LINE_TURN * side * stops)[:, None] * LINE_STRETCH * np.tanh(past / LINE_STRETCH)
+    line, curve = [np.concatenate([here, here[..., beyond]], axis=-1) for here in (turned, at.even)], []
     for here, end in ((at.raw, edge.raw), (at.even, edge.even)):
         stopped = end + reach[:, None] * np.tanh((here - end) / reach[:, None])
-        line.append(np.hstack([here, here[:, beyond]]))
         curve.append(np.concatenate([stopped, (stopped + STRETCH * np.tanh(here - end))[..., beyond]], axis=-1))
     points, amplitudes, rates = within(np, Inputs(*line), Inputs(*curve), hyper)
 
-    past = (at.raw - edge.raw)[:, beyond]
-    above = past.clip(0).sum(axis=0) / np.abs(past).sum(axis=0)
-    turn = np.outer(hyper["turn_above"], above) + np.outer(hyper["turn_below"], 1 - above)
-    turn *= TURN + TURN_IF_STOPPED / (1 + reach[:, beyond])
+    turn = (side * (TURN + TURN_IF_STOPPED * stops))[:, beyond]
     shares = np.ones_like(reach)
     shares[:, beyond] -= turn
     shares = np.hstack([shares, turn])

@@ -180,7 +180,7 @@ class Model[Data](ABC):
         return model
 
     def density(self, data: Data) -> "Density":
-        from bestline.compiling.density import Density, compiled_once
+        from bestline.compiling.from_graph import compiled_once, on_data
 
         hyperparameters, units, arrays = self.hyperparameters, self.units(data), flatten(self.given(data))
         # Any setting may shape the graph, unless it says that it does not.
@@ -190,4 +190,4 @@ class Model[Data](ABC):
         for h in hyperparameters:
             arrays |= h.arrays(np.asarray(units[h.name]))
         under_priors = [h.random_name for h in hyperparameters if h.kind == "prior"]
-        return Density(compiled_once(key, lambda: self.sampled_model(data)), arrays, under_priors)
+        return on_data(compiled_once(key, lambda: self.sampled_model(data)), arrays, under_priors)

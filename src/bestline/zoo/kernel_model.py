@@ -115,13 +115,17 @@ class KernelModel[Data: KernelData](Model[Data]):
     def has_evidence(self, data: Data) -> bool:
         return not data.table.compression
 
+    def _known_errors(self, observations: Observations) -> np.ndarray | None:
+        return observations.errors
+
     def _prepare(self, observations: Observations) -> Data:
         is_category = np.array([level is not None for _, level in observations.layout])
         # A rare category is not a far-away point.
         x_scale = np.where(is_category, 0.5, observations.x.std(axis=0))
         scaling = Scaling(observations.x.mean(axis=0), x_scale, *self._response_scale(observations.y))
         x, y = scaling.inputs(observations.x), (observations.y - scaling.y_centre) / scaling.y_scale
-        errors = np.zeros(len(y)) if observations.errors is None else steady(observations.errors / scaling.y_scale)
+        known = self._known_errors(observations)
+        errors = np.zeros(len(y)) if known is None else steady(known / scaling.y_scale)
         whole = self._describe(observations, table := Table(x, y, errors, Leftover.none(0)), scaling)
         whole = replace(whole, table=replace(table, leftover=Leftover.none(len(self.noise_terms(x[:, :1], whole)))))
         return self._sized(observations, whole)
@@ -209,6 +213,7 @@ class KernelModel[Data: KernelData](Model[Data]):
 
         return ProcessPosterior(
             observations,
+            self._known_errors(observations),
             data.table,
             data.scaling,
             self.orders,

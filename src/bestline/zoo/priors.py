@@ -194,7 +194,7 @@ class Hyperparameter:
             is_random(v) and not isinstance(s.owner.op, OpFromGraph) for s in sources for v in ancestors(s.owner.inputs)
         ):
             raise InputError(f"The prior for {self.name} has random parameters. Give them as numbers.")
-        if len(sources) != 1 or sources[0].ndim or self.setting.ndim or sources[0].dtype != "float64":
+        if len(sources) != 1 or sources[0].ndim or self.setting.ndim or not sources[0].dtype.startswith("float"):
             raise InputError(
                 f"The prior for {self.name} must be one continuous scalar .dist(...), or a transform of one."
             )

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
-from bestline.data.columns import Column, as_dates
+from bestline.data.columns import Column
 from bestline.data.spread import evening, spans_decades
+from bestline.data.times import as_dates
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.inference.result import Result
 from bestline.output.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, literal, panels
@@ -19,6 +20,7 @@ from bestline.projection.functional import compress
 from bestline.projection.prediction import bands
 
 _MOST_POINTS = 2000
+_MOST_READINGS = 100
 _DRAWS = 200
 
 
@@ -130,17 +132,38 @@ def _slices(result: Result, answer: Answer | None = None) -> tuple[Figure, list[
     return figure, [(axis, _Slice.along(result, c, rows, weights)) for axis, c in zip(axes, result.observations.inputs)]
 
 
+def inverted(result: Result, table: pd.DataFrame) -> Figure:
+    """The readings, carried across to f and down to their inputs."""
+    column = result.observations.column(str(table.columns.name))
+    held = pd.DataFrame([table.attrs["held"]]) if table.attrs["held"] else pd.DataFrame(index=[0])
+    figure, (axis,) = panels(1)
+    view = _Slice.along(
+        result, column, held.assign(**{column.name: result.observations.rows[column.name].iloc[0]}), np.ones(1)
+    )
+    _with_bands(axis, view)
+    shown, ends = table.dropna(subset="estimate")[:_MOST_READINGS], axis.get_xlim()
+    lower, upper = (shown[end].fillna(shown["estimate"]) for end in ("lower", "upper"))
+    if column.kind != "date":
+        lower, upper = lower.clip(*ends), upper.clip(*ends)
+    axis.hlines(shown["reading"], lower, upper, color=ORANGE, linewidth=2)
+    axis.plot(shown["estimate"], shown["reading"], "o", color=ORANGE, label="readings, with their inputs' intervals")
+    return legend(figure)
+
+
 def fitted(result: Result) -> Figure:
     figure, slices = _slices(result)
     for axis, view in slices:
-        predicted = bands(result, result.observations.encode(view.rows), 0.95)
-        view.band(
-            axis, predicted["y_lower"], predicted["y_upper"], color=BLUE, alpha=0.1, label="95% of new measurements"
-        )
-        view.band(axis, predicted["lower"], predicted["upper"], color=BLUE, alpha=0.3, label="95% band for f")
-        view.line(axis, predicted["mean"], color=BLUE, label="f")
-        view.scatter(axis, *view.data())
+        _with_bands(axis, view)
     return legend(figure)
+
+
+def _with_bands(axis: Any, view: _Slice) -> None:
+    result = view.result
+    predicted = bands(result, result.observations.encode(view.rows), 0.95)
+    view.band(axis, predicted["y_lower"], predicted["y_upper"], color=BLUE, alpha=0.1, label="95% of new measurements")
+    view.band(axis, predicted["lower"], predicted["upper"], color=BLUE, alpha=0.3, label="95% band for f")
+    view.line(axis, predicted["mean"], color=BLUE, label="f")
+    view.scatter(axis, *view.data())
 
 
 def _target_strip(axis: Any, view: _Slice, answer: Answer) -> None:
@@ -174,14 +197,14 @@ def _frame(axis: Any, *series: np.ndarray) -> None:
 
 
 def _formula(answer: Answer, rows: pd.DataFrame, coefficients: Any) -> np.ndarray:
-    return answer.question.formula.values_or_nan(rows) @ np.asarray(coefficients)
+    return answer.question.formula.evaluate(rows, np.asarray(coefficients))
 
 
 def projected(answer: Answer) -> Figure:
     figure, slices = _slices(answer.result, answer)
     for axis, view in slices:
         f, (rows, y) = view.f(), view.data()
-        ours = _formula(answer, view.rows, answer.distribution.mean)
+        ours = _formula(answer, view.rows, answer.typical)
         view.band(axis, *f.interval(0.95), color=BLUE, alpha=0.2, label="f, with its 95% band")
         view.line(axis, f.mean, color=BLUE, linewidth=1)
         view.line(axis, ours, color=ORANGE, linewidth=2.2, label="bestline's formula")
@@ -204,7 +227,7 @@ def remainder(answer: Answer) -> Figure:
     figure, slices = _slices(answer.result, answer)
     for axis, view in slices:
         f, (rows, y) = view.f(), view.data()
-        ours, misfit = (_formula(answer, at, answer.distribution.mean) for at in (view.rows, rows))
+        ours, misfit = (_formula(answer, at, answer.typical) for at in (view.rows, rows))
         lower, upper = f.interval(0.95)
         view.band(axis, lower - ours, upper - ours, color=BLUE, alpha=0.2, label="f minus the formula, 95% band")
         view.line(axis, f.mean - ours, color=BLUE)
@@ -247,7 +270,7 @@ def histogram(axis: Any, draws: np.ndarray, at: np.ndarray, density: np.ndarray 
 
 def shift(answer: Answer) -> Figure:
     """Each input's own coefficient, as the target slides along that input over the range of the data."""
-    question, posterior = answer.question, answer.result.posterior
+    question, posterior = answer.linear("The shift plot").question, answer.result.posterior
     observations, nodes, probes = question.observations, answer.rule.nodes, posterior.spread(_DRAWS // 2)
     spelt = {column.name: name for name, column in question.formula.columns.items()}
     columns = [c for c in observations.inputs if not c.levels and spelt.get(c.name) in answer.terms]
@@ -262,9 +285,12 @@ def shift(answer: Answer) -> Figure:
             rows = nodes.rows.assign(**{column.name: nodes.rows[column.name] + moved - centre})
             try:
                 operator = question.formula.solver(rows, nodes.weights).operator[[term]]
+                offset = -operator @ question.formula.known(rows)
             except InputError:  # A term is undefined there, and the curve shows a gap.
                 continue
-            mixture = compress(posterior, observations.encode(rows), operator).mixture(posterior, probes)
+            mixture = (
+                compress(posterior, observations.encode(rows), operator).shifted(offset).mixture(posterior, probes)
+            )
             answers[k] = np.ravel([mixture.mean, *mixture.interval(0.95)])
         view = _Slice(answer.result, column, pd.DataFrame({column.name: centres}))
         view.band(axis, answers[:, 1], answers[:, 2], color=ORANGE, alpha=0.2, label="95% interval")
@@ -272,4 +298,17 @@ def shift(answer: Answer) -> Figure:
         axis.plot(view.place([centre]), answer.distribution.mean[term], "o", color=GREEN, label="this target")
         axis.tick_params("x", labelrotation=30 * (column.kind == "date"))
         axis.set(xlabel=f"mean of the target's {literal(column.name)}", ylabel=f"coefficient of {literal(column.name)}")
+    return legend(figure)
+
+
+def simplified(result: Result, table: pd.DataFrame) -> Figure:
+    figure, (axis,) = panels(1)
+    axis.fill_between(table.index, table["lower"], table["upper"], color=BLUE, alpha=0.2, linewidth=0, label="interval")
+    axis.plot(table.index, table["error"], "o-", color=BLUE, label="best formula of each size")
+    for size, row in table[table["chosen"]].iterrows():
+        axis.plot(size, row["error"], "o", color=ORANGE, markersize=11, label=f"chosen: {literal(row['formula'])}")
+    ylabel = f"rms error against f, in units of {literal(result.observations.response)}"
+    axis.set(
+        xlabel="coefficients", ylabel=ylabel, xticks=table.index, yscale="log" if table["lower"].min() > 0 else "linear"
+    )
     return legend(figure)

@@ -1,0 +1,136 @@
+"""From a command's arguments to the fit and the question that they describe."""
+
+import tempfile
+from argparse import Namespace
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline import zoo
+from bestline.api.fits import fit, load, result_of
+from bestline.basics.errors import InputError
+from bestline.data.columns import read_column
+from bestline.data.names import matching_columns
+from bestline.data.observations import Observations
+from bestline.data.tables import read_table
+from bestline.inference.result import Result
+from bestline.question import distributions
+from bestline.question.curve import vet_either
+from bestline.question.reading import read
+from bestline.question.syntax import mentioned
+
+SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
+_MODEL_OPTIONS = ("degree", "kernel", "basis_size")
+_TABLE_OPTIONS = ("inputs", "categorical", "standard_errors", "sheet")
+
+
+def given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _frozen(name: str, family: str, parameters: list[str]) -> Any:
+    numbers = []
+    for parameter in parameters:
+        column, value = read_column(pd.DataFrame({f"--over {name}": [parameter]}, [1]), f"--over {name}")
+        if column.kind == "category" or value.isna().any():
+            raise InputError(f"The target for {name!r} needs numbers or YYYY-MM-DD dates, not {parameter!r}.")
+        numbers.append(np.float64(value.iloc[0]))
+    with np.errstate(all="ignore"):
+        return getattr(distributions, family)(*numbers)
+
+
+def other_table(arguments: Namespace, path: str, wanted: list[str]) -> pd.DataFrame:
+    """Target rows, candidates and the like."""
+    if path == "-" == arguments.file:
+        raise InputError("Standard input can be only one of the tables. Put the other in a file.")
+    return read_table(path, wanted, thousands=arguments.thousands)
+
+
+def over(arguments: Namespace, inputs: list[str]) -> Any:
+    if arguments.over_rows:
+        return other_table(arguments, arguments.over_rows, inputs)
+    names = [name for name, _, _ in arguments.over or []]
+    if len(set(names)) < len(names):
+        raise InputError("--over names one input twice. Give each input once.")
+    return {name: _frozen(name, family, cells) if family else cells[0] for name, family, cells in arguments.over or []}
+
+
+def _model(arguments: Namespace) -> zoo.Model:
+    kind, options = zoo.MODELS[arguments.model or "adaptive"], given(arguments, _MODEL_OPTIONS)
+    for name in options.keys() - {field.name for field in fields(kind)}:
+        raise InputError(
+            f"{_flag(name)} does not apply to the {kind.name} model. Choose a --model that it does apply to."
+        )
+    return kind(**options)
+
+
+def table(arguments: Namespace) -> tuple[pd.DataFrame, Any]:
+    """The table to fit, and its standard errors as a column's name or a number."""
+    wanted = [*mentioned(arguments.formula), *(arguments.inputs or ())]
+    frame = read_table(arguments.file, wanted, sheet=arguments.sheet, thousands=arguments.thousands)
+    errors = arguments.standard_errors
+    if errors is not None and not matching_columns(errors, frame.columns):
+        with suppress(ValueError):
+            errors = float(errors)
+    return frame, errors
+
+
+class Source:
+    """A saved fit, or a table that is fitted only once everything that can be refused has been checked."""
+
+    observations: Observations
+
+    def __init__(self, arguments: Namespace, *, is_saved: bool) -> None:
+        self._arguments, self._saved, self.formula = arguments, None, arguments.formula
+        if is_saved:
+            for name in given(arguments, ("model", *_MODEL_OPTIONS, *_TABLE_OPTIONS, *SAMPLING)).keys() - {
+                "seed",
+                "cores",
+            }:
+                raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
+            self._saved = result_of(load(arguments.file))
+            self.observations = self._saved.observations
+            return
+        if not arguments.formula:
+            raise InputError('To fit a table first, name its columns in a formula such as "y ~ x".')
+        (self._frame, errors), self._model = table(arguments), _model(arguments)
+        syntax = vet_either(
+            arguments.formula,
+            [name for name in self._frame.columns if name != errors],
+            getattr(arguments, "start", None),
+        )
+        self._columns, self.formula = syntax.roles(arguments.inputs, arguments.categorical, errors), syntax.text
+        if self._columns["inputs"]:
+            self._model.require_rows(read(self._frame, **self._columns, allow_constant=True))
+        self.observations = read(self._frame, **self._columns)
+
+    def result(self) -> Result:
+        arguments = self._arguments
+        if out := getattr(arguments, "out", None):
+            _require_writable(Path(out), ["report.html", *["fit.nc"] * (arguments.command == "fit")])
+        if self._saved:
+            return self._saved
+        options = {"model": self._model, "progress": not arguments.quiet, **given(arguments, SAMPLING)}
+        return result_of(fit(self._frame, **self._columns, **options))
+
+
+def _require_writable(folder: Path, names: list[str]) -> None:
+    action = "make"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        action = "write in"
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"0")
+    except OSError as error:
+        raise InputError(f"Cannot {action} the folder {folder}: {error.strerror}. Choose another --out.") from error
+    for name in names:
+        if (folder / name).is_dir():
+            raise InputError(f"Cannot write {folder / name}, which is a folder. Choose another --out.")

@@ -1,0 +1,134 @@
+"""From a file to a grid of cells. What the cells mean is for later."""
+
+import csv
+import io
+import re
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from itertools import batched, islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics import limits
+from bestline.basics.errors import InputError, unknown
+
+# In order of preference: a comma may be a decimal mark, the others never are.
+_DELIMITERS = "\t;|,"
+_FEWER_COLUMNS = "Keep only the columns you use."
+_FEWER_ROWS = "Use a random sample of the rows."
+
+
+@dataclass(frozen=True)
+class Grid:
+    """`cells` is indexed by row number, with "" where empty. `lengths` counts each row's cells as they were written."""
+
+    name: str
+    cells: pd.DataFrame
+    lengths: pd.Series
+    delimiter: str = ""
+    # Whether the first two rows begin with a quote.
+    is_quoted: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def require_small(path: Path) -> None:
+    limits.require_at_most("megabytes", path.stat().st_size // 1_000_000, limits.FILE_MEGABYTES, _FEWER_COLUMNS)
+
+
+def _text(path: Path) -> tuple[str, str]:
+    """The text, and its encoding."""
+    from charset_normalizer import from_bytes
+    from fsspec.implementations.local import LocalFileSystem
+
+    most = (limits.FILE_MEGABYTES + 1) * 1_000_000
+    is_input = str(path) == "-"
+    with sys.stdin.buffer if is_input else LocalFileSystem().open(str(path.resolve()), compression="infer") as file:
+        raw = file.read(most)
+    limits.require_at_most("megabytes", len(raw) // 1_000_000, limits.FILE_MEGABYTES, _FEWER_COLUMNS)
+    # Tables are not prose, so no amount of odd characters may count against an encoding.
+    found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf).best()
+    if found is None or "\0" in str(found):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8, or as .xlsx.")
+    return str(found), found.encoding
+
+
+def _delimiter(head: str) -> str:
+    """The true separator splits the header too, so it beats a mark inside the cells by at least a row."""
+    lines = [line.strip(" ") for line in head.splitlines()[:200] if line.strip()]
+    if len(uncommented := [line for line in lines if line[0] != "#"]) > 1:
+        lines = uncommented
+
+    def alike(delimiter: str) -> list[str]:
+        split = (line.expandtabs(1).strip() if delimiter == " " else line for line in lines)
+        widths = [len(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))) for line in split]
+        usual = Counter(width for width in widths if width > 1).most_common(1)
+        return [line for line, width in zip(lines, widths) if usual and width == usual[0][0]]
+
+    best = max(_DELIMITERS, key=lambda delimiter: len(alike(delimiter)))
+    # Names and dates hold spaces too, so spaces separate only where no other mark stands between words.
+    splits_words = any(re.search(rf"[^\W\d][\W_]*[{best}]", line) for line in lines if best in line and line[0] != "#")
+    return (
+        " " if len(alike(" ")) > len(alike(best)) and not (splits_words and 2 * len(alike(best)) > len(lines)) else best
+    )
+
+
+def read_delimited(path: Path) -> Grid:
+    text, encoding = _text(path)
+    lines = max(text.count("\n"), text.count("\r"))
+    limits.require_at_most("lines", lines, 2 * limits.ROWS, _FEWER_ROWS)
+    delimiter = _delimiter(text[:100_000])
+    if delimiter == " ":
+        text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text.replace("\t", " "))
+    else:
+        limits.require_at_most("cells", lines + text.count(delimiter), limits.CELLS, _FEWER_COLUMNS)
+    source = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
+    parts, lengths, width = [], list[int](), 0
+    # In batches, because Python's own strings take several times the memory of a frame's.
+    for rows in batched(csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True), 20_000):
+        lengths += map(len, rows)
+        width = max(width, *lengths[-len(rows) :])
+        limits.require_at_most("cells", len(lengths) * width, limits.CELLS, _FEWER_COLUMNS)
+        parts.append(pd.DataFrame(list(rows), dtype="str"))
+    numbers = pd.RangeIndex(1, len(lengths) + 1)
+    cells = pd.concat(parts or [pd.DataFrame()]).astype("str").fillna("").set_axis(numbers)
+    is_quoted = all(line.startswith('"') for line in islice(io.StringIO(text[:100_000]), 2))
+    name = "standard input" if str(path) == "-" else str(path)
+    notes = (f"{name} was read as Windows-1252 text.",) * (encoding == "cp1252")
+    return Grid(name, cells, pd.Series(lengths, numbers, int), delimiter, is_quoted, notes)
+
+
+def read_workbook(path: Path, sheet: str | None) -> Grid:
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with CalamineWorkbook.from_path(path) as book:
+        known = [about for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+        names = [about.name for about in known]
+        shown = [about.name for about in known if about.visible == SheetVisibleEnum.Visible]
+        if sheet is not None and sheet not in names:
+            raise unknown("sheet", sheet, names)
+        ends = {name: book.get_sheet_by_name(name).end for name in (shown if sheet is None else [sheet])}
+    filled = {name: end for name, end in ends.items() if end}
+    if len(filled) > 1:
+        raise InputError(f"{path} has several sheets with data, {list(filled)}. Name one with --sheet, or sheet=.")
+    cells, notes = pd.DataFrame(), tuple[str, ...]()
+    for name, (last_row, last_column) in filled.items():
+        limits.require_at_most("cells", (last_row + 1) * (last_column + 1), limits.CELLS, _FEWER_COLUMNS)
+        cells = pd.read_excel(path, name, header=None, engine="calamine", dtype=object, na_filter=False).map(str)
+        hidden = [other for other in names if other not in shown and sheet is None]
+        notes = (f"The sheet {name!r} was read, and not the hidden {', '.join(map(repr, hidden))}.",) * bool(hidden)
+    cells = cells.astype("str").set_axis(pd.RangeIndex(1, len(cells) + 1))
+    return Grid(str(path), cells, pd.Series(cells.shape[1], cells.index), notes=notes)
+
+
+def read_parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    about = parquet.read_metadata(path)
+    limits.require_at_most("rows", about.num_rows, limits.ROWS, _FEWER_ROWS)
+    limits.require_at_most("cells", about.num_rows * about.num_columns, limits.CELLS, _FEWER_COLUMNS)
+    frame = pd.read_parquet(path)
+    own = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return (frame.reset_index(own) if own else frame).set_axis(range(1, about.num_rows + 1))

@@ -1,0 +1,210 @@
+"""Project each draw of f onto a curve.
+
+The curve's tangent at its best fit is a linear formula, which gets quadrature, landmarks and the correction by the
+residuals like any other. Each draw of f is then moved along that tangent until it has the tangent's coefficients,
+and the curve is fitted to it on a few of the target's points. That is exact to first order, and keeps the curvature.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from bestline.basics.alerts import Alert
+from bestline.basics.batches import chunks
+from bestline.basics.errors import InputError
+from bestline.basics.threads import single_blas_thread
+from bestline.gaussian.mixture import Empirical
+from bestline.inference.result import Result
+from bestline.posterior.contracts import GaussianPosterior
+from bestline.projection.answer import Answer, linear_answer
+from bestline.projection.functional import thinned
+from bestline.projection.residuals import Residuals
+from bestline.question.curve import Curve
+from bestline.question.optimiser import Solution, minimise
+from bestline.question.question import Question
+
+_MOST_POINTS, _MOST_POINTS_TO_PLACE = 100, 2000
+# Problems solved at once: few enough to stay in the processor's cache.
+_BATCH = 500
+# A coefficient is not pinned down if its interval is this many times as wide as its quartiles suggest.
+_WIDER = 5
+# The share of draws that must prefer another solution, or fail, before an end of a 95% interval is affected.
+_TAIL = 0.025
+
+
+@dataclass(frozen=True, eq=False)
+class CurveAnswer(Answer):
+    """`rule` and `functional` are the tangent's. `is_tied` marks coefficients that others can stand in for."""
+
+    tangent: Answer
+    is_tied: np.ndarray
+    own_warnings: list[Alert]
+
+    def linear(self, purpose: str) -> Answer:
+        raise InputError(f"{purpose} needs a closed form, which a curve's coefficients do not have.")
+
+    def summary(self, level: float) -> pd.DataFrame:
+        table = super().summary(level)
+        table.loc[self.is_tied, ["sd", "lower", "upper"]] = np.inf, -np.inf, np.inf
+        return table
+
+    def band(self, rows: pd.DataFrame) -> Empirical:
+        self.question.formula.values(rows, "the rows")
+        return Empirical.of(self.question.formula.evaluate(rows, self.distribution.means))
+
+    @property
+    def typical(self) -> np.ndarray:
+        """The curve nearest to f's mean. The coefficients' own means need not give a curve near any draw."""
+        assert isinstance(self.question.formula, Curve)
+        return self.question.formula.point
+
+    @cached_property
+    def warnings(self) -> list[Alert]:
+        return [*self.tangent.warnings, *self.own_warnings]
+
+
+@single_blas_thread
+def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswer:
+    settings, (curve, rivals) = result.settings, _placed(result, question, curve)
+    tangent = linear_answer(result, question.with_formula(curve))
+    chosen, weights = thinned(tangent.rule, _MOST_POINTS)
+    rows, rng = tangent.rule.nodes.rows.iloc[chosen], settings.rng("curve")
+    coefficients, f = _joint_draws(tangent, tangent.rule.x[chosen], rng)
+    terms = curve.values(rows)
+    # Where the tangent's solver left a coefficient out, that one is zero and the others make up for it.
+    f += (coefficients - (f - curve.known(rows)) @ curve.solver(rows, weights).operator.T) @ terms.T
+    # The curve for the corrected mean, which is where each draw starts.
+    curve = curve.at(curve.nearest(rows, weights, f.mean(axis=0), curve.point[None]).coefficients[0])
+    found, warnings = solve(curve, rows, weights, f, curve.point), []
+
+    losses = [found.loss]
+    for rival in rivals:
+        other = solve(curve, rows, weights, f, rival)
+        losses.append(np.where(other.has_converged, other.loss, np.inf))
+        if np.median(np.abs(other.loss / found.loss.clip(1e-300) - 1)) < 1e-4 or np.median(
+            other.loss
+        ) < 1e-24 * np.mean(f**2):
+            warnings.append(
+                _second_solution(curve, rival, "gives the same curve. The intervals are for the one nearer the start")
+            )
+        elif np.mean(is_better := losses[-1] < 0.9999 * found.loss) > 0:
+            found = Solution(
+                *(np.where(is_better.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(other, found))
+            )
+            if is_better.mean() > _TAIL / 2:
+                warnings.append(
+                    _second_solution(
+                        curve, rival, f"is nearer to {is_better.mean():.0%} of the draws. The intervals span both"
+                    )
+                )
+    distribution, is_tied = Empirical.of(found.coefficients), curve.tied(rows, weights)[1]
+    warnings = warnings[:1] + _doubts(tangent, found, distribution, is_tied)
+    parts = {field.name: getattr(tangent, field.name) for field in fields(tangent)}
+    parts |= {"distribution": distribution, "question": question.with_formula(curve)}
+    return CurveAnswer(**parts, tangent=tangent, is_tied=is_tied, own_warnings=warnings)
+
+
+def solve(curve: Curve, rows: pd.DataFrame, weights: np.ndarray, f: np.ndarray, start: np.ndarray) -> Solution:
+    """The coefficients nearest to each draw of f at the rows, starting one linear step from `start`."""
+    shape, tangent = curve.shape(rows), curve.at(start)
+    starts = start + (f - tangent.evaluate(rows, start)) @ tangent.solver(rows, weights).operator.T
+    # A step that changes a coefficient by much of itself may overshoot.
+    starts[(np.abs(starts - start) > 0.5 * np.abs(start)).any(axis=1) & np.all(start)] = start
+    parts = [
+        minimise(shape, f[part], weights, starts[part], curve.bounds, tolerance=1e-4) for part in chunks(len(f), _BATCH)
+    ]
+    found = Solution(*map(np.concatenate, zip(*parts)))
+    if len(again := np.flatnonzero(~np.isfinite(found.loss))):
+        for whole, part in zip(found, minimise(shape, f[again], weights, start, curve.bounds)):
+            whole[again] = part
+    return found
+
+
+def _placed(result: Result, question: Question, curve: Curve) -> tuple[Curve, list[np.ndarray]]:
+    """The curve at its best fit to f's mean, and any other solutions that come near it."""
+    posterior, nodes, seen = result.posterior, question.target.nodes(), result.observations
+    kept = np.argsort(-nodes.weights, kind="stable")
+    if len(kept) > _MOST_POINTS_TO_PLACE:
+        kept = np.random.default_rng(0).choice(len(kept), _MOST_POINTS_TO_PLACE, p=nodes.weights)
+    rows = nodes.rows.iloc[kept]
+    weights = nodes.weights[kept] if len(kept) == len(nodes.weights) else np.full(len(kept), 1 / len(kept))
+    at_nodes = posterior.pointwise(seen.encode(rows), posterior.spread(40))
+    f = at_nodes.mean
+    if posterior.trusts_residuals:
+        # If f has missed what the curve describes, the best fit to f is no place to take a tangent.
+        with suppress(InputError):
+            direct = curve.fitted(seen.rows, np.ones(len(seen)), seen.y, "the data")[0]
+            asked = question.with_formula(direct)
+            f = f + direct.values(rows) @ Residuals.of(posterior, asked, asked.quadrature(0)).shift
+    curve = curve.fitted(rows, weights, f, "the target")[0]
+    own, others = (
+        weights @ (f - curve.evaluate(rows, curve.point)) ** 2,
+        curve.nearest(rows, weights, f, curve.other_starts()),
+    )
+    points, rounding = [curve.point], 1e-20 * weights @ f**2
+    for k in np.argsort(others.loss):
+        is_near = others.has_converged[k] and np.sqrt(others.loss[k]) < np.sqrt(own + rounding) + 2 * np.sqrt(
+            weights @ at_nodes.sd**2
+        )
+        is_new = not any(
+            np.allclose(others.coefficients[k], point, 1e-3, 1e-6 * np.abs(point).max()) for point in points
+        )
+        if is_near and is_new and not curve.at(others.coefficients[k]).tied(rows, weights)[1].any():
+            is_best = len(points) == 1 and others.loss[k] < 0.999 * own - rounding
+            points.insert(0 if is_best else len(points), others.coefficients[k])
+    rivals = [point for point in points[1:3] if not curve.at(point).tied(rows, weights)[1].any()]
+    return curve.at(points[0]), rivals
+
+
+def _joint_draws(tangent: Answer, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """The tangent's coefficients, and f at `x`, for each draw."""
+    functional, posterior, total = tangent.functional, tangent.result.posterior, tangent.result.settings.total
+    points, inverse = np.unique(np.vstack([functional.x, x]), axis=0, return_inverse=True)
+    operator = block_diag(functional.operator, np.eye(len(x))) @ np.eye(len(points))[inverse.ravel()]
+    if isinstance(posterior, GaussianPosterior):
+        values = posterior.sample(points, operator, total, rng)
+    else:
+        values = posterior.mapped(points, operator, np.arange(total)).means
+    coefficients, f = np.hsplit(values, [len(tangent.terms)])
+    return [coefficients + functional.rest(total, rng), f]
+
+
+def _second_solution(curve: Curve, rival: np.ndarray, consequence: str) -> Alert:
+    values = ", ".join(f"{term} = {value:.3g}" for term, value in zip(curve.terms, rival))
+    return Alert("two-solutions", f"A second solution, near {values}, {consequence}. Give bounds to choose one.")
+
+
+def _doubts(tangent: Answer, found: Solution, distribution: Empirical, is_tied: np.ndarray) -> list[Alert]:
+    warnings, terms = [], np.array(tangent.terms)
+    if failed := int(np.sum(~found.has_converged)):
+        effect = (
+            "The intervals' ends may lie further out"
+            if failed > _TAIL * len(found.loss)
+            else "That can distort means and sds, but hardly the intervals"
+        )
+        message = (
+            f"For {failed:,} of {len(found.loss):,} draws the curve did not converge, usually because a coefficient "
+            f"runs off without limit. They are kept where they stopped. {effect}. Give bounds, or simplify the curve."
+        )
+        warnings.append(Alert("curve-not-converged", message))
+    (lower, upper), (low, high) = distribution.interval(0.95), distribution.interval(0.5)
+    # A normal's 95% interval is 2.9 times its quartiles' range.
+    is_loose = (
+        is_tied
+        | (upper - lower > _WIDER * 2.9 * (high - low)) & (high > low)
+        | (np.mean(~found.has_converged) > _TAIL) & (high - low > np.abs(high + low) / 2)
+    )
+    if is_loose.any():
+        reason = (
+            "other coefficients can make up for it exactly" if is_tied.any() else "values far apart fit about as well"
+        )
+        message = (
+            f"The data do not pin down {', '.join(terms[is_loose])} over this target: {reason}. Read the interval, "
+            "not the mean. Measure where the curve bends, give bounds, or use a simpler curve."
+        )
+        warnings.append(Alert("not-identified", message))
+    return warnings

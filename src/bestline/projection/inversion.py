@@ -1,0 +1,121 @@
+"""The input behind a reading: where the band for a new measurement contains it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import CubicSpline
+
+from bestline.basics import limits
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError, require_between, require_integer
+from bestline.basics.threads import single_blas_thread
+from bestline.data.columns import Column, read_column
+from bestline.data.observations import Observations
+from bestline.data.spread import evening, spans_decades
+from bestline.data.times import as_dates
+from bestline.gaussian.mixture import Empirical
+from bestline.inference.result import Result
+
+_POINTS, _DRAWS = 601, 1000
+# How far past each end of the data to look, as a share of their range on the input's axis.
+_MARGIN = 0.25
+
+
+def unknown_input(observations: Observations, at: Mapping[str, Any]) -> tuple[Column, dict[str, Any]]:
+    """The one input that `at` does not hold, and the values of the others."""
+    held = {}
+    for name, value in at.items():
+        column = observations.column(name)
+        held[column.name] = column.read(pd.DataFrame({column.name: [value]})).item()
+    free = [column for column in observations.inputs if column.name not in held]
+    if len(free) != 1 or free[0].levels:
+        raise InputError(
+            f"A reading can tell one numeric input, and this fit has {', '.join(observations.names)}. "
+            "Give each of the others a value, as in at={'site': 'b'} or --at site=b."
+        )
+    return free[0], held
+
+
+def readings_in(readings: Any) -> pd.Series:
+    try:
+        cells = readings if isinstance(readings, pd.Series) else pd.Series(np.atleast_1d(readings))
+    except ValueError as error:
+        raise InputError("readings must be a number, or a flat list of numbers.") from error
+    limits.require_at_most("readings", len(cells), limits.READINGS, "Invert them in batches.")
+    column, values = read_column(cells.to_frame("readings"), "readings")
+    if column.kind != "number" or not len(values):
+        raise InputError("readings must be one or more numbers.")
+    return values
+
+
+@single_blas_thread
+def invert(result: Result, readings: Any, level: float, replicates: int, at: Mapping[str, Any] | None) -> pd.DataFrame:
+    require_between("level", level, 0, 1)
+    require_integer("replicates", replicates, 1, 1000)
+    (column, held), values, posterior = (
+        unknown_input(result.observations, at or {}),
+        readings_in(readings),
+        result.posterior,
+    )
+    seen = result.observations.rows[column.name].to_numpy()
+    # The search runs along an axis on which the inputs are even: asinh(x / width) over decades, and else x.
+    width = evening(seen)[1] if spans_decades(seen) else 0
+    low, high = (np.arcsinh(end / width) if width else end for end in (seen.min(), seen.max()))
+    axis = np.linspace(low - _MARGIN * (high - low), high + _MARGIN * (high - low), _POINTS)
+    axis = np.linspace(min(1e-3, low), axis[-1], _POINTS) if width and axis[0] < 0 else axis
+
+    def inputs(along: Any) -> np.ndarray:
+        return width * np.sinh(along) if width else np.asarray(along)
+
+    x, draws = result.observations.encode(pd.DataFrame({column.name: inputs(axis), **held})), posterior.spread(_DRAWS)
+    f = posterior.pointwise(x, draws)
+    y = posterior.measurements(x, draws, f, replicates)
+    ends = np.array(y.interval(level))
+    if isinstance(y, Empirical):  # Simulated noise makes these ragged, which would seem like many solutions.
+        from scipy.ndimage import gaussian_filter1d
+
+        ends = f.mean + gaussian_filter1d(ends - f.mean, _POINTS / 40, mode="nearest")
+    curves = [CubicSpline(axis, curve) for curve in (f.mean, *ends)]
+    rows = [_solve(reading, curves, low, high) for reading in values]
+    table = pd.DataFrame(inputs([row[:3] for row in rows]), values.index, ["estimate", "lower", "upper"])
+    if column.kind == "date":
+        table = table.apply(lambda days: as_dates(days.where(np.isfinite(days))))
+    table.insert(0, "reading", values.to_numpy())
+    table.attrs["held"] = held
+    return table.assign(warning=pd.Series([row[3] for row in rows], values.index, object)).rename_axis(
+        columns=column.name
+    )
+
+
+def _solve(reading: float, curves: list[CubicSpline], low: float, high: float) -> tuple:
+    """The estimate and the interval's ends along the axis, and any warning. `low` to `high` was calibrated."""
+    if np.isnan(reading):
+        return np.nan, np.nan, np.nan, Alert("no-reading", "There is no reading.")
+    mean, lower, upper = curves
+    first, last = mean.x[[0, -1]]
+    cuts = np.unique(
+        np.r_[first, lower.solve(reading, extrapolate=False), upper.solve(reading, extrapolate=False), last]
+    )
+    middles = (cuts[1:] + cuts[:-1]) / 2
+    spans = np.column_stack([cuts[:-1], cuts[1:]])[(lower(middles) <= reading) & (reading <= upper(middles))]
+    if not len(spans):
+        message = "No input in or near the calibrated range gives this reading."
+        return np.nan, np.nan, np.nan, Alert("outside-range", message)
+    # Far outside the data the band flares, and comes to hold any reading. That is no solution if there is one inside.
+    inside = spans[(spans[:, 1] >= low) & (spans[:, 0] <= high)]
+    spans = inside if len(inside) else spans
+    roots = mean.solve(reading, extrapolate=False)
+    roots = roots[(spans[0, 0] <= roots) & (roots <= spans[-1, 1])]
+    calibrated = roots[(low <= roots) & (roots <= high)]
+    roots = calibrated if len(calibrated) else roots
+    ends = np.where([spans[0, 0] <= first, spans[-1, 1] >= last], [-np.inf, np.inf], [spans[0, 0], spans[-1, 1]])
+    if len(roots) > 1 or len(spans) > 1:
+        message = "Two or more inputs give this reading. The estimate is the lowest, and the interval spans them all."
+        return roots[0] if len(roots) else np.nan, *ends, Alert("two-solutions", message)
+    if not len(calibrated):
+        message = "The reading is outside the calibrated range, so the answer rests on the model's assumptions."
+        return roots[0] if len(roots) else np.nan, *ends, Alert("outside-range", message)
+    message = "The curve is too flat here to bound the input on both sides."
+    return roots[0], *ends, "" if np.isfinite(ends).all() else Alert("unbounded", message)

@@ -1,0 +1,13 @@
+"""From a result and a question to an answer."""
+
+from bestline.inference.result import Result
+from bestline.projection.answer import Answer, linear_answer
+from bestline.projection.curves import curve_answer
+from bestline.question.curve import Curve
+from bestline.question.question import Question
+
+
+def project(result: Result, question: Question) -> Answer:
+    if isinstance(question.formula, Curve):
+        return curve_answer(result, question, question.formula)
+    return linear_answer(result, question)

@@ -1,0 +1,90 @@
+"""Observations from a user's table, where the response may be an expression and the errors given as numbers."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics.errors import InputError
+from bestline.data.columns import read_column
+from bestline.data.names import matching_columns
+from bestline.data.observations import Observations, observe
+from bestline.question.expressions import Expression
+from bestline.question.syntax import sides
+
+
+def per_row(frame: pd.DataFrame, values: Any, argument: str) -> np.ndarray:
+    """A column's name or a number for each row, as numbers."""
+    if isinstance(values, pd.Series) and not values.index.equals(frame.index):
+        raise InputError(f"{argument} has another index than the rows. Align them, or pass a plain array.")
+    try:
+        numbers = read_column(frame, values)[1] if isinstance(values, str) else values
+        numbers = np.ma.filled(np.ma.asarray(numbers, float), np.nan)
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{argument} must be numbers, or the name of a column of numbers.") from error
+    if numbers.shape != (len(frame),):
+        raise InputError(f"{argument} must be {len(frame)} numbers, one per row, not of shape {numbers.shape}.")
+    return numbers
+
+
+def read(
+    frame: pd.DataFrame,
+    response: str,
+    inputs: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    standard_errors: Any = None,
+    *,
+    allow_constant: bool = False,
+) -> Observations:
+    if not isinstance(response, str):
+        raise InputError(f"response must be a column's name, not {response!r}.")
+    if standard_errors is not None and not isinstance(standard_errors, str):
+        is_number = isinstance(standard_errors, Real) and not isinstance(standard_errors, bool)
+        values = per_row(
+            frame, np.full(len(frame), standard_errors) if is_number else standard_errors, "standard_errors"
+        )
+        standard_errors = "standard_errors" + "_" * max(map(len, frame.columns), default=0) * (
+            "standard_errors" in frame
+        )
+        frame = frame.assign(**{standard_errors: values})
+    if matching_columns(response, frame.columns) or not re.fullmatch(r"[\w.]+\(.*\)", response):
+        return observe(frame, response, inputs, categorical, standard_errors, allow_constant=allow_constant)
+
+    name = sides(f"{response} ~ 1", frame.columns)[0].response
+    expression = Expression(name, frame.columns)
+    columns = {column: _numbers(frame, column) for column in expression.names}
+    if not columns:
+        raise InputError(f"The response {name} has no column in it.")
+    y, slopes = expression.evaluate(columns, columns)
+    if (bad := ~np.isfinite(y) & np.isfinite(list(columns.values())).all(axis=0)).any():
+        at = ", ".join(f"{column} = {values[bad.argmax()]:g}" for column, values in columns.items())
+        raise InputError(f"The response {name} is undefined in row {frame.index[bad.argmax()]}, where {at}.")
+    remarks = [f"The response is {name}: coefficients, predictions and readings are all on that scale."]
+    if inputs is None:
+        used = [h for column in [*columns, standard_errors or name] for h in matching_columns(column, frame.columns)]
+        inputs = [header for header in frame.columns if header not in used]
+    if standard_errors is not None:
+        if len(slopes) != 1:
+            raise InputError(f"Standard errors are of one column, and {name} has several. Add it to the table.")
+        header, errors = matching_columns(standard_errors, frame.columns), _numbers(frame, standard_errors)
+        frame = frame.assign(**{header[0]: errors * np.abs(*slopes.values())})
+        remarks.append(
+            f"The standard errors were taken as those of {next(iter(slopes))}, and converted to first order."
+        )
+    found = observe(
+        frame.assign(**{name: y}), name, inputs, categorical, standard_errors, allow_constant=allow_constant
+    )
+    return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks))
+
+
+def _numbers(frame: pd.DataFrame, name: str) -> np.ndarray:
+    column, values = read_column(frame, name)
+    if column.kind != "number":
+        raise InputError(f"Column {name!r} must hold numbers, but its values are of kind {column.kind}.")
+    return values.to_numpy(float)

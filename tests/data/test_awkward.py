@@ -1,0 +1,181 @@
+"""Files as people save them: the clean file's answer, or a message that names the cause."""
+
+import datetime
+import gzip
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from support import shared
+
+import bestline
+from bestline.data.observations import observe
+from bestline.data.tables import read_table
+
+X, Y = [1, 2, 3, 4, 5, 6, 8], [2.5, 3.25, 6.5, 8.75, 9.5, 12.25, 16.5]
+ROWS = "".join(f"{x},{y}\n" for x, y in zip(X, Y))
+CLEAN, RUNS = "x,y\n" + ROWS, "run,x,y\n" + "".join(f"r{x},{x},{y}\n" for x, y in zip(X, Y))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(content, name="table.csv", **options):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return observe(read_table(tmp_path / name, ["y", "x"], **options), "y", ["x"])
+
+    return reading
+
+
+def column(cells, delimiter=","):
+    return f"x{delimiter}y\n" + "".join(f"{cell}{delimiter}{y}\n" for cell, y in zip(cells, Y))
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (RUNS + "Total,29,59.25\n", "Row 9 was skipped as totals"),
+        (CLEAN + "29,59.25\n", "Row 9 was skipped as totals"),
+        (CLEAN + "TOTAL:,59.25\n", "Row 9 was skipped as totals"),
+        (RUNS + "\nMean,4.14,8.46\nStd Dev,2.41,4.95\nn,7,7\n", "Rows 10, 11, 12 were skipped as totals"),
+        (RUNS.replace("r4", "Subtotal,6,12.25\nr4") + "Subtotal,23,47\nGrand Total,29,59.25\n", "Rows 5, 10, 11 were"),
+        (RUNS.replace("r4", "#r9,9,999\nr4"), "Row 5 was skipped as commented"),
+        (RUNS.replace("\nr", "\n#"), None),
+        (RUNS.replace("r8", "max"), None),
+        ("# made by logger, v2\n" + CLEAN, "Row 1 was skipped"),
+        ("# " + CLEAN, None),
+        ("# x y\n" + ROWS.replace(",", " "), None),
+        ("Instrument,A7\nGain,5\n" + CLEAN, "Rows 1, 2 were skipped"),
+        ("x,y\nm/s,1/s\n" + ROWS, "units (m/s, 1/s)"),
+        (CLEAN.replace("4,8.75", "x,y\n4,8.75"), "repeats of the header"),
+        (CLEAN + "\nSource: the logbook\n", "text below"),
+        ("x,y,\n" + ROWS.replace("\n", ",ok\n"), "without a name"),
+        ("  x     y \n" + "".join(f"{x:3} \t{y:6}\n" for x, y in zip(X, Y)), None),
+        (CLEAN.replace(",", " ").replace(".", ","), None),
+        ('"x" "y"\n' + "".join(f'"{k}" {x} {y}\n' for k, (x, y) in enumerate(zip(X, Y))), "row name"),
+        (CLEAN.replace("\n", "\r"), None),
+        (CLEAN.encode("utf-16"), None),
+        (("°C;€\n" + CLEAN.replace(",", ";")).encode("cp1252"), "Windows-1252"),
+        (column(f"{x}V" for x in X), "x is in V"),
+        (column(f"{x} m/s" for x in X), "x is in m/s"),
+        (column(f"{x}%" for x in X), "x is in %"),
+        (column(f"${x}.00" for x in X), "x is in $"),
+        (column(f"{x}:00" for x in X), "read as hours"),
+        (column(f"{x}:00:00 AM" for x in X), "read as hours"),
+        (column(f"0 days 0{x}:00:00" for x in X), "read as hours"),
+        (column(f"{x - 1}h 60m" for x in X), "read as hours"),
+    ],
+)
+def test_the_clean_table_comes_out_with_a_note(content, note, read):
+    found = read(content)
+    assert_allclose(np.c_[found.x, found.y], np.c_[X, Y], rtol=1e-15)
+    assert (note in " ".join(found.notes) if note else not found.notes) and not found.warnings
+
+
+BIG = [150, 900, 1050, 2500, 3000, 12_345, 20_000]
+
+
+@pytest.mark.parametrize(
+    ("content", "cell", "mark"),
+    [
+        (column((f"{x:,}" for x in BIG), ";"), "'1,050' in row 4", ","),
+        (column((f"{x:,}".replace(",", ".") for x in BIG), "\t"), "'1.050' in row 4", "."),
+        (column(f'"{x:,}"' for x in BIG), "'1,050' in row 4", ","),
+        (column(f"{x:,}" for x in BIG), "Row 4 .* 1,050", ","),
+    ],
+)
+def test_thousands_are_named_and_an_option_settles_them(content, cell, mark, read):
+    with pytest.raises(bestline.InputError, match=f"{cell}.*--thousands"):
+        read(content)
+    assert read(content, thousands=mark).x.ravel().tolist() == BIG
+
+
+def test_marks_that_leave_no_doubt_are_read(read):
+    for cells, delimiter, expected in [
+        ([f"{x:,.1f}" for x in BIG], ";", BIG),
+        ([f"{x:,}".replace(",", "\u202f") for x in BIG], ";", BIG),
+        ([f"{x / 1000:.3f}" for x in BIG[2:]], ",", np.divide(BIG[2:], 1000)),
+        (["1.125", "2", "3.375"], ",", [1.125, 2, 3.375]),
+    ]:
+        assert_allclose(read(column(cells, delimiter)).x.ravel(), expected)
+    assert read(column(["150", "1.050"]), thousands="none").x.ravel().tolist() == [150, 1.05]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (RUNS + "Total,1000,1000\n", "Row 9 is labelled 'Total'"),
+        (column(["5V", "7V", "500mV"]), "'500mV' in row 4 beside values in V"),
+        (column(["23:40", "23:50", "00:00", "00:10"]), "'00:00' in row 4 .* midnight"),
+        (column(["2024-03-01 01:00 +02:00", "2024-03-01 05:00"]), "row 3 with no time zone"),
+        ("x y z\n1 2 3\n2 5\n3 4 5\n", "Row 3 .* fewer cells"),
+        ("x,y\n" + ROWS.replace(".", ","), "Row 2 .* more cells"),
+        (b"\x00\x01\x02\xff" * 9, "is not text"),
+    ],
+)
+def test_what_is_ambiguous_is_named(content, message, read):
+    with pytest.raises(bestline.InputError, match=message):
+        read(content)
+
+
+def test_times_mean_what_they_say(read):
+    for zone in ("UTC+02:00", "GMT+2", "+0200"):
+        found = read(column(["1970-01-02 00:00 UTC", f"1970-01-02 14:00 {zone}"]))
+        assert found.x.ravel().tolist() == [1, 1.5]
+    for years in (["1999-00", "2007-08", "2008-09"], ["1999/2000", "2007/2008", "2008/2009"]):
+        assert read(column(years)).x.ravel().tolist() == [1999, 2007, 2008]
+    months = read(column(["2007-08", "2007-09"]))
+    assert months.read_rows({"x": ["2007-08"]})["x"].item() == months.x[0] == 13726
+    assert read(column(["1970Q1", "1970-Q2"])).x.ravel().tolist() == [0, 90]
+    assert read(column(["1a", "2b", "1a"])).inputs[0].levels == ("1a", "2b")
+    with pytest.raises(bestline.InputError, match="in mV here, but in V"):
+        read(column(["1V", "2V"])).read_rows({"x": ["5mV"]})
+
+
+def test_compressed_files_and_standard_input(read, monkeypatch):
+    assert list(read(gzip.compress(CLEAN.encode()), "table.csv.gz").y) == Y
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(CLEAN.encode())))
+    assert list(observe(read_table("-"), "y").y) == Y
+
+
+def test_workbooks_with_several_sheets(tmp_path):
+    path, frame = tmp_path / "book.xlsx", pd.DataFrame({"x": X, "y": Y})
+
+    def slope(**options):
+        return bestline.least_squares(path, "y ~ x", **options).coefficients["x"]
+
+    for state in ("hidden", "visible"):
+        with pd.ExcelWriter(path) as book:
+            frame.assign(x=[datetime.time(x) for x in X]).to_excel(book, sheet_name="new", index=False)
+            frame.eval("y = -y").to_excel(book, sheet_name="old", index=False)
+            book.sheets["old"].sheet_state, book.sheets["new"]["E3"] = state, 2
+        assert slope(sheet="new" if state == "visible" else None) == pytest.approx(np.polyfit(X, Y, 1)[0])
+        assert slope(sheet="old") < 0
+    for options, message in [({}, "several sheets.*--sheet"), ({"sheet": "olde"}, "Did you mean 'old'")]:
+        with pytest.raises(bestline.InputError, match=message):
+            slope(**options)
+
+
+def test_parquet_whose_index_repeats_a_column(tmp_path):
+    pd.DataFrame({"x": X, "y": Y}).set_index("x", drop=False).to_parquet(tmp_path / "table.parquet")
+    assert observe(read_table(tmp_path / "table.parquet"), "y").x.ravel().tolist() == X
+
+
+@pytest.mark.parametrize(
+    ("names", "slope"),
+    [
+        ("totals-row.csv mean-and-sd-rows.csv commented-row.csv volts.csv spaces.txt aligned.dat", 1),
+        ("numpy-header.csv keys-above.csv comment-with-comma.csv unnamed-notes.csv clean.csv.gz", 1),
+        ("windows-1252.csv utf-16.txt units-row.csv percent.csv note-beside.xlsx", 1),
+        ("utc-plus-two.csv plus-two.csv", 24),
+        ("r-row-names.tsv", 1 / 3),
+        ("durations.xlsx", 1 / 2),
+    ],
+)
+def test_the_reference_files(names, slope):
+    def found(name):
+        return bestline.least_squares(shared(f"awkward/{name}"), "y ~ x").coefficients["x"]
+
+    assert_allclose([found(name) for name in names.split()], slope * found("clean.csv"))
