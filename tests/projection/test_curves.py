@@ -244,3 +244,11 @@ def test_simplify_uses_categories():
     data = law("a").assign(site=np.resize(["n", "s", "w"], 60)).eval("y = y + 3 * (site == 's') + 2 * (site == 'w')")
     fit = small_fit(data, "adaptive", inputs=["a", "b", "site"], draws=150)
     assert fit.simplify().query("chosen")["formula"].item() == "y ~ a + site"
+
+
+def test_a_reading_past_the_top_standard_is_not_held_to_a_bulge_of_the_band_inside():
+    x = np.array([0, 1, 2, 3, 4, 5, 9.7, 10])
+    fit = fixed_gp(pd.DataFrame({"x": x, "y": x}), 1.5, 5.0, 0.01)
+    assert fit.predict({"x": np.linspace(5, 9.7, 20)})["upper"].max() > 10.3
+    found = fit.invert(10.3).iloc[0]
+    assert found["lower"] < 10.3 < found["upper"] and found["warning"].code == "outside-range"

@@ -86,7 +86,9 @@ def _header(grid: Grid, head: pd.DataFrame, wanted: Sequence[str]) -> tuple[int,
 
     def merit(option: tuple[int, bool]) -> tuple:
         cells = names(option[0], bare=option[1])
-        return sum(bool(matching_columns(name, cells)) for name in wanted), not option[1], widths[option[0]] >= typical
+        is_plain = not option[1] and cells[0] != "#" if grid.delimiter == " " else not option[1]
+        found = sum(bool(matching_columns(name, cells)) for name in wanted)
+        return found, is_plain, widths[option[0]] >= typical, option[1]
 
     row, bare = max(options, key=merit) if wanted else options[0]
     if not merit((row, bare))[0] or widths[row] < min(typical, 2):

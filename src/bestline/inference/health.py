@@ -106,6 +106,6 @@ class Health:
         is_troubled = any(warning.code in SAMPLER_CODES for warning in warnings)
         return (
             f"The sampler {'had trouble (see the warnings)' if is_troubled else 'is healthy'}: {self.chains} chains of "
-            f"{self.draws:,} draws, {self.divergences:,} divergences{cut_short}. R-hat is at most {self.r_hat:.3f} "
+            f"{self.draws:,} draws, {self.divergences:,} diverged{cut_short}. R-hat is at most {self.r_hat:.3f} "
             f"({self.r_hat_of}), with at least {self.effective_draws:,.0f} effective draws ({self.effective_draws_of})."
         )

@@ -103,19 +103,18 @@ def _solve(reading: float, curves: list[CubicSpline], low: float, high: float) -
     if not len(spans):
         message = "No input in or near the calibrated range gives this reading."
         return np.nan, np.nan, np.nan, Alert("outside-range", message)
-    # Far outside the data the band flares, and comes to hold any reading. That is no solution if there is one inside.
-    inside = spans[(spans[:, 1] >= low) & (spans[:, 0] <= high)]
-    spans = inside if len(inside) else spans
     roots = mean.solve(reading, extrapolate=False)
-    roots = roots[(spans[0, 0] <= roots) & (roots <= spans[-1, 1])]
     calibrated = roots[(low <= roots) & (roots <= high)]
-    roots = calibrated if len(calibrated) else roots
+    inside = spans[(spans[:, 1] >= low) & (spans[:, 0] <= high)]
+    # Far outside the data the band flares, and comes to hold any reading. That is no solution if f gives one inside.
+    if len(calibrated) and len(inside):
+        roots, spans = calibrated, inside
     ends = np.where([spans[0, 0] <= first, spans[-1, 1] >= last], [-np.inf, np.inf], [spans[0, 0], spans[-1, 1]])
-    if len(roots) > 1 or len(spans) > 1:
-        message = "Two or more inputs give this reading. The estimate is the lowest, and the interval spans them all."
-        return roots[0] if len(roots) else np.nan, *ends, Alert("two-solutions", message)
     if not len(calibrated):
         message = "The reading is outside the calibrated range, so the answer rests on the model's assumptions."
         return roots[0] if len(roots) else np.nan, *ends, Alert("outside-range", message)
+    if len(roots) > 1 or len(spans) > 1:
+        message = "Two or more inputs give this reading. The estimate is the lowest, and the interval spans them all."
+        return roots[0], *ends, Alert("two-solutions", message)
     message = "The curve is too flat here to bound the input on both sides."
     return roots[0], *ends, "" if np.isfinite(ends).all() else Alert("unbounded", message)
