@@ -74,6 +74,8 @@ def test_a_curve_then_readings_predictions_and_the_shortest_formula(answer, tmp_
     for readings in (["3", "99"], ["rows.csv"]):
         inside, outside = answer("invert", "out/fit.nc", "--readings", *readings)["inverted"]
         assert inside["lower"] < 0 < inside["upper"] and outside["warning_code"] == "outside-range"
+    Path("inputs.csv").write_text("x\n1\n2\n")
+    assert cli.main(["invert", "out/fit.nc", "--readings", "inputs.csv"]) == 2 and "'y'" in capsys.readouterr().err
     assert answer("simplify", "out/fit.nc")["formula"] == "y ~ exponential_decay(x)"
     for words in (
         ["invert", "--readings", "3", "99"],

@@ -179,3 +179,9 @@ def test_the_reference_files(names, slope):
         return bestline.least_squares(shared(f"awkward/{name}"), "y ~ x").coefficients["x"]
 
     assert_allclose([found(name) for name in names.split()], slope * found("clean.csv"))
+
+
+def test_full_width_digits_are_numbers():
+    assert list(bestline.least_squares({"x": ["１", "2", "－３．５"], "y": [2, 4, -7]}, "y ~ 0 + x").coefficients) == [
+        pytest.approx(2)
+    ]

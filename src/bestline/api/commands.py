@@ -134,13 +134,16 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
 
 
 def _invert(arguments: Namespace, words: list[str]) -> None:
+    from bestline.data.names import matching_columns
     from bestline.projection.inversion import invert, readings_in, unknown_input
 
     source, readings, frame = _either(arguments), arguments.readings, None
     observations = source.observations
     if len(readings) == 1 and not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", readings[0]):
         frame = options.other_table(arguments, readings[0], [observations.response])
-        readings = read_column(frame, frame.columns[0] if frame.shape[1] == 1 else observations.response)[1]
+        # A lone column may have any name but an input's.
+        is_lone = frame.shape[1] == 1 and not matching_columns(str(frame.columns[0]), observations.names)
+        readings = read_column(frame, frame.columns[0] if is_lone else observations.response)[1]
     readings, column = readings_in(readings), unknown_input(observations, arguments.at or {})[0]
     table = invert(result := source.result(), readings, arguments.level, arguments.replicates, arguments.at)
     codes = [warning and warning.code for warning in table["warning"]]

@@ -91,7 +91,7 @@ def read_delimited(path: Path) -> Grid:
         lengths += map(len, rows)
         width = max(width, *lengths[-len(rows) :])
         limits.require_at_most("cells", len(lengths) * width, limits.CELLS, _FEWER_COLUMNS)
-        parts.append(pd.DataFrame(list(rows), dtype="str"))
+        parts.append(pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype="str"))
     numbers = pd.RangeIndex(1, len(lengths) + 1)
     cells = pd.concat(parts or [pd.DataFrame()]).astype("str").fillna("").set_axis(numbers)
     is_quoted = all(line.startswith('"') for line in islice(io.StringIO(text[:100_000]), 2))

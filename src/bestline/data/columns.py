@@ -16,6 +16,9 @@ from bestline.data.numbers import GAPS, Marks, as_numbers, refuse, without_unit
 _HOURS = "holds times, read as hours (or as minutes, if a pair such as 1:30 means minutes and seconds)"
 _DECORATED_NUMBER = r"[-+($€£']{0,2}\s?\d[\d.,:'\s]*(?:[%$€£)-]|\s[^\d\s]{1,4}|[^\d\s]{2,4})?"
 
+# Typographers' spaces and signs, and the full-width forms of East Asian keyboards.
+_AS_ASCII = str.maketrans("\u00a0\u2009\u202f−’０１２３４５６７８９．，＋－", "   -'0123456789.,+-")
+
 
 @dataclass(frozen=True)
 class Column:
@@ -92,8 +95,11 @@ def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tupl
     if pd.api.types.is_numeric_dtype(cells):
         return Column(name), _finite(name, cells.astype(float))
 
-    text = cells.astype("str").str.replace("[\u00a0\u2009\u202f]", " ", regex=True).str.strip()
-    text = text.str.replace("−", "-").str.replace("’", "'").mask(text.str.lower().isin(["", *GAPS]))
+    text = cells.astype("str")
+    if not text.str.isascii().all():
+        text = text.str.translate(_AS_ASCII)
+    text = text.str.strip()
+    text = text.mask(text.str.lower().isin(["", *GAPS]))
     if text.count() and pd.isna(pd.to_numeric(text.dropna().head(1), errors="coerce").item()):
         if kind != "date" and (years := times.fiscal_years(text)) is not None:
             return Column(name, unit="year", reading="holds years that straddle two, each read as its first"), years

@@ -306,7 +306,8 @@ def simplified(result: Result, table: pd.DataFrame) -> Figure:
     axis.fill_between(table.index, table["lower"], table["upper"], color=BLUE, alpha=0.2, linewidth=0, label="interval")
     axis.plot(table.index, table["error"], "o-", color=BLUE, label="best formula of each size")
     for size, row in table[table["chosen"]].iterrows():
-        axis.plot(size, row["error"], "o", color=ORANGE, markersize=11, label=f"chosen: {literal(row['formula'])}")
+        axis.plot(size, row["error"], "o", color=ORANGE, markersize=11, label="chosen")
+        axis.set_title(literal(row["formula"]), fontsize="medium", wrap=True)
     ylabel = f"rms error against f, in units of {literal(result.observations.response)}"
     axis.set(
         xlabel="coefficients", ylabel=ylabel, xticks=table.index, yscale="log" if table["lower"].min() > 0 else "linear"
