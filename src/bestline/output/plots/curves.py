@@ -38,7 +38,8 @@ def _spaced(result: Result, column: Column, low: float, high: float, count: int)
     """Values that lie evenly along the input's axis."""
     if not (width := _log_width(result, column)):
         return np.linspace(low, high, count)
-    return (width * np.sinh(np.linspace(np.arcsinh(low / width), np.arcsinh(high / width), count))).clip(low, high)
+    inner = np.linspace(np.arcsinh(low / width), np.arcsinh(high / width), count)[1:-1]
+    return np.r_[low, width * np.sinh(inner), high]  # Exact ends, or rounding would leave the last row outside.
 
 
 @dataclass(frozen=True)
