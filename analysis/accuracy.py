@@ -1,33 +1,38 @@
-"""The default model beside least squares and a projected spline, on problems whose best slope is known."""
+"""The default model beside least squares and a projected scikit-learn GP, on problems whose best slope is known."""
 
 import argparse
-import contextlib
-import io
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from cases import cases_of
-from pygam import LinearGAM
+from scipy.linalg import cho_solve
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import RBF, DotProduct, WhiteKernel
 from study import Study, seed_from
 
 import bestline
 from bestline.inference.health import SAMPLER_CODES
 from bestline.output.plots.canvas import BLUE, GREY, legend, panels
 
-METHODS = ("bestline", "spline", "least squares")
+METHODS = ("bestline", "stock GP", "least squares")
 
 
-def spline(data, points):
-    """pyGAM's penalised spline, smoothed by its own cross-validation, and projected onto a line over the target."""
-    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-        centre, scale = data.mean(), data.std()
-        x, y = ((data - centre) / scale).to_numpy().T
-        gam = LinearGAM(n_splines=10).gridsearch(x[:, None], y, lam=np.logspace(-2, 4, 7), progress=False)
-    basis = gam.terms.build_columns((points[:, None] - centre["x"]) / scale["x"]).toarray()
-    row = scale["y"] * np.polyfit(points - points.mean(), basis, 1)[0]
-    slope, half = row @ gam.coef_, 1.96 * np.sqrt(row @ gam.statistics_["cov"] @ row)
+def stock_gp(data, points):
+    """scikit-learn's GP, with a line and a smooth part at their most likely sizes, projected over the target."""
+    centre, scale = data.mean(), data.std()
+    x, y = ((data - centre) / scale).to_numpy().T
+    kernel = 1.0 * DotProduct() + 1.0 * RBF(1.0, (0.05, 100)) + WhiteKernel(0.3, (1e-10, 10))
+    with warnings.catch_warnings(action="ignore"):
+        gp = GaussianProcessRegressor(kernel).fit(x[:, None], y)
+    at, counts = np.unique(points, return_counts=True)
+    row = scale["y"] * counts * (at - points.mean()) / (len(points) * points.var())
+    # The slope is a weighted sum of f, so the kernel is summed in blocks, without its white part.
+    at, signal = (at[:, None] - centre["x"]) / scale["x"], gp.kernel_.k1
+    cross = row @ signal(at, gp.X_train_)
+    prior = sum(row[k : k + 500] @ signal(at[k : k + 500], at) @ row for k in range(0, len(at), 500))
+    slope, half = cross @ gp.alpha_, 1.96 * np.sqrt(max(prior - cross @ cho_solve((gp.L_, True), cross), 0))
     return slope, slope - half, slope + half
 
 
@@ -38,7 +43,7 @@ def answers(kind, name, chains, draws, rng):
     line = bestline.fit(data, response="y", seed=seed_from(rng), **size).project("y ~ x", case.target)
     return {
         "bestline": line.summary().loc["x", ends].to_numpy(),
-        "spline": np.array(spline(data, case.points)),
+        "stock GP": np.array(stock_gp(data, case.points)),
         "least squares": line.least_squares.summary(errors="hc3").loc["x", ends].to_numpy(),
         # Short chains would always warn.
         "warned": any(warning.code in SAMPLER_CODES for warning in line.warnings) if draws >= 1000 else np.nan,
@@ -74,7 +79,7 @@ def summary(board, by):
 def plot(board):
     figure, axes = panels(2)
     for axis, column, label in zip(axes, ("log_gain", "log_score"), ("squared error", "interval score")):
-        for method, colour in (("bestline", BLUE), ("spline", GREY)):
+        for method, colour in (("bestline", BLUE), ("stock GP", GREY)):
             axis.ecdf(np.exp(board[column].xs(method, level="method").dropna()), color=colour, label=method)
         axis.axvline(1, color="black", linewidth=0.8)
         axis.set(xscale="log", xlabel=f"least squares' {label} over the method's", ylabel="share of cases below")

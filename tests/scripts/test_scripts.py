@@ -67,7 +67,7 @@ def test_studies(name, tmp_path):
 def test_the_accuracy_study_scores_what_is_known(tmp_path):
     run("analysis/accuracy.py", tmp_path, "--cases", "curves", "--workers", "1")
     gains = pd.read_csv(tmp_path / "curves-groups.csv", index_col=["group", "method"])["gain"]
-    assert gains["cubic", "bestline"] > 50 and gains["cubic", "spline"] > 1 and gains["cubic", "least squares"] == 1
+    assert gains["cubic", "bestline"] > 50 and gains["cubic", "stock GP"] > 5 and gains["cubic", "least squares"] == 1
 
 
 def test_the_speed_study(tmp_path):
