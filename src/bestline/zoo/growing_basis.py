@@ -18,6 +18,8 @@ _SIZES = (40, 64, 128, 256)
 _MOST_USED = 0.5
 # The share of the noise that neighbouring rows may have in common.
 _MOST_MISSED = 0.05
+# If more landmarks cut the noise to below this share, it was detail, and there may be more to find.
+_SETTLED = 0.9
 # The sizes of the interpolating kernel's parts, whatever the pilot found: each must be there for NUTS to try it.
 _PARTS = {
     "slope_size": 3,
@@ -36,14 +38,19 @@ def sized(model: KernelModel, observations: Observations, whole: KernelData) -> 
     terms, hyper = model.noise_terms(table.x, whole), dict[str, np.ndarray]()
     # A first, quick fit says which inputs matter, and so where the landmarks belong.
     sizes = [model.basis_size] if model.basis_size else [s for s in _SIZES if s >= 4 * len(table.x) + 16] or _SIZES[-1:]
+    coarser_noise = 0.0
     for size in [sizes[0], *sizes]:
         if hyper and not model.exact_rows and not model.basis_size and rows <= 1.5 * size:
             return whole
         basis = Basis(table.x.T, partial(_kernel, model, whole, hyper), size, 0)
         is_pilot = not hyper
         data, hyper = reweighed(model, observations, whole, basis, terms, 1 if is_pilot else 3)
-        if not is_pilot and (len(basis.landmarks) < size or _is_ample(model, observations, data, hyper)):
+        if is_pilot:
+            continue
+        is_settled = (noise := hyper["noise_sd"].item()) > _SETTLED * coarser_noise
+        if len(basis.landmarks) < size or (is_settled and _is_ample(model, observations, data, hyper)):
             break
+        coarser_noise = noise
     return data
 
 
