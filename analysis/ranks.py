@@ -23,7 +23,7 @@ def from_prior(result, question, draws, rng):
     rule = question.quadrature(3 if question.target.can_refine else 0)
     values, f, posterior = simulate_prior(result, np.vstack([observed.x, rule.x]), rng)
     y = f[: len(observed)] + posterior.draw_noise(np.arange(len(observed)), np.zeros(1, int), rng)[0]
-    refitted = refit(result, question, y, draws, rng)
+    refitted = refit(result, question, replace(observed, y=y), draws, rng)
     truths = {
         f"coefficient[{term}]": value for term, value in zip(refitted.terms, rule.operator @ f[len(y) :] + rule.offset)
     }

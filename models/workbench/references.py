@@ -21,7 +21,10 @@ def log_density_gaps(plain, result, count=20):
 
     All are zero if the two are one model. None if the plain model has variables that the fast form lacks.
     """
-    plain, density = remove_value_transforms(to_sample(plain)), result.model.density(result.data)
+    plain, density = (
+        remove_value_transforms(to_sample(plain)),
+        result.model.density(result.observations.sorted, result.data),
+    )
     shapes = {name: np.shape(value) for name, value in plain.initial_point().items()}
     if any(np.size(result.draws.values.get(name, [[]])[0]) != np.prod(shape) for name, shape in shapes.items()):
         return None

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from bestline import __version__
 from bestline.basics.errors import InputError
 
-MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior")
+MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "general", "straight")
 FAMILIES = {
     "normal": "mean,sd",
     "uniform": "low,high",
@@ -105,7 +105,22 @@ def _add_target(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="COLUMN", help="the weights of the target rows")
 
 
+def _add_structure(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("kinds of data")
+    group.add_argument(
+        "--family", choices=("gaussian", "binomial", "count"), help="(default: binomial for yes or no, else gaussian)"
+    )
+    group.add_argument("--trials", metavar="COLUMN", help="what each row's successes are out of, or one number")
+    group.add_argument("--exposure", metavar="COLUMN", help="the time, area or population that each count is for")
+    group.add_argument("--groups", metavar="COLUMN", help="which rows share a subject, batch or site")
+    group.add_argument("--time", metavar="COLUMN", help="along which the noise is correlated; it may be an input")
+    group.add_argument(
+        "--input-errors", type=_pairs(str, "x=0.1,z=z_se"), metavar="X=0.1,Z=COLUMN", help="inputs' standard errors"
+    )
+
+
 def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> None:
+    _add_structure(parser)
     group = parser.add_argument_group("fitting")
     group.add_argument(
         "--inputs", type=_names, metavar="A,B", help="what f depends on (default: the formula's columns)"
@@ -151,6 +166,8 @@ def build_parser() -> argparse.ArgumentParser:
             _add_target(added)
         if name not in {"invert", "simplify", "calibrate"}:
             _add_curve(added)
+        if name not in {"invert", "simplify"}:
+            added.add_argument("--link", choices=("identity", "logit", "log"), help="for odds ratios or rate ratios")
         _add_common(added)
         return added
 

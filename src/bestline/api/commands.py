@@ -31,7 +31,7 @@ from bestline.projection.suggestions import suggest
 from bestline.question.question import Question
 from bestline.question.syntax import mentioned
 
-_CURVE = ("start", "bounds")
+_FORM = ("start", "bounds", "link")
 
 
 def _show(arguments: Namespace, words: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
@@ -67,7 +67,7 @@ def _either(arguments: Namespace) -> Source:
 
 def _answer(arguments: Namespace, source: Source) -> Answer:
     over = options.over(arguments, source.observations.names)
-    question = Question.ask(source.observations, source.formula, over, arguments.weights, **given(arguments, _CURVE))
+    question = Question.ask(source.observations, source.formula, over, arguments.weights, **given(arguments, _FORM))
     for expression in _derived(arguments).values():
         in_coefficients(expression, question.formula.terms)
     result = source.result()
@@ -122,7 +122,7 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     f, formula = predict(result, frame, level), predict_formula(answer, frame, level) if answer else None
     table = pd.concat([inputs, f, *([] if formula is None else [formula.add_prefix("formula_")])], axis=1)
     heading = (
-        f"f, the mean of {result.observations.response}; y_lower to y_upper holds {100 * level:g}% of new measurements."
+        f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new measurements."
     )
     heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
     record = {
@@ -192,12 +192,12 @@ def _suggest(arguments: Namespace, words: list[str]) -> None:
 def _compare(arguments: Namespace, words: list[str]) -> None:
     from bestline.api.comparison import compare
 
-    (frame, errors), chosen = (
+    (frame, described), chosen = (
         options.table(arguments),
-        given(arguments, (*SAMPLING, "inputs", "categorical", "weights", "level", *_CURVE)),
+        given(arguments, (*SAMPLING, "inputs", "categorical", "weights", "level", *_FORM)),
     )
     over = options.over(arguments, mentioned(arguments.formula))
-    found = compare(frame, arguments.formula, over, standard_errors=errors, progress=not arguments.quiet, **chosen)
+    found = compare(frame, arguments.formula, over, progress=not arguments.quiet, **described, **chosen)
 
     def record() -> dict[str, Any]:
         models = {

@@ -1,24 +1,24 @@
 """The zoo side by side on one question."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fits import fit, result_of
+from bestline.api.fits import fit, result_of, structure_for
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.tables import read_table
-from bestline.diagnostics.predictive import loo
+from bestline.diagnostics.predictive import loo, unit_left_out
 from bestline.output.text import warning_line
 from bestline.projection.projecting import project
 from bestline.question.curve import vet_either
 from bestline.question.question import Question
-from bestline.question.reading import read
+from bestline.question.reading import possible_inputs, read
 from bestline.question.syntax import mentioned
 
 
@@ -37,7 +37,8 @@ class Comparison:
         for name, projection in self.projections.items():
             found += [Alert(warning.code, f"{name}: {warning}") for warning in answer_of(projection).warnings]
             if unreliable := self.loo.loc[name, "high_pareto_k"]:
-                message = f"{name}: leave-one-out is unreliable for {unreliable} rows with a high Pareto k."
+                unit = unit_left_out(answer_of(projection).result)
+                message = f"{name}: leave-one-out is unreliable for {unreliable} {unit}s with a high Pareto k."
                 found.append(Alert("high-pareto-k", message))
         return found
 
@@ -68,22 +69,31 @@ def compare(
     sheet: str | None = None,
     thousands: str | None = None,
     level: float = 0.95,
+    link: str = "identity",
+    family: str | None = None,
+    trials: str | int | None = None,
+    exposure: str | float | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+    input_errors: Mapping[str, str | float] | None = None,
     **sampling: Any,
 ) -> Comparison:
-    """Fit each model (by default, the whole zoo) and project it onto `formula`. `sampling` goes to `fit`."""
+    """Fit each model (by default, all that suit the rows) and project it onto `formula`. `sampling` goes to `fit`."""
     import arviz_stats
 
+    chosen = [zoo.resolve(model) for model in models or ()]
+    structure = structure_for(chosen, standard_errors, family, trials, exposure, groups, time, input_errors)
     frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands)
-    syntax = vet_either(
-        formula,
-        [name for name in frame.columns if not isinstance(standard_errors, str) or name != standard_errors],
-        start,
-    )
+    syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
     columns = syntax.roles(inputs, categorical, standard_errors)
-    question = Question.ask(read(frame, **columns), syntax.text, over, weights, start, bounds)
+    observations = read(frame, **columns, structure=structure)
+    question = Question.ask(observations, syntax.text, over, weights, start, bounds, link)
+    # Every model must explain the same thing, or their predictions could not be compared.
+    columns |= vars(observations.structure)
+    suitable = zoo.GENERAL if observations.structure.arguments else zoo.PLAIN
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
-    for model in [zoo.resolve(model) for model in models or zoo.MODELS]:
+    for model in chosen or [kind() for kind in suitable]:
         name = model.name
         if name in projections or name in failures:
             name += f" ({len(projections) + len(failures) + 1})"
@@ -99,7 +109,8 @@ def compare(
         ranking = arviz_stats.compare(results, round_to="none")[["elpd", "se", "elpd_diff", "dse", "weight"]]
     high = {name: int((~(result.pareto_k <= result.good_k)).sum()) for name, result in results.items()}
     tables = {name: projection.summary(level) for name, projection in projections.items()}
-    if classical := next(iter(projections.values())).least_squares:
-        tables["least squares"] = classical.summary(level)
+    first = next(iter(projections.values()))
+    if rival := first.classical if observations.structure.arguments or question.link else first.least_squares:
+        tables[getattr(rival, "name", "least squares")] = rival.summary(level)
     coefficients = pd.concat(tables, names=["model"]).swaplevel().loc[question.formula.terms]
     return Comparison(ranking.assign(high_pareto_k=pd.Series(high)), coefficients, projections, failures)

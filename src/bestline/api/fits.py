@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,9 @@ from bestline.api.projections import Projection
 from bestline.basics.errors import InputError
 from bestline.basics.threads import graphs
 from bestline.data.observations import as_names
+from bestline.data.structure import Structure
 from bestline.data.tables import read_table
+from bestline.inference.clusters import with_clusters_noticed
 from bestline.inference.fitting import infer
 from bestline.inference.own import OwnResult, adopt
 from bestline.inference.result import Result, Settings
@@ -38,7 +41,7 @@ class Fit:
 
     def __init__(self, result: Result) -> None:
         self._result, self.seed = result, result.settings.seed
-        self.model = result.pymc_model if isinstance(result, OwnResult) else result.closed_form("model").model
+        self.model = result.pymc_model if isinstance(result, OwnResult) else result.of_zoo("model").model
 
     def __reduce__(self) -> tuple:
         return Fit, (self._result,)
@@ -49,7 +52,7 @@ class Fit:
         from bestline.diagnostics.trace import full_tree
 
         result = self._result
-        return result.trace if isinstance(result, OwnResult) else full_tree(result.closed_form("trace"))
+        return result.trace if isinstance(result, OwnResult) else full_tree(result.of_zoo("trace"))
 
     @cached_property
     def pymc_model(self) -> Any:
@@ -57,7 +60,7 @@ class Fit:
         if isinstance(self._result, OwnResult):
             return self._result.pymc_model
         with graphs():
-            return self.model.exposed_model(self._result.observations, self._result.closed_form("pymc_model").data)
+            return self.model.exposed_model(self._result.observations, self._result.of_zoo("pymc_model").data)
 
     @property
     def warnings(self) -> list[str]:
@@ -77,6 +80,7 @@ class Fit:
         weights: Any = None,
         start: Mapping[str, float] | None = None,
         bounds: Mapping[str, tuple] | None = None,
+        link: str = "identity",
     ) -> Projection:
         """The formula's best coefficients over a target.
 
@@ -87,8 +91,9 @@ class Fit:
             weights: For target rows: the name of their weight column, or a number for each.
             start: A first guess at each coefficient of a curve.
             bounds: The lowest and highest value of any of them, with None for no limit.
+            link: "logit" or "log" makes the formula one for the log odds, or the log, of the mean response.
         """
-        question = Question.ask(self._result.observations, formula, over, weights, start, bounds)
+        question = Question.ask(self._result.observations, formula, over, weights, start, bounds, link)
         return Projection(project(self._result, question))
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
@@ -124,7 +129,7 @@ class Fit:
         """Sampling against closed forms: `sampled`, `closed_form`, `z` in Monte Carlo standard errors, and `ok`."""
         from bestline.diagnostics.checks import check_result
 
-        return check_result(self._result.closed_form("check()"))
+        return check_result(self._result.of_zoo("check()"))
 
     def log_evidence(self) -> float:
         """log p(y | hyperparameters) of a `weight-prior` or `gp` fit whose hyperparameters are fixed or optimised."""
@@ -133,13 +138,13 @@ class Fit:
         return log_evidence(self._result.closed_form("log_evidence()"))
 
     def loo(self) -> Any:
-        """ArviZ's leave-one-out estimate, per row, with Pareto k."""
+        """ArviZ's leave-one-out estimate, per row or per group, with Pareto k."""
         from bestline.diagnostics.predictive import loo
 
         return loo(self._result)
 
     def loo_pit(self) -> pd.Series:
-        """Where each row falls in its leave-one-out predictive distribution; uniform if the model is right."""
+        """Where each row, or group's mean, falls in its leave-one-out prediction; uniform if the model is right."""
         from bestline.diagnostics.predictive import loo_pit
 
         return loo_pit(self._result)
@@ -192,6 +197,12 @@ def fit(
     target_accept: float | None = None,
     sheet: str | None = None,
     thousands: str | None = None,
+    family: str | None = None,
+    trials: str | int | None = None,
+    exposure: str | float | None = None,
+    groups: str | None = None,
+    time: str | None = None,
+    input_errors: Mapping[str, str | float] | None = None,
 ) -> Fit:
     """Infer f in `response` = f(`inputs`) + noise.
 
@@ -199,7 +210,7 @@ def fit(
         data: A path, a pandas or Polars frame, or a dict of arrays.
         response: The column to explain, or a transform of it such as "log(y)".
         inputs: The columns that f depends on; by default, all the others.
-        model: "adaptive", "gp", "polynomial", "weight-prior", or a model object.
+        model: "adaptive", "gp", "polynomial", "weight-prior", "general", "straight", or a model object.
         method: "nuts" samples the hyperparameters; "optimize" takes their best values.
         seed: One seed gives one result, whatever `cores` is.
         chains: Independent NUTS chains.
@@ -212,11 +223,26 @@ def fit(
         target_accept: Nearer 1 gives smaller steps and fewer divergences; by default 0.9, then 0.99 if that diverges.
         sheet: Which of a workbook's sheets to read.
         thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
+        family: "gaussian", "binomial" or "count". By default binomial for a response of two labels or of 0 and 1.
+        trials: For the binomial family, how many trials each row's successes are out of: a column, or one number.
+        exposure: For the count family, the time, area or population that each count is for.
+        groups: The column that says which rows share a subject, batch or site.
+        time: The column along which the noise is correlated. It may also be an input.
+        input_errors: By input, its standard error: a number or a column.
     """
     model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
-    wanted = [response, *mentioned(response), *as_names("inputs", inputs)]
+    structure = structure_for([model], standard_errors, family, trials, exposure, groups, time, input_errors)
+    wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns]
     frame = read_table(data, wanted, sheet=sheet, thousands=thousands)
-    return Fit(infer(read(frame, response, inputs, categorical, standard_errors), model, settings, cores, progress))
+    observations = read(frame, response, inputs, categorical, standard_errors, structure)
+    return Fit(with_clusters_noticed(infer(observations, model, settings, cores, progress), frame))
+
+
+def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any, **named: Any) -> Structure:
+    """The family is told from the response only where every model, and every other argument, could go with it."""
+    structure = Structure.asked(*given, **named)
+    may_guess = standard_errors is None and all(map(zoo.takes_families, models))
+    return structure if may_guess else replace(structure, family=structure.family or "gaussian")
 
 
 def from_pymc(

@@ -11,21 +11,22 @@ import numpy as np
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fits import fit, load, result_of
+from bestline.api.fits import fit, load, result_of, structure_for
 from bestline.basics.errors import InputError
 from bestline.data.columns import read_column
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
+from bestline.data.structure import Structure
 from bestline.data.tables import read_table
 from bestline.inference.result import Result
 from bestline.question import distributions
 from bestline.question.curve import vet_either
-from bestline.question.reading import read
+from bestline.question.reading import possible_inputs, read
 from bestline.question.syntax import mentioned
 
 SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 _MODEL_OPTIONS = ("degree", "kernel", "basis_size")
-_TABLE_OPTIONS = ("inputs", "categorical", "standard_errors", "sheet")
+_TABLE_OPTIONS = ("inputs", "categorical", "standard_errors", "sheet", *(field.name for field in fields(Structure)))
 
 
 def given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
@@ -72,15 +73,22 @@ def _model(arguments: Namespace) -> zoo.Model:
     return kind(**options)
 
 
-def table(arguments: Namespace) -> tuple[pd.DataFrame, Any]:
-    """The table to fit, and its standard errors as a column's name or a number."""
+def table(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table to fit, and `fit`'s arguments that describe its rows."""
     wanted = [*mentioned(arguments.formula), *(arguments.inputs or ())]
     frame = read_table(arguments.file, wanted, sheet=arguments.sheet, thousands=arguments.thousands)
-    errors = arguments.standard_errors
-    if errors is not None and not matching_columns(errors, frame.columns):
+
+    def column_or_number(text: str) -> str | float:
         with suppress(ValueError):
-            errors = float(errors)
-    return frame, errors
+            return text if matching_columns(text, frame.columns) else float(text)
+        return text
+
+    described = given(arguments, ("family", "groups", "time"))
+    for name, text in given(arguments, ("standard_errors", "trials", "exposure")).items():
+        described[name] = column_or_number(text)
+    if arguments.input_errors:
+        described["input_errors"] = {name: column_or_number(text) for name, text in arguments.input_errors.items()}
+    return frame, described
 
 
 class Source:
@@ -101,16 +109,15 @@ class Source:
             return
         if not arguments.formula:
             raise InputError('To fit a table first, name its columns in a formula such as "y ~ x".')
-        (self._frame, errors), self._model = table(arguments), _model(arguments)
-        syntax = vet_either(
-            arguments.formula,
-            [name for name in self._frame.columns if name != errors],
-            getattr(arguments, "start", None),
-        )
+        (self._frame, self._described), self._model = table(arguments), _model(arguments)
+        errors = self._described.pop("standard_errors", None)
+        structure = structure_for([self._model], errors, **self._described)
+        columns = possible_inputs(self._frame, errors, structure)
+        syntax = vet_either(arguments.formula, columns, getattr(arguments, "start", None))
         self._columns, self.formula = syntax.roles(arguments.inputs, arguments.categorical, errors), syntax.text
         if self._columns["inputs"]:
-            self._model.require_rows(read(self._frame, **self._columns, allow_constant=True))
-        self.observations = read(self._frame, **self._columns)
+            self._model.require_rows(read(self._frame, **self._columns, structure=structure, allow_constant=True))
+        self.observations = read(self._frame, **self._columns, structure=structure)
 
     def result(self) -> Result:
         arguments = self._arguments
@@ -119,7 +126,7 @@ class Source:
         if self._saved:
             return self._saved
         options = {"model": self._model, "progress": not arguments.quiet, **given(arguments, SAMPLING)}
-        return result_of(fit(self._frame, **self._columns, **options))
+        return result_of(fit(self._frame, **self._columns, **self._described, **options))
 
 
 def _require_writable(folder: Path, names: list[str]) -> None:

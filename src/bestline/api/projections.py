@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bestline.api.coefficients import Coefficients
+from bestline.basics.errors import InputError
 from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
+from bestline.projection.linked import LinkedAnswer
 from bestline.projection.prediction import derive, predict_formula
 from bestline.projection.suggestions import suggest
 from bestline.question.classical import LeastSquares
+from bestline.question.rivals import Classical
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -50,8 +53,19 @@ class Projection(Coefficients):
 
     @property
     def least_squares(self) -> LeastSquares | None:
-        """The same formula fitted straight to the rows, or None where they cannot determine it."""
+        """The same formula fitted straight to the rows, or None where they cannot determine it or it has a link."""
         return self._answer.least_squares
+
+    @property
+    def classical(self) -> Classical | None:
+        """Least squares or a GLM, with the errors that suit the rows; or None where they cannot determine it."""
+        return self._answer.classical
+
+    def ratios(self, level: float = 0.95) -> pd.DataFrame:
+        """With a link: each term's odds or rate `ratio` per unit, with `lower` and `upper`."""
+        if not isinstance(self._answer, LinkedAnswer):
+            raise InputError('Ratios need a link. Project with link="logit" or link="log".')
+        return self._answer.ratios(level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """Each term's `mean`, `sd`, and the equal-tailed interval from `lower` to `upper`."""

@@ -22,10 +22,12 @@ class Density:
     # Each unconstrained variable's starting value, and from draws of them to the trace's variables.
     starts: dict[str, np.ndarray]
     reported: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
+    # Further coordinates, last in the position, that start at zero and whose draws are not kept.
+    hidden: int = 0
 
     @property
     def start(self) -> np.ndarray:
-        return np.concatenate([np.ravel(start) for start in self.starts.values()])
+        return np.concatenate([np.ravel(start) for start in (*self.starts.values(), np.zeros(self.hidden))])
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient."""
@@ -47,7 +49,7 @@ class Density:
 
 
 def _copy(size: int, expanded: int, position: Any, out: Any, table: Any) -> int:
-    for k in range(size):
+    for k in range(expanded):
         out[k] = position[k]
     return 0
 

@@ -124,15 +124,20 @@ def _finite(name: str, values: pd.Series) -> pd.Series:
     return values
 
 
-def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
+def labels_in(cells: pd.Series) -> tuple[pd.Series, bool]:
+    """The cells as labels, and whether those are all numbers."""
     # A site numbered 1 is the same site whether a reader made it "1" or 1.0.
     labels = cells.astype("str").str.normalize("NFKC").str.strip()
     labels = labels.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True).replace({"": None})
     # Among numbered categories NA is a gap; among names it may be one, such as North America.
     is_gap = labels.str.lower().isin(GAPS)
     numbered = labels[~is_gap].dropna().str.fullmatch(r"-?\d+(\.\d+)?").all()
-    labels = labels.mask(is_gap & numbered)
+    return labels.mask(is_gap & numbered), bool(numbered)
+
+
+def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
+    labels, numbered = labels_in(cells)
     distinct = labels.dropna().unique()
-    remedy = "Merge rare ones, or leave the column out."
+    remedy = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
     limits.require_at_most(f"categories in {name!r}", len(distinct), limits.CATEGORIES, remedy)
     return Column(name, "category", tuple(sorted(distinct, key=float if numbered else str))), labels

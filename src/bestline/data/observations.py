@@ -1,7 +1,7 @@
 """The rows that a model is fitted to: checked, complete, and encoded as numbers."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column, read_column
 from bestline.data.names import find_column
+from bestline.data.structure import Structure
 from bestline.data.tables import notes_on, read_table
 
 
@@ -31,6 +32,12 @@ class Observations:
     # Whether `response` is an expression in the table's columns, and `y` its value.
     is_transformed: bool = False
     unit: str = ""
+    structure: Structure = field(default_factory=Structure)
+    # What that names: each row's size (trials or exposure), group (by position), time, and input_errors (as `x`).
+    by_row: dict[str, np.ndarray] = field(default_factory=dict)
+    group_labels: tuple[str, ...] = ()
+    # Which of the table's rows these are, while the table is at hand.
+    kept: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -76,9 +83,26 @@ class Observations:
     def codes(self) -> np.ndarray:
         return self.as_codes(self.x)
 
+    @cached_property
+    def true_rows(self) -> pd.DataFrame:
+        """The rows, with any input that has errors drawn in until its spread is the true input's."""
+        rows = self.rows.copy()
+        for (column, _), errors in zip(self.layout, self.by_row.get("input_errors", np.zeros((0, 0))).T):
+            if errors.any():
+                values = rows[column.name]
+                variance = values.var(ddof=0) - np.mean(errors**2)
+                rows[column.name] = values.mean() + (values - values.mean()) / np.sqrt(1 + errors**2 / variance)
+        return rows
+
     @property
     def notes(self) -> list[str]:
         return [*self.remarks, *(note for column in self.inputs for note in column.notes)]
+
+    @property
+    def quantity(self) -> str:
+        """What `y` and f measure."""
+        size = self.structure.size
+        return self.response if size is None else f"{self.response} / {size if isinstance(size, str) else f'{size:g}'}"
 
     @property
     def left(self) -> str:
@@ -88,11 +112,14 @@ class Observations:
     @cached_property
     def order(self) -> np.ndarray:
         """Positions that sort the rows by value. Models see this order, so the user's cannot matter."""
-        return np.lexsort([self.y, *([] if self.errors is None else [self.errors]), *self.x.T[::-1]])
+        others = [key for _, values in sorted(self.by_row.items()) for key in np.atleast_2d(values.T)]
+        return np.lexsort([*others, self.y, *([] if self.errors is None else [self.errors]), *self.x.T[::-1]])
 
     def take(self, positions: np.ndarray) -> "Observations":
         errors = None if self.errors is None else self.errors[positions]
-        return replace(self, rows=self.rows.iloc[positions], y=self.y[positions], errors=errors)
+        by_row = {name: values[positions] for name, values in self.by_row.items()}
+        rows, y = self.rows.iloc[positions], self.y[positions]
+        return replace(self, rows=rows, y=y, errors=errors, by_row=by_row, kept=None)
 
     @cached_property
     def sorted(self) -> "Observations":
@@ -121,8 +148,9 @@ def observe(
     standard_errors: str | None = None,
     *,
     allow_constant: bool = False,
+    also: Mapping[str, pd.Series] | None = None,
 ) -> Observations:
-    """Check the used columns. `inputs` defaults to all the others."""
+    """Check the used columns. `inputs` defaults to all the others. A row must be complete in `also` too."""
     measured = [response, *([standard_errors] if standard_errors is not None else [])]
     taken = [find_column(name, frame.columns) for name in measured]
     names = [c for c in frame.columns if c not in taken] if inputs is None else as_names("inputs", inputs)
@@ -143,7 +171,8 @@ def observe(
         column = read[name][0]
         if column.kind != "number":
             raise InputError(f"Column {name!r} must hold numbers, but its values are of kind {column.kind}.")
-    clean = pd.DataFrame({name: values.to_numpy() for name, (_, values) in read.items()}, index=frame.index)
+    cells = {**(also or {}), **{name: values for name, (_, values) in read.items()}}
+    clean = pd.DataFrame({name: values.to_numpy() for name, values in cells.items()}, index=frame.index)
     incomplete = clean.isna().any(axis=1).to_numpy()
     warnings = []
     if incomplete.any():
@@ -178,7 +207,9 @@ def observe(
         raise InputError(
             f"The standard errors are in {read[standard_errors][0].unit}. Give them in the response's unit."
         )
-    observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings), remarks, unit=unit)
+    observations = Observations(
+        response, tuple(columns), clean[names], y, errors, tuple(warnings), remarks, unit=unit, kept=~incomplete
+    )
     remedy = "Merge categories or use fewer inputs."
     limits.require_at_most("inputs and categories", len(observations.layout), limits.MODEL_COLUMNS, remedy)
     return observations

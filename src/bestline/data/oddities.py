@@ -10,7 +10,8 @@ from bestline.data.spread import lone_far_out
 
 
 def oddities(observations: Observations) -> list[Alert]:
-    return [*_copies(observations), *_far_out(observations)]
+    is_counted = observations.structure.family != "gaussian"  # Counts tie all the time.
+    return [*(() if is_counted else _copies(observations)), *_far_out(observations)]
 
 
 def _copies(observations: Observations) -> Iterator[Alert]:

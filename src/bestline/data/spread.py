@@ -1,4 +1,4 @@
-"""How a column's values are spread: over decades, heaped on one value, or with one far from the rest."""
+"""How a column's values are spread: over decades, in even steps, heaped on one value, or with one far from the rest."""
 
 from typing import Any
 
@@ -10,6 +10,8 @@ _LEAST_UPPER_SHARE = 0.3
 # A value is far out if the gap to the others is this many times their whole range.
 _FAR = 10
 _FEWEST_OTHERS = 7
+# February is a tenth shorter than its neighbours, and a week of working days has one long step in five.
+_STEP_SLACK, _LEAST_STEPPED = 0.12, 0.7
 _COMMON_SHARE, _FEWEST_COMMON = 0.1, 6
 
 
@@ -40,6 +42,13 @@ def lone_far_out(values: np.ndarray) -> int | None:
         if max(value - others.max(), others.min() - value) > _FAR * np.ptp(others) > 0:
             return int(position)
     return None
+
+
+def usual_step(distinct: np.ndarray) -> float | None:
+    """The step between sorted distinct values, if most are that far apart, as months are. There may be gaps."""
+    steps = np.diff(distinct)
+    is_usual = np.abs(steps / np.quantile(steps, 0.5, method="lower") - 1) < _STEP_SLACK if len(steps) else steps
+    return float(steps[is_usual].mean()) if len(steps) and is_usual.mean() >= _LEAST_STEPPED else None
 
 
 def is_common(values: np.ndarray) -> np.ndarray:

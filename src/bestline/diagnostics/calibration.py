@@ -10,8 +10,10 @@ import pandas as pd
 
 from bestline.basics.errors import InputError, require_between
 from bestline.basics.runner import repeat
+from bestline.data.observations import Observations
 from bestline.inference.fitting import infer
 from bestline.inference.result import Settings, ZooResult
+from bestline.posterior.contracts import Generative
 from bestline.projection.answer import Answer
 from bestline.projection.projecting import project
 from bestline.question.classical import LeastSquares
@@ -24,25 +26,29 @@ CAVEAT = (
 )
 
 
-def refit(result: ZooResult, question: Question, y: np.ndarray, draws: int, rng: np.random.Generator) -> Answer:
-    """The same model and question, on a new response for the sorted rows."""
-    observations = replace(result.observations.sorted, y=y, warnings=())
+def refit(
+    result: ZooResult, question: Question, observations: Observations, draws: int, rng: np.random.Generator
+) -> Answer:
+    """The same model and question, on simulated observations."""
     settings = replace(result.settings, seed=int(rng.integers(2**31)), chains=2, draws=draws, tune=draws)
     return project(infer(observations, result.model, settings), replace(question, observations=observations))
 
 
 def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Generator) -> dict[str, Any]:
-    result, functional = answer.result.closed_form("calibrate"), answer.of_f
-    posterior, x, index = result.posterior, result.observations.sorted.x, rng.integers(result.posterior.count, size=1)
-    at_target, f = np.split(posterior.draw(np.vstack([functional.x, x]), index, rng)[0], [len(functional.x)])
-    truth = functional.operator @ at_target + functional.offset
-    refitted = refit(result, answer.question, f + posterior.draw_noise(np.arange(len(f)), index, rng)[0], draws, rng)
-    classical = LeastSquares(refitted.result.observations, answer.question.formula)
-    answers = {
-        "bestline": refitted.summary(level),
-        "least squares": classical.summary(level),
-        "least squares, HC3": classical.summary(level, errors="hc3"),
-    }
+    result, functional = answer.result.of_zoo("calibrate"), answer.of_f
+    posterior, seen, index = result.posterior, result.observations.sorted, rng.integers(result.posterior.count, size=1)
+    at_target, f = np.split(posterior.draw(np.vstack([functional.x, seen.x]), index, rng)[0], [len(functional.x)])
+    truth = answer.truth(functional.operator @ at_target + functional.offset)
+    if isinstance(posterior, Generative):
+        simulated = posterior.simulate(index[0], rng)
+    else:
+        simulated = replace(seen, y=f + posterior.draw_noise(np.arange(len(f)), index, rng)[0], warnings=())
+    refitted = refit(result, answer.question, simulated, draws, rng)
+    answers = {"bestline": refitted.summary(level)}
+    if refitted.least_squares:
+        answers["least squares"] = refitted.least_squares.summary(level)
+    if rival := refitted.classical:
+        answers[f"{rival.name}, {rival.errors}"] = rival.summary(level)
     return {"truth": truth, **{name: table[["mean", "lower", "upper"]].to_numpy() for name, table in answers.items()}}
 
 
@@ -66,10 +72,20 @@ class Calibration:
 def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **running: Any) -> Calibration:
     """`running` goes to `repeat`."""
     require_between("level", level, 0, 1)
-    result = answer.linear("calibrate").result.closed_form("calibrate")
+    result = answer.result.of_zoo("calibrate")
+    answer.truth(answer.of_f.mixture(result.posterior, np.zeros(1, int)).mean)
     Settings.checked("nuts", seed, 2, draws, draws, 0.9)
     LeastSquares(result.observations, answer.question.formula)
-    identity = joblib.hash([result.draws.values, result.model.settings(), answer.functional, level, draws])
+    identity = joblib.hash(
+        [
+            result.draws.values,
+            result.model.settings(),
+            answer.functional,
+            answer.question.link and answer.question.link.name,
+            level,
+            draws,
+        ]
+    )
     task = partial(_from_posterior, answer, draws, level)
     results = repeat(task, repeats, name="calibrate", seed=seed, settings=identity, **running)
     failures, done = list(results["error"].dropna()), results[results["error"].isna()]
@@ -78,13 +94,14 @@ def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **r
     truth, rows = np.stack(done["truth"]), {}
     for k, term in enumerate(answer.terms):
         for method in done.columns.drop(["error", "truth"]):
-            mean, lower, upper = np.stack(done[method])[:, k].T
-            coverage = np.sum((lower <= truth[:, k]) & (truth[:, k] <= upper)) / repeats
+            # A GLM has no answer for separated rows, which counts as a miss.
+            (mean, lower, upper), true = np.stack(done[method].dropna())[:, k].T, truth[done[method].notna(), k]
+            coverage = np.sum((lower <= true) & (true <= upper)) / repeats
             rows[term, method] = {
                 "coverage": coverage,
                 "coverage_se": np.sqrt(coverage * (1 - coverage) / repeats),
-                "bias": np.mean(mean - truth[:, k]),
-                "rms_error": np.sqrt(np.mean((mean - truth[:, k]) ** 2)),
+                "bias": np.mean(mean - true),
+                "rms_error": np.sqrt(np.mean((mean - true) ** 2)),
                 "width": np.median(upper - lower),
             }
     return Calibration(pd.DataFrame(rows).T.rename_axis(["term", "method"]), repeats, failures)

@@ -15,6 +15,7 @@ from bestline.diagnostics.exact import MOST_GRID_DIMENSIONS, Grid, Hyperposterio
 from bestline.diagnostics.trees import sampled_series
 from bestline.gaussian.mixture import Mixture
 from bestline.inference.result import Result, ZooResult
+from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 from bestline.projection.projecting import project
 from bestline.question.question import Question
@@ -94,9 +95,7 @@ def _against_grid(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
 
 
 def _against_scores(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
-    """Under any density p, the slope of log p averages 0, and its product with any g averages minus g's slope."""
-    chains = result.settings.chains
-    draws = hyper.draws.reshape(chains, result.settings.draws, -1)[:, :: max(result.settings.total // _SCORE_DRAWS, 1)]
+    draws = _thinned(result, hyper.draws)
     positions = draws.reshape(-1, draws.shape[-1])
     for h, part in hyper.free:
         if h.dimension == "row":
@@ -104,13 +103,32 @@ def _against_scores(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
         for k in range(part.start, part.stop):
             step = 0.01 * positions[:, k].std() * np.eye(positions.shape[1])[k]
             change = hyper.log_density(positions + step) - hyper.log_density(positions - step)
-            score = change.reshape(chains, -1) / (2 * step[k])
-            # g is the coordinate, faded in the tails: a steep wall there would skew the product, and so its z.
-            centred = draws[..., k] - draws[..., k].mean()
-            squared = centred**2 / (4 * centred.var())
-            product, slope = score * centred * np.exp(-squared), (1 - 2 * squared) * np.exp(-squared)
-            yield Row(f"{hyper.labels[k]} score", score.mean(), 0.0, _z(score))
-            yield Row(f"{hyper.labels[k]} score × value", product.mean(), -slope.mean(), _z(product + slope))
+            yield from _score_rows(hyper.labels[k], draws[..., k], change.reshape(len(draws), -1) / (2 * step[k]))
+
+
+def _against_own_scores(result: ZooResult, hyper: Hyperposterior) -> Iterator[Row]:
+    """From the sampler's own gradient, where every coordinate's draws were kept."""
+    if not (density := result.model.density(result.observations.sorted, result.data)).hidden:
+        free = [result.draws.free[name].reshape(result.settings.total, -1) for name in density.starts]
+        draws = _thinned(result, np.hstack(free))
+        scores = np.array([[density(position)[1] for position in chain] for chain in draws])
+        for k, label in enumerate(hyper.labels):
+            yield from _score_rows(label, draws[..., k], scores[..., k])
+
+
+def _thinned(result: Result, draws: np.ndarray) -> np.ndarray:
+    settings = result.settings
+    return draws.reshape(settings.chains, settings.draws, -1)[:, :: max(settings.total // _SCORE_DRAWS, 1)]
+
+
+def _score_rows(label: str, draws: np.ndarray, score: np.ndarray) -> Iterator[Row]:
+    """Under any density p, the slope of log p averages 0, and its product with any g averages minus g's slope."""
+    # g is the coordinate, faded in the tails: a steep wall there would skew the product, and so its z.
+    centred = draws - draws.mean()
+    squared = centred**2 / (4 * centred.var())
+    product, slope = score * centred * np.exp(-squared), (1 - 2 * squared) * np.exp(-squared)
+    yield Row(f"{label} score", score.mean(), 0.0, _z(score))
+    yield Row(f"{label} score × value", product.mean(), -slope.mean(), _z(product + slope))
 
 
 def _projection_rows(label: str, draws: np.ndarray, mixture: Mixture, k: int) -> Iterator[Row]:
@@ -149,7 +167,9 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
 
 @single_blas_thread
 def check_answer(answer: Answer) -> pd.DataFrame:
-    answer.linear("check()").result.closed_form("check()")
+    answer.linear("check()").result.of_zoo("check()")
+    if not isinstance(answer.result.posterior, GaussianPosterior):
+        return _table([row for row in _against_direct_sums(answer) if "mean" in row.quantity.rpartition("]")[2]])
     labels, draws = [f"coefficient[{term}]" for term in answer.terms], answer.draws
     rows = [
         row for k, label in enumerate(labels) for row in _projection_rows(label, draws[..., k], answer.distribution, k)
@@ -162,7 +182,9 @@ def check_sampler(result: ZooResult) -> pd.DataFrame:
     rows: list[Row] = []
     if Hyperposterior.is_available(result):
         hyper = Hyperposterior(result)
-        if marginals := result.model.exact_marginals(result.observations, result.data):
+        if not isinstance(result.posterior, GaussianPosterior):
+            rows += _against_own_scores(result, hyper)
+        elif marginals := result.model.exact_marginals(result.observations, result.data):
             rows += _against_formulas(result, marginals)
         elif len(hyper.labels) <= MOST_GRID_DIMENSIONS:
             rows += _against_grid(result, hyper)

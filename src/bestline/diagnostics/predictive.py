@@ -21,7 +21,8 @@ from bestline.diagnostics.trees import SAMPLE
 from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result, ZooResult
-from bestline.posterior.contracts import GaussianPosterior
+from bestline.posterior.contracts import GaussianPosterior, Generative, LeftOut
+from bestline.zoo.closed_form import ClosedFormModel
 
 _PREDICTIVE_DRAWS = 200
 _LOO_TREES: WeakKeyDictionary[Result, Any] = WeakKeyDictionary()
@@ -70,12 +71,28 @@ class Conditionals:
 def rows_tree(result: Result, groups: dict[str, np.ndarray], chains: int) -> Any:
     """Groups of values at the checked rows, with the response there."""
     rows = checked_rows(result)[0]
-    datasets = {"observed_data": xr.Dataset({"y": ("row", result.observations.y[rows])}, {"row": rows})}
+    return _tree("row", rows, result.observations.y[rows], groups, chains)
+
+
+def _tree(unit: str, labels: Any, y: np.ndarray, groups: dict[str, np.ndarray], chains: int) -> Any:
+    datasets = {"observed_data": xr.Dataset({"y": (unit, y)}, {unit: labels})}
     for name, values in groups.items():
-        values = values.reshape(chains, -1, len(rows))
-        coords = {"chain": np.arange(chains), "draw": np.arange(values.shape[1]), "row": rows}
-        datasets[name] = xr.Dataset({"y": ((*SAMPLE, "row"), values)}, coords)
+        values = values.reshape(chains, -1, len(y))
+        coords = {"chain": np.arange(chains), "draw": np.arange(values.shape[1]), unit: labels}
+        datasets[name] = xr.Dataset({"y": ((*SAMPLE, unit), values)}, coords)
     return xr.DataTree.from_dict(datasets)
+
+
+def unit_left_out(result: Result) -> str:
+    return "group" if result.observations.structure.groups else "row"
+
+
+def _left_out_tree(result: Result, found: LeftOut) -> Any:
+    """Rows come in the user's order, and groups in that of their labels."""
+    labels = np.array(found.labels) if found.rows is None else result.observations.order[found.rows]
+    order = np.arange(len(labels)) if found.rows is None else np.argsort(labels)
+    groups = {"log_likelihood": found.log_density[:, order], "posterior_predictive": found.simulated[:, order]}
+    return _tree(unit_left_out(result), labels[order], found.y[order], groups, result.settings.chains)
 
 
 def _by_pymc(result: OwnResult, purpose: str, simulate: Callable[..., Any], group: str) -> np.ndarray:
@@ -112,17 +129,21 @@ def _own_groups(result: OwnResult, purpose: str, *groups: str) -> dict[str, np.n
 def loo_tree(result: Result) -> Any:
     """The groups that `arviz.loo` and `arviz.loo_pit` read."""
     if result not in _LOO_TREES:
-        settings = result.settings
+        settings, rng = result.settings, result.settings.rng("leave-one-out")
         if isinstance(result, OwnResult):
             groups = _own_groups(result, "Leave-one-out", "log_likelihood", "posterior_predictive")
+            tree = rows_tree(result, groups, settings.chains)
+        elif isinstance(result.posterior, Generative):
+            tree = _left_out_tree(result, result.posterior.left_out(rng))
         else:
-            conditionals, rng = Conditionals(result, result.posterior), settings.rng("leave-one-out")
+            conditionals = Conditionals(result, result.posterior)
             log_density = np.broadcast_to(conditionals.log_density(), (settings.total, len(conditionals.y)))
             # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
             groups = {"log_likelihood": log_density + 1e-9 * rng.random(log_density.shape)}
             groups["posterior_predictive"] = conditionals.simulate(settings.total, rng)
-        tree = _LOO_TREES[result] = rows_tree(result, groups, settings.chains)
-        tree["posterior"] = xr.Dataset({"log_likelihood": tree["log_likelihood"]["y"].sum("row")})
+            tree = rows_tree(result, groups, settings.chains)
+        _LOO_TREES[result] = tree
+        tree["posterior"] = xr.Dataset({"log_likelihood": tree["log_likelihood"]["y"].sum(unit_left_out(result))})
     return _LOO_TREES[result]
 
 
@@ -136,18 +157,31 @@ def loo_pit(result: Result) -> pd.Series:
     import arviz_stats
 
     values = arviz_stats.loo_pit(loo_tree(result), pareto_pit=True)["y"]
+    if "group" in values.dims:
+        return pd.Series(values.to_numpy(), values["group"].to_numpy(), name="loo_pit")
     return pd.Series(values.to_numpy(), result.observations.rows.index[values["row"].to_numpy()], name="loo_pit")
+
+
+def prior_hyperparameters(result: ZooResult, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    model, single = result.model, dict[str, np.ndarray]()
+    for h in model.hyperparameters:
+        single[h.name] = h.simulate(model.units(result.data)[h.name], single, rng)
+    return {name: value[None] for name, value in single.items()}
+
+
+def prior_draw(result: ZooResult, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Of every variable of a generative model."""
+    values = prior_hyperparameters(result, rng)
+    return values | result.model.prior_weights(result.data, values, rng)
 
 
 def simulate_prior(
     result: ZooResult, x: np.ndarray, rng: np.random.Generator
 ) -> tuple[dict, np.ndarray, GaussianPosterior]:
     """Hyperparameters and f(x) from the prior, and the model's noise under those hyperparameters."""
-    model, single = result.model, dict[str, np.ndarray]()
-    for h in model.hyperparameters:
-        single[h.name] = h.simulate(model.units(result.data)[h.name], single, rng)
-    values = {name: value[None] for name, value in single.items()}
-    drawn, f = model.prior_f(result.data, values, x, rng)
+    assert isinstance(result.model, ClosedFormModel)
+    values = prior_hyperparameters(result, rng)
+    drawn, f = result.model.prior_f(result.data, values, x, rng)
     return values | drawn, f, result.posterior_at(values)
 
 
@@ -166,10 +200,13 @@ def predictive_tree(result: Result, prior: bool) -> Any:
     if isinstance(result, OwnResult):
         simulated = np.concatenate(_own_groups(result, "A predictive check", group)[group])
         return rows_tree(result, {group: simulated if prior else simulated[draws]}, 1)
-    result = result.closed_form("A predictive check")
+    result = result.of_zoo("A predictive check")
+    (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
+    if isinstance(result.posterior, Generative):
+        sources = ((result.posterior_at(prior_draw(result, rng)), 0) if prior else (result.posterior, k) for k in draws)
+        return rows_tree(result, {group: np.array([source.simulate(k, rng).y[chosen] for source, k in sources])}, 1)
     if not prior:
         return rows_tree(result, {group: replicates(result, draws)}, 1)
-    (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
     priors = (simulate_prior(result, result.observations.x[rows], rng) for _ in draws)
     simulated = np.array([f + noise.draw_noise(chosen, np.zeros(1, int), rng)[0] for _, f, noise in priors])
     return rows_tree(result, {group: simulated}, 1)

@@ -7,16 +7,18 @@ import xarray as xr
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.diagnostics.exact import Hyperposterior
+from bestline.diagnostics.predictive import loo_tree
 from bestline.diagnostics.trees import SAMPLE
+from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 
 
 @single_blas_thread
 def sensitivity(answer: Answer) -> pd.DataFrame:
-    """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out."""
+    """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out where it can be."""
     import arviz_stats
 
-    result = answer.result.closed_form("sensitivity()")
+    result = answer.result.of_zoo("sensitivity()")
     if not (
         result.model.has_proper_prior
         and Hyperposterior.is_available(result)
@@ -28,7 +30,9 @@ def sensitivity(answer: Answer) -> pd.DataFrame:
     shape = answer.draws.shape[:2]
     terms = {
         "log_prior": np.sum(list(hyper.log_priors().values()), axis=0),
-        "log_likelihood": result.posterior.log_evidence(),
+        "log_likelihood": result.posterior.log_evidence()
+        if isinstance(result.posterior, GaussianPosterior)
+        else loo_tree(result)["posterior"]["log_likelihood"].to_numpy(),
     }
     groups = {name: xr.Dataset({"all": (SAMPLE, values.reshape(shape))}) for name, values in terms.items()}
     tree = xr.DataTree.from_dict(

@@ -22,9 +22,10 @@ def full_tree(result: ZooResult) -> Any:
 
     extras = result.model.for_pymc(settings.total, settings.rng("PyMC"))
     groups["posterior"] = groups["posterior"].assign(by_draw(extras))
-    # A large table is checked on a sample of its rows, which must line up with an observed variable of their own.
-    is_whole = checked["observed_data"].sizes["row"] == len(result.observations)
-    names = {} if is_whole else {"y": "y_checked", "row": "checked_row"}
+    # Groups, or a large table's sample of rows, must line up with an observed variable of their own.
+    rows = checked["observed_data"].sizes.get("row")
+    is_whole = rows == len(result.observations)
+    names = {} if is_whole else {"y": "y_checked", "row": "checked_row"} if rows else {"y": "y_group"}
     for group in ("log_likelihood", "posterior_predictive"):
         groups[group] = checked[group].to_dataset().rename(names)
     if not is_whole:  # As a coordinate the whole response can still be read, and ArviZ passes over it.

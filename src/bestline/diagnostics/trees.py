@@ -47,7 +47,7 @@ def sampled_tree(result: ZooResult) -> Any:
 
 def sampled_series(result: Result) -> dict[str, np.ndarray]:
     """Each scalar by which the sampler is judged, by label: (chain, draw)."""
-    tree = result.trace if isinstance(result, OwnResult) else sampled_tree(result.closed_form("The trace"))
+    tree = result.trace if isinstance(result, OwnResult) else sampled_tree(result.of_zoo("The trace"))
     series = {}
     for name in result.variables:
         variable = tree["posterior"][name].transpose(*SAMPLE, ...)

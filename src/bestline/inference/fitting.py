@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bestline import zoo
 from bestline.basics.errors import require_integer
 from bestline.basics.progress import working
 from bestline.basics.threads import single_blas_thread
@@ -23,6 +24,7 @@ def infer(
 
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
     with working(_PREPARING, progress):
+        model = zoo.for_rows(model, observations.sorted)
         data = model.prepare(observations.sorted)
     if settings.method == "optimize" or not model.has_free_variables:
         with working(_PREPARING, progress):
@@ -33,15 +35,18 @@ def infer(
             values = {name: np.repeat(value, settings.total, axis=0) for name, value in values.items()}
         draws = Draws(values | drawn)
     else:
-        draws = _sample(model, data, settings, cores, progress)
+        draws = _sample(model, observations.sorted, data, settings, cores, progress)
     return ZooResult(observations, settings, draws, model, data)
 
 
-def _sample(model: Model, data: Any, settings: Settings, cores: int, progress: bool) -> Draws:
+def _sample(
+    model: Model, observations: Observations, data: Any, settings: Settings, cores: int, progress: bool
+) -> Draws:
     from bestline.inference import nuts
 
     with working(_PREPARING, progress):
-        density, tuning = model.density(data), dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
+        density = model.density(observations, data)
+    tuning = dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
         run = nuts.sample(density, attempt, cores=cores, progress=progress, **tuning)

@@ -25,12 +25,13 @@ class Run:
 
 def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: int, cores: int, progress: bool) -> Run:
     chains, draws, tune = settings.chains, settings.draws, settings.tune
-    size = len(density.start)
+    start = density.start
+    size = len(start) - density.hidden
     model = CompiledPyMCModel(
         dims={},
         compiled_logp_func=density.function,
         compiled_expand_func=copy_position,
-        initial_point_func=lambda seed: density.start + np.random.default_rng(seed).uniform(-0.5, 0.5, size),
+        initial_point_func=lambda seed: start + np.random.default_rng(seed).uniform(-0.5, 0.5, len(start)),
         shared_data={},
         shared_var_keys={},
         user_data=density.table,
@@ -38,7 +39,7 @@ def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: 
         shape_info=(["position"], [slice(0, size)], [(size,)]),
         logp_func=None,
         expand_func=None,
-        _n_dim=size,
+        _n_dim=len(start),
         _shapes={"position": (size,)},
         _coords={},
     )

@@ -142,14 +142,20 @@ class Result(ABC):
     def warnings(self) -> list[Alert]:
         return [*self.observations.warnings, *oddities(self.observations), *self.sampler_warnings]
 
-    def closed_form(self, purpose: str) -> "ZooResult":
-        """This result, for a `purpose` that draws of f cannot serve."""
+    def of_zoo(self, purpose: str) -> "ZooResult":
+        """This result, for a `purpose` that needs more of the model than draws of f."""
         if not isinstance(self, ZooResult):
             raise InputError(
-                f"{purpose} needs a model with a closed form, and {self.maker} gives only draws of f. "
+                f"{purpose} needs one of bestline's own models, and {self.maker} gives only draws of f. "
                 "Use bestline.fit for that, or ArviZ on your own trace."
             )
         return self
+
+    def closed_form(self, purpose: str) -> "ZooResult":
+        """This result, for a `purpose` that needs f to be Gaussian given the hyperparameters."""
+        if not isinstance(self.of_zoo(purpose).posterior, GaussianPosterior):
+            raise InputError(f"{purpose} needs a closed form, which {self.maker} does not have.")
+        return self.of_zoo(purpose)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what is cached, some of which is compiled code."""
@@ -158,7 +164,7 @@ class Result(ABC):
 
 @dataclass(frozen=True, eq=False)
 class ZooResult(Result):
-    """The result of a model that can be refitted, and whose f is Gaussian given the hyperparameters."""
+    """The result of a model that can be refitted and saved."""
 
     model: Model
     data: Any
@@ -172,14 +178,14 @@ class ZooResult(Result):
         return f"the {self.name} model"
 
     @cached_property
-    def posterior(self) -> GaussianPosterior:
+    def posterior(self) -> Any:
         return self.posterior_at(self.draws.values)
 
     @property
     def tolerated_divergences(self) -> float:
         return self.model.tolerated_divergences
 
-    def posterior_at(self, values: Values) -> GaussianPosterior:
+    def posterior_at(self, values: Values) -> Any:
         return self.model.posterior(self.observations.sorted, self.data, values)
 
     @property

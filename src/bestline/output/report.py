@@ -42,6 +42,7 @@ def _answer(answer: Answer, level: float) -> dict[str, Any]:
         "equation": text.equation(answer),
         "setting": text.setting(answer),
         "table": text.side_by_side(answer, level),
+        "ratios": text.ratios(answer, level),
         "notes": text.notes(answer),
         "warnings": answer.warnings,
     }
@@ -63,7 +64,9 @@ def _image(owner: Answer | Result, kind: str, table: Any = None) -> str | None:
     return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
 
 
-def _start(answer: Answer) -> str:
+def _options(answer: Answer) -> str:
+    if link := answer.question.link:
+        return f", link={link.name!r}"
     if not isinstance(curve := answer.question.formula, Curve):
         return ""
     start = {term: float(f"{value:.4g}") for term, value in zip(curve.terms, curve.point)}
@@ -75,7 +78,7 @@ def _python_to_reproduce(answer: Answer) -> str:
 
     result, observations = answer.result, answer.result.observations
     formula, target = answer.question.formula.text, answer.question.target.description
-    projecting = f"fit.project({formula!r}, over=target{_start(answer)})  # {target}"
+    projecting = f"fit.project({formula!r}, over=target{_options(answer)})  # {target}"
     if not isinstance(result, ZooResult):
         return f"fit = bestline.from_pymc(model, trace, data, response={observations.response!r}, ...)\n{projecting}"
     given = result.model.settings()
@@ -84,13 +87,16 @@ def _python_to_reproduce(answer: Answer) -> str:
         f"{k}={k + '_prior' if isinstance(v, dict) else repr(v)}" for k, v in given.items() if v is not None
     )
     arguments = {"response": observations.response, "inputs": observations.names, **asdict(result.settings)}
+    arguments |= {"family": "gaussian"} if set(observations.y) == {0, 1} else {}
+    arguments |= observations.structure.arguments
     if categorical := [column.name for column in observations.inputs if column.levels]:
         arguments["categorical"] = categorical
     listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (
         observations.errors is not None
     )
     kind = zoo.MODELS.get(result.name, type(result.model)).__name__
-    return f"{priors}fit = bestline.fit(data, model=bestline.{kind}({settings}), {listed})\n{projecting}"
+    model = repr(result.name) if isinstance(result.model, zoo.GENERAL) else f"bestline.{kind}({settings})"
+    return f"{priors}fit = bestline.fit(data, model={model}, {listed})\n{projecting}"
 
 
 def _left_out(result: Result) -> dict[str, Any] | None:
@@ -100,7 +106,8 @@ def _left_out(result: Result) -> dict[str, Any] | None:
     except InputError:
         return None
     p_value = float(pit.azstats.uniformity_test(dim="row")[0])
-    return {"rows": loo.pareto_k.size, "high_k": int((~(loo.pareto_k <= loo.good_k)).sum()), "p_value": p_value}
+    high = int((~(loo.pareto_k <= loo.good_k)).sum())
+    return {"count": loo.pareto_k.size, "high_k": high, "p_value": p_value}
 
 
 def _convergence(result: Result) -> list[list[str]]:
@@ -131,13 +138,13 @@ def write_report(
         images = {kind: _image(answer, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
         images |= {kind: _image(result, kind) for kind in ("trace", "rank", "loo-pit")}
         images |= {kind: _image(result, kind, tables.get(name)) for kind, name in _PLOTTED.items()}
-    context = _answer(answer, level)
+    context, unit = _answer(answer, level), predictive.unit_left_out(result)
     if failed := int((~checks["ok"]).sum()):
         message = f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune."
         context["warnings"] = [*context["warnings"], Alert("checks-failed", message)]
     if loo and loo["p_value"] < 0.01:
         message = (
-            "The model predicts left-out rows with the wrong spread or shape (see the last plot), so its bands for "
+            f"The model predicts left-out {unit}s with the wrong spread or shape (see the last plot), so its bands for "
             "new measurements are only approximate."
         )
         context["warnings"] = [*context["warnings"], Alert("noise-shape", message)]
@@ -158,6 +165,8 @@ def write_report(
         failed=failed,
         z_limit=f"{Z_LIMIT:g}",
         loo=loo,
+        unit=unit,
+        rival=text.rival_name(answer),
         sections={name: _SECTIONS[name](table, level) for name, table in tables.items()},
         footnotes=text.footnotes(tables["inverted"]) if "inverted" in tables else "",
         variables=_convergence(result),

@@ -17,6 +17,7 @@ from bestline.basics.files import replacing
 from bestline.basics.records import flatten, rebuild
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
+from bestline.data.structure import Structure
 from bestline.inference.health import Health
 from bestline.inference.result import Draws, Result, Settings, ZooResult
 from bestline.output import hdf, migrations
@@ -55,9 +56,10 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     }
     if observations.errors is not None:
         table["standard_error"] = observations.errors
+    by_row = {name: (("row", "column")[: values.ndim], values) for name, values in observations.by_row.items()}
     if pd.api.types.is_integer_dtype(observations.rows.index):
         table["row_number"] = observations.rows.index
-    tree["table"] = xr.Dataset({name: ("row", np.asarray(values)) for name, values in table.items()})
+    tree["table"] = xr.Dataset({name: ("row", np.asarray(values)) for name, values in table.items()} | by_row)
     tree["model_data"] = xr.Dataset({n: ([f"{n}_{k}" for k in range(v.ndim)], v) for n, v in arrays.items() if v.size})
     description = json.dumps(
         {
@@ -65,6 +67,8 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
             "inputs": [asdict(column) for column in observations.inputs],
             "warnings": [[warning.code, warning] for warning in observations.warnings],
             "reading": {name: getattr(observations, name) for name in ("remarks", "is_transformed", "unit")},
+            "structure": asdict(observations.structure),
+            "group_labels": observations.group_labels,
             "model": result.model.name,
             "model_version": result.model.version,
             "model_settings": result.model.settings(),
@@ -134,6 +138,12 @@ def _restore(groups: Groups, description: dict[str, Any], version: int) -> ZooRe
         description, arrays = migrations.from_format_1(description, arrays)
     warnings, reading = tuple(Alert(*pair) for pair in description["warnings"]), description["reading"]
     observations = replace(observations, warnings=warnings, **reading | {"remarks": tuple(reading["remarks"])})
+    observations = replace(
+        observations,
+        structure=Structure(**description.get("structure", {})),
+        by_row={name: table[name] for name in ("size", "group", "time", "input_errors") if name in table},
+        group_labels=tuple(description.get("group_labels", ())),
+    )
     given = {k: PriorText(v["prior"]) if isinstance(v, dict) else v for k, v in description["model_settings"].items()}
     model, settings = (
         zoo.saved(description["model"], description["model_version"], given),

@@ -9,6 +9,7 @@ import pandas as pd
 from bestline.basics.alerts import Alert
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
+from bestline.projection.linked import LinkedAnswer
 from bestline.question.curve import Curve
 
 
@@ -32,7 +33,8 @@ def _precisely(value: float, sd: float) -> str:
 def equation(answer: Answer) -> str:
     """With the digits that it needs to evaluate well within its uncertainty."""
     answer, text = answer.centred, ""
-    formula, response = answer.question.formula, answer.result.observations.response
+    formula, response = answer.question.formula, answer.result.observations.quantity
+    response = f"{link.name}(E[{response}])" if (link := answer.question.link) else response
     if isinstance(formula, Curve):
         return f"{response} = {formula.written(map(_precisely, answer.typical, answer.precision))}"
     for term, mean, sd in zip(answer.terms, answer.distribution.mean, answer.precision):
@@ -55,11 +57,33 @@ def estimates(summary: pd.DataFrame) -> list[list[str]]:
     return rows
 
 
+def rival_name(answer: Answer) -> str:
+    return answer.classical.name if answer.classical else "GLM" if answer.question.link else "least squares"
+
+
+def ratios(answer: Answer, level: float) -> list[list[str]]:
+    """A header and a row per term, for an answer through a link that has more than an intercept; or else nothing."""
+    if not isinstance(answer, LinkedAnswer) or (table := answer.ratios(level)).empty:
+        return []
+    rows = []
+    for term, row in zip(table.index, table.to_numpy()):
+        # Ends that are far apart each need digits of their own.
+        cells = [rounded(value, min((row[2] - row[1]) / 4, value / 3)) for value in row]
+        rows.append([term, cells[0], f"{cells[1]} to {cells[2]}"])
+    return [["per unit of", answer.ratio_name, f"{100 * level:g}% interval"], *rows]
+
+
 def side_by_side(answer: Answer, level: float) -> list[list[str]]:
-    """A header, then a row per term, with least squares on the right."""
-    ours, classical = estimates(answer.summary(level)), answer.least_squares
-    theirs = estimates(classical.summary(level, errors="hc3")) if classical else [["unknown"] * 2] * len(ours)
-    header = ["term", "bestline", f"{100 * level:g}% interval", "least squares*", f"{100 * level:g}% interval (HC3)"]
+    """A header, then a row per term, with the classical answer on the right."""
+    ours, classical, interval = estimates(answer.summary(level)), answer.classical, f"{100 * level:g}% interval"
+    theirs = estimates(classical.summary(level)) if classical else [["unknown"] * 2] * len(ours)
+    header = [
+        "term",
+        "bestline",
+        interval,
+        f"{rival_name(answer)}*",
+        interval + (f" ({classical.errors})" if classical else ""),
+    ]
     return [header, *([term, *left, *right] for term, left, right in zip(answer.terms, ours, theirs))]
 
 
@@ -75,7 +99,10 @@ def notes(answer: Answer) -> list[str]:
         )
     beyond = f"{answer.beyond_data:.0%} of the answer rests on inputs beyond the data."
     return [
-        "* Least squares ignores the target: it fits the formula to the rows, wherever they fell.",
+        f"* {'The GLM' if answer.question.link else 'Least squares'} ignores the target: it fits the formula to the "
+        "rows, wherever they fell."
+        + " It also takes the inputs as exact, which flattens its slopes."
+        * bool(answer.question.observations.structure.input_errors),
         fit,
         *([] if any(beyond[:-1] in w for w in answer.warnings) else [beyond]),
         *answer.question.target.notes,
@@ -156,6 +183,7 @@ def describe(answer: Answer, level: float = 0.95) -> str:
             "",
             aligned(side_by_side(answer, level)),
             "",
+            *([aligned(table), ""] if (table := ratios(answer, level)) else []),
             *notes(answer),
             *map(warning_line, answer.warnings),
         ]
@@ -177,7 +205,7 @@ def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
 def as_json(answer: Answer, level: float) -> dict[str, Any]:
     from dataclasses import asdict
 
-    result, classical = answer.result, answer.least_squares
+    result, classical, rival = answer.result, answer.least_squares, answer.classical
     return {
         "formula": answer.question.formula.text,
         "equation": equation(answer),
@@ -186,12 +214,17 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "coefficients": records(answer.summary(level)),
         "least_squares": records(classical.summary(level)) if classical else {},
         "least_squares_hc3": records(classical.summary(level, errors="hc3")) if classical else {},
+        "link": answer.question.link.name if answer.question.link else "identity",
+        "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) else {},
+        "classical": rival
+        and {"name": rival.name, "errors": rival.errors, "coefficients": records(rival.summary(level))},
         "explained": answer.explained,
         "beyond_data": answer.beyond_data,
         "warnings": answer.warnings,
         "warning_codes": [warning.code for warning in answer.warnings],
         "notes": notes(answer),
         "model": result.name,
+        "family": result.observations.structure.family,
         "rows": len(result.observations),
         "seed": result.settings.seed,
         "sampler": result.health and asdict(result.health),

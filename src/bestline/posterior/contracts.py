@@ -1,15 +1,16 @@
-"""What a posterior over f can promise. Later layers ask which of the two it meets, never which model made it.
+"""What a posterior over f can promise. Later layers ask which contract it meets, never which model made it.
 
 `x` is encoded inputs in the user's units, and `draws` picks the sampler's draws by position.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bestline.basics.batches import chunks
+from bestline.data.observations import Observations
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.gaussian.normal import Gaussian, covariance_of, draw
 
@@ -125,6 +126,48 @@ class GaussianPosterior(Posterior):
         """Fresh noise for the sorted observations' `rows`: (draws, rows)."""
         (factors, chances), (noise, known) = self.noise_factors, self.row_noise(rows, draws)
         return np.hypot(noise * rng.choice(factors, noise.shape, p=chances), known) * rng.standard_normal(noise.shape)
+
+
+class LeftOut(NamedTuple):
+    """For each unit, a row or a whole group: its mean response, and by draw, given all other units, its log density
+    and a simulated mean response. `rows` are the units' positions among the sorted rows, if they are rows.
+    """
+
+    rows: np.ndarray | None
+    labels: list
+    y: np.ndarray
+    log_density: np.ndarray
+    simulated: np.ndarray
+
+
+class Regression(NamedTuple):
+    """Extra coefficients on some terms: `weights` give them from the rows' residuals, with this `covariance`."""
+
+    weights: np.ndarray
+    covariance: np.ndarray
+    freedom: float
+    # The largest share of a term that f could not follow, whatever the data.
+    unseen: float
+
+
+class Generative(Posterior):
+    """The draws contract, with a likelihood of its own that need be neither Gaussian nor independent."""
+
+    @abstractmethod
+    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
+        """The sorted observations as they might have been under one draw, with new groups and new noise."""
+
+    @abstractmethod
+    def left_out(self, rng: np.random.Generator) -> LeftOut:
+        """For all units, or a fixed sample of many."""
+
+    @abstractmethod
+    def regression(self, terms: np.ndarray) -> Regression | None:
+        """For orthonormal terms at the sorted rows, added on the scale where f is a sum. None without residuals."""
+
+    @abstractmethod
+    def gearing(self, x: np.ndarray) -> np.ndarray:
+        """How far f moves for each unit on that scale."""
 
 
 def without_own_row(fitted: Mixture, y: np.ndarray, noise_sd: np.ndarray) -> Mixture:

@@ -1,5 +1,6 @@
 """The frozen record of a projection: the posterior over f, seen through a formula."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,13 +13,16 @@ from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.inference.health import SAMPLER_CODES
-from bestline.inference.result import Result
+from bestline.inference.result import Result, ZooResult
+from bestline.posterior.contracts import Generative
 from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
 from bestline.projection.refinement import converged_rule, require_finite
-from bestline.projection.residuals import Corrected, Residuals
+from bestline.projection.residuals import Corrected, Residuals, by_regression, residuals_of
+from bestline.projection.serial import serial_noise
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
+from bestline.question.rivals import Classical, classical
 
 # Of samples of 25 from a normal target itself, 4% leave more than this beyond their range.
 BEYOND_DATA_WARNING = 0.4
@@ -43,6 +47,17 @@ class Answer:
     def linear(self, purpose: str) -> "Answer":
         """This answer, for a `purpose` that needs the coefficients in closed form."""
         return self
+
+    def truth(self, plain: np.ndarray) -> np.ndarray:
+        """The coefficients of an f for which `of_f` gives `plain`."""
+        return plain
+
+    def asked(self, question: Question) -> "Answer":
+        """The same kind of answer to another question."""
+        return linear_answer(self.result, question)
+
+    def some_moments(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.functional.moments(self.result.posterior, self.result.posterior.spread(most))
 
     @property
     def typical(self) -> np.ndarray:
@@ -100,14 +115,13 @@ class Answer:
     def centred(self) -> "Answer":
         """The same formula about a round origin near the target, where inputs far from zero would cost it digits."""
         moved = self.question.formula.about(self.rule.nodes.rows, self.rule.nodes.weights)
-        return linear_answer(self.result, self.question.with_formula(moved)) if moved else self
+        return self.asked(self.question.with_formula(moved)) if moved else self
 
     @cached_property
     @single_blas_thread
     def precision(self) -> np.ndarray:
         """For each coefficient, an sd to round it by, such that the formula keeps well within its own uncertainty."""
-        posterior, (rows, weights) = self.result.posterior, (self.rule.nodes.rows, self.rule.nodes.weights)
-        means, covariances = self.functional.moments(posterior, posterior.spread(40))
+        rows, weights, (means, covariances) = self.rule.nodes.rows, self.rule.nodes.weights, self.some_moments(40)
         terms = self.question.formula.values(rows) * np.sqrt(weights)[:, None]
         # Correlated coefficients cancel, so the formula can be far more certain than any one of its terms.
         variance = np.sum(terms.T @ terms * covariances.mean(axis=0)).clip(0)
@@ -133,8 +147,11 @@ class Answer:
         if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
             labels = [f"the coefficient of {term}" for term in self.terms]
             found += result.health.judge(labels, lambda: self.distribution)
-        residuals = self.correction or Residuals.of(result.posterior, question, self.rule)
-        found += contradiction(residuals, self.distribution, question, is_corrected=bool(self.correction))
+        residuals = self.correction or residuals_of(result.posterior, question, self.rule)
+        if residuals:
+            found += contradiction(residuals, self.distribution, question, is_corrected=bool(self.correction))
+        if isinstance(result, ZooResult):  # A model of the user's own may allow for it.
+            found += serial_noise(question)
         if self.beyond_data > BEYOND_DATA_WARNING:
             message = (
                 f"{self.beyond_data:.0%} of the answer rests on inputs beyond the data, where only the model's "
@@ -151,10 +168,16 @@ class Answer:
 
     @cached_property
     def least_squares(self) -> LeastSquares | None:
-        try:
-            return LeastSquares(self.question.observations, self.question.formula)
-        except InputError:
-            return None
+        with suppress(InputError):
+            return None if self.question.link else LeastSquares(self.question.observations, self.question.formula)
+        return None
+
+    @cached_property
+    @single_blas_thread
+    def classical(self) -> Classical | None:
+        with suppress(InputError):
+            return classical(self.question.observations, self.question.formula, self.question.link)
+        return None
 
 
 @single_blas_thread
@@ -168,4 +191,10 @@ def linear_answer(result: Result, question: Question) -> Answer:
         correction = Residuals.of(posterior, question, rule)
         functional = Corrected.by(correction, posterior, question, rule)
     distribution = functional.mixture(posterior, np.arange(posterior.count))
+    # Such a posterior is right as it stands, unless the formula has a term that its f misses.
+    if isinstance(posterior, Generative) and (found := by_regression(posterior, question, rule)):
+        residuals, has_unseen_term = found
+        if has_unseen_term or contradiction(residuals, distribution, question, is_corrected=False):
+            correction, functional = residuals, Corrected.by(residuals, posterior, question, rule)
+            distribution = functional.mixture(posterior, np.arange(posterior.count))
     return Answer(result, question, rule, error, functional, distribution, correction)

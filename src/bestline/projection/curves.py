@@ -47,6 +47,9 @@ class CurveAnswer(Answer):
     def linear(self, purpose: str) -> Answer:
         raise InputError(f"{purpose} needs a closed form, which a curve's coefficients do not have.")
 
+    def truth(self, plain: np.ndarray) -> np.ndarray:
+        raise InputError("calibrate needs a closed form, which a curve's coefficients do not have.")
+
     def summary(self, level: float) -> pd.DataFrame:
         table = super().summary(level)
         table.loc[self.is_tied, ["sd", "lower", "upper"]] = np.inf, -np.inf, np.inf

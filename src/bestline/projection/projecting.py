@@ -3,6 +3,7 @@
 from bestline.inference.result import Result
 from bestline.projection.answer import Answer, linear_answer
 from bestline.projection.curves import curve_answer
+from bestline.projection.linked import linked_answer
 from bestline.question.curve import Curve
 from bestline.question.question import Question
 
@@ -10,4 +11,4 @@ from bestline.question.question import Question
 def project(result: Result, question: Question) -> Answer:
     if isinstance(question.formula, Curve):
         return curve_answer(result, question, question.formula)
-    return linear_answer(result, question)
+    return linked_answer(result, question, question.link) if question.link else linear_answer(result, question)

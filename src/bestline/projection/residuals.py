@@ -14,9 +14,10 @@ import numpy as np
 from scipy import special
 
 from bestline.basics.batches import chunks
-from bestline.gaussian.mixture import Mixture
+from bestline.basics.errors import InputError
+from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.gaussian.normal import square_root
-from bestline.posterior.contracts import GaussianPosterior, Posterior
+from bestline.posterior.contracts import GaussianPosterior, Generative, Posterior
 from bestline.projection.balance import exact_for_terms, misfit_kernel, smoother
 from bestline.projection.functional import Functional, compress
 from bestline.question.question import Quadrature, Question
@@ -29,6 +30,8 @@ _MOST_PROBES, _ROW_BUDGET = 8, 40_000
 _HANDOVER = 7
 # Fewer degrees of freedom would leave the error without a variance.
 _LEAST_FREEDOM = 3
+# The share of a term's variance that f may be unable to follow. Past it, the answer would be biased by as much.
+_MOST_UNSEEN = 0.02
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,8 @@ class Residuals:
     shift: np.ndarray
     covariance: np.ndarray
     freedom: np.ndarray
-    # By row: y less f's mean, and the noise sd.
+    # By row: y less f's mean.
     values: np.ndarray
-    noise: np.ndarray
 
     @classmethod
     def of(cls, posterior: Posterior, question: Question, rule: Quadrature, *, of_terms: bool = True) -> Self:
@@ -68,7 +70,32 @@ class Residuals:
         # doubt about f, which is added to this error, already has heavy tails.
         shares = (weights * noise / np.abs(weights * noise).max(axis=1, keepdims=True).clip(1e-300)) ** 2
         freedom = np.maximum(2 * shares.sum(axis=1) ** 2 / np.sum(shares**2, axis=1).clip(1), _LEAST_FREEDOM)
-        return cls(weights, weights @ values, (weights * squares) @ weights.T, freedom, values, noise)
+        return cls(weights, weights @ values, (weights * squares) @ weights.T, freedom, values)
+
+
+def residuals_of(posterior: Posterior, question: Question, rule: Quadrature) -> Residuals | None:
+    """Weighted as this kind of posterior needs, if it has residuals at all."""
+    if not isinstance(posterior, Generative):
+        return Residuals.of(posterior, question, rule)
+    return found[0] if (found := by_regression(posterior, question, rule)) else None
+
+
+def by_regression(posterior: Generative, question: Question, rule: Quadrature) -> tuple[Residuals, bool] | None:
+    """The residuals' own fit to the formula, under the model's noise; and whether f cannot follow one of its terms."""
+    seen, formula = question.observations.sorted, question.formula
+    try:
+        solver = formula.solver(seen.rows, np.full(len(seen), 1 / len(seen)), "the data")
+    except InputError:
+        return None
+    if not (found := posterior.regression(solver.basis)):
+        return None
+    # From coefficients on the rows' orthonormal terms, to f over the target, to the answer.
+    effect = rule.operator * posterior.gearing(rule.x) @ rule.solver.basis
+    effect = effect @ np.linalg.solve(rule.solver.to_terms, solver.to_terms)
+    probes, weights = posterior.spread(int(np.clip(50 * _ROW_BUDGET // len(seen), 20, 400))), effect @ found.weights
+    values = seen.y - np.hstack([posterior.pointwise(seen.x[part], probes).mean for part in chunks(len(seen))])
+    covariance, freedom = effect @ found.covariance @ effect.T, np.full(len(effect), found.freedom)
+    return Residuals(weights, weights @ values, covariance, freedom, values), found.unseen > _MOST_UNSEEN
 
 
 def _under_the_model(
@@ -115,11 +142,15 @@ class Corrected(Functional):
         return np.sqrt(self.freedom / special.chdtri(self.freedom, shares))
 
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
+        if not isinstance(posterior, GaussianPosterior):
+            return Empirical.of(self.moments(posterior, draws)[0])
         found, scales = self.of_f(posterior, draws), self._scales(draws, posterior.count)
         return replace(found, variances=found.variances + np.diag(self.covariance) * scales**2)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (means, covariances), scales = super().moments(posterior, draws), self._scales(draws, posterior.count)
+        if not isinstance(posterior, GaussianPosterior):  # Its draws must carry all the doubt.
+            return means + self.rest(posterior.count, np.random.default_rng(0))[draws] - self.offset, covariances
         return means, covariances + self.covariance * scales[:, None] * scales[:, :, None]
 
     def rest(self, total: int, rng: np.random.Generator) -> np.ndarray:

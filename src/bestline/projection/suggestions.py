@@ -9,9 +9,10 @@ from bestline.basics import limits
 from bestline.basics.errors import require_integer
 from bestline.basics.threads import single_blas_thread
 from bestline.data.times import as_dates
+from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 
-_PROBES = 64
+_PROBES, _DRAWS = 64, 4000
 _DEFAULT_CANDIDATES = 200
 # How far into a target distribution's tails a measurement is proposed.
 _TAIL = 0.001
@@ -35,7 +36,7 @@ def _default_candidates(answer: Answer) -> pd.DataFrame:
 @single_blas_thread
 def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     require_integer("k", k, 1, limits.SUGGESTIONS)
-    result, functional = answer.result.closed_form("suggest"), answer.of_f
+    result, functional = answer.result.of_zoo("suggest"), answer.of_f
     observations, posterior = result.observations, result.posterior
     rows = _default_candidates(answer) if candidates is None else observations.read_rows(candidates).drop_duplicates()
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
@@ -47,13 +48,19 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     def mapped(values: np.ndarray) -> np.ndarray:
         return np.concatenate([operator @ values[: len(functional.x)], values[len(functional.x) :]])
 
-    covariance, means = np.zeros((terms + len(x),) * 2), []
-    for gaussian in posterior.gaussians(np.vstack([functional.x, x]), probes):
-        covariance += mapped(mapped(gaussian.covariance(slice(None))).T) / len(probes)
-        means.append(mapped(gaussian.mean))
-    covariance += np.cov(np.array(means).T, ddof=0)
-    covariance[:terms, :terms] += functional.remainder[skip:, skip:]
-    noise = np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)
+    if isinstance(posterior, GaussianPosterior):
+        covariance, means = np.zeros((terms + len(x),) * 2), []
+        for gaussian in posterior.gaussians(np.vstack([functional.x, x]), probes):
+            covariance += mapped(mapped(gaussian.covariance(slice(None))).T) / len(probes)
+            means.append(mapped(gaussian.mean))
+        covariance += np.cov(np.array(means).T, ddof=0)
+        covariance[:terms, :terms] += functional.remainder[skip:, skip:]
+        noise = np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)
+    else:
+        f = posterior.pointwise(x, probes := posterior.spread(_DRAWS))
+        covariance = np.cov(functional.of_f(posterior, probes).means[:, skip:].T, f.means.T)
+        y = posterior.measurements(x, probes, f)
+        noise = np.mean((y.means - f.means) ** 2 + y.variances, axis=0)
 
     before = np.maximum(np.diag(covariance)[:terms], 1e-300)
     chosen, narrowing = [], []

@@ -35,7 +35,7 @@ class LeastSquares:
     def __init__(self, observations: Observations, formula: Terms, ridge: float = 0, weights: Any = None) -> None:
         weights = np.ones(len(observations)) if weights is None else weights
         if isinstance(formula, Curve):
-            formula = _at_the_least(formula, observations, weights)
+            formula = at_the_least(formula, observations, weights)
         self._observations, self._formula = observations, formula
         used, terms = weights > 0, self._formula.terms
         table, root, rows = observations.rows[used], np.sqrt(weights[used]), int(used.sum())
@@ -109,7 +109,7 @@ class LeastSquares:
         return self.summary().to_html()
 
 
-def _at_the_least(curve: Curve, observations: Observations, everywhere: np.ndarray) -> Curve:
+def at_the_least(curve: Curve, observations: Observations, everywhere: np.ndarray) -> Curve:
     """The curve at a minimum, where its tangent gives the usual standard errors."""
     rows, y, weights = observations.rows[everywhere > 0], observations.y[everywhere > 0], everywhere[everywhere > 0]
     curve, has_converged = curve.fitted(rows, weights, y, "the data")
@@ -124,7 +124,7 @@ def _at_the_least(curve: Curve, observations: Observations, everywhere: np.ndarr
     best = np.where(others.has_converged, others.loss, np.inf).argmin()
     own = np.sum(weights * (y - curve.evaluate(rows, curve.point)) ** 2)
     is_better = others.has_converged[best] and others.loss[best] < 0.999 * own - 1e-20 * (weights @ y**2)
-    return _at_the_least(curve.at(others.coefficients[best]), observations, everywhere) if is_better else curve
+    return at_the_least(curve.at(others.coefficients[best]), observations, everywhere) if is_better else curve
 
 
 def _upper_tail(level: float) -> float:

@@ -1,4 +1,4 @@
-"""A formula and a target. Asking needs no fit, so every mistake in them shows before sampling."""
+"""A formula, its link and a target. Asking needs no fit, so every mistake in them shows before sampling."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -10,6 +10,7 @@ from bestline.data.observations import Observations
 from bestline.question.curve import Curve, is_curve
 from bestline.question.formula import Formula, Terms
 from bestline.question.linear import Solver
+from bestline.question.links import Link, link_named
 from bestline.question.target import Nodes, Target, make_target
 
 
@@ -33,6 +34,7 @@ class Question:
     observations: Observations
     formula: Terms
     target: Target
+    link: Link | None = None
     _rules: dict[int, Quadrature] = field(default_factory=dict)
 
     @classmethod
@@ -44,8 +46,12 @@ class Question:
         weights: Any = None,
         start: Any = None,
         bounds: Any = None,
+        link: str = "identity",
     ) -> Self:
+        linked = link_named(link)
         if is_curve(formula, start):
+            if linked:
+                raise InputError(f"A curve takes no link. Write the inverse of the {link} into it, as with exp(...).")
             curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
             if start:
                 curve.values(target.nodes().rows)
@@ -59,7 +65,7 @@ class Question:
             )
             for name in target.distributions
         }
-        question = cls(observations, terms, replace(target, breaks=breaks))
+        question = cls(observations, terms, replace(target, breaks=breaks), linked)
         rule = question.quadrature(0)
         if question.target.can_refine:
             terms.require_no_pole(rule.nodes.rows)
@@ -80,8 +86,13 @@ class Question:
             self._rules[fineness] = Quadrature(nodes, x, solver, solver.operator, known)
         return self._rules[fineness]
 
+    def evaluate(self, rows: Any, coefficients: np.ndarray) -> np.ndarray:
+        """The formula at `rows`, on the response's scale."""
+        values = self.formula.evaluate(rows, coefficients)
+        return self.link.inverse(values) if self.link else values
+
     def with_formula(self, formula: Terms) -> Self:
-        return type(self)(self.observations, formula, self.target)
+        return type(self)(self.observations, formula, self.target, self.link)
 
     def share_beyond_data(self, rule: Quadrature) -> np.ndarray:
         """For each term, the share of the weight it puts on f that falls outside the observed ranges."""

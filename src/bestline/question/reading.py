@@ -11,10 +11,12 @@ import pandas as pd
 
 from bestline.basics.errors import InputError
 from bestline.data.columns import read_column
+from bestline.data.described import described, named_columns, yes_as_one
 from bestline.data.names import matching_columns
-from bestline.data.observations import Observations, observe
+from bestline.data.observations import Observations, as_names, observe
+from bestline.data.structure import Structure
 from bestline.question.expressions import Expression
-from bestline.question.syntax import sides
+from bestline.question.syntax import mentioned, sides
 
 
 def per_row(frame: pd.DataFrame, values: Any, argument: str) -> np.ndarray:
@@ -39,11 +41,45 @@ def read(
     inputs: str | Sequence[str] | None = None,
     categorical: str | Sequence[str] | None = None,
     standard_errors: Any = None,
+    structure: Structure | None = None,
     *,
     allow_constant: bool = False,
 ) -> Observations:
     if not isinstance(response, str):
         raise InputError(f"response must be a column's name, not {response!r}.")
+    structure = structure or Structure()
+    columns = named_columns(frame, structure)
+    inputs = _inputs(frame, response, inputs, standard_errors, structure) if columns else inputs
+    frame, remarks = yes_as_one(frame, response, structure.family)
+    options = {"allow_constant": allow_constant, "also": columns}
+    plain = _read_plain(frame, response, inputs, categorical, standard_errors, **options)
+    return described(replace(plain, remarks=(*plain.remarks, *remarks)), structure, columns)
+
+
+def possible_inputs(frame: pd.DataFrame, standard_errors: Any, structure: Structure) -> list[str]:
+    """The columns that the "." of a formula may stand for, and its response."""
+    names = [name for name in (standard_errors, *structure.columns) if isinstance(name, str)]
+    return [header for header in frame.columns if not any(matching_columns(name, [header]) for name in names)]
+
+
+def _inputs(frame: pd.DataFrame, response: str, inputs: Any, standard_errors: Any, structure: Structure) -> list[str]:
+    """By default all other columns, with the time among them only if it is the only one."""
+
+    def headers(*names: Any) -> set[str]:
+        return {header for name in names if isinstance(name, str) for header in matching_columns(name, frame.columns)}
+
+    describing = headers(*structure.columns)
+    if inputs is None:
+        taken = describing | headers(response, *mentioned(response), standard_errors, structure.time)
+        inputs = [header for header in frame.columns if header not in taken] or [*headers(structure.time)]
+    for header in sorted(describing & headers(response, *as_names("inputs", inputs))):
+        raise InputError(f"Column {header!r} describes the rows, so it cannot be an input or the response as well.")
+    return inputs
+
+
+def _read_plain(
+    frame: pd.DataFrame, response: str, inputs: Any, categorical: Any, standard_errors: Any, **options: Any
+) -> Observations:
     if standard_errors is not None and not isinstance(standard_errors, str):
         is_number = isinstance(standard_errors, Real) and not isinstance(standard_errors, bool)
         values = per_row(
@@ -54,7 +90,7 @@ def read(
         )
         frame = frame.assign(**{standard_errors: values})
     if matching_columns(response, frame.columns) or not re.fullmatch(r"[\w.]+\(.*\)", response):
-        return observe(frame, response, inputs, categorical, standard_errors, allow_constant=allow_constant)
+        return observe(frame, response, inputs, categorical, standard_errors, **options)
 
     name = sides(f"{response} ~ 1", frame.columns)[0].response
     expression = Expression(name, frame.columns)
@@ -77,9 +113,7 @@ def read(
         remarks.append(
             f"The standard errors were taken as those of {next(iter(slopes))}, and converted to first order."
         )
-    found = observe(
-        frame.assign(**{name: y}), name, inputs, categorical, standard_errors, allow_constant=allow_constant
-    )
+    found = observe(frame.assign(**{name: y}), name, inputs, categorical, standard_errors, **options)
     return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks))
 
 

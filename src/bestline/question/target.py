@@ -146,8 +146,10 @@ def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
             parts.append(f"{column.name} ~ {_describe(column, given)}")
     if others := [name for name in observations.names if name not in distributions and name not in fixed]:
         parts.append(f"{', '.join(others)} as observed" if parts else "the observed rows")
-    rows = observations.rows.drop(columns=list(distributions)).assign(**fixed)
-    return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts))
+    rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
+    blurred = [name for name in observations.structure.input_errors if observations.column(name).name in others]
+    notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in blurred)
+    return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts), notes)
 
 
 def read_weights(frame: pd.DataFrame, weights: Any) -> np.ndarray:

@@ -3,8 +3,10 @@
 from typing import Any
 
 from bestline.basics.errors import InputError, unknown
+from bestline.data.observations import Observations
 from bestline.zoo.adaptive import Adaptive
 from bestline.zoo.base import Model
+from bestline.zoo.general.model import General, Straight
 from bestline.zoo.gp import GaussianProcess
 from bestline.zoo.legacy.adaptive import FirstAdaptive
 from bestline.zoo.polynomial import Polynomial
@@ -12,13 +14,29 @@ from bestline.zoo.weight_prior import WeightPrior
 
 __all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "WeightPrior", "has", "resolve", "saved"]
 
-MODELS: dict[str, type[Model]] = {model.name: model for model in (Adaptive, GaussianProcess, Polynomial, WeightPrior)}
+# The first are for plain rows alone.
+PLAIN: tuple[type[Model], ...] = (Adaptive, GaussianProcess, Polynomial, WeightPrior)
+GENERAL: tuple[type[Model], ...] = (General, Straight)
+MODELS = {model.name: model for model in (*PLAIN, *GENERAL)}
 # Every model that a saved fit can name, by name and version.
 _RELEASED = {(model.name, model.version): model for model in MODELS.values()} | {("adaptive", 1): FirstAdaptive}
 
 
 def has(model: Model) -> bool:
     return _RELEASED.get((model.name, model.version)) is type(model)
+
+
+def is_default(model: Model) -> bool:
+    return type(model) is Adaptive and model.settings() == Adaptive().settings()
+
+
+def takes_families(model: Model) -> bool:
+    return is_default(model) or isinstance(model, General)
+
+
+def for_rows(model: Model, observations: Observations) -> Model:
+    """The default hands rows that are not plain to the general model."""
+    return (General() if is_default(model) and observations.structure.arguments else model).suited(observations)
 
 
 def saved(name: str, version: int, settings: dict[str, Any]) -> Model:

@@ -91,9 +91,9 @@ class Adaptive(AnyAdaptive[AdaptiveData]):
         units = {h.name: np.ones(len(data.low) if h.dimension else ()) for h in self.hyperparameters}
         return units | {"length_scale": data.scaling.x_scale, "noise_sd": np.asarray(data.scaling.y_scale)}
 
-    def density(self, data: AdaptiveData) -> "Density":
+    def density(self, observations: Observations, data: AdaptiveData) -> "Density":
         if type(self) is not Adaptive:  # A subclass may be another model.
-            return super().density(data)
+            return super().density(observations, data)
         from bestline.zoo.adaptive_density import written_out
 
         return written_out(_PRIORS, self.units(data), self.given(data), self.orders)

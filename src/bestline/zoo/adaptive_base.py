@@ -40,7 +40,7 @@ class AnyAdaptive[Data: KernelData](KernelModel[Data]):
         """The posterior's mode: the likelihood alone leaves many of these hyperparameters open."""
         from scipy.optimize import minimize
 
-        density = self.density(data)
+        density = self.density(observations, data)
 
         def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
             value, gradient = density(position)

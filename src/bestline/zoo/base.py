@@ -8,10 +8,10 @@ import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.basics.records import flatten, mapped
+from bestline.basics.records import mapped
 from bestline.data.observations import Observations
 from bestline.gaussian.mixture import Mixture
-from bestline.posterior.contracts import GaussianPosterior
+from bestline.posterior.contracts import GaussianPosterior, Posterior
 from bestline.zoo.priors import Hyperparameter
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Model[Data](ABC):
     @property
     @abstractmethod
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
-        """What makes f Gaussian, once known."""
+        """All that is sampled, apart from f itself."""
 
     @property
     def has_free_variables(self) -> bool:
@@ -75,27 +75,15 @@ class Model[Data](ABC):
         """What each hyperparameter's scaled value is multiplied by to be in the user's units, in its shape."""
 
     @abstractmethod
-    def given(self, data: Data) -> Any:
-        """A record of the numbers that `observe` needs. Only these change between fits."""
-
-    @abstractmethod
-    def observe(self, given: Any, hyper: dict[str, Any]) -> None:
-        """Add the rest of the model that NUTS samples. `given` holds `pm.Data`; deterministics make up the trace."""
-
-    @abstractmethod
     def expose(self, observations: Observations, data: Data, values: dict[str, Any]) -> None:
         """Add the rest of the model that users get, whose random variables are the trace's."""
 
     @abstractmethod
-    def posterior(self, observations: Observations, data: Data, values: Values) -> GaussianPosterior: ...
+    def posterior(self, observations: Observations, data: Data, values: Values) -> Posterior: ...
 
     @abstractmethod
     def optimize(self, observations: Observations, data: Data) -> Values:
         """One draw: the hyperparameters at the maximum of the marginal likelihood."""
-
-    @abstractmethod
-    def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
-        """Any weights, and f at encoded inputs `x`, from the prior given one draw of the hyperparameters."""
 
     def require_rows(self, observations: Observations) -> None:  # noqa: B027
         """Refuse too few rows, before any other complaint."""
@@ -104,8 +92,12 @@ class Model[Data](ABC):
         """Whether the posterior's `log_evidence` has its constant."""
         return self.has_proper_prior
 
-    def complete(self, data: Data, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> Values:
+    def complete(self, data: Data, posterior: Any, total: int, rng: np.random.Generator) -> Values:
         """Exact draws of whatever is not to be optimised, for a fit that was not sampled."""
+        return {}
+
+    def prior_weights(self, data: Data, values: Values, rng: np.random.Generator) -> Values:
+        """For a posterior that is made of weights: one draw of them from the prior, given the hyperparameters."""
         return {}
 
     def for_pymc(self, total: int, rng: np.random.Generator) -> Values:
@@ -126,17 +118,30 @@ class Model[Data](ABC):
         """The labels of any sampled variables that are Gaussian given the hyperparameters, and those Gaussians."""
         return None
 
-    def warnings(self, data: Data, values: Values, posterior: GaussianPosterior) -> list[Alert]:
+    def warnings(self, data: Data, values: Values, posterior: Any) -> list[Alert]:
         return []
 
     def notes(self, observations: Observations, data: Data) -> list[str]:
         return []
 
-    def prepare(self, observations: Observations) -> Data:
+    def suited(self, observations: Observations) -> "Model":
+        """This model as these rows need it."""
+        if arguments := observations.structure.arguments:
+            given = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+            raise InputError(
+                f"The {self.name} model assumes exact inputs and independent Gaussian noise. It cannot take {given}. "
+                "Leave out the model and its settings."
+            )
+        return self
+
+    def require_response(self, observations: Observations) -> None:
         self.require_rows(observations)
         if np.ptp(observations.y) == 0:
             message = f"The response {observations.response!r} is constant: every slope is zero, and no noise shows."
             raise InputError(f"{message} Check that it is the right column.")
+
+    def prepare(self, observations: Observations) -> Data:
+        self.require_response(observations)
         if observations.errors is not None and not self.takes_standard_errors:
             raise InputError(f"The {self.name} model assumes even noise. Use gp or adaptive with standard errors.")
         return mapped(self._prepare(observations), lambda _, array: array)
@@ -156,18 +161,6 @@ class Model[Data](ABC):
         priors = {h.name: {"prior": h.text} for h in self.hyperparameters if h.kind == "prior"}
         return {f.name: priors.get(f.name) or np.asarray(getattr(self, f.name)).tolist() for f in fields(self)}
 
-    def sampled_model(self, data: Data) -> Any:
-        """The `pm.Model` that NUTS samples, in coordinates that suit it."""
-        import pymc as pm
-
-        units, hyper = self.units(data), dict[str, Any]()
-        with pm.Model(model=None) as model:
-            given = mapped(self.given(data), pm.Data)
-            for h in self.hyperparameters:
-                hyper[h.name] = h.declare(np.asarray(units[h.name], float), hyper)
-            self.observe(given, hyper)
-        return model
-
     def exposed_model(self, observations: Observations, data: Data) -> Any:
         """The same model over the trace's variables. It takes the observations in the user's order."""
         import pymc as pm
@@ -179,15 +172,6 @@ class Model[Data](ABC):
             self.expose(observations, data, values)
         return model
 
-    def density(self, data: Data) -> "Density":
-        from bestline.compiling.from_graph import compiled_once, on_data
-
-        hyperparameters, units, arrays = self.hyperparameters, self.units(data), flatten(self.given(data))
-        # Any setting may shape the graph, unless it says that it does not.
-        named = {h.name for h in hyperparameters} | {f.name for f in fields(self) if f.metadata.get("as_data")}
-        others = repr({name: value for name, value in self.settings().items() if name not in named})
-        key = (type(self), others, *(h.signature for h in hyperparameters))
-        for h in hyperparameters:
-            arrays |= h.arrays(np.asarray(units[h.name]))
-        under_priors = [h.random_name for h in hyperparameters if h.kind == "prior"]
-        return on_data(compiled_once(key, lambda: self.sampled_model(data)), arrays, under_priors)
+    @abstractmethod
+    def density(self, observations: Observations, data: Data) -> "Density":
+        """What NUTS samples."""

@@ -17,7 +17,8 @@ from bestline.gaussian.table import Compression, Leftover, Scaling, Table, stead
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.posterior.process import ProcessPosterior, folded
 from bestline.zoo import large_tables
-from bestline.zoo.base import Model, Values, as_data
+from bestline.zoo.base import Values, as_data
+from bestline.zoo.closed_form import ClosedFormModel
 
 # The trace leaves out f, which would swamp ArviZ's tables and plots. It holds a seed from which f follows.
 _F_SEED = "f_seed"
@@ -42,7 +43,7 @@ class KernelGiven:
 
 
 @dataclass(frozen=True, eq=False)
-class KernelModel[Data: KernelData](Model[Data]):
+class KernelModel[Data: KernelData](ClosedFormModel[Data]):
     """Tables of more than `exact_rows` rows are compressed onto at most `basis_size` landmarks.
 
     `xp` is PyTensor, or NumPy with draws on a leading axis. `x` is scaled inputs (inputs, points).

@@ -36,7 +36,7 @@ class Hyperparameter:
     parent: str | None = None
     positive: bool = True
     floor: float = 0.0
-    dimension: Literal["input", "row"] | None = None
+    dimension: Literal["input", "row", "term"] | None = None
     setting: Any = None
 
     @cached_property
@@ -159,7 +159,8 @@ class Hyperparameter:
     def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
         """The value in the user's units, and the log prior density, at the sampler's coordinates."""
         if self.kind == "default":
-            return self.default(np, unconstrained) * unit, -0.5 * (unconstrained - self._mean_score(np, earlier)) ** 2
+            excess = (unconstrained.T - self._mean_score(np, earlier)).T
+            return self.default(np, unconstrained) * unit, -0.5 * excess**2
         value, log_density = self._decoder(unconstrained.ravel())
         return value.reshape(unconstrained.shape), log_density.reshape(unconstrained.shape)
 

@@ -11,7 +11,8 @@ from bestline.gaussian.mixture import Mixture
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.posterior.weights import WeightPosterior
 from bestline.zoo import powers
-from bestline.zoo.base import Model, Values
+from bestline.zoo.base import Values
+from bestline.zoo.closed_form import ClosedFormModel
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class WeightData:
 
 
 @dataclass(frozen=True, eq=False)
-class WeightModel[Data: WeightData](Model[Data]):
+class WeightModel[Data: WeightData](ClosedFormModel[Data]):
     incidental = ("rotated_weights",)
 
     @abstractmethod

@@ -95,13 +95,16 @@ class _Slice:
         observations, posterior = self.result.observations.sorted, self.result.posterior
         shown = observations.take(some_rows(len(observations), _MOST_POINTS))
         moved = self.rows.iloc[[0] * len(shown)].assign(**{self.column.name: shown.rows[self.column.name].to_numpy()})
-        if len(observations.inputs) == 1:
+        # A count moved by a difference in f could leave its range.
+        if len(observations.inputs) == 1 or observations.structure.family != "gaussian":
             return moved, shown.y
         before, after = (posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved)))
         return moved, shown.y - before + after
 
     def scatter(self, axis: Any, rows: pd.DataFrame, y: np.ndarray) -> None:
-        label = "data" if len(self.result.observations.inputs) == 1 else "data, adjusted to typical other inputs"
+        seen = self.result.observations
+        others = "adjusted to typical other inputs" if seen.structure.family == "gaussian" else "at any other inputs"
+        label = "data" if len(seen.inputs) == 1 else f"data, {others}"
         if len(y) < len(self.result.observations):
             label += f" ({len(y):,} shown)"
         many = len(y) > 150
@@ -121,7 +124,7 @@ class _Slice:
         axis.scatter(
             at, y, s=6 if many else 16, color=GREY, alpha=0.35 if many else 0.8, linewidths=0, label=label, zorder=1.5
         )
-        axis.set(xlabel=literal(self.column.name), ylabel=literal(self.result.observations.response))
+        axis.set(xlabel=literal(self.column.name), ylabel=literal(seen.quantity))
 
 
 def _slices(result: Result, answer: Answer | None = None) -> tuple[Figure, list[tuple[Any, _Slice]]]:
@@ -198,7 +201,7 @@ def _frame(axis: Any, *series: np.ndarray) -> None:
 
 
 def _formula(answer: Answer, rows: pd.DataFrame, coefficients: Any) -> np.ndarray:
-    return answer.question.formula.evaluate(rows, np.asarray(coefficients))
+    return answer.question.evaluate(rows, np.asarray(coefficients))
 
 
 def projected(answer: Answer) -> Figure:
@@ -209,14 +212,14 @@ def projected(answer: Answer) -> Figure:
         view.band(axis, *f.interval(0.95), color=BLUE, alpha=0.2, label="f, with its 95% band")
         view.line(axis, f.mean, color=BLUE, linewidth=1)
         view.line(axis, ours, color=ORANGE, linewidth=2.2, label="bestline's formula")
-        if classical := answer.least_squares:
+        if classical := answer.classical:
             view.line(
                 axis,
                 _formula(answer, view.rows, classical.coefficients),
                 "--",
                 color="black",
                 linewidth=1.2,
-                label="least squares",
+                label=classical.name,
             )
         view.scatter(axis, rows, y)
         _frame(axis, y, f.mean, ours)
@@ -248,8 +251,8 @@ def coefficients(answer: Answer) -> Figure:
     density = None if isinstance(mixture, Empirical) else np.array([mixture.pdf(point) for point in at])
     for k, (axis, term) in enumerate(zip(axes, answer.terms)):
         histogram(axis, draws[:, k], at[:, k], None if density is None else density[:, k], "closed form")
-        if classical := answer.least_squares:
-            axis.axvline(classical.coefficients.iloc[k], color="black", linestyle="--", label="least squares")
+        if classical := answer.classical:
+            axis.axvline(classical.coefficients.iloc[k], color="black", linestyle="--", label=classical.name)
         axis.set_xlabel(literal(term))
     return legend(figure)
 

@@ -82,7 +82,7 @@ def _predictive(result: Result, prior: bool) -> Figure:
         result.observations.y,
     )
     figure.axes[0].set_title(f"{group.replace('_', ' ').capitalize()} simulations, and the data in black")
-    figure.axes[0].set(xlabel=literal(result.observations.response), ylabel="cumulative share of rows")
+    figure.axes[0].set(xlabel=literal(result.observations.quantity), ylabel="cumulative share of rows")
     margin = np.ptp(y) * (2 if prior else 0.3)
     figure.axes[0].set_xlim(y.min() - margin, y.max() + margin)
     return figure

@@ -1,0 +1,145 @@
+"""Project each draw of f onto a formula through a link.
+
+Its coefficients solve E[terms × (f − inverse link of the formula)] = 0. That involves f only through E[terms × f],
+which the plain projection already gives, with its quadrature and any correction. So each draw of that is transformed.
+"""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics.alerts import Alert
+from bestline.basics.batches import chunks
+from bestline.basics.errors import InputError
+from bestline.basics.threads import single_blas_thread
+from bestline.gaussian.mixture import Empirical
+from bestline.inference.result import Result
+from bestline.projection.answer import Answer, linear_answer
+from bestline.projection.functional import thinned
+from bestline.question.links import Link, matching
+from bestline.question.question import Quadrature, Question
+from bestline.question.separation import separation
+from bestline.question.summary import summary_table
+
+_MOST_POINTS, _BATCH = 1000, 250
+# The share of the target on which f may be surely out of the link's range, as by rounding or far in a tail.
+_MOST_OUTSIDE = 0.01
+# A few draws without a solution leave a 95% interval as it is.
+_MOST_UNSOLVED = 0.005
+
+
+@dataclass(frozen=True, eq=False)
+class LinkedAnswer(Answer):
+    """`rule` and `functional` are those of `plain`, the answer without the link."""
+
+    plain: Answer
+    link: Link
+    unsolved: int
+
+    def linear(self, purpose: str) -> Answer:
+        raise InputError(f"{purpose} needs a closed form, which coefficients through a link do not have.")
+
+    def truth(self, plain: np.ndarray) -> np.ndarray:
+        return _transformed(self.link, self.rule, plain[None])[0][0]
+
+    def band(self, rows: pd.DataFrame) -> Empirical:
+        self.question.formula.values(rows, "the rows")
+        return Empirical.of(self.question.evaluate(rows, self.distribution.means))
+
+    def some_moments(self, most: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.distribution.means, np.zeros((1, len(self.terms), len(self.terms)))
+
+    def asked(self, question: Question) -> Answer:
+        return linked_answer(self.result, question, self.link)
+
+    @property
+    def ratio_name(self) -> str:
+        by_family = {"binomial": "risk ratio", "count": "rate ratio"}.get(
+            str(self.result.observations.structure.family)
+        )
+        return "odds ratio" if self.link.name == "logit" else by_family or "ratio of means"
+
+    def ratios(self, level: float) -> pd.DataFrame:
+        """The exponential of each coefficient but the intercept. Its estimate is the median, as the mean is wild."""
+        found, skip = self.distribution, int(self.question.formula.has_intercept)
+        with np.errstate(over="ignore"):
+            median, lower, upper = np.exp([found.ppf(0.5), *found.interval(level)])
+        table = summary_table(self.terms, median, median, lower, upper).drop(columns="sd")[skip:]
+        return table.rename(columns={"mean": "ratio"}).rename_axis(columns=self.ratio_name)
+
+    @cached_property
+    @single_blas_thread
+    def explained(self) -> float:
+        posterior, (chosen, weights) = self.result.posterior, thinned(self.rule, 200)
+        f = posterior.draw(self.rule.x[chosen], posterior.spread(40), self.result.settings.rng("explained"))
+        terms, known = self.rule.solver.basis[chosen], self.rule.known[chosen]
+        start = np.linalg.solve(self.rule.solver.to_terms, self.distribution.ppf(0.5))
+        best = matching(self.link, terms, weights, known, f * weights @ terms, start)[0]
+        misfit = (f - self.link.inverse(best @ terms.T + known)) ** 2 @ weights
+        variance = (f - (f @ weights)[:, None]) ** 2 @ weights
+        return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
+
+    @cached_property
+    def warnings(self) -> list[Alert]:
+        found, seen, total = list(self.plain.warnings), self.result.observations, self.result.settings.total
+        if self.classical is None and not any(warning.code == "separation" for warning in found):
+            terms = self.question.formula.values(seen.rows, "the data")
+            terms = terms - terms.mean(axis=0) * self.question.formula.has_intercept * np.ptp(terms, axis=0).astype(
+                bool
+            )
+            found += separation(seen, terms / np.abs(terms).max(axis=0).clip(1e-300), "the formula's terms")
+        if self.unsolved > _MOST_UNSOLVED * total:
+            message = (
+                f"In {self.unsolved:,} of {total:,} draws f is at or past the edge of the link's range, "
+                "so a coefficient runs off without limit. They are kept where they stopped, and the intervals' ends "
+                "may lie further out. Narrow the target, or fit with the family that keeps f in range."
+            )
+            found.append(Alert("link-out-of-range", message))
+        return found
+
+
+@single_blas_thread
+def linked_answer(result: Result, question: Question, link: Link) -> LinkedAnswer:
+    plain = linear_answer(result, replace(question, link=None))
+    _require_range(plain, link)
+    found, is_solved = _transformed(link, plain.rule, plain.draws.reshape(-1, len(plain.terms)))
+    parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
+    parts |= {"distribution": Empirical.of(found), "question": question}
+    return LinkedAnswer(**parts, plain=plain, link=link, unsolved=int(np.sum(~is_solved)))
+
+
+def _require_range(plain: Answer, link: Link) -> None:
+    posterior, (chosen, weights) = plain.result.posterior, thinned(plain.rule, _MOST_POINTS)
+    f = posterior.pointwise(plain.rule.x[chosen], posterior.spread(40))
+    is_outside = (f.mean + 3 * f.sd < 0) | (f.mean - 3 * f.sd > link.upper)
+    if weights @ is_outside > _MOST_OUTSIDE or not 0 < weights @ f.mean < link.upper:
+        worst = f.mean[np.argmax(weights * np.maximum(-f.mean, f.mean - link.upper))]
+        wanted = "between 0 and 1" if link.upper == 1 else "above 0"
+        raise InputError(
+            f"The {link.name} link needs f {wanted}, but over the target it reaches {worst:.3g}. "
+            "Use another link, a narrower target, or a response in other units."
+        )
+
+
+def _transformed(link: Link, rule: Quadrature, plain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From draws of the plain coefficients to the linked ones, and whether each has a solution."""
+    solver, known = rule.solver, rule.known
+    terms, weights = solver.basis, solver.weights
+    moments = np.linalg.solve(solver.to_terms, plain.T).T + solver.coordinates(known)
+    middle = moments.mean(axis=0)
+    level = np.clip(weights @ terms @ middle, 1e-300, link.upper - 1e-9)
+    flat = solver.coordinates(link.forward(level) - known)
+    (start,), (has_middle,) = matching(link, terms, weights, known, middle[None], flat)
+    if not has_middle:
+        start = flat
+    elif len(weights) > _MOST_POINTS:
+        # On fewer points, with the moments moved so that the answer is the same to first order.
+        mean, (chosen, fewer) = link.inverse(terms @ start + known), thinned(rule, _MOST_POINTS)
+        steps = np.linalg.lstsq(terms.T * weights * link.slope(mean) @ terms, (moments - middle).T)[0].T
+        terms, weights, known, mean = terms[chosen], fewer, known[chosen], mean[chosen]
+        moments = (mean + steps @ terms.T * link.slope(mean)) * weights @ terms
+    parts = (matching(link, terms, weights, known, moments[part], start) for part in chunks(len(moments), _BATCH))
+    found, is_solved = map(np.concatenate, zip(*parts))
+    return found @ solver.to_terms.T, is_solved

@@ -1,0 +1,67 @@
+"""Links, and the coefficients at which a linked formula has given moments."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from bestline.basics.errors import unknown
+
+_MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Link:
+    """`inverse` takes the formula's value to a mean below `upper`, and `slope` gives its derivative from that mean."""
+
+    name: str
+    forward: Callable[[np.ndarray], np.ndarray]
+    inverse: Callable[[np.ndarray], np.ndarray]
+    slope: Callable[[np.ndarray], np.ndarray]
+    upper: float
+
+
+def _exp(values: np.ndarray) -> np.ndarray:
+    return np.exp(np.minimum(values, 300))
+
+
+def _logistic_slope(mean: np.ndarray) -> np.ndarray:
+    return mean * (1 - mean)
+
+
+LINKS = {
+    "logit": Link("logit", special.logit, special.expit, _logistic_slope, 1.0),
+    "log": Link("log", np.log, _exp, np.positive, np.inf),
+}
+
+
+def link_named(name: str) -> Link | None:
+    """None is the identity."""
+    if not isinstance(name, str) or name not in {"identity", *LINKS}:
+        raise unknown("link", name, ["identity", *LINKS])
+    return LINKS.get(name)
+
+
+def matching(
+    link: Link, terms: np.ndarray, weights: np.ndarray, known: np.ndarray, moments: np.ndarray, start: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row of `moments`, the a with Σ weight × terms × inverse(terms · a + known) equal to it; and if found.
+
+    Newton's method on a convex loss. A step that would move the link by δ is cut to log(1 + δ), which always descends.
+    """
+    found, active, size = np.tile(start, (len(moments), 1)), np.arange(len(moments)), terms.shape[1]
+    weighted = terms * weights[:, None]
+    # Nodes of no weight would only shorten the steps.
+    matters = weights * np.sum(terms**2, axis=1) > 1e-9
+    for _ in range(_MOST_STEPS):
+        mean = link.inverse(found[active] @ terms.T + known)
+        slope = link.slope(mean)
+        curvature = np.stack([(slope * term) @ weighted for term in terms.T], axis=1)
+        curvature += (1e-12 * np.einsum("stt->s", curvature) + 1e-300)[:, None, None] * np.eye(size)
+        step = np.linalg.solve(curvature, (moments[active] - mean @ weighted)[..., None])[..., 0].clip(-1e6, 1e6)
+        length = np.abs(step @ terms[matters].T).max(axis=1).clip(1e-300)
+        found[active] += step * (np.log1p(length.clip(max=100)) / length)[:, None]
+        if not len(active := active[length > 1e-5]):
+            break
+    return found, ~np.isin(np.arange(len(found)), active)

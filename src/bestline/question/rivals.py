@@ -1,0 +1,88 @@
+"""The classical answer that suits the rows and the link, to stand beside bestline's."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bestline.basics.errors import InputError, require_between
+from bestline.data.observations import Observations
+from bestline.question.classical import LeastSquares, at_the_least
+from bestline.question.curve import Curve
+from bestline.question.formula import Terms
+from bestline.question.links import Link
+from bestline.question.separation import separation
+from bestline.question.summary import summary_table
+
+
+@dataclass(frozen=True)
+class Classical:
+    """Least squares or a GLM, fitted straight to the rows.
+
+    Attributes:
+        name: The method.
+        errors: The kind of standard errors.
+        coefficients: The estimates, by term.
+    """
+
+    name: str
+    errors: str
+    coefficients: pd.Series
+    _summary: Callable[[float], pd.DataFrame]
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Each term's `mean`, `sd`, `lower` and `upper`."""
+        return self._summary(level)
+
+    def __repr__(self) -> str:
+        return f"{self.name}, with {self.errors} errors\n{self.summary()}"
+
+
+def classical(seen: Observations, formula: Terms, link: Link | None) -> Classical:
+    if not link and not {"group", "time"} & seen.by_row.keys():
+        found = LeastSquares(seen, formula)
+        return Classical("least squares", "HC3", found.coefficients, partial(found.summary, errors="hc3"))
+    from statsmodels.genmod import families
+    from statsmodels.genmod.generalized_linear_model import GLM
+
+    seen, even = seen.take(np.argsort(seen.by_row.get("time", seen.y), kind="stable")), np.ones(len(seen))
+    formula = at_the_least(formula, seen, even) if isinstance(formula, Curve) else formula
+    solver, (errors, options, freedom) = formula.solver(seen.rows, even / len(seen), "the data"), _errors(seen, link)
+    if link and (seen.y.min() < 0 or seen.y.max() > link.upper or separation(seen, solver.basis, "")):
+        raise InputError(f"These rows have no {link.name} GLM: they are out of its range, or separated.")
+    family = {"logit": families.Binomial, "log": families.Poisson}[link.name] if link else families.Gaussian
+    sizes, known = seen.by_row.get("size", even) if link else even, formula.known(seen.rows, "the data")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # Whether it converged is checked below.
+            fitted = GLM(seen.y, solver.basis, family(), offset=known, var_weights=sizes).fit(**options)
+    except (ValueError, np.linalg.LinAlgError, ZeroDivisionError) as error:
+        raise InputError(f"The classical fit failed: {error}") from error
+    if not fitted.converged or fitted.df_resid < 1:
+        raise InputError("The rows do not determine the classical fit.")
+    variance = np.einsum("tk,kl,tl->t", solver.to_terms, fitted.cov_params(), solver.to_terms)
+    mean, sd = solver.to_terms @ fitted.params, np.sqrt(variance.clip(0))
+    name = {"logit": "logistic GLM", "log": "Poisson GLM"}[link.name] if link else "least squares"
+    return Classical(name, errors, pd.Series(mean, formula.terms), partial(_summary, formula.terms, mean, sd, freedom))
+
+
+def _errors(seen: Observations, link: Link | None) -> tuple[str, dict[str, Any], float]:
+    """Their name, statsmodels' options for them, and their degrees of freedom."""
+    if "group" in seen.by_row:
+        options = {"cov_type": "cluster", "cov_kwds": {"groups": seen.by_row["group"].astype(int)}}
+        return "cluster-robust", options, len(seen.group_labels) - 1
+    if "time" in seen.by_row:
+        lags = int(4 * (len(seen) / 100) ** (2 / 9))  # Newey and West's own rule.
+        return "Newey-West", {"cov_type": "HAC", "cov_kwds": {"maxlags": lags, "use_correction": True}}, np.inf
+    if link and (link.name, seen.structure.family) == ("logit", "binomial"):
+        return "Wald", {}, np.inf
+    return "HC0", {"cov_type": "HC0"}, np.inf
+
+
+def _summary(terms: list[str], mean: np.ndarray, sd: np.ndarray, freedom: float, level: float) -> pd.DataFrame:
+    half = sd * special.stdtrit(min(freedom, 1e12), (1 + require_between("level", level, 0, 1)) / 2)
+    return summary_table(terms, mean, sd, mean - half, mean + half)

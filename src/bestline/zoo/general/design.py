@@ -1,0 +1,188 @@
+"""The general model's fixed functions of the inputs: the curve's features, and the terms by which groups depart.
+
+models/general_curve.py states the features of one input in plain PyMC. `xp` is NumPy or PyTensor.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations, product
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from bestline.data.observations import Observations
+from bestline.data.spread import evening, spans_decades
+from bestline.zoo.general.seasons import frequencies
+
+# The prior sd of the level, on the link's scale: wide, since the response is centred.
+LEVEL_SD = 2.5
+# Beyond the data the polynomial runs on for this many sds of the input, and the curve may turn over this many.
+REACH, STRETCH = 1.0, 1.5
+# A wave's size is given at this order, which the data tell better than the first: that one is nearly a line.
+PIVOT = 3
+# A season may swell or slip by about this share, from the middle of the data to an end.
+SEASON_DRIFT = 0.2
+# Waves for one input, and in all. A gradient costs the cube of the features.
+_MOST_WAVES, _ALL_WAVES, _FEWEST_WAVES = 20, 30, 4
+_USUAL_PRODUCTS, _MOST_PRODUCTS = 60, 200
+# With more inputs varying within groups, a group departs in its slopes alone.
+_MOST_SHAPED = 3
+
+
+class Feature(NamedTuple):
+    """Its prior sd is `factor` × the hyperparameter `size` (its `element`) × (`order` / PIVOT) ** −wave_decay."""
+
+    label: str
+    values: Any
+    size: str | None
+    element: int = 0
+    order: float = PIVOT
+    factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Design:
+    """Each of the first ten has a number for each column of the encoded inputs."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    # The even scale is asinh((x − even_centre) / even_width). The polynomial uses it if the input spans decades.
+    even_centre: np.ndarray
+    even_width: np.ndarray
+    is_decades: np.ndarray
+    waves: np.ndarray
+    # 1 if groups depart in their slope along this column, and 2 if in their curvature too.
+    group_degree: np.ndarray
+    # The share of its error over which the curve is taken as straight, or 0 for an exact input.
+    blur: np.ndarray
+    # The even scale's mean and sd: (2, columns).
+    even_moments: np.ndarray
+    # Rows of two columns and their orders; and rows of a column and a frequency.
+    products: np.ndarray
+    seasons: np.ndarray
+    # On the link's scale. Only a Gaussian response has a scale other than 1.
+    y_centre: Any
+    y_scale: Any
+    time_unit: Any
+
+    @classmethod
+    def of(cls, observations: Observations, *, is_curved: bool) -> Self:
+        x, is_number = observations.x, np.array([level is None for _, level in observations.layout])
+        distinct = np.array([len(np.unique(values)) for values in x.T])
+        most = np.clip(_ALL_WAVES // max(int(np.sum(distinct > 2)), 1), _FEWEST_WAVES, _MOST_WAVES)
+        waves = np.minimum(2 * distinct - 2, most) * is_number * is_curved
+        centre, width = np.transpose([evening(values) for values in x.T])
+        even, scale = np.arcsinh((x - centre) / width), np.where(is_number, x.std(axis=0), 0.5)
+        seasons = [(j, w) for j in np.flatnonzero(waves) for w in frequencies(x[:, j], observations.y)]
+        errors = np.sqrt(np.mean(observations.by_row.get("input_errors", 0 * x) ** 2, axis=0))
+        # Finer blurs follow sharper bends, but need more nodes, and those multiply across inputs.
+        blur = np.clip(0.12 * scale / errors.clip(1e-300), 0.2 + 0.1 * np.count_nonzero(errors), 0.75) * (errors > 0)
+        return cls(
+            *(x.mean(axis=0), scale, x.min(axis=0), x.max(axis=0), centre, width),
+            np.array([spans_decades(values) and is_curved for values in x.T]),
+            *(waves, _group_degree(observations, is_curved), blur),
+            np.array([even.mean(axis=0), even.std(axis=0)]),
+            _products(observations, np.where(distinct > 2, waves, 0)) if is_curved else np.zeros((0, 4)),
+            np.array(seasons).reshape(-1, 2),
+            *_response_scale(observations),
+            _time_unit(observations),
+        )
+
+    def _even(self, xp: Any, x: Any) -> Any:
+        return (xp.arcsinh((x - self.even_centre) / self.even_width) - self.even_moments[0]) / self.even_moments[1]
+
+    def working(self, xp: Any, x: Any) -> Any:
+        """Each input standardised, on a log scale if it spans decades."""
+        return xp.where(self.is_decades > 0, self._even(xp, x), (x - self.centre) / self.scale)
+
+    def held(self, xp: Any, x: Any) -> Any:
+        """`working`, at the nearest point within the observed ranges."""
+        return self.working(xp, xp.clip(x, self.low, self.high))
+
+    def features(self, xp: Any, x: Any, labels: list[str]) -> Iterator[Feature]:
+        raw, even, edge = (x - self.centre) / self.scale, self._even(xp, x), self.held(xp, x)
+        past, ends = self.working(xp, x) - edge, self._even(np, np.array([self.low, self.high]))
+        u, along = edge + REACH * xp.tanh(past / REACH), xp.clip((even - ends[0]) / (ends[1] - ends[0]), 0, 1)
+
+        def wave(j: int, order: int) -> Any:
+            return np.sqrt(2) * xp.cos(order * np.pi * along[:, j])
+
+        yield Feature("level", xp.ones_like(raw[:, 0]), None, factor=LEVEL_SD)
+        for j, label in enumerate(labels):
+            yield Feature(f"{label}: slope", raw[:, j], "slope_size")
+        for index, j in enumerate(np.flatnonzero(self.waves).tolist()):
+            yield Feature(f"{labels[j]}: bend", even[:, j], "bend_size")
+            yield Feature(f"{labels[j]}: quadratic", u[:, j] ** 2 - 1, "quadratic_size")
+            yield Feature(f"{labels[j]}: cubic", u[:, j] ** 3 / 2 - u[:, j], "cubic_size")
+            for side, sign in (("below", -1), ("above", 1)):
+                turn = 2 * xp.tanh(xp.maximum(sign * past[:, j], 0) / STRETCH) ** 2
+                yield Feature(f"{labels[j]}: turn {side}", turn, "nonlinearity")
+            for order in range(1, int(self.waves[j]) + 1):
+                yield Feature(f"{labels[j]}: wave {order}", wave(j, order), "wave_size", index, order)
+        for j, k, a, b in self.products.astype(int):
+            values = (u[:, j] if a == 1 else wave(j, a)) * (u[:, k] if b == 1 else wave(k, b))
+            yield Feature(f"{labels[j]} {a} × {labels[k]} {b}", values, "interaction_size", order=PIVOT * a * b)
+        for index, (column, frequency) in enumerate(self.seasons):
+            j = int(column)
+            angle = frequency * (x[:, j] - self.centre[j])
+            for name, cycle in (("cos", xp.cos(angle)), ("sin", xp.sin(angle))):
+                yield Feature(label := f"{labels[j]}: {name} {index + 1}", cycle, "season_size")
+                yield Feature(f"{label} drift", cycle * u[:, j], "season_size", factor=SEASON_DRIFT / np.sqrt(3))
+
+    def described(self, labels: list[str] | None = None) -> list[Feature]:
+        return list(self.features(np, self.centre[None], labels or [""] * len(self.centre)))
+
+    def basis(self, x: Any, xp: Any = np) -> Any:
+        """(points, features)"""
+        return xp.stack([feature.values for feature in self.features(xp, x, [""] * len(self.centre))], axis=1)
+
+    def group_terms(self, x: np.ndarray) -> np.ndarray:
+        u = self.held(np, x)
+        return np.hstack([np.ones((len(x), 1)), u[:, self.group_degree > 0], u[:, self.group_degree > 1] ** 2 - 1])
+
+    def group_labels(self, labels: list[str]) -> list[str]:
+        slopes, curves = (np.array(labels)[self.group_degree > degree] for degree in (0, 1))
+        return ["level", *(f"{label}: slope" for label in slopes), *(f"{label}: curvature" for label in curves)]
+
+    def tilt_terms(self, x: np.ndarray) -> np.ndarray:
+        return self._even(np, x.clip(self.low, self.high)) / np.sqrt(len(self.centre))
+
+
+def _group_degree(observations: Observations, is_curved: bool) -> np.ndarray:
+    if "group" not in observations.by_row:
+        return np.zeros(len(observations.layout))
+    degree = pd.DataFrame(observations.x).groupby(observations.by_row["group"]).nunique().max().to_numpy() - 1
+    return degree.clip(0, 1 + (is_curved and np.count_nonzero(degree) <= _MOST_SHAPED))
+
+
+def _products(observations: Observations, waves: np.ndarray) -> np.ndarray:
+    """Whole orders only, so that the order of the inputs cannot matter."""
+    owners = [column.name for column, _ in observations.layout]
+    pairs = [(j, k) for j, k in combinations(range(len(owners)), 2) if owners[j] != owners[k]]
+    orders = [range(1, min(max(count, 1), 6) + 1) for count in waves]
+    rows = np.reshape([(j, k, *both) for j, k in pairs for both in product(orders[j], orders[k])], (-1, 4))
+    for most in range(6, 0, -1):
+        if len(kept := rows[rows[:, 2] * rows[:, 3] <= most]) <= (_USUAL_PRODUCTS if most > 1 else _MOST_PRODUCTS):
+            return kept
+    return rows[:0]
+
+
+def _response_scale(observations: Observations) -> tuple[float, float]:
+    y, family = observations.y, observations.structure.family
+    if family == "gaussian":
+        return y.mean(), y.std()
+    mean = np.average(y, weights=observations.by_row["size"])
+    return special.logit(mean) if family == "binomial" else np.log(mean), 1.0
+
+
+def _time_unit(observations: Observations) -> float:
+    """A few typical steps: more of them in a long series, where longer memories can be told from a trend."""
+    if "time" not in observations.by_row:
+        return 1.0
+    rows = pd.DataFrame({"group": observations.by_row.get("group", 0), "time": observations.by_row["time"]})
+    times = rows.drop_duplicates().sort_values("time").groupby("group")["time"]
+    return times.diff().median() * times.size().median() ** 0.25

@@ -1,0 +1,153 @@
+"""The general model's posterior: f is the mean response over groups and serial noise, for each draw of the weights."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bestline.basics.batches import chunks, some_rows
+from bestline.data.observations import Observations
+from bestline.gaussian.compression import CHECKED_ROWS
+from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.likelihood import marginal
+from bestline.likelihood import rows as parts
+from bestline.likelihood.rows import GAUSSIAN, Rows, scatter_of, zeros_like
+from bestline.posterior.contracts import Generative, LeftOut, Regression
+from bestline.zoo.general import families, left_out
+from bestline.zoo.general.arrays import as_rows, sequence
+from bestline.zoo.general.design import Design
+from bestline.zoo.general.priors import family_code
+
+# Of many groups, leave-one-out takes as many as hold about this many rows.
+_CHECKED_GROUP_ROWS, _FEWEST_CHECKED_GROUPS = 5000, 10
+# The noise's own size is estimated, so however many rows there are, a residual's tails are taken as heavy as this.
+_MOST_FREEDOM = 30
+
+
+@dataclass
+class GeneralPosterior(Generative):
+    """`at` (draws, hyperparameters) is as the compiled likelihood takes it, in parts that begin at `starts`."""
+
+    observations: Observations
+    design: Design
+    starts: np.ndarray
+    at: np.ndarray
+    weights: np.ndarray
+    direct_points = np.inf
+
+    def __post_init__(self) -> None:
+        self.count, self._family = len(self.weights), family_code(self.observations)
+        self._is_gaussian = self._family == GAUSSIAN
+
+    def _part(self, which: int, draws: np.ndarray) -> np.ndarray:
+        return self.at[draws, self.starts[which] : self.starts[which + 1]]
+
+    def _curve(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """On the link's scale, which for a Gaussian response is the user's."""
+        return self.design.y_centre + self.design.y_scale * self.weights[draws] @ self.design.basis(x).T
+
+    def _growth(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        tilt = self._part(parts.TILT, draws)
+        return self.design.y_scale * np.exp(tilt @ self.design.tilt_terms(x).T[: tilt.shape[1]])
+
+    def _departure(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray | None:
+        """The variance about the curve that groups and serial noise have, if there are any."""
+        sd, serial = self.design.y_scale * np.exp(self._part(parts.GROUP_SD, draws)), self._part(parts.SERIAL, draws)
+        variance = (np.exp(serial[:, :1]) * self._growth(x, draws)) ** 2 if serial.size else None
+        if not sd.size:
+            return variance
+        terms = self.design.group_terms(x)[:, 1:].T
+        of_groups = (sd[:, :1] * (1 + self._part(parts.GROUP_LEAN, draws) @ terms)) ** 2 + sd[:, 1:] ** 2 @ terms**2
+        return of_groups if variance is None else of_groups + variance
+
+    def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        departure = None if self._is_gaussian else self._departure(x, draws)
+        return families.mean(self._family, self._curve(x, draws), departure)
+
+    def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
+        design, pieces = self.design, list(chunks(len(x), 512))
+        if not self._is_gaussian:
+            rng = np.random.default_rng(0)
+            return Empirical.of(np.sum([self.draw(x[p], draws, rng) @ operator[:, p].T for p in pieces], axis=0))
+        on_weights = np.sum([operator[:, piece] @ design.basis(x[piece]) for piece in pieces], axis=0)
+        return Empirical.of(
+            design.y_centre * operator.sum(axis=1) + design.y_scale * self.weights[draws] @ on_weights.T
+        )
+
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
+        """From a new group at a new time, with the typical trials, exposure or known error."""
+        seen, rng, departure = self.observations, np.random.default_rng(0), self._departure(x, draws)
+        own = np.exp(self._part(parts.NOISE, draws)).sum(axis=1, keepdims=True) * self._growth(x, draws)
+        departure = np.zeros(own.shape) if departure is None else departure
+        if self._is_gaussian:
+            known = 0 if seen.errors is None else np.median(seen.errors)
+            return Mixture(f.means, departure + (own**2 + known**2) / replicates)
+        link = self._curve(x, draws) + np.sqrt(departure) * rng.standard_normal((len(draws), 1))
+        size = replicates * np.quantile(seen.by_row["size"], 0.5, method="lower")
+        return Empirical.of(families.counted(self._family, link, own / np.sqrt(replicates), size, rng))
+
+    @cached_property
+    def _exact(self) -> Observations:
+        """The rows in the likelihood's order, as if any noisy inputs were exact at their true spread."""
+        return replace(self.observations, rows=self.observations.true_rows).take(sequence(self.observations))
+
+    @cached_property
+    def _rows(self) -> Rows:
+        return as_rows(self._exact, replace(self.design, blur=0 * self.design.blur), self.starts)
+
+    def _in_units(self, y: np.ndarray) -> np.ndarray:
+        return self.design.y_centre + self.design.y_scale * y if self._is_gaussian else y
+
+    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
+        rows, seen = self._rows, self._exact
+        y = left_out.anew(rows, scatter_of(rows, self.at[index]), rows.centre + rows.basis @ self.weights[index], rng)
+        measured = {
+            seen.layout[j][0].name: rng.normal(seen.x[:, j], seen.by_row["input_errors"][:, j])
+            for j in np.flatnonzero(self.design.blur)
+        }
+        simulated = replace(seen, rows=seen.rows.assign(**measured), y=self._in_units(y), warnings=())
+        return simulated.take(np.argsort(sequence(self.observations)))
+
+    def _checked(self) -> np.ndarray:
+        seen, order = self.observations, sequence(self.observations)
+        if (group := seen.by_row.get("group")) is not None:
+            shuffled = some_rows(len(seen.group_labels), CHECKED_ROWS)
+            within = np.sum(np.cumsum(np.bincount(group.astype(int))[shuffled]) <= _CHECKED_GROUP_ROWS)
+            return order[np.isin(group[order], shuffled[: max(within, _FEWEST_CHECKED_GROUPS)])]
+        if "time" in seen.by_row:  # One stretch, since a row is predicted from its neighbours.
+            return order[max(len(order) - CHECKED_ROWS, 0) // 2 :][:CHECKED_ROWS]
+        return np.sort(some_rows(len(seen), CHECKED_ROWS))
+
+    def left_out(self, rng: np.random.Generator) -> LeftOut:
+        seen = self.observations.take(chosen := self._checked())
+        rows = as_rows(seen, self.design, self.starts)._replace(family=self._family)
+        each = (left_out.predicted(rows, at, weights, rng) for at, weights in zip(self.at, self.weights))
+        density, simulated = map(np.array, zip(*each))
+        simulated, jacobian = self._in_units(simulated), np.log(self.design.y_scale)
+        if "group" not in seen.by_row:
+            return LeftOut(chosen, list(seen.rows.index), seen.y, density - jacobian, simulated)
+        first, sizes = rows.starts[:-1], np.diff(rows.starts)
+        labels = [seen.group_labels[int(code)] for code in seen.by_row["group"][first]]
+        return LeftOut(None, labels, np.add.reduceat(seen.y, first) / sizes, density - sizes * jacobian, simulated)
+
+    def gearing(self, x: np.ndarray) -> np.ndarray:
+        if self._is_gaussian:
+            return np.full(len(x), self.design.y_scale)
+        draws = self.spread(20)
+        return families.slope(self._family, self._curve(x, draws), self._departure(x, draws)).mean(axis=0)
+
+    def regression(self, terms: np.ndarray) -> Regression | None:
+        """Generalised least squares, under the posterior's typical noise."""
+        if self.design.blur.any():  # A residual at a measured input is no residual from f.
+            return None
+        rows, order = self._rows, sequence(self.observations)
+        scatter, terms, gearing = scatter_of(rows, self.at.mean(axis=0)), terms[order], self.gearing(self._exact.x)
+        variance, by = families.working_variance(rows, scatter.own, gearing), zeros_like(scatter)
+        solved = np.array([marginal.log_densities(-term, variance, scatter, rows.starts, by)[1] for term in terms.T])
+        covariance = np.linalg.pinv(solved @ terms, hermitian=True)
+        some = some_rows(len(terms), 5000)
+        rest = terms[some] - rows.basis[some] @ np.linalg.lstsq(rows.basis[some], terms[some], 1e-6)[0]
+        unseen = np.max(np.sum(rest**2, axis=0) / np.sum(terms[some] ** 2, axis=0).clip(1e-300))
+        units = len(self.observations.group_labels) or len(terms)
+        weights = (covariance @ solved / gearing)[:, np.argsort(order)]
+        return Regression(weights, covariance, float(np.clip(units - 1, 3, _MOST_FREEDOM)), float(unseen))

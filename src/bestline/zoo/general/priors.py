@@ -1,0 +1,108 @@
+"""The general model's hyperparameters. The scripts in models/ give the reason for each.
+
+Sizes are on the link's scale: log odds, log rates, or sds of a Gaussian response.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bestline.data.observations import Observations
+from bestline.likelihood import rows
+from bestline.zoo.general.design import PIVOT, Design
+from bestline.zoo.priors import Hyperparameter
+
+_BY_PART = {
+    rows.CURVE: (
+        Hyperparameter("slope_size", -0.3, 0.9),
+        Hyperparameter("nonlinearity", -1.0, 1.05),
+        Hyperparameter("bend_size", -0.7, 1.35, parent="nonlinearity"),
+        Hyperparameter("quadratic_size", -1.5, 1.2, parent="nonlinearity"),
+        Hyperparameter("cubic_size", -3.0, 1.5, parent="nonlinearity"),
+        Hyperparameter("wave_size", -2.3, 1.3, parent="nonlinearity", dimension="term"),
+        Hyperparameter("wave_decay", 2.0, 0.6, positive=False),
+        Hyperparameter("interaction_size", -1.3, 1.3, parent="nonlinearity"),
+        Hyperparameter("season_size", -1.0, 1.0),
+    ),
+    rows.NOISE: (Hyperparameter("noise_sd", -1.2, 1.5), Hyperparameter("dispersion", -1.3, 1.2)),
+    rows.TILT: (Hyperparameter("noise_tilt", 0, 0.3, positive=False, dimension="input"),),
+    rows.GROUP_SD: (
+        Hyperparameter("group_sd", -0.7, 1.1),
+        Hyperparameter("group_slope_sd", -1.7, 1.2, dimension="term"),
+        Hyperparameter("group_curve_sd", -3.0, 1.2, dimension="term"),
+    ),
+    rows.GROUP_LEAN: (Hyperparameter("group_lean", 0, 0.35, positive=False, dimension="term"),),
+    rows.SERIAL: (Hyperparameter("serial_sd", -0.7, 1.1), Hyperparameter("time_scale", 0, 1.1)),
+    rows.POPULATION: (
+        Hyperparameter("input_centre", 0, 0.7, positive=False, dimension="term"),
+        Hyperparameter("input_sd", -0.2, 0.6, dimension="term"),
+        Hyperparameter("input_skew", 0, 0.4, positive=False, dimension="term"),
+        Hyperparameter("input_tails", 0, 0.3, dimension="term"),
+    ),
+}
+# A proportion's dispersion is the root of its trials' correlation, which moves its log odds by twice as much or more.
+_BINOMIAL_DISPERSION = -2.7
+_IN_RESPONSE_UNITS = {"noise_sd", "serial_sd", "group_sd", "group_slope_sd", "group_curve_sd"}
+
+
+def family_code(observations: Observations) -> int:
+    family = observations.structure.family
+    if family == "binomial":
+        return rows.YES_NO if observations.by_row["size"].max() == 1 else rows.BINOMIAL
+    return rows.COUNT if family == "count" else rows.GAUSSIAN
+
+
+def labelled(observations: Observations, design: Design) -> dict[str, list[str]]:
+    """The hyperparameters that these rows need, each with a label for every number in it."""
+    labels, family, one = np.array(observations.labels), family_code(observations), [""]
+    has, sizes = observations.by_row, {feature.size for feature in design.described()}
+    is_curved = bool(design.waves.any() or len(design.products))
+    noisy, exact = labels[design.blur > 0].tolist(), labels[design.blur == 0].tolist()
+    wanted = {h.name: one * (h.name in sizes) for h in _BY_PART[rows.CURVE]} | {
+        "nonlinearity": one * is_curved,
+        "wave_size": labels[design.waves > 0].tolist(),
+        "wave_decay": one * is_curved,
+        "noise_sd": one * (family == rows.GAUSSIAN),
+        "dispersion": one * (family in {rows.BINOMIAL, rows.COUNT}),
+        "noise_tilt": labels.tolist() * (family != rows.YES_NO and is_curved),
+        "group_sd": one * ("group" in has),
+        "group_slope_sd": labels[design.group_degree > 0].tolist(),
+        "group_curve_sd": labels[design.group_degree > 1].tolist(),
+        "group_lean": design.group_labels(observations.labels)[1:],
+        **dict.fromkeys(("serial_sd", "time_scale"), one * ("time" in has)),
+        "input_centre": [f"{name}: {by}" for k, name in enumerate(noisy) for by in ("level", *exact, *noisy[:k])],
+        **dict.fromkeys(("input_sd", "input_skew", "input_tails"), noisy),
+    }
+    return {name: each for name, each in wanted.items() if each}
+
+
+def chosen(names: tuple[str, ...], family: str) -> tuple[Hyperparameter, ...]:
+    found = (h for part in _BY_PART.values() for h in part if h.name in names)
+    is_binomial = family == "binomial"
+    return tuple(
+        replace(h, centre=_BINOMIAL_DISPERSION) if is_binomial and h.name == "dispersion" else h for h in found
+    )
+
+
+def unit_of(name: str, design: Design) -> float:
+    return design.y_scale if name in _IN_RESPONSE_UNITS else design.time_unit if name == "time_scale" else 1.0
+
+
+def parts(sizes: dict[str, int]) -> np.ndarray:
+    """Where each part begins in the flat vector of hyperparameters."""
+    return np.cumsum([0, *(sum(sizes.get(h.name, 0) for h in part) for part in _BY_PART.values())])
+
+
+def tables(hyperparameters: tuple[Hyperparameter, ...], sizes: dict[str, int], design: Design) -> list[np.ndarray]:
+    """The first two fields of `joint.Prior`."""
+    first = dict(zip(sizes, np.cumsum([0, *sizes.values()])))
+    table = [(h.centre, h.spread, first.get(h.parent or "", -1)) for h in hyperparameters for _ in range(sizes[h.name])]
+    features = design.described()
+    powers = np.zeros((len(features), len(table) + 1))
+    for row, feature in zip(powers, features):
+        row[-1] = np.log(feature.factor)
+        if feature.size:
+            row[first[feature.size] + feature.element] = 1
+        if feature.order != PIVOT:
+            row[first["wave_decay"]] = -np.log(feature.order / PIVOT)
+    return [np.array(table, float), powers]

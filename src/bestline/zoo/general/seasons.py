@@ -1,0 +1,53 @@
+"""Find the cycles in a series, which no smooth curve could follow and serial noise would otherwise be blamed for."""
+
+import numpy as np
+
+from bestline.data.spread import usual_step
+
+_FEWEST_STEPS, _MOST_STEPS = 24, 2_000_000
+# Slower cycles than this many over the data are left to the curve.
+_FEWEST_CYCLES = 3
+_MOST_SEASONS = 4
+_FALSE_ALARMS = 0.001
+# Frequencies are tried this many times more finely than the rows can tell apart.
+_FINER = 8
+
+
+def frequencies(x: np.ndarray, y: np.ndarray) -> list[float]:
+    """In radians per unit of `x`: each peak of the periodogram that stands far above its neighbours."""
+    from scipy.ndimage import median_filter
+    from scipy.optimize import minimize_scalar
+
+    at, inverse = np.unique(x, return_inverse=True)
+    if len(at) < _FEWEST_STEPS or not (step := usual_step(at)) or np.ptp(at) > _MOST_STEPS * step:
+        return []
+    y, places = np.bincount(inverse, y) / np.bincount(inverse), np.round((at - at[0]) / step).astype(int)
+    known, size = np.vander(2 * (at - at[0]) / np.ptp(at) - 1, 4), places[-1] + 1
+
+    def rest(*found: float) -> np.ndarray:
+        angles = np.outer(at - at[0], found)
+        terms = np.hstack([known, np.cos(angles), np.sin(angles)])
+        return y - terms @ np.linalg.lstsq(terms, y, 1e-6)[0]
+
+    def power(residuals: np.ndarray, finer: int) -> np.ndarray:
+        return np.abs(np.fft.rfft(np.bincount(places, residuals), finer * size)) ** 2
+
+    found, resolution = list[float](), 2 * np.pi / (size * step)
+    neighbours = int(np.clip(size // 8, 9, 101)) | 1
+    # The level is a median of few, so its ratio to a peak has a heavier tail than an exponential's.
+    limit = neighbours / 2 * np.expm1(np.log(size / _FALSE_ALARMS) / (neighbours / 2)) / np.log(2)
+    while len(found) < _MOST_SEASONS:
+        fine = power(residuals := rest(*found), _FINER)
+        level = median_filter(power(residuals, 1), neighbours, mode="mirror")
+        ratio = fine / np.interp(np.arange(len(fine)) / _FINER, np.arange(len(level)), level).clip(1e-300)
+        near = (_FEWEST_CYCLES + ratio[_FEWEST_CYCLES * _FINER :].argmax() / _FINER) * resolution
+        bounds = near - resolution / 2, min(near + resolution / 2, np.pi / step)
+        options = {"xatol": 1e-4 * resolution}
+        best = minimize_scalar(lambda w: np.sum(rest(*found, w) ** 2), bounds=bounds, options=options)
+        # Judged against what is left without it, since a strong peak leaks into its neighbours.
+        level = median_filter(power(rest(*found, best.x), 1), neighbours, mode="mirror")
+        peak = (residuals @ residuals - best.fun) * len(at) / 2
+        if peak <= limit * level[min(round(best.x / resolution), len(level) - 1)] + 1e-20 * (y @ y):
+            break
+        found.append(float(best.x))
+    return found

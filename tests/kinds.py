@@ -1,0 +1,54 @@
+"""Simulated tables of each kind that the general model takes, with the arguments that describe them."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from support import SMALL
+
+import bestline
+
+KINDS = {
+    "yes-no": {"response": "yes"},
+    "proportions": {"response": "successes", "trials": "n"},
+    "counts": {"response": "count", "exposure": "hours"},
+    "groups": {"response": "y", "groups": "unit"},
+    "time": {"response": "y", "time": "day"},
+    "groups-time": {"response": "y", "groups": "unit", "time": "day", "standard_errors": 0.1},
+    "yes-no-groups": {"response": "yes", "groups": "unit"},
+    "counts-time": {"response": "count", "exposure": "hours", "time": "day"},
+    "proportions-groups-time": {"response": "successes", "trials": "n", "groups": "unit", "time": "day"},
+    "input-errors": {"response": "y", "input_errors": {"x": "x_se"}, "standard_errors": 0.1},
+}
+
+
+def table(rows=48, seed=0):
+    """Eight units of unequal sizes, on uneven days with one tie."""
+    rng = np.random.default_rng(seed)
+    x, z, unit = rng.normal(size=rows), rng.uniform(1, 3, rows), np.r_[np.arange(8), rng.integers(8, size=rows - 8)]
+    day, n, hours = np.cumsum(rng.uniform(0.5, 2, rows)), rng.integers(5, 30, rows), rng.uniform(1, 5, rows)
+    day[1] = day[0]
+    link = x + 0.3 * np.sin(2 * x) + 0.4 * rng.normal(size=8)[unit]
+    columns = {"x": x, "z": z, "unit": np.array(list("abcdefgh"))[unit], "day": day, "n": n, "hours": hours}
+    return pd.DataFrame(
+        columns
+        | {
+            "x_se": rng.uniform(0.1, 0.3, rows),
+            "y": 10 + 3 * link + rng.normal(0, 0.9, rows),
+            "yes": rng.binomial(1, special.expit(link)),
+            "successes": rng.binomial(n, special.expit(link)),
+            "count": rng.poisson(hours * np.exp(0.5 + 0.6 * link)),
+        }
+    )
+
+
+def fit_kind(kind, data=None, **options):
+    return bestline.fit(table() if data is None else data, **{"inputs": ["x"], **KINDS[kind], **SMALL, **options})
+
+
+fitted = cache(fit_kind)
+
+
+def line(kind):
+    return f"{KINDS[kind]['response']} ~ x"
