@@ -24,23 +24,30 @@ def from_prior(result, question, draws, rng):
     values, f, posterior = simulate_prior(result, np.vstack([observed.x, rule.x]), rng)
     y = f[: len(observed)] + posterior.draw_noise(np.arange(len(observed)), np.zeros(1, int), rng)[0]
     refitted = refit(result, question, replace(observed, y=y), draws, rng)
-    truths = {
-        f"coefficient[{term}]": value for term, value in zip(refitted.terms, rule.operator @ f[len(y) :] + rule.offset)
-    }
-    sampled = dict(zip(truths, refitted.of_f.sample(refitted.result.posterior, 2 * draws, rng).T))
+    truth = rule.operator @ f[len(y) :] + rule.offset
+    routes = {"coefficient": refitted.of_f.sample(refitted.result.posterior, 2 * draws, rng)}
     if refitted.correction:  # It is not the model's posterior, so its ranks need only be near uniform.
-        for label, column in zip(list(truths), refitted.draws.reshape(2 * draws, -1).T):
-            truths[f"corrected {label}"], sampled[f"corrected {label}"] = truths[label], column
-    for name, variable in refitted.result.variables.items():
-        columns = variable.reshape(2 * draws, -1).T
-        for k, (truth, column) in enumerate(zip(values[name].ravel(), columns)):
-            label = name if len(columns) == 1 else f"{name}[{k}]"
-            truths[label], sampled[label] = truth, column
-    # Thinned, because ranks are uniform only among independent draws.
-    kept = np.linspace(0, 2 * draws - 1, RANKS).astype(int)
-    return {
-        label: (np.sum(sampled[label][kept] < truth) + rng.random()) / (RANKS + 1) for label, truth in truths.items()
+        routes["corrected coefficient"] = refitted.draws.reshape(2 * draws, -1)
+    pairs = {
+        f"{route}[{term}]": pair
+        for route, found in routes.items()
+        for term, *pair in zip(refitted.terms, truth, found.T)
     }
+    return ranked(pairs, values, refitted.result.variables, rng)
+
+
+def ranked(pairs, values, variables, rng):
+    """From 0 to 1: each pair's truth among its draws, and each of `values` among those of `variables`."""
+    pairs, ranks = dict(pairs), {}
+    for name, variable in variables.items():
+        columns = variable.reshape(len(variable), -1).T
+        for k, pair in enumerate(zip(values[name].ravel(), columns)):
+            pairs[name if len(columns) == 1 else f"{name}[{k}]"] = pair
+    for label, (truth, draws) in pairs.items():
+        # Thinned, because ranks are uniform only among independent draws.
+        kept = draws[np.linspace(0, len(draws) - 1, RANKS).astype(int)]
+        ranks[label] = (np.sum(kept < truth) + rng.random()) / (RANKS + 1)
+    return ranks
 
 
 def simulation_ranks(projection, simulations, *, draws=500, seed=0, **running):

@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 from scipy import optimize, special, stats
 from study import Study
 from workbench import benchmarks
+from workbench.script import plain_trace
 
 import bestline
 from bestline.api.projections import answer_of
@@ -179,6 +181,38 @@ def large_tables(study, rng):
     return record
 
 
+GENERAL = {
+    "yes or no": ("binomial", benchmarks.yes_or_no, 200, ["--link", "logit"]),
+    "groups": ("groups", benchmarks.repeated_measures, 180, ["--groups", "group"]),
+}
+
+
+def general(study, rng):
+    """The general model's fit, beside pm.sample on its plain script's model."""
+    record, size = {}, {"chains": 4, "draws": 20 if study.quick else 1000, "tune": 20 if study.quick else 500}
+    for name, (script, simulate, rows, _) in GENERAL.items():
+        script, table = import_module(script), simulate(rng, rows)
+        ours = partial(
+            bestline.fit, table, response="y", inputs=["x"], seed=1, progress=False, **script.ARGUMENTS, **size
+        )
+        record[f"{name}, rows {rows}"] = (
+            warm(ours, 3),
+            warm(partial(plain_trace, script.build(table), 1, size, "diag"), 1),
+        )
+    return record
+
+
+def large_general(study, rng):
+    """With 2 chains of 250 draws."""
+    record, table = {}, study.out / "large.csv"
+    for name, (_, simulate, _, words) in GENERAL.items():
+        for rows in [1000] if study.quick else [10_000, 100_000]:
+            simulate(rng, rows).to_csv(table, index=False)
+            size = ["--chains", 2, "--draws", 250, "--tune", 250]
+            record[f"{name}, rows {rows:,}"] = whole_command(study, table, "y ~ x", *words, *size)
+    return record
+
+
 def awkward_tables(rng):
     """Just past the sizes at which compression starts, where it has the fewest rows to go on."""
 
@@ -216,6 +250,8 @@ PARTS = {
     curves: ["bestline, s", "rival, s"],
     simplifying: ["bestline, s", "rival, s"],
     large_tables: ["whole command, s", "peak memory, MB", "warnings"],
+    general: ["bestline, s", "rival, s"],
+    large_general: ["whole command, s", "peak memory, MB", "warnings"],
     both_forms: [f"{model}: {gap}" for model in ("gp", "adaptive") for gap in ("gap in mean, sds", "gap in sd")],
 }
 

@@ -1,27 +1,21 @@
-"""What the scripts in models/ do: sample a plain PyMC model, and set it beside its closed form and its fast form."""
+"""What the scripts of models with a closed form do: set the plain model beside that and beside its fast form."""
 
-import argparse
 import inspect
-import sys
-import warnings
-from pathlib import Path
 
-import arviz_stats
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 import bestline
 from bestline import InputError
 from bestline.api.fits import result_of
 from bestline.api.projections import answer_of
-from bestline.data.tables import read_table
 from bestline.diagnostics.checks import check_sampler
 from bestline.diagnostics.exact import gridded
 from bestline.question.question import Question
 from bestline.question.reading import read
 from bestline.question.syntax import vet
-from workbench.references import closed_form_coefficients, closed_form_loo, log_density_gaps, to_sample
+from workbench.references import closed_form_coefficients, closed_form_loo, log_density_gaps
+from workbench.script import as_script, run_size, sample_plainly, save, section, summary
 
 
 def walk_through(build, model, benchmark, formula, over):
@@ -29,47 +23,14 @@ def walk_through(build, model, benchmark, formula, over):
 
     `build` makes the plain model from a matrix of inputs and a response, and `model` is its fast form.
     """
-    parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
-    parser.add_argument("file", nargs="?", help="a table to fit instead of the simulated benchmark")
-    parser.add_argument(
-        "formula", nargs="?", help="for that table (default: y, or else the last column, on all the others)"
-    )
-    parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path("out") / model.name, help="the folder for plots")
-    arguments = parser.parse_args()
-    try:
-        arguments.out.mkdir(parents=True, exist_ok=True)
-        if arguments.file:
-            frame, over = read_table(arguments.file), None
-            formula = arguments.formula or f"`{'y' if 'y' in frame else frame.columns[-1]}` ~ ."
-        else:
-            frame = benchmark(np.random.default_rng(abs(arguments.seed)))
-        with warnings.catch_warnings(action="ignore"):  # The tables show Pareto k.
+
+    def run(frame, arguments):
+        if not arguments.file:
             return _run(build, model, frame, formula, over, arguments)
-    except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
+        asked = arguments.formula or f"`{'y' if 'y' in frame else frame.columns[-1]}` ~ ."
+        return _run(build, model, frame, asked, None, arguments)
 
-
-def _section(title, body):
-    shown = body.to_string(float_format="{:.5g}".format) if isinstance(body, pd.DataFrame) else body
-    print(f"\n== {title}\n{shown}", flush=True)
-
-
-def _summary(trace, names):
-    return pd.DataFrame(arviz_stats.summary(trace, var_names=list(names), ci_prob=0.95, round_to="none"))
-
-
-def _sample_plainly(plain, observations, seed, size):
-    sampled = to_sample(plain)
-    names = [variable.name for variable in sampled.free_RVs]
-    options = {"nuts_sampler": "nutpie", "nuts": {"target_accept": 0.9, "adaptation": "low_rank"}, "var_names": names}
-    trace = pm.sample(model=sampled, random_seed=seed, progressbar=sys.stderr.isatty(), **options, **size)
-    _section("ArviZ summary of the plain model", _summary(trace, names))
-    table = observations.rows.assign(**{observations.response: observations.y})
-    inputs = dict.fromkeys(observations.names, "x")
-    return bestline.from_pymc(plain, trace, table, response=observations.response, inputs=inputs)
+    return as_script(run, benchmark, model.name, "y, or else the last column, on all the others")
 
 
 def _verdict(gaps):
@@ -94,7 +55,7 @@ def _three_columns(build, line, formula, over, seed, size):
         verdict = "The plain model takes numbers only, so it is left out. Give categories as columns of 0 and 1."
     else:
         plain = build(observations.x, observations.y)
-        own = _sample_plainly(plain, observations, seed, size)
+        own = sample_plainly(plain, observations, seed, size)
         verdict, figures = _verdict(log_density_gaps(plain, answer.result)), {"plain-trace": own.plot("trace")}
         try:
             drawn = own.project(formula, over)
@@ -104,8 +65,8 @@ def _three_columns(build, line, formula, over, seed, size):
             verdict += f"\nThe plain model cannot be projected. {error}"
     exact, method = closed_form_coefficients(answer)
     columns |= {"closed form": exact.summary(line.terms, 0.95), "fast form": line.summary()}
-    table = pd.DataFrame({name: summary.stack() for name, summary in columns.items()})
-    _section(f"Coefficients by three routes; the closed form has its hyperparameters {method}", table)
+    table = pd.DataFrame({name: column.stack() for name, column in columns.items()})
+    section(f"Coefficients by three routes; the closed form has its hyperparameters {method}", table)
     print(verdict)
     if answer.correction:
         print("The fast form's column also has the library's correction by the residuals.")
@@ -122,7 +83,7 @@ def _leave_one_out(fitted, folder):
         "Pareto k": loo.pareto_k.to_numpy(),
     }
     table = pd.DataFrame(columns, exact.index.rename("row"))
-    _section(f"Leave-one-out: ArviZ against closed form, with hyperparameters {method}", table.head(30))
+    section(f"Leave-one-out: ArviZ against closed form, with hyperparameters {method}", table.head(30))
     print(f"elpd of all {len(table)} rows: ArviZ {float(loo.elpd):.3f}, closed form {exact['elpd'].sum():.3f}")
     table.to_csv(folder / "loo.csv")
 
@@ -131,24 +92,22 @@ def _run(build, model, frame, formula, over, arguments):
     syntax = vet(formula, list(frame.columns))
     columns, formula = syntax.roles(), syntax.text
     Question.ask(read(frame, **columns), formula, over)
-    _section("The model", inspect.getsource(build))
+    section("The model", inspect.getsource(build))
 
-    size = {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
+    size = run_size(arguments)
     fitted = bestline.fit(frame, model=model, seed=arguments.seed, **columns, **size)
     line, result = fitted.project(formula, over), result_of(fitted)
     figures = _three_columns(build, line, formula, over, arguments.seed, size)
-    _section("ArviZ summary of the fast form", _summary(fitted.trace, result.variables))
-    _section("Projection", line)
+    section("ArviZ summary of the fast form", summary(fitted.trace, result.variables))
+    section("Projection", line)
     checks = pd.concat([check_sampler(result), line.check()])
-    _section("Sampled against closed form", checks)
+    section("Sampled against closed form", checks)
     _leave_one_out(fitted, arguments.out)
 
     kinds = ["trace", "rank", "fit", "loo-pit", "coverage", "predictive", *["exact"] * bool(gridded(result))]
     if model.has_proper_prior:
-        _section("Power-scaling sensitivity of the coefficients", line.sensitivity())
+        section("Power-scaling sensitivity of the coefficients", line.sensitivity())
         kinds.append("prior-predictive")
     figures |= {kind: fitted.plot(kind) for kind in kinds} | {k: line.plot(k) for k in ("projection", "coefficients")}
-    for kind, figure in figures.items():
-        figure.savefig(arguments.out / f"{kind}.png", dpi=110)
-    print(f"\nSaved {len(figures)} plots in {arguments.out}")
+    save(figures, arguments.out)
     return 0 if checks["ok"].all() else 1

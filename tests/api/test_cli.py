@@ -88,7 +88,8 @@ def test_a_curve_then_readings_predictions_and_the_shortest_formula(answer, tmp_
 
 
 def test_compare_and_calibrate(table, answer):
-    assert set(answer("compare", table, "y ~ x", *FAST)["models"]) == set(cli.MODEL_NAMES) == set(zoo.MODELS)
+    assert set(answer("compare", table, "y ~ x", *FAST)["models"]) == {kind.name for kind in zoo.PLAIN}
+    assert set(cli.MODEL_NAMES) == set(zoo.MODELS)
     found = answer("calibrate", table, "y ~ x", *FAST, "--model", "polynomial", "--repeats", 4, "--cores", 1)
     assert set(found["calibration"]["x"]) == {"bestline", "least squares", "least squares, HC3"}
 

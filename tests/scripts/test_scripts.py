@@ -31,6 +31,13 @@ def test_model_scripts(name, tmp_path):
         assert_columns_agree(printed)
 
 
+@pytest.mark.parametrize("name", ["binomial", "count", "groups", "serial", "input_errors"])
+def test_general_model_scripts(name, tmp_path):
+    printed = run(f"models/{name}.py", tmp_path)
+    assert all(words in printed for words in ("pm.Model()", "r_hat", "classical", "Pareto k", "Monte Carlo standard"))
+    assert {"trace", "projection", "loo-pit", "predictive", "plain-trace"} <= {p.stem for p in tmp_path.glob("*.png")}
+
+
 def assert_columns_agree(printed):
     table = printed.split("three routes")[1].splitlines()[2:]
     means, sds = (
@@ -57,7 +64,7 @@ def test_a_model_script_takes_a_file(tmp_path):
     assert_columns_agree(printed)
 
 
-@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws"])
+@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws", "general_calibration"])
 def test_studies(name, tmp_path):
     run(f"analysis/{name}.py", tmp_path, "--workers", "1")
     failures = [table["failed"].sum() for table in map(pd.read_csv, tmp_path.glob("*.csv")) if "failed" in table]
@@ -68,6 +75,12 @@ def test_the_accuracy_study_scores_what_is_known(tmp_path):
     run("analysis/accuracy.py", tmp_path, "--cases", "curves", "--workers", "1")
     gains = pd.read_csv(tmp_path / "curves-groups.csv", index_col=["group", "method"])["gain"]
     assert gains["cubic", "bestline"] > 50 and gains["cubic", "stock GP"] > 5 and gains["cubic", "least squares"] == 1
+
+
+def test_the_noticing_study(tmp_path):
+    run("analysis/noticing.py", tmp_path, "--workers", "1")
+    rates = pd.read_csv(tmp_path / "rates.csv", index_col=0)
+    assert not rates["failed"].any() and rates.loc["AR(0.5), 300 rows", "serial-correlation"] > 0
 
 
 def test_the_speed_study(tmp_path):

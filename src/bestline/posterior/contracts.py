@@ -140,14 +140,14 @@ class LeftOut(NamedTuple):
     simulated: np.ndarray
 
 
-class Regression(NamedTuple):
-    """Extra coefficients on some terms: `weights` give them from the rows' residuals, with this `covariance`."""
+class Balance(NamedTuple):
+    """By quantity: `weights` on the sorted rows that estimate it, and the `covariance` and `freedom` of their noise."""
 
     weights: np.ndarray
     covariance: np.ndarray
-    freedom: float
-    # The largest share of a term that f could not follow, whatever the data.
-    unseen: float
+    freedom: np.ndarray
+    # Whether the posterior alone is not to be relied on for these quantities.
+    is_needed: bool
 
 
 class Generative(Posterior):
@@ -162,12 +162,10 @@ class Generative(Posterior):
         """For all units, or a fixed sample of many."""
 
     @abstractmethod
-    def regression(self, terms: np.ndarray) -> Regression | None:
-        """For orthonormal terms at the sorted rows, added on the scale where f is a sum. None without residuals."""
-
-    @abstractmethod
-    def gearing(self, x: np.ndarray) -> np.ndarray:
-        """How far f moves for each unit on that scale."""
+    def balance(
+        self, x: np.ndarray, operator: np.ndarray, terms: tuple[np.ndarray, np.ndarray], residuals: np.ndarray
+    ) -> Balance | None:
+        """For operator · f(x), and exact for some `terms`, given at `x` and at the rows. None without residuals."""
 
 
 def without_own_row(fitted: Mixture, y: np.ndarray, noise_sd: np.ndarray) -> Mixture:

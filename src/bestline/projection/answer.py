@@ -18,7 +18,7 @@ from bestline.posterior.contracts import Generative
 from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
 from bestline.projection.refinement import converged_rule, require_finite
-from bestline.projection.residuals import Corrected, Residuals, by_regression, residuals_of
+from bestline.projection.residuals import Corrected, Residuals, by_balance, residuals_of
 from bestline.projection.serial import serial_noise
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
@@ -191,10 +191,9 @@ def linear_answer(result: Result, question: Question) -> Answer:
         correction = Residuals.of(posterior, question, rule)
         functional = Corrected.by(correction, posterior, question, rule)
     distribution = functional.mixture(posterior, np.arange(posterior.count))
-    # Such a posterior is right as it stands, unless the formula has a term that its f misses.
-    if isinstance(posterior, Generative) and (found := by_regression(posterior, question, rule)):
-        residuals, has_unseen_term = found
-        if has_unseen_term or contradiction(residuals, distribution, question, is_corrected=False):
+    if isinstance(posterior, Generative) and (found := by_balance(posterior, question, rule)):
+        residuals, is_needed = found
+        if is_needed or contradiction(residuals, distribution, question, is_corrected=False):
             correction, functional = residuals, Corrected.by(residuals, posterior, question, rule)
             distribution = functional.mixture(posterior, np.arange(posterior.count))
     return Answer(result, question, rule, error, functional, distribution, correction)

@@ -48,7 +48,7 @@ def _cause(residuals: Residuals, question: Question) -> str:
         rows = "the copied rows" if odd[0].code == "copied-rows" else "the far-out row"
         return f"The likely cause is {rows}."
     if seen.structure.arguments:
-        return "The likely cause is a term of the formula that f cannot follow, such as a step or a faint season."
+        return "The likely cause is a term that f cannot follow or has shrunk, such as a step or a faint season."
     if len(np.unique(seen.y)) == 2:
         return "The likely cause is that the response has only two values, and f follows the commoner one."
     for column in seen.inputs:

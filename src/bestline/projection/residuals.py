@@ -30,8 +30,6 @@ _MOST_PROBES, _ROW_BUDGET = 8, 40_000
 _HANDOVER = 7
 # Fewer degrees of freedom would leave the error without a variance.
 _LEAST_FREEDOM = 3
-# The share of a term's variance that f may be unable to follow. Past it, the answer would be biased by as much.
-_MOST_UNSEEN = 0.02
 
 
 @dataclass(frozen=True)
@@ -77,25 +75,22 @@ def residuals_of(posterior: Posterior, question: Question, rule: Quadrature) -> 
     """Weighted as this kind of posterior needs, if it has residuals at all."""
     if not isinstance(posterior, Generative):
         return Residuals.of(posterior, question, rule)
-    return found[0] if (found := by_regression(posterior, question, rule)) else None
+    return found[0] if (found := by_balance(posterior, question, rule)) else None
 
 
-def by_regression(posterior: Generative, question: Question, rule: Quadrature) -> tuple[Residuals, bool] | None:
-    """The residuals' own fit to the formula, under the model's noise; and whether f cannot follow one of its terms."""
-    seen, formula = question.observations.sorted, question.formula
+def by_balance(posterior: Generative, question: Question, rule: Quadrature) -> tuple[Residuals, bool] | None:
+    """The residuals as the posterior weighs them, and whether it asks to be corrected by them."""
+    seen = question.observations.sorted
     try:
-        solver = formula.solver(seen.rows, np.full(len(seen), 1 / len(seen)), "the data")
+        solver = question.formula.solver(seen.rows, np.full(len(seen), 1 / len(seen)), "the data")
     except InputError:
         return None
-    if not (found := posterior.regression(solver.basis)):
-        return None
-    # From coefficients on the rows' orthonormal terms, to f over the target, to the answer.
-    effect = rule.operator * posterior.gearing(rule.x) @ rule.solver.basis
-    effect = effect @ np.linalg.solve(rule.solver.to_terms, solver.to_terms)
-    probes, weights = posterior.spread(int(np.clip(50 * _ROW_BUDGET // len(seen), 20, 400))), effect @ found.weights
+    probes = posterior.spread(int(np.clip(50 * _ROW_BUDGET // len(seen), 20, 400)))
     values = seen.y - np.hstack([posterior.pointwise(seen.x[part], probes).mean for part in chunks(len(seen))])
-    covariance, freedom = effect @ found.covariance @ effect.T, np.full(len(effect), found.freedom)
-    return Residuals(weights, weights @ values, covariance, freedom, values), found.unseen > _MOST_UNSEEN
+    terms = rule.solver.basis @ np.linalg.solve(rule.solver.to_terms, solver.to_terms), solver.basis
+    if not (found := posterior.balance(rule.x, rule.operator, terms, values)):
+        return None
+    return Residuals(found.weights, found.weights @ values, found.covariance, found.freedom, values), found.is_needed
 
 
 def _under_the_model(

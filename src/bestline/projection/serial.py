@@ -1,20 +1,23 @@
 """Notice serial correlation that the user has not declared.
 
-Along an evenly stepped input, the formula and a stiff spline are taken out. What is left must then look correlated in
-two ways. The ranks of its steps ignore a jump or an outlier, and the ranks of its spectrum ignore a season.
+Along an evenly stepped input, the formula and any seasons are taken out. What is left must be rougher over a few steps
+than over one, but not by as much as a smooth f would make it; and its power must fall with frequency throughout.
 """
 
 import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.data.seasons import frequencies
 from bestline.data.spread import usual_step
 from bestline.question.question import Question
 
 _FEWEST_TIMES, _MOST_TIMES = 30, 600
-# The spline has a coefficient for this many times, or for fewer while each step down cuts the residual variance by
-# more than `_SMOOTH`. Halving cuts that of a random walk by 2, and of a smooth misfit by far more.
-_TIMES_PER_COEFFICIENT, _SMOOTH = (16, 8, 4), 3
+# Second differences at these lags. From the first to the second, their size grows 1.7-fold under a random walk, and
+# 9-fold under a smooth f. From the second to the third, it grows 1.4-fold and 4-fold.
+_LAGS, _MOST_GROWTH = (1, 3, 6), (3, 1.7)
+# The share of second differences that is kept, and of the lowest frequencies that is not.
+_KEPT, _LOW = 0.8, 1 / 8
 # In sds of each statistic under independent noise, as simulated.
 _LIMIT, _SIMULATIONS = 2.4, 100
 
@@ -45,37 +48,32 @@ def serial_noise(question: Question) -> list[Alert]:
 
 
 def _is_correlated(times: np.ndarray, y: np.ndarray, terms: np.ndarray) -> bool:
-    from scipy.interpolate import BSpline
     from scipy.linalg import orth
 
-    y, best = y - y.mean(), None
-    for each in _TIMES_PER_COEFFICIENT:
-        knots = np.quantile(times, np.linspace(0, 1, max(len(times) // each - 2, 2)))
-        spline = BSpline.design_matrix(times, np.r_[[times[0]] * 3, knots, [times[-1]] * 3], 3).toarray()
-        span = orth(np.hstack([spline, terms]), 1e-9)
-        if span.shape[1] > len(y) / 2:
-            return False
-        variance = np.sum((y - span @ (y @ span)) ** 2) / (len(y) - span.shape[1])
-        if best and best[0] < _SMOOTH * variance:
-            break
-        best = variance, span
-    else:
-        return False  # What is left is still mostly smooth.
-    if best[0] < 1e-20 * np.mean(y**2):
+    angles = np.outer(times - times[0], frequencies(times, y))
+    span = orth(np.column_stack([np.ones(len(y)), terms, np.cos(angles), np.sin(angles)]), 1e-9)
+    series = np.vstack([y - y.mean(), np.random.default_rng(0).standard_normal((_SIMULATIONS, len(y)))])
+    rest = series - series @ span @ span.T
+    if span.shape[1] > len(y) / 2 or rest[0].std() <= 1e-10 * y.std():
         return False
-    series = np.vstack([y, np.random.default_rng(0).standard_normal((_SIMULATIONS, len(y)))])
-    found = _statistics(series - series @ best[1] @ best[1].T)
-    return bool(np.all(found[:, 0] - found[:, 1:].mean(axis=1) > _LIMIT * found[:, 1:].std(axis=1)))
+    growth = np.diff([_roughness(rest, lag) for lag in _LAGS], axis=0)
+    return bool(np.all(growth[:, 0] < np.log(_MOST_GROWTH))) and _stands_out(growth[0]) and _stands_out(_redness(rest))
 
 
-def _statistics(series: np.ndarray) -> np.ndarray:
-    """How much each step follows the last, and how fast power falls with frequency."""
+def _stands_out(values: np.ndarray) -> bool:
+    """Whether the first is far above the others."""
+    return bool(values[0] - values[1:].mean() > _LIMIT * values[1:].std())
+
+
+def _roughness(series: np.ndarray, lag: int) -> np.ndarray:
+    """The log of the typical second difference, without the largest, which a jump or an outlier makes."""
+    sizes = np.sort(np.abs(series[:, 2 * lag :] - 2 * series[:, lag:-lag] + series[:, : -2 * lag]))
+    return np.log(sizes[:, : int(_KEPT * sizes.shape[1])].mean(axis=1) + 1e-300)
+
+
+def _redness(series: np.ndarray) -> np.ndarray:
+    """How fast power falls with frequency, by ranks, and without the lowest frequencies, where a smooth f lives."""
     from scipy.fft import dct
 
-    def ranks(values: np.ndarray) -> np.ndarray:
-        return values.argsort(axis=1).argsort(axis=1) / (values.shape[1] - 1) - 0.5
-
-    steps, power = ranks(np.diff(series)), ranks(np.abs(dct(series)[:, series.shape[1] // 12 :]))
-    return np.array(
-        [np.sum(steps[:, 1:] * steps[:, :-1], axis=1), power @ np.cos(np.linspace(0, np.pi, power.shape[1]))]
-    )
+    ranks = np.abs(dct(series)[:, int(_LOW * series.shape[1]) :]).argsort(axis=1).argsort(axis=1)
+    return ranks @ np.cos(np.linspace(0, np.pi, ranks.shape[1]))

@@ -70,9 +70,13 @@ def _nodes(x: np.ndarray, errors: np.ndarray, design: Design) -> tuple[Any, ...]
     steps = np.tile(scores, (len(x) // len(scores), 1)) * errors
     # Given its place and what was measured, a true input is normal about `at`, with sd `blurs`.
     places, at = steady((x + steps * widening - design.centre) / design.scale).T, x + steps / widening
-    blurs, basis = errors * design.blur / widening, [_basis(design, at, 1 + len(noisy))]
-    for along in np.eye(x.shape[1])[noisy]:
-        basis.append((_basis(design, at + blurs * along) - _basis(design, at - blurs * along)) / 2)
+    blurs, middle = errors * design.blur / widening, _basis(design, at, 1 + len(noisy))
+    # The best line across the blur, by Gauss-Hermite's three points. The tangent would leave f smoothed by the blur.
+    basis = [middle.copy()]
+    for along in np.sqrt(3) * np.eye(x.shape[1])[noisy]:
+        above, below = (_basis(design, at + side * blurs * along) for side in (1, -1))
+        basis[0] += (above + below - 2 * middle) / 6
+        basis.append((above - below) / (2 * np.sqrt(3)))
     predictors = [np.vstack([np.ones(len(x)), places[exact], places[noisy[:k]]]) for k in range(len(noisy))]
     stacked = (np.ascontiguousarray(values) for values in (places[noisy], np.vstack(predictors)))
     return np.vstack(basis), weights / weights.sum(), *stacked, np.cumsum([0, *map(len, predictors)])

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import special
 
 from bestline.data.observations import Observations
+from bestline.data.seasons import frequencies
 from bestline.data.spread import evening, spans_decades
-from bestline.zoo.general.seasons import frequencies
 
 # The prior sd of the level, on the link's scale: wide, since the response is centred.
 LEVEL_SD = 2.5
@@ -32,14 +32,19 @@ _MOST_SHAPED = 3
 
 
 class Feature(NamedTuple):
-    """Its prior sd is `factor` × the hyperparameter `size` (its `element`) × (`order` / PIVOT) ** −wave_decay."""
+    """Its prior sd is `factor` × the hyperparameter `size` (its `element`), and for a wave, `fade` ** −wave_decay."""
 
     label: str
     values: Any
     size: str | None
     element: int = 0
-    order: float = PIVOT
+    # How many half cycles it has.
+    order: int = 1
     factor: float = 1.0
+
+    @property
+    def fade(self) -> float:
+        return self.order / PIVOT if self.size in {"wave_size", "joint_wave_size"} else 1.0
 
 
 @dataclass(frozen=True)
@@ -116,8 +121,8 @@ class Design:
             yield Feature(f"{label}: slope", raw[:, j], "slope_size")
         for index, j in enumerate(np.flatnonzero(self.waves).tolist()):
             yield Feature(f"{labels[j]}: bend", even[:, j], "bend_size")
-            yield Feature(f"{labels[j]}: quadratic", u[:, j] ** 2 - 1, "quadratic_size")
-            yield Feature(f"{labels[j]}: cubic", u[:, j] ** 3 / 2 - u[:, j], "cubic_size")
+            yield Feature(f"{labels[j]}: quadratic", u[:, j] ** 2 - 1, "quadratic_size", order=2)
+            yield Feature(f"{labels[j]}: cubic", u[:, j] ** 3 / 2 - u[:, j], "cubic_size", order=3)
             for side, sign in (("below", -1), ("above", 1)):
                 turn = 2 * xp.tanh(xp.maximum(sign * past[:, j], 0) / STRETCH) ** 2
                 yield Feature(f"{labels[j]}: turn {side}", turn, "nonlinearity")
@@ -125,7 +130,8 @@ class Design:
                 yield Feature(f"{labels[j]}: wave {order}", wave(j, order), "wave_size", index, order)
         for j, k, a, b in self.products.astype(int):
             values = (u[:, j] if a == 1 else wave(j, a)) * (u[:, k] if b == 1 else wave(k, b))
-            yield Feature(f"{labels[j]} {a} × {labels[k]} {b}", values, "interaction_size", order=PIVOT * a * b)
+            size = "interaction_size" if a * b == 1 else "joint_wave_size"
+            yield Feature(f"{labels[j]} {a} × {labels[k]} {b}", values, size, order=a * b)
         for index, (column, frequency) in enumerate(self.seasons):
             j = int(column)
             angle = frequency * (x[:, j] - self.centre[j])

@@ -11,7 +11,7 @@ from bestline.data.observations import Observations
 from bestline.likelihood.counts import LEAST_DISPERSION
 from bestline.likelihood.rows import BINOMIAL, COUNT, GAUSSIAN
 from bestline.zoo.general.arrays import sequence
-from bestline.zoo.general.design import PIVOT, Design
+from bestline.zoo.general.design import Design
 from bestline.zoo.general.priors import family_code
 
 
@@ -20,7 +20,7 @@ def expose(seen: Observations, design: Design, values: dict[str, Any]) -> None:
     sds = [
         feature.factor
         * (values[feature.size].ravel()[feature.element] if feature.size else 1)
-        * (feature.order / PIVOT) ** -values.get("wave_decay", 0)
+        * feature.fade ** -values.get("wave_decay", 0)
         for feature in design.described()
     ]
     weights = pm.Normal("weights", 0, pt.stack(sds))
@@ -67,7 +67,7 @@ def _true_inputs(seen: Observations, design: Design, values: dict[str, Any]) -> 
     x, errors, first = pt.as_tensor(seen.x), seen.by_row["input_errors"], 0
     predictors = [np.ones(len(seen)), *((seen.x - design.centre) / design.scale).T[design.blur == 0]]
     for k, j in enumerate(np.flatnonzero(design.blur)):
-        score, blur = pm.Normal(f"input_{j}_scores", shape=(2, len(seen)))
+        score, blur = (pm.Normal(f"{name}_{j}_scores", shape=len(seen)) for name in ("place", "blur"))
         tails, slopes = values["input_tails"][k], values["input_centre"][first : first + len(predictors)]
         shaped = values["input_sd"][k] * tails * pt.sinh((pt.arcsinh(score) + values["input_skew"][k]) / tails)
         first += len(predictors)

@@ -9,19 +9,17 @@ from bestline.basics.batches import chunks, some_rows
 from bestline.data.observations import Observations
 from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.gaussian.mixture import Empirical, Mixture
-from bestline.likelihood import marginal
 from bestline.likelihood import rows as parts
-from bestline.likelihood.rows import GAUSSIAN, Rows, scatter_of, zeros_like
-from bestline.posterior.contracts import Generative, LeftOut, Regression
+from bestline.likelihood.rows import GAUSSIAN, Rows, scatter_of
+from bestline.posterior.contracts import Balance, Generative, LeftOut
 from bestline.zoo.general import families, left_out
 from bestline.zoo.general.arrays import as_rows, sequence
+from bestline.zoo.general.balance import balanced
 from bestline.zoo.general.design import Design
 from bestline.zoo.general.priors import family_code
 
 # Of many groups, leave-one-out takes as many as hold about this many rows.
 _CHECKED_GROUP_ROWS, _FEWEST_CHECKED_GROUPS = 5000, 10
-# The noise's own size is estimated, so however many rows there are, a residual's tails are taken as heavy as this.
-_MOST_FREEDOM = 30
 
 
 @dataclass
@@ -130,24 +128,25 @@ class GeneralPosterior(Generative):
         labels = [seen.group_labels[int(code)] for code in seen.by_row["group"][first]]
         return LeftOut(None, labels, np.add.reduceat(seen.y, first) / sizes, density - sizes * jacobian, simulated)
 
-    def gearing(self, x: np.ndarray) -> np.ndarray:
+    def _gearing(self, x: np.ndarray) -> np.ndarray:
+        """How far f moves for each unit on the model's own scale."""
         if self._is_gaussian:
             return np.full(len(x), self.design.y_scale)
         draws = self.spread(20)
         return families.slope(self._family, self._curve(x, draws), self._departure(x, draws)).mean(axis=0)
 
-    def regression(self, terms: np.ndarray) -> Regression | None:
-        """Generalised least squares, under the posterior's typical noise."""
+    def balance(
+        self, x: np.ndarray, operator: np.ndarray, terms: tuple[np.ndarray, np.ndarray], residuals: np.ndarray
+    ) -> Balance | None:
         if self.design.blur.any():  # A residual at a measured input is no residual from f.
             return None
-        rows, order = self._rows, sequence(self.observations)
-        scatter, terms, gearing = scatter_of(rows, self.at.mean(axis=0)), terms[order], self.gearing(self._exact.x)
-        variance, by = families.working_variance(rows, scatter.own, gearing), zeros_like(scatter)
-        solved = np.array([marginal.log_densities(-term, variance, scatter, rows.starts, by)[1] for term in terms.T])
-        covariance = np.linalg.pinv(solved @ terms, hermitian=True)
-        some = some_rows(len(terms), 5000)
-        rest = terms[some] - rows.basis[some] @ np.linalg.lstsq(rows.basis[some], terms[some], 1e-6)[0]
-        unseen = np.max(np.sum(rest**2, axis=0) / np.sum(terms[some] ** 2, axis=0).clip(1e-300))
-        units = len(self.observations.group_labels) or len(terms)
-        weights = (covariance @ solved / gearing)[:, np.argsort(order)]
-        return Regression(weights, covariance, float(np.clip(units - 1, 3, _MOST_FREEDOM)), float(unseen))
+        order, operator, gearing = (
+            sequence(self.observations),
+            operator * self._gearing(x),
+            self._gearing(self._exact.x),
+        )
+        on_features = sum(operator[:, part] @ self.design.basis(x[part]) for part in chunks(len(x)))
+        wanted, at = np.hstack([operator @ terms[0], on_features]), self.at.mean(axis=0)
+        sds = np.sqrt(np.mean(self.weights**2, axis=0))
+        found = balanced(self._rows, self.design, sds, at, gearing, terms[1][order], wanted, residuals[order] / gearing)
+        return found._replace(weights=(found.weights / gearing)[:, np.argsort(order)])

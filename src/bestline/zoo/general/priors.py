@@ -3,25 +3,24 @@
 Sizes are on the link's scale: log odds, log rates, or sds of a Gaussian response.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from bestline.data.observations import Observations
 from bestline.likelihood import rows
-from bestline.zoo.general.design import PIVOT, Design
+from bestline.zoo.general.design import Design
 from bestline.zoo.priors import Hyperparameter
 
 _BY_PART = {
     rows.CURVE: (
-        Hyperparameter("slope_size", -0.3, 0.9),
+        Hyperparameter("slope_size", 0.3, 0.7),
         Hyperparameter("nonlinearity", -1.0, 1.05),
         Hyperparameter("bend_size", -0.7, 1.35, parent="nonlinearity"),
         Hyperparameter("quadratic_size", -1.5, 1.2, parent="nonlinearity"),
         Hyperparameter("cubic_size", -3.0, 1.5, parent="nonlinearity"),
         Hyperparameter("wave_size", -2.3, 1.3, parent="nonlinearity", dimension="term"),
         Hyperparameter("wave_decay", 2.0, 0.6, positive=False),
-        Hyperparameter("interaction_size", -1.3, 1.3, parent="nonlinearity"),
+        Hyperparameter("interaction_size", -1.3, 0.9),
+        Hyperparameter("joint_wave_size", -3.0, 1.3, parent="nonlinearity"),
         Hyperparameter("season_size", -1.0, 1.0),
     ),
     rows.NOISE: (Hyperparameter("noise_sd", -1.2, 1.5), Hyperparameter("dispersion", -1.3, 1.2)),
@@ -41,7 +40,9 @@ _BY_PART = {
     ),
 }
 # A proportion's dispersion is the root of its trials' correlation, which moves its log odds by twice as much or more.
-_BINOMIAL_DISPERSION = -2.7
+_BINOMIAL_DISPERSION = Hyperparameter("dispersion", -2.7, 1.2)
+# Errors in an input hide f's detail, so rows that look smooth must not be taken to show that it is.
+_BLURRED_DECAY = Hyperparameter("wave_decay", 1.4, 0.3, positive=False)
 _IN_RESPONSE_UNITS = {"noise_sd", "serial_sd", "group_sd", "group_slope_sd", "group_curve_sd"}
 
 
@@ -56,15 +57,14 @@ def labelled(observations: Observations, design: Design) -> dict[str, list[str]]
     """The hyperparameters that these rows need, each with a label for every number in it."""
     labels, family, one = np.array(observations.labels), family_code(observations), [""]
     has, sizes = observations.by_row, {feature.size for feature in design.described()}
-    is_curved = bool(design.waves.any() or len(design.products))
     noisy, exact = labels[design.blur > 0].tolist(), labels[design.blur == 0].tolist()
     wanted = {h.name: one * (h.name in sizes) for h in _BY_PART[rows.CURVE]} | {
-        "nonlinearity": one * is_curved,
+        "nonlinearity": one * bool(design.waves.any()),
         "wave_size": labels[design.waves > 0].tolist(),
-        "wave_decay": one * is_curved,
+        "wave_decay": one * bool(design.waves.any()),
         "noise_sd": one * (family == rows.GAUSSIAN),
         "dispersion": one * (family in {rows.BINOMIAL, rows.COUNT}),
-        "noise_tilt": labels.tolist() * (family != rows.YES_NO and is_curved),
+        "noise_tilt": labels.tolist() * (family != rows.YES_NO and bool(design.waves.any() or len(design.products))),
         "group_sd": one * ("group" in has),
         "group_slope_sd": labels[design.group_degree > 0].tolist(),
         "group_curve_sd": labels[design.group_degree > 1].tolist(),
@@ -77,11 +77,9 @@ def labelled(observations: Observations, design: Design) -> dict[str, list[str]]
 
 
 def chosen(names: tuple[str, ...], family: str) -> tuple[Hyperparameter, ...]:
-    found = (h for part in _BY_PART.values() for h in part if h.name in names)
-    is_binomial = family == "binomial"
-    return tuple(
-        replace(h, centre=_BINOMIAL_DISPERSION) if is_binomial and h.name == "dispersion" else h for h in found
-    )
+    instead = [_BINOMIAL_DISPERSION] * (family == "binomial") + [_BLURRED_DECAY] * ("input_sd" in names)
+    by_name = {h.name: h for part in (*_BY_PART.values(), instead) for h in part}
+    return tuple(h for name, h in by_name.items() if name in names)
 
 
 def unit_of(name: str, design: Design) -> float:
@@ -103,6 +101,6 @@ def tables(hyperparameters: tuple[Hyperparameter, ...], sizes: dict[str, int], d
         row[-1] = np.log(feature.factor)
         if feature.size:
             row[first[feature.size] + feature.element] = 1
-        if feature.order != PIVOT:
-            row[first["wave_decay"]] = -np.log(feature.order / PIVOT)
+        if feature.fade != 1:
+            row[first["wave_decay"]] = -np.log(feature.fade)
     return [np.array(table, float), powers]

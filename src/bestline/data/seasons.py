@@ -33,21 +33,25 @@ def frequencies(x: np.ndarray, y: np.ndarray) -> list[float]:
         return np.abs(np.fft.rfft(np.bincount(places, residuals), finer * size)) ** 2
 
     found, resolution = list[float](), 2 * np.pi / (size * step)
-    neighbours = int(np.clip(size // 8, 9, 101)) | 1
-    # The level is a median of few, so its ratio to a peak has a heavier tail than an exponential's.
+    neighbours = int(np.clip(size // 6, 9, 101)) | 1
+
+    def level(residuals: np.ndarray) -> np.ndarray:
+        """The power that noise has at each frequency: that of an AR(1), adjusted by a running median."""
+        memory, plain = residuals[1:] @ residuals[:-1] / (residuals @ residuals + 1e-300), power(residuals, 1)
+        shape = 1 / (1 + memory**2 - 2 * memory * np.cos(2 * np.pi * np.arange(len(plain)) / size))
+        return shape * np.maximum(median_filter(plain / shape, neighbours, mode="mirror"), np.median(plain / shape))
+
+    # The level is a median of few, so a peak's ratio to it has a heavier tail than an exponential's.
     limit = neighbours / 2 * np.expm1(np.log(size / _FALSE_ALARMS) / (neighbours / 2)) / np.log(2)
     while len(found) < _MOST_SEASONS:
-        fine = power(residuals := rest(*found), _FINER)
-        level = median_filter(power(residuals, 1), neighbours, mode="mirror")
-        ratio = fine / np.interp(np.arange(len(fine)) / _FINER, np.arange(len(level)), level).clip(1e-300)
+        fine, around = power(residuals := rest(*found), _FINER), level(residuals)
+        ratio = fine / np.interp(np.arange(len(fine)) / _FINER, np.arange(len(around)), around).clip(1e-300)
         near = (_FEWEST_CYCLES + ratio[_FEWEST_CYCLES * _FINER :].argmax() / _FINER) * resolution
-        bounds = near - resolution / 2, min(near + resolution / 2, np.pi / step)
-        options = {"xatol": 1e-4 * resolution}
+        bounds, options = (near - resolution, min(near + resolution, np.pi / step)), {"xatol": 1e-5 * resolution}
         best = minimize_scalar(lambda w: np.sum(rest(*found, w) ** 2), bounds=bounds, options=options)
         # Judged against what is left without it, since a strong peak leaks into its neighbours.
-        level = median_filter(power(rest(*found, best.x), 1), neighbours, mode="mirror")
-        peak = (residuals @ residuals - best.fun) * len(at) / 2
-        if peak <= limit * level[min(round(best.x / resolution), len(level) - 1)] + 1e-20 * (y @ y):
+        peak, around = (residuals @ residuals - best.fun) * len(at) / 2, level(rest(*found, best.x))
+        if peak <= limit * around[min(round(best.x / resolution), len(around) - 1)] + 1e-20 * (y @ y):
             break
         found.append(float(best.x))
     return found
