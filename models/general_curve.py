@@ -11,6 +11,7 @@ import pytensor.tensor as pt
 from bestline.data.spread import evening, spans_decades
 
 LEVEL_SD = 2.5  # Wide, since the response is centred.
+LOG_RATIO = 6  # Inputs that lie evenly on a log scale, as doubling doses do, are taken on one from this span.
 WAVES = 20  # Half cycles over the data: the finest detail that the curve can follow.
 PIVOT = 3  # The waves' size is given at this order, because the first is nearly a line.
 REACH = 1.0  # Beyond the data the polynomial runs on for this many sds of the input, and then only the line.
@@ -18,21 +19,25 @@ STRETCH = 1.5  # Over this many sds the curve may also turn, either way, which n
 
 
 def even_scale(seen):
-    """Standardised, on a scale that spreads the rows more evenly: the logarithm over decades."""
-    centre, width = evening(seen)
+    """Standardised, on a scale that spreads the rows more evenly, which may be the logarithm."""
+    centre, width = evening(seen, LOG_RATIO)
     drawn_in = np.arcsinh((seen - centre) / width)
     return lambda x: (pt.arcsinh((x - centre) / width) - drawn_in.mean()) / drawn_in.std()
 
 
 def working_scale(seen):
-    return even_scale(seen) if spans_decades(seen) else lambda x: (pt.as_tensor(x) - seen.mean()) / seen.std()
+    return (
+        even_scale(seen) if spans_decades(seen, LOG_RATIO) else lambda x: (pt.as_tensor(x) - seen.mean()) / seen.std()
+    )
 
 
 def flexible_curve(seen, decay=(2.0, 0.6)):
     """Add the curve's priors to the current model, given the observed inputs. Returns the curve as a function."""
     slope_size = pm.LogNormal("slope_size", 0.3, 0.7)  # Large, so that a slope that few groups show is not shrunk.
     nonlinearity = pm.LogNormal("nonlinearity", -1.0, 1.05)  # One size for all curvature, so that a line stays one.
-    bend_size = pm.LogNormal("bend_size", pt.log(nonlinearity) - 0.7, 1.35)  # A line on the even scale.
+    # A line on the even scale. Where that is the logarithm, it is as likely as a plain line.
+    is_log = spans_decades(seen, LOG_RATIO)
+    bend_size = slope_size if is_log else pm.LogNormal("bend_size", pt.log(nonlinearity) - 0.7, 1.35)
     quadratic_size = pm.LogNormal("quadratic_size", pt.log(nonlinearity) - 1.5, 1.2)
     cubic_size = pm.LogNormal("cubic_size", pt.log(nonlinearity) - 3.0, 1.5)
     wave_size = pm.LogNormal("wave_size", pt.log(nonlinearity) - 2.3, 1.3)

@@ -37,6 +37,9 @@ def changed(column, value):
         ("yes-no", None, {"response": "unit"}, "two labels"),
         ("groups", table().assign(unit="a"), {}, "one group"),
         ("groups", table().assign(unit=range(48)), {}, "No two rows share"),
+        ("groups", table().assign(y=lambda t: t["unit"].map(ord)), {}, "constant within each group"),
+        ("groups", None, {"groups": ""}, "one column's name"),
+        ("time", None, {"time": "y"}, "is the response"),
         ("groups", None, {"groups": "units"}, "unit"),
         ("groups", None, {"time": "unit"}, "both the groups and the time"),
         (
@@ -61,7 +64,18 @@ def test_refusals_name_the_cause(kind, data, options, message):
         fit_kind(kind, data, **options)
 
 
-@pytest.mark.parametrize("labels", [(False, True), ("no", "Yes"), ("FALSE", "TRUE"), ("alive", "dead")])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        (False, True),
+        ("no", "Yes"),
+        ("FALSE", "TRUE"),
+        ("alive", "dead"),
+        ("control", "case"),
+        ("not ill", "ill"),
+        ("-", "+"),
+    ],
+)
 def test_two_labels_are_binomial(labels):
     fit = fit_kind("yes-no", table().assign(yes=lambda t: np.array(labels)[t["yes"]]), method="optimize")
     assert_frame_equal(fit.predict(table()), fit_kind("yes-no", method="optimize").predict(table()))
@@ -69,9 +83,18 @@ def test_two_labels_are_binomial(labels):
     assert isinstance(labels[0], bool) or f"{labels[1]!r} counts as 1" in " ".join(fit.notes)
 
 
+def test_labels_as_they_are_typed_or_ordered():
+    words = table().assign(yes=lambda t: np.array(["no", "yes"], object)[t["yes"]])
+    words.loc[7, "yes"], words.loc[8, "yes"] = "NA", words.loc[8, "yes"].upper()
+    ranked = table().drop(7).assign(yes=lambda t: pd.Categorical.from_codes(t["yes"], ["small", "big"], ordered=True))
+    typed, ordered = (fit_kind("yes-no", data, method="optimize") for data in (words, ranked))
+    assert_frame_equal(typed.predict(table()), ordered.predict(table()))
+    assert "row 7" in typed.warnings[0] and "logit(E[yes == 'big'])" in repr(ordered.project("yes ~ x", link="logit"))
+
+
 @pytest.mark.parametrize(
     "options",
-    [{"model": "gp"}, {"family": "gaussian"}, {"standard_errors": 0.1}, {"model": bestline.Adaptive(version=1)}],
+    [{"model": "gp"}, {"family": "gaussian"}, {"standard_errors": 0.1}, {"model": bestline.Adaptive(exact_rows=60)}],
 )
 def test_zeros_and_ones_stay_gaussian_where_other_arguments_need_that(options):
     assert fit_kind("yes-no", method="optimize", **options).model.name != "general"

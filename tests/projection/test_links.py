@@ -8,6 +8,7 @@ from scipy import stats
 from support import curve, fixed_gp, small_fit
 
 from bestline import InputError
+from bestline.projection.linked import _transformed
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.PerfectSeparationWarning")
 FAMILIES = {"logit": sm.families.Binomial, "log": sm.families.Poisson}
@@ -71,3 +72,15 @@ def test_draws_past_the_edge_are_warned_of():
     assert "link-out-of-range" in [warning.code for warning in line.warnings] and np.isfinite(line.summary()).all(
         axis=None
     )
+
+
+def test_one_wild_draw_does_not_move_the_others():
+    answer = fitted("counts").project("count ~ x", link="log")._answer
+    plain = answer.plain.draws[0].copy()
+    plain[0] *= 1e40
+    assert_allclose(_transformed(answer.link, answer.rule, plain)[0][1:], answer.draws[0, 1:], atol=1e-6)
+
+
+def test_the_glm_stands_beside_huge_counts():
+    fit = small_fit(table().eval("y = count * 10000000"), "adaptive", inputs=["x"], family="count", method="optimize")
+    assert fit.project("y ~ x", link="log").classical.coefficients["x"] > 0.3

@@ -63,3 +63,18 @@ def test_idle_columns_and_bands_of_the_input_are_rarely_taken_for_groups():
         data = curve(80, seed=seed).assign(**{f"c{k}": rng.integers(k, size=80) for k in (3, 8, 20, 40)})
         alarms += len(clustered(data.assign(band=pd.qcut(data["x"], 8).astype(str))))
     assert alarms <= 2
+
+
+@pytest.mark.parametrize("family", ["binomial", "count"])
+def test_bands_of_the_input_are_no_groups_of_counted_rows(family):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(0, 10, 800)
+    data = {"x": x, "y": rng.binomial(1, 1 / (1 + np.exp(4 - x / 2))), "band": x // 2}
+    data |= {"raw": [b"\xff\xfe"] * 800, "lists": [[1]] * 800}
+    assert not small_fit(data, "adaptive", inputs=["x"], family=family, method="optimize").warnings
+
+
+def test_years_are_no_groups_once_the_time_is_declared():
+    months, rng = np.arange(240), np.random.default_rng(0)
+    data = {"x": months, "y": wandering(rng, 240, 0.7), "year": months // 12}
+    assert not small_fit(data, "adaptive", inputs=["x"], time="x", method="optimize").warnings

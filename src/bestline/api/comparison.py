@@ -87,6 +87,9 @@ def compare(
     syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
     columns = syntax.roles(inputs, categorical, standard_errors)
     observations = read(frame, **columns, structure=structure)
+    # Zeros and ones alone are no reason to leave the four plain models out.
+    if not (chosen or structure.arguments or observations.success or link != "identity"):
+        observations = read(frame, **columns)
     question = Question.ask(observations, syntax.text, over, weights, start, bounds, link)
     # Every model must explain the same thing, or their predictions could not be compared.
     columns |= vars(observations.structure)

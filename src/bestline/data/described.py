@@ -1,5 +1,6 @@
 """Read and check the columns that a `Structure` names."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,28 +11,33 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import labels_in, read_column
 from bestline.data.names import find_column, matching_columns
+from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 
 _FEWEST_GROUPS = 5
+# Labels that mean no, and that the alphabet may put second.
+_NEGATIVE = r"(?:no[nt]?|un).*|control|healthy|low|nein|false|-"
 
 
-def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """The table with a response of two labels as 0 and 1, and a remark on which is which."""
+def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[pd.DataFrame, str]:
+    """The table with any response of two labels as 0 and 1, and the label that is 1."""
     if family not in {None, "binomial"} or not matching_columns(response, frame.columns):
-        return frame, []
-    header = find_column(response, frame.columns)
-    if pd.api.types.is_numeric_dtype(frame[header]) or frame[header].nunique() > limits.CATEGORIES:
-        return frame, []
+        return frame, ""
+    cells = frame[header := find_column(response, frame.columns)]
+    if pd.api.types.is_numeric_dtype(cells) or cells.nunique() > limits.CATEGORIES:
+        return frame, ""
     column, labels = read_column(frame, response)
     if not column.levels:
-        return frame, []
-    if len(column.levels) != 2:
+        return frame, ""
+    spellings = {level.casefold(): level for level in column.levels if level.lower() not in GAPS}
+    if len(spellings) != 2:
         shown = ", ".join(map(repr, column.levels[:6]))
         raise InputError(f"Column {response!r} must hold numbers, or two labels such as yes and no, but has {shown}.")
-    no, yes = sorted(column.levels, key=str.casefold)
-    remark = f"In {response}, {yes!r} counts as 1 and {no!r} as 0."
-    return frame.assign(**{header: labels.map({no: 0.0, yes: 1.0}).astype(float)}), [remark]
+    no, yes = sorted(spellings, key=lambda label: (not re.fullmatch(_NEGATIVE, label), label))
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered:
+        no, yes = sorted(spellings, key=lambda label: cells.cat.codes[labels.str.casefold().eq(label).to_numpy()].max())
+    return frame.assign(**{header: labels.str.casefold().map({no: 0.0, yes: 1.0}).astype(float)}), spellings[yes]
 
 
 def named_columns(frame: pd.DataFrame, structure: Structure) -> dict[str, pd.Series]:
@@ -64,11 +70,18 @@ def described(plain: Observations, structure: Structure, columns: dict[str, pd.S
     if structure.family != "gaussian":
         by_row["size"] = values(1.0 if structure.size is None else structure.size).astype(float)
         _require_counts(plain, structure, by_row["size"])
+    if structure.time and matching_columns(structure.time, [plain.response]):
+        raise InputError(f"Column {structure.time!r} is the response, so it cannot be the time as well.")
     labels: tuple[str, ...] = ()
     if structure.groups:
         codes, distinct = pd.factorize(values(structure.groups), sort=True)
         by_row["group"], labels = codes.astype(float), tuple(map(str, distinct))
         warnings += _vet_groups(structure.groups, len(labels), len(plain))
+        if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
+            raise InputError(
+                f"{plain.response} is constant within each group of {structure.groups!r}, so each group was measured "
+                "once. Give one row for each, and leave groups out."
+            )
     if structure.time:
         by_row["time"] = values(structure.time).astype(float)
         if pd.Series(by_row["time"]).groupby(by_row.get("group", np.zeros(len(plain)))).nunique().max() < 2:

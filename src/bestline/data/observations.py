@@ -32,6 +32,8 @@ class Observations:
     # Whether `response` is an expression in the table's columns, and `y` its value.
     is_transformed: bool = False
     unit: str = ""
+    # For a response of two labels, the one that `y` counts.
+    success: str = ""
     structure: Structure = field(default_factory=Structure)
     # What that names: each row's size (trials or exposure), group (by position), time, and input_errors (as `x`).
     by_row: dict[str, np.ndarray] = field(default_factory=dict)
@@ -101,6 +103,8 @@ class Observations:
     @property
     def quantity(self) -> str:
         """What `y` and f measure."""
+        if self.success:
+            return f"{self.response} == {self.success!r}"
         size = self.structure.size
         return self.response if size is None else f"{self.response} / {size if isinstance(size, str) else f'{size:g}'}"
 

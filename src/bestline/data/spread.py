@@ -15,20 +15,20 @@ _STEP_SLACK, _LEAST_STEPPED = 0.12, 0.7
 _COMMON_SHARE, _FEWEST_COMMON = 0.1, 6
 
 
-def spans_decades(values: np.ndarray) -> bool:
+def spans_decades(values: np.ndarray, ratio: float = _LEAST_RATIO) -> bool:
     """Whether they lie more evenly on a log axis. Zeros may be among them, as a blank is among doses."""
     if values.min() < 0 or not values.any():
         return False
     low, middle, high = np.quantile(values[values > 0], [0, 0.5, 1])
-    return bool(high > _LEAST_RATIO * low and np.log(high / middle) > _LEAST_UPPER_SHARE * np.log(high / low))
+    return bool(high > ratio * low and np.log(high / middle) > _LEAST_UPPER_SHARE * np.log(high / low))
 
 
-def evening(values: np.ndarray) -> tuple[Any, Any]:
+def evening(values: np.ndarray, ratio: float = _LEAST_RATIO) -> tuple[Any, Any]:
     """The centre c and width w with which asinh((x − c) / w) spreads the values more evenly.
 
     Over decades that is their logarithm. Otherwise it is straight in the middle, and draws in long tails.
     """
-    if spans_decades(values):
+    if spans_decades(values, ratio):
         return 0.0, values[values > 0].min() / (4 if values.all() else 1)
     return (middle := np.median(values)), 0.8 * np.mean(np.abs(values - middle))
 

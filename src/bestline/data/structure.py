@@ -37,8 +37,10 @@ class Structure:
             if value is not None and (family := family or owner) != owner:
                 raise InputError(f"{argument} is for the {owner} family, not {family}. Leave one of them out.")
         for argument, value in (("groups", groups), ("time", time)):
-            if value is not None and not isinstance(value, str):
-                raise InputError(f"{argument} must be one column's name. Put the values in the table.")
+            if value is not None and not (isinstance(value, str) and value):
+                raise InputError(
+                    f"{argument} must be one column's name, not {value!r:.30}. Put the values in the table."
+                )
         if not isinstance(input_errors, Mapping | None):
             raise InputError("input_errors must give each input its standard error, as in {'x': 0.1} or {'x': 'x_se'}.")
         errors = {str(name): _column_or_number("input_errors", value) for name, value in (input_errors or {}).items()}
@@ -68,6 +70,6 @@ class Structure:
 
 
 def _column_or_number(argument: str, value: Any) -> str | float:
-    if isinstance(value, bool) or not isinstance(value, str | Real):
+    if isinstance(value, bool) or not isinstance(value, str | Real) or value == "":
         raise InputError(f"{argument} takes a column's name or one number. Put values for each row in the table.")
     return value if isinstance(value, str) else float(value)

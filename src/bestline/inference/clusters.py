@@ -1,5 +1,6 @@
 """Notice groups that the user has not declared: an unused column whose rows share their residuals."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
 from bestline.basics.threads import single_blas_thread
 from bestline.data.names import matching_columns
+from bestline.data.observations import Observations
 from bestline.inference.result import ZooResult
 from bestline.question.syntax import mentioned
 
@@ -30,15 +32,17 @@ def with_clusters_noticed(result: ZooResult, frame: pd.DataFrame) -> ZooResult:
     used = {header for name in names for header in matching_columns(name, frame.columns)}
     unused = frame.loc[seen.kept, ~frame.columns.isin(used)].iloc[:, :_MOST_COLUMNS]
     candidates = (
-        [] if seen.structure.groups else [(name, c) for name, v in unused.items() if (c := _codes(v)) is not None]
+        [] if seen.structure.groups else [(name, c) for name, v in unused.items() if (c := _codes(v, seen)) is not None]
     )
     if not candidates:
         return result
     probes = result.posterior.spread(10)
     f = np.hstack([result.posterior.pointwise(seen.x[part], probes).mean for part in chunks(len(seen))])
-    # Normal scores, so that one wild row is no cluster.
+    # Both must agree: one wild row is no cluster, nor is a band of the input where the noise has another shape.
     scores = special.ndtri(pd.Series(seen.y - f).rank().to_numpy() / (len(seen) + 1))
-    chance, share, groups, name = min((*_shared(scores, codes), name) for name, codes in candidates)
+    chance, share, groups, name = min(
+        (*max(_shared(scores, codes), _shared(seen.y - f, codes)), name) for name, codes in candidates
+    )
     if chance * len(candidates) > _FALSE_ALARMS:
         return result
     message = (
@@ -49,11 +53,19 @@ def with_clusters_noticed(result: ZooResult, frame: pd.DataFrame) -> ZooResult:
     return replace(result, observations=replace(seen, warnings=(*seen.warnings, Alert("clustered-rows", message))))
 
 
-def _codes(cells: pd.Series) -> np.ndarray | None:
+def _codes(cells: pd.Series, seen: Observations) -> np.ndarray | None:
     """Each row's group, or -1, if the column could name groups: measurements with decimals do not."""
-    codes, labels = pd.factorize(cells.astype("str").str.strip().replace("", None))
-    is_measured = labels.str.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(?:[eE][-+]?\d+)?").any()
-    return codes if not is_measured and _FEWEST_GROUPS <= len(labels) <= np.sum(codes >= 0) / _LEAST_MEAN_SIZE else None
+    try:
+        codes, labels = pd.factorize(cells.replace("", None))
+    except TypeError:  # Its cells are lists, or the like.
+        return None
+    if not _FEWEST_GROUPS <= len(labels) <= np.sum(codes >= 0) / _LEAST_MEAN_SIZE:
+        return None
+    if any(re.fullmatch(r"[-+]?\d*[.,]\d*[1-9]\d*(?:[eE][-+]?\d+)?", str(label).strip()) for label in labels):
+        return None
+    # Stretches of a declared time, such as years, share noise that the fit allows for.
+    is_stretches = "time" in seen.by_row and np.mean(np.diff(codes[np.argsort(seen.by_row["time"])]) == 0) > 0.5
+    return None if is_stretches else codes
 
 
 def _shared(values: np.ndarray, codes: np.ndarray) -> tuple[float, float, int]:

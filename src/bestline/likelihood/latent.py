@@ -7,13 +7,21 @@ the earlier ones and the rows' Gaussian `guide`. That is exact for any guide, an
 import numpy as np
 
 from bestline.gaussian.jit import jit
-from bestline.likelihood.rows import Rows, Scatter
+from bestline.likelihood.rows import COUNT, Rows, Scatter
+
+
+@jit
+def offset(rows: Rows, scatter: Scatter) -> np.ndarray:
+    """Departures would raise a mean count by this on the log scale. With it taken off, the curve is that mean's log."""
+    return (scatter.serial**2 + np.sum(scatter.loadings**2, axis=1)) * (rows.family == COUNT) / 2
 
 
 @jit
 def add(rows: Rows, scatter: Scatter, scores: np.ndarray, link: np.ndarray) -> tuple[float, np.ndarray]:
     """Add them to `link`. Returns the scores' log prior, and each one's u, precision and serial state."""
     (n, terms), total, trail, s = scatter.loadings.shape, 0.0, np.zeros((len(scores), 3)), 0
+    if len(scores):
+        link -= offset(rows, scatter)
     for g in range(len(rows.starts) - 1):
         for k in range(terms):
             precision, pull = 1.0, 0.0
@@ -55,7 +63,7 @@ def pull_back(
     by: Scatter,
     by_scores: np.ndarray,
 ) -> None:
-    """`add` in reverse: `link` and `by_link` become those of the curve alone."""
+    """`add` in reverse. `by_link` becomes the slope by the curve alone, and `link` is used up."""
     (n, terms), s, by_state = scatter.loadings.shape, len(scores), 0.0
     for i in range(n - 1 if s > terms * (len(rows.starts) - 1) else -1, -1, -1):
         s -= 1
@@ -83,3 +91,7 @@ def pull_back(
                 through_guide = by_pull * (rows.guide[i, 0] - link[i]) + 2 * by_precision * loading
                 by.loadings[i, k] = by_link[i] * trail[s, 0] + felt * through_guide
                 by_link[i] -= by_pull * felt * loading
+    for i in range(n if rows.family == COUNT else 0):
+        by.serial[i] -= by_link[i] * scatter.serial[i]
+        for k in range(terms):
+            by.loadings[i, k] -= by_link[i] * scatter.loadings[i, k]

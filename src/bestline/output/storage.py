@@ -66,7 +66,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
             "response": observations.response,
             "inputs": [asdict(column) for column in observations.inputs],
             "warnings": [[warning.code, warning] for warning in observations.warnings],
-            "reading": {name: getattr(observations, name) for name in ("remarks", "is_transformed", "unit")},
+            "reading": {name: getattr(observations, name) for name in ("remarks", "is_transformed", "unit", "success")},
             "structure": asdict(observations.structure),
             "group_labels": observations.group_labels,
             "model": result.model.name,

@@ -44,7 +44,7 @@ def _difference(observations: Observations, column: Column, level: str, rule: Qu
 def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
     """`attrs["units"]` has each row's units, which also head the table."""
     observations, posterior = answer.result.observations, answer.result.posterior
-    response, tables, units = observations.unit or observations.response, [], {}
+    response, tables, units = observations.unit or observations.quantity, [], {}
     # Numeric inputs first.
     for column in sorted(observations.inputs, key=lambda column: bool(column.levels)):
         per = "day" if column.kind == "date" else column.unit or f"unit of {column.name}"

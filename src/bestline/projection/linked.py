@@ -128,7 +128,7 @@ def _transformed(link: Link, rule: Quadrature, plain: np.ndarray) -> tuple[np.nd
     solver, known = rule.solver, rule.known
     terms, weights = solver.basis, solver.weights
     moments = np.linalg.solve(solver.to_terms, plain.T).T + solver.coordinates(known)
-    middle = moments.mean(axis=0)
+    middle = np.median(moments, axis=0)  # One wild draw would move the mean far from all the others.
     level = np.clip(weights @ terms @ middle, 1e-300, link.upper - 1e-9)
     flat = solver.coordinates(link.forward(level) - known)
     (start,), (has_middle,) = matching(link, terms, weights, known, middle[None], flat)

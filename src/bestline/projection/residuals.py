@@ -26,8 +26,8 @@ from bestline.question.question import Quadrature, Question
 _MISFIT = 0.45
 # Draws to average over. Many rows leave little doubt about the hyperparameters, and cost more.
 _MOST_PROBES, _ROW_BUDGET = 8, 40_000
-# The model has half the say in a row's noise once f takes up nine tenths of its residual.
-_HANDOVER = 7
+# More than Satterthwaite's 1: the floor steadies the variance, and the doubt about f has heavy tails of its own.
+_FREEDOM_PER_ROW = 4
 # Fewer degrees of freedom would leave the error without a variance.
 _LEAST_FREEDOM = 3
 
@@ -61,14 +61,31 @@ class Residuals:
         if of_terms:
             weights, rest, leverage = exact_for_terms(weights, values, noise, question.formula, seen)
         # A residual is short by the share that f took up. Where that is nearly all, only the model knows the noise.
-        taken = np.clip(np.maximum(leverage, doubt / noise**2 * posterior.trusts_residuals), 0, 1 - 1e-9)
-        by_model = taken**_HANDOVER
-        squares = (1 - by_model) * rest**2 / (1 - taken) + by_model * doubt
-        # Satterthwaite's count of the rows that a term's variance rests on. It is doubled because the
-        # doubt about f, which is added to this error, already has heavy tails.
-        shares = (weights * noise / np.abs(weights * noise).max(axis=1, keepdims=True).clip(1e-300)) ** 2
-        freedom = np.maximum(2 * shares.sum(axis=1) ** 2 / np.sum(shares**2, axis=1).clip(1), _LEAST_FREEDOM)
-        return cls(weights, weights @ values, (weights * squares) @ weights.T, freedom, values)
+        taken = np.clip(np.maximum(leverage, doubt / noise**2 * posterior.trusts_residuals), 0, 1)
+        squares = ((1 + taken) * rest) ** 2 + taken**2 * doubt
+        covariance, shares = (weights * squares) @ weights.T, (weights * noise) ** 2
+        if posterior.trusts_residuals:
+            # The few rows that a term rests on are most often quieter than is usual, so the model's noise is a floor.
+            floor = weights**2 @ ((1 - taken**2) * noise**2 + taken**2 * doubt)
+            widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
+            covariance *= np.outer(widening, widening)
+        freedom = np.maximum(_FREEDOM_PER_ROW * _effective(shares) * _lightness(squares / noise**2), _LEAST_FREEDOM)
+        return cls(weights, weights @ values, covariance, freedom, values)
+
+
+def _effective(shares: np.ndarray) -> np.ndarray:
+    """Satterthwaite's count of the rows that a sum of these rests on."""
+    shares = shares / shares.max(axis=-1, keepdims=True).clip(1e-300)
+    return shares.sum(axis=-1) ** 2 / np.sum(shares**2, axis=-1).clip(1)
+
+
+def _lightness(squares: np.ndarray) -> float:
+    """How many normal rows each is worth in judging the noise's size: 2 / (kurtosis − 1).
+
+    It is squared, since a sample from heavy tails understates its kurtosis about that much.
+    """
+    kurtosis = len(squares) / max(float(_effective(squares)), 1)
+    return (2 / max(kurtosis - 1, 2)) ** 2
 
 
 def residuals_of(posterior: Posterior, question: Question, rule: Quadrature) -> Residuals | None:

@@ -50,10 +50,11 @@ def read(
     structure = structure or Structure()
     columns = named_columns(frame, structure)
     inputs = _inputs(frame, response, inputs, standard_errors, structure) if columns else inputs
-    frame, remarks = yes_as_one(frame, response, structure.family)
+    frame, success = yes_as_one(frame, response, structure.family)
     options = {"allow_constant": allow_constant, "also": columns}
     plain = _read_plain(frame, response, inputs, categorical, standard_errors, **options)
-    return described(replace(plain, remarks=(*plain.remarks, *remarks)), structure, columns)
+    remarks = [f"In {response}, {success!r} counts as 1. To count the other label, recode it."] * bool(success)
+    return described(replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns)
 
 
 def possible_inputs(frame: pd.DataFrame, standard_errors: Any, structure: Structure) -> list[str]:

@@ -59,7 +59,9 @@ def classical(seen: Observations, formula: Terms, link: Link | None) -> Classica
     sizes, known = seen.by_row.get("size", even) if link else even, formula.known(seen.rows, "the data")
     try:
         with warnings.catch_warnings(action="ignore"):  # Whether it converged is checked below.
-            fitted = GLM(seen.y, solver.basis, family(), offset=known, var_weights=sizes).fit(**options)
+            fitted = GLM(seen.y, solver.basis, family(), offset=known, var_weights=sizes).fit(
+                tol_criterion="params", rtol=1e-9, **options
+            )
     except (ValueError, np.linalg.LinAlgError, ZeroDivisionError) as error:
         raise InputError(f"The classical fit failed: {error}") from error
     if not fitted.converged or fitted.df_resid < 1:

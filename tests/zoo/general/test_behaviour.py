@@ -11,7 +11,7 @@ from noticing import wandering
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import special, stats
-from support import SMALL, assert_checks_pass, small_fit
+from support import MODELS, SMALL, assert_checks_pass, small_fit
 
 import bestline
 from bestline.data.seasons import frequencies
@@ -94,7 +94,13 @@ def test_compare_sets_the_curve_beside_the_line_by_groups():
     data = table(160).eval("y = y + 3 * x ** 2")
     found = bestline.compare(data, "y ~ x", groups="unit", **SMALL)
     assert list(found.loo.index) == ["general", "straight"] and found.loo["elpd_diff"].min() < -20
-    assert set(bestline.compare(table(), "yes ~ x", models=["adaptive", "gp"], **SMALL).loo.index) == {"adaptive", "gp"}
+
+
+def test_compare_keeps_the_plain_models_for_zeros_and_ones_unless_told():
+    def models(**options):
+        return set(bestline.compare(table(), "yes ~ x", **SMALL | {"method": "optimize"}, **options).projections)
+
+    assert models() == set(MODELS) and models(link="logit") == models(family="binomial") == {"general", "straight"}
 
 
 @pytest.mark.parametrize("kind", ["yes-no", "input-errors"])
@@ -145,6 +151,26 @@ def test_a_step_that_f_cannot_follow_is_corrected_by_the_residuals():
     assert (
         abs(step["mean"] - 0.5) < 2.5 * step["sd"] and 0.8 < step["sd"] / found.classical.summary()["sd"].iloc[2] < 1.4
     )
+
+
+@pytest.mark.parametrize("seed", [0, 3, 4, 5])
+def test_counts_in_few_groups_along_a_skewed_input_stay_sane(seed):
+    rng, group = np.random.default_rng(seed), np.repeat(np.arange(6), 10)
+    x = rng.lognormal(0, 1, 60)
+    data = {"g": group, "x": x, "y": rng.poisson(np.exp(1 + 0.1 * x + 0.5 * rng.normal(size=6)[group]))}
+    fit = small_fit(data, "adaptive", family="count", groups="g")
+    assert fit.predict(data)["mean"].max() < 3 * data["y"].max()
+    slope = fit.project("y ~ x", link="log").summary().loc["x"]
+    assert abs(slope["mean"] - 0.1) < 3 * slope["sd"] < 0.5
+
+
+def test_rows_without_noise_leave_the_doubt_between_groups():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(12), 8)
+    x = rng.normal(size=96)
+    data = {"g": group, "x": x, "arm": group % 2, "y": 2 * x + rng.normal(size=12)[group]}
+    found = small_fit(data, "adaptive", groups="g").project("y ~ x + arm")
+    ours, theirs = found.summary(), found.classical.summary()
+    assert abs(ours.loc["x", "mean"] - 2) < 1e-3 and 0.8 < ours.loc["arm", "sd"] / theirs.loc["arm", "sd"] < 1.6
 
 
 def test_an_input_that_varies_only_between_groups_has_the_doubt_of_few_groups():

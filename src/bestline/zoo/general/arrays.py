@@ -14,6 +14,8 @@ from bestline.zoo.general.priors import family_code
 
 # In sds of an input's error: how far its nodes reach, and their spacing, in blurs and at most.
 _NODE_REACH, _NODE_SPACING, _WIDEST_SPACING = 4.2, 1.8, 1.4
+# In sds of the response. Less would leave too few digits beside the groups' departures.
+_LEAST_NOISE = 1e-6
 
 
 def sequence(observations: Observations) -> np.ndarray:
@@ -36,7 +38,7 @@ def as_rows(observations: Observations, design: Design, parts: np.ndarray, guide
     return Rows(
         family,
         0.0 if family == GAUSSIAN else float(design.y_centre),
-        *(parts, starts, basis, y, np.array(size), steady(known) ** 2, steady(gaps)),
+        *(parts, starts, basis, y, np.array(size), steady(known) ** 2 + _LEAST_NOISE**2, steady(gaps)),
         np.ascontiguousarray(steady(design.tilt_terms(x))),
         np.ascontiguousarray(steady(group_terms)),
         np.zeros((n, 3)) if guide is None or not guide.size else np.array(guide),

@@ -44,7 +44,10 @@ def balanced(
         misfit = min(total, 1) * (_MISFIT / orders**_MISFIT_DECAY) ** 2
         columns, penalty = np.hstack([terms, rows.basis]), np.r_[penalty, 1 / (sds**2 + misfit)]
     solved = np.array([marginal.log_densities(-column, variance, scatter, rows.starts, by)[1] for column in columns.T])
-    gain = wanted[:, : len(penalty)] @ np.linalg.pinv(solved @ columns + np.diag(penalty), hermitian=True)
+    precision = solved @ columns + np.diag(penalty)
+    # Effects within groups can be known a million times better than those between them.
+    scales = np.diag(precision).clip(1e-300) ** -0.5
+    gain = wanted[:, : len(penalty)] * scales @ np.linalg.pinv(precision * np.outer(scales, scales), 0, True) * scales
     # The second is the noise's covariance times the first.
     weights, spread = gain @ solved, gain @ columns.T
     covariance, freedom = weights @ spread.T, np.full(len(gain), len(terms) - 1.0)

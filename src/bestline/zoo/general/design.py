@@ -18,6 +18,8 @@ from bestline.data.spread import evening, spans_decades
 
 # The prior sd of the level, on the link's scale: wide, since the response is centred.
 LEVEL_SD = 2.5
+# Inputs that lie evenly on a log scale, as doubling doses do, are taken on one once they span this factor.
+LOG_RATIO = 6
 # Beyond the data the polynomial runs on for this many sds of the input, and the curve may turn over this many.
 REACH, STRETCH = 1.0, 1.5
 # A wave's size is given at this order, which the data tell better than the first: that one is nearly a line.
@@ -55,10 +57,10 @@ class Design:
     scale: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    # The even scale is asinh((x − even_centre) / even_width). The polynomial uses it if the input spans decades.
+    # The even scale is asinh((x − even_centre) / even_width). The polynomial uses it if that is a log scale.
     even_centre: np.ndarray
     even_width: np.ndarray
-    is_decades: np.ndarray
+    is_log: np.ndarray
     waves: np.ndarray
     # 1 if groups depart in their slope along this column, and 2 if in their curvature too.
     group_degree: np.ndarray
@@ -80,7 +82,7 @@ class Design:
         distinct = np.array([len(np.unique(values)) for values in x.T])
         most = np.clip(_ALL_WAVES // max(int(np.sum(distinct > 2)), 1), _FEWEST_WAVES, _MOST_WAVES)
         waves = np.minimum(2 * distinct - 2, most) * is_number * is_curved
-        centre, width = np.transpose([evening(values) for values in x.T])
+        centre, width = np.transpose([evening(values, LOG_RATIO) for values in x.T])
         even, scale = np.arcsinh((x - centre) / width), np.where(is_number, x.std(axis=0), 0.5)
         seasons = [(j, w) for j in np.flatnonzero(waves) for w in frequencies(x[:, j], observations.y)]
         errors = np.sqrt(np.mean(observations.by_row.get("input_errors", 0 * x) ** 2, axis=0))
@@ -88,7 +90,7 @@ class Design:
         blur = np.clip(0.12 * scale / errors.clip(1e-300), 0.2 + 0.1 * np.count_nonzero(errors), 0.75) * (errors > 0)
         return cls(
             *(x.mean(axis=0), scale, x.min(axis=0), x.max(axis=0), centre, width),
-            np.array([spans_decades(values) and is_curved for values in x.T]),
+            np.array([spans_decades(values, LOG_RATIO) and is_curved for values in x.T]),
             *(waves, _group_degree(observations, is_curved), blur),
             np.array([even.mean(axis=0), even.std(axis=0)]),
             _products(observations, np.where(distinct > 2, waves, 0)) if is_curved else np.zeros((0, 4)),
@@ -101,8 +103,8 @@ class Design:
         return (xp.arcsinh((x - self.even_centre) / self.even_width) - self.even_moments[0]) / self.even_moments[1]
 
     def working(self, xp: Any, x: Any) -> Any:
-        """Each input standardised, on a log scale if it spans decades."""
-        return xp.where(self.is_decades > 0, self._even(xp, x), (x - self.centre) / self.scale)
+        """Each input standardised, on a log scale if it lies evenly on one."""
+        return xp.where(self.is_log > 0, self._even(xp, x), (x - self.centre) / self.scale)
 
     def held(self, xp: Any, x: Any) -> Any:
         """`working`, at the nearest point within the observed ranges."""
@@ -120,7 +122,7 @@ class Design:
         for j, label in enumerate(labels):
             yield Feature(f"{label}: slope", raw[:, j], "slope_size")
         for index, j in enumerate(np.flatnonzero(self.waves).tolist()):
-            yield Feature(f"{labels[j]}: bend", even[:, j], "bend_size")
+            yield Feature(f"{labels[j]}: bend", even[:, j], "slope_size" if self.is_log[j] else "bend_size")
             yield Feature(f"{labels[j]}: quadratic", u[:, j] ** 2 - 1, "quadratic_size", order=2)
             yield Feature(f"{labels[j]}: cubic", u[:, j] ** 3 / 2 - u[:, j], "cubic_size", order=3)
             for side, sign in (("below", -1), ("above", 1)):
@@ -147,8 +149,9 @@ class Design:
         return xp.stack([feature.values for feature in self.features(xp, x, [""] * len(self.centre))], axis=1)
 
     def group_terms(self, x: np.ndarray) -> np.ndarray:
-        u = self.held(np, x)
-        return np.hstack([np.ones((len(x), 1)), u[:, self.group_degree > 0], u[:, self.group_degree > 1] ** 2 - 1])
+        """The curvature is on the even scale, or a long tail of the input would make it huge."""
+        slopes, even = self.held(np, x)[:, self.group_degree > 0], self._even(np, x.clip(self.low, self.high))
+        return np.hstack([np.ones((len(x), 1)), slopes, even[:, self.group_degree > 1] ** 2 - 1])
 
     def group_labels(self, labels: list[str]) -> list[str]:
         slopes, curves = (np.array(labels)[self.group_degree > degree] for degree in (0, 1))

@@ -27,6 +27,7 @@ def expose(seen: Observations, design: Design, values: dict[str, Any]) -> None:
     basis = design.basis(_true_inputs(seen, design, values), pt) if design.blur.any() else design.basis(seen.x)
     link = design.y_centre + design.y_scale * pt.dot(basis, weights)
     growth = pt.exp(pt.dot(design.tilt_terms(seen.x), values["noise_tilt"])) if "noise_tilt" in values else 1
+    variance = 0
     if "group" in seen.by_row:
         terms = design.group_terms(seen.x)
         scores = pm.Normal("group_scores", shape=(len(seen.group_labels), terms.shape[1]))
@@ -35,9 +36,11 @@ def expose(seen: Observations, design: Design, values: dict[str, Any]) -> None:
             level = level * (1 + pt.dot(terms[:, 1:], values["group_lean"]))
             sd = pt.concatenate([values[name] for name in ("group_slope_sd", "group_curve_sd") if name in values])
             link += (scores[:, 1:] * sd * terms[:, 1:]).sum(axis=1)
-        link += level * scores[:, 0]
+            variance += ((sd * terms[:, 1:]) ** 2).sum(axis=1)
+        link, variance = link + level * scores[:, 0], variance + level**2
     if "time" in seen.by_row:
         link += values["serial_sd"] * growth * _serial(seen, values["time_scale"])
+        variance += (values["serial_sd"] * growth) ** 2
 
     if (family := family_code(seen)) == GAUSSIAN:
         known = 0 if seen.errors is None else seen.errors
@@ -46,7 +49,7 @@ def expose(seen: Observations, design: Design, values: dict[str, Any]) -> None:
     size, p = seen.by_row["size"], pm.math.sigmoid(link)
     counts, shape = np.round(seen.y * size), 1 / ((values.get("dispersion", 0) * growth) ** 2 + LEAST_DISPERSION)
     if family == COUNT:
-        pm.NegativeBinomial("y", mu=size * pt.exp(link), alpha=shape, observed=counts)
+        pm.NegativeBinomial("y", mu=size * pt.exp(link - variance / 2), alpha=shape, observed=counts)
     elif family == BINOMIAL:
         pm.BetaBinomial("y", n=size.astype(int), alpha=shape * p, beta=shape * (1 - p), observed=counts)
     else:

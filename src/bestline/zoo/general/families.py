@@ -11,11 +11,11 @@ _LARGEST_LOG = 200.0
 
 
 def mean(family: int, link: np.ndarray, variance: np.ndarray | None = None) -> np.ndarray:
-    """The mean response, over any normal departure from `link` that has this variance."""
+    """The mean response, over any normal departures of this variance. Those of a count are centred to keep it."""
     if family == GAUSSIAN:
         return link
     if family == COUNT:
-        return np.exp(np.minimum(link if variance is None else link + variance / 2, _LARGEST_LOG))
+        return np.exp(np.minimum(link, _LARGEST_LOG))
     if variance is None:
         return special.expit(link)
     # The trapezoid rule's error is below exp(−2π² / (spacing × sd)).

@@ -34,12 +34,13 @@ def predicted(rows: Rows, at: np.ndarray, weights: np.ndarray, rng: np.random.Ge
         return _blurred(rows, part(rows, at, POPULATION), scatter, curve, rng)
     middle, variance, excess = rows.y, scatter.own**2 + rows.known_variance, np.zeros(len(curve))
     link, by = families.crude_link(rows) if rows.family != GAUSSIAN else curve, zeros_like(scatter)
+    typical = curve - latent.offset(rows, scatter)
     # Laplace's method: counted rows are replaced by their likeness at the departures' mode.
     for _ in range(_MOST_STEPS):
         if rows.family != GAUSSIAN:
             exact, middle, variance = families.likeness(rows, scatter.own, link)
             excess = exact + families.constants(rows) - _normal(middle - link, variance)
-        by_group, pull = marginal.log_densities(curve - middle, variance, scatter, rows.starts, by)
+        by_group, pull = marginal.log_densities(typical - middle, variance, scatter, rows.starts, by)
         if rows.family == GAUSSIAN or np.abs(step := middle - pull * variance - link).max() < 1e-3:
             break
         link = link + step.clip(-3, 3)

@@ -138,7 +138,9 @@ class General(Model[GeneralData]):
         structure, design, response = observations.structure, data.design, observations.response
         per = f"per unit of {structure.exposure}" if isinstance(structure.exposure, str) else "per unit of exposure"
         meaning = {
-            "binomial": f"f is the probability of {response} in one trial.",
+            "binomial": f"f is the chance that one trial counts in {response}."
+            if structure.trials
+            else f"f is the chance that {response} is 1.",
             "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}, allowing for overdispersion.",
         }
         notes = [meaning[self.family]] if self.family in meaning else []

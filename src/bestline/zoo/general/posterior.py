@@ -59,7 +59,7 @@ class GeneralPosterior(Generative):
         return of_groups if variance is None else of_groups + variance
 
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        departure = None if self._is_gaussian else self._departure(x, draws)
+        departure = None if self._family in {GAUSSIAN, parts.COUNT} else self._departure(x, draws)
         return families.mean(self._family, self._curve(x, draws), departure)
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
@@ -81,6 +81,7 @@ class GeneralPosterior(Generative):
             known = 0 if seen.errors is None else np.median(seen.errors)
             return Mixture(f.means, departure + (own**2 + known**2) / replicates)
         link = self._curve(x, draws) + np.sqrt(departure) * rng.standard_normal((len(draws), 1))
+        link -= departure / 2 * (self._family == parts.COUNT)
         size = replicates * np.quantile(seen.by_row["size"], 0.5, method="lower")
         return Empirical.of(families.counted(self._family, link, own / np.sqrt(replicates), size, rng))
 
