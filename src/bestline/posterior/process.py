@@ -76,6 +76,8 @@ class ProcessPosterior(GaussianPosterior):
     scaling: Scaling
     orders: np.ndarray
     process: Callable[[np.ndarray, np.ndarray], Process]
+    # Its covariance with the rows is the average over f's random turns beyond the data.
+    unturned: Callable[[np.ndarray, np.ndarray], Process]
     echoed: Callable[[np.ndarray], np.ndarray]
     noise: np.ndarray
     new_noise: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -161,7 +163,8 @@ class ProcessPosterior(GaussianPosterior):
 
     def prior_covariance(self, rows: np.ndarray, x: np.ndarray, index: int) -> np.ndarray:
         left, at = self.scaling.inputs(rows), self.scaling.inputs(x)
-        ((_, kernel, _, points),) = self._each(np.hstack([left, at]), np.array([index]))
+        points, amplitudes, rates = self.unturned(np.hstack([left, at]), np.array([index]))
+        kernel, points = (self.orders, amplitudes[0].copy(), rates[0].copy()), Points(*(part[0] for part in points))
         pair = _some(points, slice(len(rows))), _some(points, slice(len(rows), None))
         return self._scale**2 * folded(gram(*kernel, *pair), self.echoed(at))
 

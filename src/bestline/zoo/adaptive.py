@@ -76,6 +76,7 @@ class Adaptive(AnyAdaptive[AdaptiveData]):
     version: int = as_data(2, kw_only=True)
     data_type = AdaptiveData
     trusts_residuals = True
+    turns = ("turn_below", "turn_above")
     tolerated_divergences = 0.0025
     max_depth = 7  # Ordinary tables need 4. Exact copies of rows can ask for 10, and gain nothing by it.
 

@@ -53,6 +53,8 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
     basis_size: int | None = as_data(kw_only=True)
     takes_standard_errors = True
     is_stationary: ClassVar[bool] = False
+    # Hyperparameters of mean zero that only scale what f does beyond the data.
+    turns: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for name in ("exact_rows", "basis_size"):
@@ -212,6 +214,9 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
         def of(draws: np.ndarray) -> Values:
             return {name: value[draws] for name, value in hyper.items()}
 
+        def unturned(draws: np.ndarray) -> Values:
+            return of(draws) | dict.fromkeys(self.turns, np.zeros(len(draws)))
+
         return ProcessPosterior(
             observations,
             self._known_errors(observations),
@@ -219,6 +224,7 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
             data.scaling,
             self.orders,
             lambda x, draws: self.process(x, of(draws), data),
+            lambda x, draws: self.process(x, unturned(draws), data),
             partial(self.echoed, data=data),
             np.ascontiguousarray(self.noise(np, hyper, self.given(data))),
             lambda x, draws: self.unknown_noise(np, of(draws), self.noise_terms(x, data)),

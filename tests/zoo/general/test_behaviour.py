@@ -159,7 +159,10 @@ def test_counts_in_few_groups_along_a_skewed_input_stay_sane(seed):
     x = rng.lognormal(0, 1, 60)
     data = {"g": group, "x": x, "y": rng.poisson(np.exp(1 + 0.1 * x + 0.5 * rng.normal(size=6)[group]))}
     fit = small_fit(data, "adaptive", family="count", groups="g")
-    assert fit.predict(data)["mean"].max() < 3 * data["y"].max()
+    f, truth = fit.predict(data), np.exp(1 + 0.1 * x + 0.5**2 / 2)
+    # Only one group is seen at the farthest row, so the others' slopes leave the average there in much doubt.
+    assert f["mean"].drop(far := x.argmax()).max() < 3 * data["y"].max()
+    assert f["lower"][far] < min(truth[far], f["mean"][far]) and max(truth[far], f["mean"][far]) < f["upper"][far]
     slope = fit.project("y ~ x", link="log").summary().loc["x"]
     assert abs(slope["mean"] - 0.1) < 3 * slope["sd"] < 0.5
 

@@ -62,9 +62,16 @@ def test_mixed_models_with_groups_of_any_size(model):
 def test_generalised_least_squares_at_uneven_times(model):
     rng = np.random.default_rng(0)
     time, x = np.cumsum(rng.exponential(size=400)), rng.normal(size=400)
-    covariance = 0.7 ** np.abs(time[:, None] - time) + 0.2 * np.eye(400)
-    y = 2 * x + np.linalg.cholesky(covariance) @ rng.normal(size=400)
-    reference = sm.GLS(y, sm.add_constant(x), covariance).fit()
+
+    def covariance(logs):
+        return np.exp(-np.exp(logs[0]) * np.abs(time[:, None] - time)) + np.exp(logs[1]) * np.eye(400)
+
+    def gls(logs):
+        return sm.GLS(y, sm.add_constant(x), covariance(logs)).fit()
+
+    y = 2 * x + np.linalg.cholesky(covariance(true := np.log([-np.log(0.7), 0.2]))) @ rng.normal(size=400)
+    # Like bestline, the reference has to find the covariance from the rows.
+    reference = gls(optimize.minimize(lambda logs: -gls(logs).llf, true, tol=1e-2).x)
     line = answer(pd.DataFrame({"x": x, "y": y, "t": time}).sample(frac=1, random_state=0), model, time="t")
     assert_agree(line.summary(), reference.params, reference.bse, model)
     robust = sm.OLS(y, sm.add_constant(x)).fit(cov_type="HAC", cov_kwds={"maxlags": 5, "use_correction": True})
