@@ -16,7 +16,7 @@ from bestline.data.spread import evening, is_common
 
 LEVEL_SD = 2.0  # Of f's level: wide, since the response is centred.
 FOLLOWS_NOISE = 0.6  # Where the noise is larger, so is the curve: by this share of the noise's tilt.
-REACH = 0.1  # Beyond the data the curve runs on for REACH / noise sds, so precise data are extrapolated boldly.
+REACH = 0.05  # Beyond the data the curve runs on for REACH / noise sds, so precise data are extrapolated boldly.
 STRETCH = 0.5  # It may then turn, by a multiple of its change over a further stretch of up to this many sds.
 TURN, TURN_IF_STOPPED = 0.7, 3.2  # The sd of that multiple, and how much more where the curve was stopped at once.
 LINE_TURN, LINE_STRETCH = 0.7, 3.0  # There the line turns too: by this share of its slope, for this many sds.
@@ -80,8 +80,8 @@ def build(inputs, y):
         stopped = edge + reach[:, None] * pt.tanh(past / reach[:, None])
         further = stopped + STRETCH * pt.tanh(past)
         above = pt.maximum(past[0], 0).sum(axis=1) / (abs(past[0]).sum(axis=1) + 1e-300)
-        side = above * turn_above + (1 - above) * turn_below
-        turn, veer = side * (TURN + TURN_IF_STOPPED / (1 + reach)), LINE_TURN * side / (1 + reach)
+        side, stops = above * turn_above + (1 - above) * turn_below, STRETCH / (STRETCH + reach)
+        turn, veer = side * (TURN + TURN_IF_STOPPED * stops), LINE_TURN * side * stops
         line = new[0].inc(veer[:, None] * LINE_STRETCH * pt.tanh(past[0] / LINE_STRETCH))
         blend = pt.concatenate([pt.diag(1 - turn), pt.diag(turn)], axis=1)  # f = stopped + turn × (further − stopped)
 

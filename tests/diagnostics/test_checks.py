@@ -30,10 +30,10 @@ def test_a_gp_with_several_inputs_is_checked_by_its_scores():
 def test_a_wrong_model_fails(model, monkeypatch):
     right = model.density
 
-    def on_noisier_data(self, data):
+    def on_noisier_data(self, seen, data):
         if hasattr(data, "table"):
-            return right(self, replace(data, table=replace(data.table, y=data.table.y * 1.5)))
-        return right(self, replace(data, y=data.y * 1.5))
+            return right(self, seen, replace(data, table=replace(data.table, y=data.table.y * 1.5)))
+        return right(self, seen, replace(data, y=data.y * 1.5))
 
     monkeypatch.setattr(model, "density", on_noisier_data)
     assert not small_fit(curve(), model()).check()["ok"].all()

@@ -128,7 +128,8 @@ def test_a_length_scale_too_short_for_the_basis_warns():
 @pytest.mark.parametrize(("rows", "noise", "seed"), [(150, 0, 0), (150, 0, 3), (2000, 0.01, 1), (2000, 0.05, 2)])
 def test_a_step_is_not_taken_for_outliers(rows, noise, seed):
     data = curve(rows, noise, seed, f=lambda x: 1.0 * (x > 0))
-    found = small_fit(data, "adaptive", method="optimize").project("y ~ 1").summary().loc["Intercept"]
+    fit = small_fit(data, "adaptive", method="optimize", family="gaussian")
+    found = fit.project("y ~ 1").summary().loc["Intercept"]
     assert abs(found["mean"] - np.mean(data["x"] > 0)) < 4 * found["sd"] < 0.05
 
 

@@ -71,9 +71,9 @@ def test_what_needs_a_closed_form_says_so(saturation, tmp_path):
     fit, _ = saturation
     line = fit.project("rate ~ dose")
     for call in (fit.check, fit.log_evidence, line.check, line.suggest, line.sensitivity, lambda: fit.plot("exact")):
-        with pytest.raises(bestline.InputError, match="closed form"):
+        with pytest.raises(bestline.InputError, match="one of bestline's own models"):
             call()
-    with pytest.raises(bestline.InputError, match="closed form"):
+    with pytest.raises(bestline.InputError, match="one of bestline's own models"):
         bestline.calibrate(line)
     with pytest.raises(bestline.InputError, match="save its trace"):
         fit.save(tmp_path / "fit.nc")

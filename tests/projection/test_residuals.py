@@ -1,5 +1,7 @@
 """The correction by the residuals, and the warning that they contradict an answer."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,6 +57,36 @@ def test_over_many_observed_rows_the_answer_is_robust_least_squares():
     line = small_fit(data, "adaptive", draws=100).project("y ~ x")
     found, expected = line.summary(), line.least_squares.summary(errors="hc3")
     assert_allclose((found - expected).div(expected["sd"], axis=0), 0, atol=0.15)
+
+
+def test_the_weights_do_not_depend_on_the_random_turns_beyond_the_data(fitted):
+    result, x = fitted("adaptive")._result, np.array([[-6.0], [0], [5]])
+    rows, draw = result.observations.sorted.x, {name: value[:1] for name, value in result.variables.items()}
+
+    def covariance(turn, of="unturned"):
+        posterior = result.posterior_at(draw | dict.fromkeys(["turn_below", "turn_above"], np.array([turn])))
+        return replace(posterior, unturned=getattr(posterior, of)).prior_covariance(rows, x, 0)
+
+    turned = covariance(1.0, "process"), covariance(-1.0, "process")
+    assert not np.allclose(*turned)
+    assert_allclose(covariance(1.0), np.mean(turned, axis=0))
+
+
+def test_a_few_quiet_rows_do_not_make_a_coefficient_look_exact():
+    rng, is_rare = np.random.default_rng(0), np.arange(80) < 4
+    data = {"x": rng.normal(size=80), "kind": np.where(is_rare, "rare", "common"), "y": rng.normal(size=80) * ~is_rare}
+    correction = small_fit(data, "adaptive", draws=100).project("y ~ kind")._answer.correction
+    # The model does find those rows somewhat quieter. Their residuals alone would give a tenth of this.
+    assert np.sqrt(correction.covariance[1, 1]) > 0.5 * np.std(data["y"]) / np.sqrt(4)
+
+
+def test_heavy_tails_leave_fewer_degrees_of_freedom():
+    def freedom(noise):
+        data = curve(100, 0, f=lambda x: 2 * x).assign(y=lambda d: d["y"] + noise)
+        return small_fit(data, "adaptive", draws=100).project("y ~ x")._answer.correction.freedom[1]
+
+    rng = np.random.default_rng(0)
+    assert freedom(rng.lognormal(0, 1.2, 100)) < 15 and freedom(rng.normal(size=100)) > 40
 
 
 def seasons(period, rows):

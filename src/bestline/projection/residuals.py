@@ -66,7 +66,9 @@ class Residuals:
         covariance, shares = (weights * squares) @ weights.T, (weights * noise) ** 2
         if posterior.trusts_residuals:
             # The few rows that a term rests on are most often quieter than is usual, so the model's noise is a floor.
-            floor = weights**2 @ ((1 - taken**2) * noise**2 + taken**2 * doubt)
+            # It counts only as far as the formula's terms leave it: the model takes a season that f misses for noise.
+            left = np.sum((rest / noise) ** 2) / np.sum((values / noise) ** 2).clip(1e-300)
+            floor = weights**2 @ ((1 - taken**2) * left * noise**2 + taken**2 * doubt)
             widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
             covariance *= np.outer(widening, widening)
         freedom = np.maximum(_FREEDOM_PER_ROW * _effective(shares) * _lightness(squares / noise**2), _LEAST_FREEDOM)

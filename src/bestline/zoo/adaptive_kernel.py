@@ -16,7 +16,7 @@ LEVEL_SD = 2.0
 # Where the noise is larger, so is the curve: its log size follows this share of the noise's tilt.
 FOLLOWS_NOISE = 0.6
 # Beyond the data the curve runs on for this many sds of the input, over the noise in sds of the response.
-REACH = 0.1
+REACH = 0.05
 # It may then turn: by a multiple of its change over a further stretch of at most this many sds.
 STRETCH = 0.5
 # The sd of that multiple where the curve ran on far, and how much more where it stopped at once.
@@ -75,7 +75,7 @@ def anywhere(
     if not beyond.any():
         return within(np, at, at, hyper)
     reach = REACH / noise_at(edge.even)
-    past, stops = at.raw - edge.raw, 1 / (1 + reach)
+    past, stops = at.raw - edge.raw, STRETCH / (STRETCH + reach)
     above = past.clip(0).sum(axis=0) / (np.abs(past).sum(axis=0) + 1e-300)
     side = np.outer(hyper["turn_above"], above) + np.outer(hyper["turn_below"], 1 - above)
     turned = at.raw + (LINE_TURN * side * stops)[:, None] * LINE_STRETCH * np.tanh(past / LINE_STRETCH)
