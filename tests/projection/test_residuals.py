@@ -76,7 +76,7 @@ def test_a_few_quiet_rows_do_not_make_a_coefficient_look_exact():
     rng, is_rare = np.random.default_rng(0), np.arange(80) < 4
     data = {"x": rng.normal(size=80), "kind": np.where(is_rare, "rare", "common"), "y": rng.normal(size=80) * ~is_rare}
     correction = small_fit(data, "adaptive", draws=100).project("y ~ kind")._answer.correction
-    # The model does find those rows somewhat quieter. Their residuals alone would give a tenth of this.
+    # The model does find those rows somewhat quieter. Their residuals alone would give half of this bound.
     assert np.sqrt(correction.covariance[1, 1]) > 0.5 * np.std(data["y"]) / np.sqrt(4)
 
 
