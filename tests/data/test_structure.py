@@ -115,6 +115,13 @@ def test_default_inputs_leave_out_the_describing_columns():
     assert inputs(["x", "y", "unit", "day"]) == ["x"] and inputs(["y", "unit", "day"]) == ["day"]
 
 
+def test_groups_spelt_two_ways_are_warned_of():
+    site = ["NORTH", *np.repeat(["North", "South", "East", "West", "Bay"], 4)]
+    data = {"site": site, "x": np.arange(21) % 4, "y": np.random.default_rng(0).normal(size=21)}
+    (warning,) = bestline.fit(data, response="y", groups="site", method="optimize").warnings
+    assert warning.code == "look-alike-categories" and "['NORTH', 'North']" in warning
+
+
 def test_few_groups_are_warned_of():
     fit = fit_kind("groups", table().assign(unit=np.arange(48) % 3), method="optimize")
     assert "few-groups" in [warning.code for warning in fit.warnings]

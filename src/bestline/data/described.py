@@ -9,13 +9,15 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.data.columns import labels_in, read_column
+from bestline.data.columns import Column, labels_in, read_column
 from bestline.data.names import find_column, matching_columns
 from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 
 _FEWEST_GROUPS = 5
+# Among thousands of generated codes, many may differ only in case.
+_MOST_LOOK_ALIKES = 5
 # Labels that mean no, and that the alphabet may put second.
 _NEGATIVE = r"(?:no[nt]?|un).*|control|healthy|low|nein|false|-"
 
@@ -76,7 +78,7 @@ def described(plain: Observations, structure: Structure, columns: dict[str, pd.S
     if structure.groups:
         codes, distinct = pd.factorize(values(structure.groups), sort=True)
         by_row["group"], labels = codes.astype(float), tuple(map(str, distinct))
-        warnings += _vet_groups(structure.groups, len(labels), len(plain))
+        warnings += _vet_groups(structure.groups, labels, len(plain))
         if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
             raise InputError(
                 f"{plain.response} is constant within each group of {structure.groups!r}, so each group was measured "
@@ -119,8 +121,8 @@ def _require_counts(plain: Observations, structure: Structure, size: np.ndarray)
     _refuse(plain, y > size, what, y, "which is more successes than that row has trials")
 
 
-def _vet_groups(name: str, count: int, rows: int) -> list[Alert]:
-    if count < 2:
+def _vet_groups(name: str, labels: tuple[str, ...], rows: int) -> list[Alert]:
+    if (count := len(labels)) < 2:
         raise InputError(f"All rows are in one group of {name!r}, so groups cannot be compared. Leave groups out.")
     if count == rows:
         raise InputError(f"No two rows share a group of {name!r}, so the rows are independent. Leave groups out.")
@@ -128,7 +130,8 @@ def _vet_groups(name: str, count: int, rows: int) -> list[Alert]:
         f"There are only {count} groups of {name}, so how much groups differ rests largely on the prior. "
         "To speak of these groups alone, make it a categorical input instead."
     )
-    return [Alert("few-groups", message)] * (count < _FEWEST_GROUPS)
+    look_alikes = Column(name, "category", labels).warnings[:_MOST_LOOK_ALIKES]
+    return [Alert("few-groups", message)] * (count < _FEWEST_GROUPS) + look_alikes
 
 
 def _input_errors(plain: Observations, by_input: dict[str, np.ndarray]) -> np.ndarray:

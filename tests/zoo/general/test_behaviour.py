@@ -167,6 +167,7 @@ def test_counts_in_few_groups_along_a_skewed_input_stay_sane(seed):
     assert abs(slope["mean"] - 0.1) < 3 * slope["sd"] < 0.5
 
 
+@pytest.mark.slow
 def test_rows_without_noise_leave_the_doubt_between_groups():
     rng, group = np.random.default_rng(0), np.repeat(np.arange(12), 8)
     x = rng.normal(size=96)
@@ -184,6 +185,7 @@ def test_an_input_that_varies_only_between_groups_has_the_doubt_of_few_groups():
     assert 0.8 < sd / np.sqrt(means.groupby("diet").var().sum() / 5) < 1.4
 
 
+@pytest.mark.slow
 def test_the_default_target_is_of_the_true_input():
     rng = np.random.default_rng(0)
     true = rng.normal(size=300)

@@ -79,6 +79,7 @@ def test_generalised_least_squares_at_uneven_times(model):
 
 
 @pytest.mark.parametrize("model", MODELS)
+@pytest.mark.slow
 def test_orthogonal_distance_regression(model):
     rng = np.random.default_rng(0)
     true = rng.normal(size=200)
@@ -91,6 +92,7 @@ def test_orthogonal_distance_regression(model):
     assert line.least_squares.coefficients["x"] < line.summary().loc["x", "lower"]
 
 
+@pytest.mark.slow
 def test_the_slope_of_an_exact_input_is_not_biased_by_a_noisy_neighbour():
     rng = np.random.default_rng(0)
     z = rng.normal(size=300)

@@ -33,6 +33,7 @@ def log_density(model):
 
 
 @pytest.mark.parametrize(("name", "simulate"), SCRIPTS)
+@pytest.mark.slow
 def test_each_script_is_the_fits_own_pymc_model(name, simulate):
     script, rng = import_module(name), np.random.default_rng(0)
     fit = small_fit(table := simulate(rng), "adaptive", inputs=["x"], draws=10, **script.ARGUMENTS)
