@@ -24,6 +24,7 @@ def changed(column, value):
         ("counts", changed("count", -1), {}, "-1 in row 7, but a count cannot be negative"),
         ("counts", changed("count", 2.5), {}, "2.5 in row 7, which is not a whole number"),
         ("counts", changed("hours", 0), {}, "exposure is 0 in row 7"),
+        ("counts", table().eval("hours = hours * (index > 2)"), {}, "row 0, .* for 2 more: 1, 2"),
         ("counts", None, {"trials": "n"}, "exposure is for the count family"),
         ("counts", None, {"standard_errors": 1}, "standard_errors cannot be combined with the count"),
         ("counts", None, {"model": "gp"}, "gp model assumes .* exposure='hours'"),
@@ -116,9 +117,10 @@ def test_default_inputs_leave_out_the_describing_columns():
 
 
 def test_groups_spelt_two_ways_are_warned_of():
-    site = ["NORTH", *np.repeat(["North", "South", "East", "West", "Bay"], 4)]
+    site = ["NORTH", *np.repeat(["North", "South", "East", "West", "NA"], 4)]
     data = {"site": site, "x": np.arange(21) % 4, "y": np.random.default_rng(0).normal(size=21)}
-    (warning,) = bestline.fit(data, response="y", groups="site", method="optimize").warnings
+    (warning,) = (fit := bestline.fit(data, response="y", groups="site", method="optimize")).warnings
+    assert "'NA' is taken as one group's name" in repr(fit)
     assert warning.code == "look-alike-categories" and "['NORTH', 'North']" in warning
 
 

@@ -81,6 +81,19 @@ def test_one_wild_draw_does_not_move_the_others():
     assert_allclose(_transformed(answer.link, answer.rule, plain)[0][1:], answer.draws[0, 1:], atol=1e-6)
 
 
+def test_a_few_draws_without_a_solution_do_not_set_the_mean():
+    answer = fitted("yes-no").project("yes ~ x", link="logit")._answer
+    plain = answer.plain.draws[0].copy()
+    plain[0] = [0.5, 5]  # No probabilities have so steep a line.
+    found, is_solved = _transformed(answer.link, answer.rule, plain)
+    assert not is_solved[0] and found[0, 1] == found[1:, 1].max()
+
+
+def test_successes_without_their_trials_are_named():
+    with pytest.raises(InputError, match="If successes is a count, fit with trials="):
+        fixed_gp(table(), response="successes", inputs=["x"]).project("successes ~ x", link="logit")
+
+
 def test_the_glm_stands_beside_huge_counts():
     fit = small_fit(table().eval("y = count * 10000000"), "adaptive", inputs=["x"], family="count", method="optimize")
     assert fit.project("y ~ x", link="log").classical.coefficients["x"] > 0.3

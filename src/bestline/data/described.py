@@ -16,8 +16,8 @@ from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 
 _FEWEST_GROUPS = 5
-# Among thousands of generated codes, many may differ only in case.
-_MOST_LOOK_ALIKES = 5
+# Of bad rows, or of groups spelt alike, as thousands of generated codes may be.
+_MOST_LISTED = 10
 # Labels that mean no, and that the alphabet may put second.
 _NEGATIVE = r"(?:no[nt]?|un).*|control|healthy|low|nein|false|-"
 
@@ -79,6 +79,11 @@ def described(plain: Observations, structure: Structure, columns: dict[str, pd.S
         codes, distinct = pd.factorize(values(structure.groups), sort=True)
         by_row["group"], labels = codes.astype(float), tuple(map(str, distinct))
         warnings += _vet_groups(structure.groups, labels, len(plain))
+        remarks += [
+            f"In {structure.groups}, {label!r} is taken as one group's name. Empty those cells if it means unknown."
+            for label in labels
+            if label.lower() in GAPS
+        ]
         if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
             raise InputError(
                 f"{plain.response} is constant within each group of {structure.groups!r}, so each group was measured "
@@ -98,9 +103,10 @@ def described(plain: Observations, structure: Structure, columns: dict[str, pd.S
 
 def _refuse(plain: Observations, is_bad: np.ndarray, what: str, values: np.ndarray, problem: str) -> None:
     if is_bad.any():
-        raise InputError(
-            f"{what} is {values[is_bad.argmax()]:g} in row {plain.rows.index[is_bad.argmax()]}, {problem}."
-        )
+        first, *others = plain.rows.index[is_bad]
+        listed = ", ".join(map(str, others[:_MOST_LISTED])) + ", …" * (len(others) > _MOST_LISTED)
+        more = f" The same goes for {len(others):,} more: {listed}." * bool(others)
+        raise InputError(f"{what} is {values[is_bad.argmax()]:g} in row {first}, {problem}.{more}")
 
 
 def _require_counts(plain: Observations, structure: Structure, size: np.ndarray) -> None:
@@ -130,7 +136,7 @@ def _vet_groups(name: str, labels: tuple[str, ...], rows: int) -> list[Alert]:
         f"There are only {count} groups of {name}, so how much groups differ rests largely on the prior. "
         "To speak of these groups alone, make it a categorical input instead."
     )
-    look_alikes = Column(name, "category", labels).warnings[:_MOST_LOOK_ALIKES]
+    look_alikes = Column(name, "category", labels).warnings[:_MOST_LISTED]
     return [Alert("few-groups", message)] * (count < _FEWEST_GROUPS) + look_alikes
 
 

@@ -28,6 +28,8 @@ _MOST_POINTS, _BATCH = 1000, 250
 _MOST_OUTSIDE = 0.01
 # A few draws without a solution leave a 95% interval as it is.
 _MOST_UNSOLVED = 0.005
+# Up to one tail of that interval, they join the most extreme of the others, or they alone would set the mean and sd.
+_MOST_DRAWN_IN = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,10 +93,12 @@ class LinkedAnswer(Answer):
             )
             found += separation(seen, terms / np.abs(terms).max(axis=0).clip(1e-300), "the formula's terms")
         if self.unsolved > _MOST_UNSOLVED * total:
+            is_free = seen.structure.family == "gaussian"
+            remedy = "fit with the family that keeps f in range" if is_free else "drop a term that few rows determine"
             message = (
                 f"In {self.unsolved:,} of {total:,} draws f is at or past the edge of the link's range, "
-                "so a coefficient runs off without limit. They are kept where they stopped, and the intervals' ends "
-                "may lie further out. Narrow the target, or fit with the family that keeps f in range."
+                "so a coefficient runs off without limit. They are kept as extreme draws, and the intervals' ends "
+                f"may lie further out. Narrow the target, or {remedy}."
             )
             found.append(Alert("link-out-of-range", message))
         return found
@@ -117,10 +121,11 @@ def _require_range(plain: Answer, link: Link) -> None:
     if weights @ is_outside > _MOST_OUTSIDE or not 0 < weights @ f.mean < link.upper:
         worst = f.mean[np.argmax(weights * np.maximum(-f.mean, f.mean - link.upper))]
         wanted = "between 0 and 1" if link.upper == 1 else "above 0"
-        raise InputError(
-            f"The {link.name} link needs f {wanted}, but over the target it reaches {worst:.3g}. "
-            "Use another link, a narrower target, or a response in other units."
-        )
+        remedy, seen = "Use another link, a narrower target, or a response in other units.", plain.result.observations
+        if seen.structure.family == "gaussian" and np.all(seen.y == np.abs(seen.y.round())):
+            argument = "trials=, or --trials" if link.upper == 1 else "family='count', or --family count"
+            remedy = f"If {seen.response} is a count, fit with {argument}. Else u{remedy[1:]}"
+        raise InputError(f"The {link.name} link needs f {wanted}, but over the target it reaches {worst:.3g}. {remedy}")
 
 
 def _transformed(link: Link, rule: Quadrature, plain: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,4 +147,7 @@ def _transformed(link: Link, rule: Quadrature, plain: np.ndarray) -> tuple[np.nd
         moments = (mean + steps @ terms.T * link.slope(mean)) * weights @ terms
     parts = (matching(link, terms, weights, known, moments[part], start) for part in chunks(len(moments), _BATCH))
     found, is_solved = map(np.concatenate, zip(*parts))
-    return found @ solver.to_terms.T, is_solved
+    found = found @ solver.to_terms.T
+    if np.mean(~is_solved) <= _MOST_DRAWN_IN:
+        found = found.clip(found[is_solved].min(axis=0), found[is_solved].max(axis=0))
+    return found, is_solved

@@ -105,6 +105,8 @@ def projected(answer: Answer) -> Figure:
             )
         view.scatter(axis, rows, y, is_adjusted=view.is_free)
         _frame(axis, y, f.mean, ours)
+        if not view.is_free:  # The room below zero is only for the target's strip.
+            axis.set_yticks([tick for tick in axis.get_yticks() if 0 <= tick <= axis.get_ylim()[1]])
         _target_strip(axis, view, answer)
     return legend(figure)
 
@@ -120,7 +122,7 @@ def remainder(answer: Answer) -> Figure:
         axis.axhline(0, color=ORANGE, linewidth=2)
         view.scatter(axis, rows, y - misfit, is_adjusted=True)
         axis.set_ylabel(f"{axis.get_ylabel()} minus the formula")
-        _frame(axis, y - misfit, f.mean - ours, np.zeros(1))
+        _frame(axis, y - misfit, f.mean - ours, np.r_[0, np.median([lower - ours, upper - ours], axis=1)])
         _target_strip(axis, view, answer)
     return legend(figure)
 

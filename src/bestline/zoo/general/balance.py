@@ -34,9 +34,10 @@ def balanced(
 ) -> Balance:
     """On the model's scale. `wanted` is (quantities, terms then features), and `sds` the features' usual sizes."""
     scatter, has_groups = scatter_of(rows, at), bool(rows.group_terms.size)
-    # No row is taken as more exact than the average, or the weights would swing wildly among the most exact.
-    own = np.maximum(scatter.own, np.sqrt(np.mean(scatter.own**2))) if has_groups else scatter.own
-    variance, by = families.working_variance(rows, own, gearing), zeros_like(scatter)
+    if has_groups:  # No row is taken as more exact than the average, or the weights would swing among the most exact.
+        own, serial = (np.maximum(sd, np.sqrt(np.mean(sd**2))) for sd in (scatter.own, scatter.serial))
+        scatter = scatter._replace(own=own, serial=serial)
+    variance, by = families.working_variance(rows, scatter.own, gearing), zeros_like(scatter)
     columns, penalty = terms, np.zeros(terms.shape[1])
     if has_groups:
         total = np.mean(variance + scatter.serial**2 + np.sum(scatter.loadings**2, axis=1))

@@ -24,6 +24,8 @@ LOG_RATIO = 6
 REACH, STRETCH = 1.0, 1.5
 # A wave's size is given at this order, which the data tell better than the first: that one is nearly a line.
 PIVOT = 3
+# One input changes another's curvature by this share of how it changes its slope, as when a diet's effect builds up.
+BOWL_SHARE = 0.4
 # A season may swell or slip by about this share, from the middle of the data to an end.
 SEASON_DRIFT = 0.2
 # Waves for one input, and in all. A gradient costs the cube of the features.
@@ -118,6 +120,9 @@ class Design:
         def wave(j: int, order: int) -> Any:
             return np.sqrt(2) * xp.cos(order * np.pi * along[:, j])
 
+        def shape(j: int, order: int) -> Any:
+            return wave(j, order) if order > 2 else u[:, j] if order == 1 else u[:, j] ** 2 - 1
+
         yield Feature("level", xp.ones_like(raw[:, 0]), None, factor=LEVEL_SD)
         for j, label in enumerate(labels):
             yield Feature(f"{label}: slope", raw[:, j], "slope_size")
@@ -131,9 +136,8 @@ class Design:
             for order in range(1, int(self.waves[j]) + 1):
                 yield Feature(f"{labels[j]}: wave {order}", wave(j, order), "wave_size", index, order)
         for j, k, a, b in self.products.astype(int):
-            values = (u[:, j] if a == 1 else wave(j, a)) * (u[:, k] if b == 1 else wave(k, b))
-            size = "interaction_size" if a * b == 1 else "joint_wave_size"
-            yield Feature(f"{labels[j]} {a} × {labels[k]} {b}", values, size, order=a * b)
+            size, factor = ("joint_wave_size", 1) if a * b > 2 else ("interaction_size", BOWL_SHARE ** (a * b - 1))
+            yield Feature(f"{labels[j]} {a} × {labels[k]} {b}", shape(j, a) * shape(k, b), size, 0, a * b, factor)
         for index, (column, frequency) in enumerate(self.seasons):
             j = int(column)
             angle = frequency * (x[:, j] - self.centre[j])

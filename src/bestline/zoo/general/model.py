@@ -140,7 +140,7 @@ class General(Model[GeneralData]):
         meaning = {
             "binomial": f"f is the chance that one trial counts in {response}."
             if structure.trials
-            else f"f is the chance that {response} is 1.",
+            else f"f is the chance that {response} is {repr(observations.success) if observations.success else 1}.",
             "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}, allowing for overdispersion.",
         }
         notes = [meaning[self.family]] if self.family in meaning else []
@@ -156,6 +156,8 @@ class General(Model[GeneralData]):
             notes.append(
                 f"f has a cycle along {observations.labels[int(column)]}, of length {2 * np.pi / frequency:.4g}."
             )
+        if not self.is_curved:
+            notes.append("f is a line in the inputs as they were given, whatever terms a formula makes of them.")
         if self.is_curved and len(observations.inputs) > 1 and not len(design.products):
             notes.append("With so many inputs and categories, f has no interactions between them.")
         return notes
