@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from bestline.basics.batches import chunks
+from bestline.basics.batches import chunks, some_rows
 from bestline.basics.errors import InputError
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.gaussian.normal import square_root
@@ -28,6 +28,10 @@ _MISFIT = 0.45
 _MOST_PROBES, _ROW_BUDGET = 8, 40_000
 # More than Satterthwaite's 1: the floor steadies the variance, and the doubt about f has heavy tails of its own.
 _FREEDOM_PER_ROW = 4
+# The log likelihood ratio at which the residuals overrule the noise's shape: three sds.
+_CLEAR = 4.5
+# The further powers of the noise that are tried for that shape, and on how many rows.
+_POWERS, _MOST_JUDGED = np.linspace(0, 2, 81), 10_000
 # Fewer degrees of freedom would leave the error without a variance.
 _LEAST_FREEDOM = 3
 
@@ -62,17 +66,35 @@ class Residuals:
             weights, rest, leverage = exact_for_terms(weights, values, noise, question.formula, seen)
         # A residual is short by the share that f took up. Where that is nearly all, only the model knows the noise.
         taken = np.clip(np.maximum(leverage, doubt / noise**2 * posterior.trusts_residuals), 0, 1)
+        quieter = _quieter(rest, noise, 1 - taken)
+        noise, doubt = noise * quieter, doubt * quieter**2
         squares = ((1 + taken) * rest) ** 2 + taken**2 * doubt
         covariance, shares = (weights * squares) @ weights.T, (weights * noise) ** 2
         if posterior.trusts_residuals:
             # The few rows that a term rests on are most often quieter than is usual, so the model's noise is a floor.
             # It counts only as far as the formula's terms leave it: the model takes a season that f misses for noise.
-            left = np.sum((rest / noise) ** 2) / np.sum((values / noise) ** 2).clip(1e-300)
+            left = np.sum((rest * quieter / noise) ** 2) / np.sum((values * quieter / noise) ** 2).clip(1e-300)
             floor = weights**2 @ ((1 - taken**2) * left * noise**2 + taken**2 * doubt)
             widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
             covariance *= np.outer(widening, widening)
         freedom = np.maximum(_FREEDOM_PER_ROW * _effective(shares) * _lightness(squares / noise**2), _LEAST_FREEDOM)
         return cls(weights, weights @ values, covariance, freedom, values)
+
+
+def _quieter(residuals: np.ndarray, noise: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """By row, at most 1: the share of its noise that is left, if the residuals clearly fan out more than the noise.
+
+    The prior holds the noise's growth back, so over many decades the quietest rows are given far too much.
+    `free` is how much of a row's noise its residual can show.
+    """
+    some = some_rows(len(noise), _MOST_JUDGED)
+    logs = np.log(noise) - np.average(np.log(noise[some]), weights=free[some] + 1e-300)
+    log_squares = np.log((residuals / noise)[some] ** 2 + 1e-300) - 2 * np.outer(_POWERS, logs[some])
+    levels = special.logsumexp(log_squares, axis=1)
+    gain = levels[0] - levels[best := levels.argmin()]
+    # A few wild rows are no evidence of fanning, so heavy tails discount the likelihood ratio.
+    evidence = free[some].sum() * gain / 2 * np.sqrt(_lightness(np.exp(log_squares[best] - levels[best])))
+    return np.exp(special.expit(evidence - _CLEAR) * np.minimum(_POWERS[best] * logs - gain / 2, 0))
 
 
 def _effective(shares: np.ndarray) -> np.ndarray:
