@@ -133,7 +133,7 @@ class Curve(Terms):
     def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
         with np.errstate(all="ignore"):
             values, slopes = self.shape(rows)(self.point[None])
-        if (bad := ~np.isfinite(values[0] + slopes[0].sum(axis=0))).any():
+        if (bad := ~(np.isfinite(values[0]) & np.isfinite(slopes[0]).all(axis=0))).any():
             at = ", ".join(f"{name} = {x[bad.argmax()]:.6g}" for name, x in self._inputs(rows).items())
             raise InputError(
                 f"The curve {self.written(self.point, '{:.6g}'.format)} is undefined over {where}, as at {at}. "
