@@ -60,6 +60,7 @@ def test_fixed_inputs_one_standard_error_and_codes(answer, tmp_path):
     assert "beyond-data" in found["warning_codes"] and len(found["warning_codes"]) == len(found["warnings"])
 
 
+@pytest.mark.slow
 def test_a_curve_then_readings_predictions_and_the_shortest_formula(answer, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     curve(30, 0.02, f=lambda x: 3 * np.exp(-x / 2)).to_csv("data.csv", index=False)

@@ -30,6 +30,7 @@ def test_results_do_not_depend_on_the_workers():
     pd.testing.assert_frame_equal(run(workers=2), run())
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_results():
     from distributed import LocalCluster
 

@@ -20,6 +20,7 @@ def ranks(model, count, **options):
     return found
 
 
+@pytest.mark.slow
 def test_an_exact_posterior_passes_and_a_mis_scaled_one_fails(monkeypatch):
     model = bestline.GaussianProcess(0.8, 1.5, 0.3)
     assert calibration.uniformity(ranks(model, 120, draws=50)).min() > 0.001
@@ -62,6 +63,7 @@ def test_calibrate_shows_what_least_squares_loses():
     assert not result.failures and "cannot reveal" in repr(result)
 
 
+@pytest.mark.slow
 def test_compare_ranks_the_zoo_and_keeps_failures():
     models = ["gp", bestline.Polynomial(1), bestline.Polynomial(20), zoo.WeightPrior()]
     result = bestline.compare(curve(), "y ~ x", models=models, **SMALL)

@@ -54,6 +54,7 @@ TARGETS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial"])
 def test_errors_that_both_routes_share_fail_the_direct_sums(model, target, fitted):

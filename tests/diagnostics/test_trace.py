@@ -70,6 +70,7 @@ def test_pymc_predicts_from_the_posterior(model, fitted):
     assert_predicts_like_the_fit(fitted(model), curve())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "model", "method"),
     [

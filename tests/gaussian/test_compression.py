@@ -46,6 +46,7 @@ def test_many_target_rows_give_what_the_direct_formula_does(inputs, rows):
     assert_agree(fixed_gp(data.assign(y=y), 1.2).project("y ~ a", target).summary(), expected, sds=0.03)
 
 
+@pytest.mark.slow
 def test_the_first_adaptive_model_discounts_outliers_but_not_skewed_noise():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 3000)
@@ -125,6 +126,7 @@ def test_a_length_scale_too_short_for_the_basis_warns():
     assert "vary between" in " ".join(fit.warnings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "noise", "seed"), [(150, 0, 0), (150, 0, 3), (2000, 0.01, 1), (2000, 0.05, 2)])
 def test_a_step_is_not_taken_for_outliers(rows, noise, seed):
     data = curve(rows, noise, seed, f=lambda x: 1.0 * (x > 0))

@@ -85,6 +85,7 @@ def assert_agrees(found, expected, draws):
     assert_allclose(found["sd"], expected["sd"], rtol=4 / np.sqrt(2 * draws))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", [curve(), surface()])
 def test_a_marginal_gp_gives_the_closed_form(data):
     names = list(data.columns[:-1])
@@ -103,6 +104,7 @@ def test_a_marginal_gp_gives_the_closed_form(data):
         fit.loo()
 
 
+@pytest.mark.slow
 def test_a_hilbert_space_gp_gives_the_exact_gps_answer():
     data = curve(noise=0.3)
     with pm.Model() as model:

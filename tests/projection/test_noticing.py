@@ -16,6 +16,7 @@ def is_warned(x, y):
     return bool(serial_noise(Question.ask(read(pd.DataFrame({"x": x, "y": y}), "y"), "y ~ x")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_a_curved_f_with_independent_noise_is_rarely_taken_for_serial_noise(name):
     rng, alarms = np.random.default_rng(0), 0

@@ -120,6 +120,7 @@ def test_a_season_that_f_misses_is_named():
     assert "season" in warning and "sin(" in warning
 
 
+@pytest.mark.slow
 def test_the_first_models_confident_misses_are_named():
     rng = np.random.default_rng(0)
     x, decades = rng.normal(size=95), np.repeat(np.logspace(1, 7, 7), 3)

@@ -42,6 +42,7 @@ def test_nuts_matches_posteriordb_gp():
     assert_matches(posterior["noise_sd"] ** 2, reference["sigma"])
 
 
+@pytest.mark.slow
 def test_users_priors_and_their_transforms_match_the_grid():
     assert_checks_pass(small_fit(curve().eval("x = 8 * x"), stan_gp(), draws=1000).check())
 

@@ -62,6 +62,7 @@ def test_far_beyond_noisy_data_f_runs_straight():
     assert f[1] - f[0] == pytest.approx(f[3] - f[2], rel=1e-3) and overall / 2 < f[1] - f[0] < 3 * overall
 
 
+@pytest.mark.slow
 def test_a_lone_high_last_row_is_not_taken_for_explosive_growth():
     target, ratios = np.linspace(0.3, 3, 50), []
     for seed in range(6):
