@@ -14,6 +14,7 @@ from workbench import benchmarks
 
 import bestline
 from bestline.api.projections import answer_of
+from bestline.basics import limits
 from bestline.diagnostics.calibration import refit
 from bestline.diagnostics.predictive import prior_draw
 from bestline.output.plots.diagnostics import from_arviz
@@ -63,8 +64,12 @@ def simulated(result, values, rng):
 
 
 def from_prior(result, question, rng):
-    values, rule = prior_draw(result, rng), question.quadrature(3)
-    refitted = refit(result, question, simulated(result, values, rng), DRAWS, rng)
+    # Counts past the limit would be refused. Choosing tables by their data alone leaves the ranks uniform.
+    while True:
+        seen = simulated(result, values := prior_draw(result, rng), rng)
+        if np.max(seen.y * seen.by_row.get("size", 1)) <= limits.COUNT:
+            break
+    refitted, rule = refit(result, question, seen, DRAWS, rng), question.quadrature(3)
     truth = rule.operator @ result.posterior_at(values).draw(rule.x, np.zeros(1, int), rng)[0]
     draws = refitted.of_f.mixture(refitted.result.posterior, np.arange(2 * DRAWS)).means
     pairs = {f"coefficient[{term}]": pair for term, *pair in zip(refitted.terms, truth, draws.T)}

@@ -2,7 +2,9 @@ import os
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -126,3 +128,27 @@ def test_a_run_that_diverges_is_repeated_once_and_says_so(given, diverges, expec
     assert tried == expected
     assert ("second run" in fit.notes[0]) == (len(expected) == 2)
     assert ("diverged" in " ".join(fit.warnings)) == (expected[-1] in diverges)
+
+
+def sample(density, settings):
+    return nuts.sample(density, settings, adaptation="diag", max_depth=5, cores=1, progress=False)
+
+
+def test_no_chain_is_started_where_none_can_begin(fitted, monkeypatch):
+    result = fitted("adaptive")._result
+    density = result.model.density(result.observations.sorted, result.data)
+    hopeless = replace(density, starts={name: np.nan * start for name, start in density.starts.items()})
+    monkeypatch.setattr(nuts.nutpie, "sample", lambda *_, **__: pytest.fail("Chains would outlive the error."))
+    with pytest.raises(bestline.InputError, match="found no point"):
+        sample(hopeless, result.settings)
+
+
+def test_the_samplers_model_keeps_the_arrays_alive(fitted, monkeypatch):
+    result, models = fitted("adaptive")._result, []
+    density = result.model.density(result.observations.sorted, result.data)
+    monkeypatch.setattr(nuts.nutpie, "sample", lambda model, **_: models.append(model))
+    with suppress(AttributeError):
+        sample(density, result.settings)
+    watched = weakref.ref(density)
+    del density
+    assert models and watched() is not None

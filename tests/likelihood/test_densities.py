@@ -98,3 +98,11 @@ def test_a_poor_guide_changes_the_coordinates_and_not_the_evidence():
 
     assert rows.guide.all()
     assert_allclose(evidence(rows), evidence(rows._replace(guide=0 * rows.guide)), atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["counts", "groups"])
+def test_a_failed_density_is_reported_to_the_sampler(kind):
+    result = fitted(kind)._result
+    density = result.model.density(result.observations.sorted, result.data)
+    value, gradient = density(np.full(len(density.start), np.nan))
+    assert value == -np.inf and not gradient.any()

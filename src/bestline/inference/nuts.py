@@ -14,6 +14,9 @@ from bestline.basics.errors import InputError
 from bestline.compiling.density import Density, copy_position
 from bestline.inference.result import STATISTICS, Settings
 
+_FIRST_POINTS = 50
+_NO_POINT = "The sampler found no point where this model can explain the data. Check fixed values and priors"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -25,13 +28,21 @@ class Run:
 
 def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: int, cores: int, progress: bool) -> Run:
     chains, draws, tune = settings.chains, settings.draws, settings.tune
-    start = density.start
-    size = len(start) - density.hidden
+    length = len(density.start)
+    size = length - density.hidden
+
+    def first_point(seed: int) -> np.ndarray:
+        # Through this function nutpie holds the density's arrays, which other chains still read after one has failed.
+        return density.start + np.random.default_rng(seed).uniform(-0.5, 0.5, length)
+
+    # nutpie needs a gradient without zeros. It would say so while other chains still run, and they crash an exit.
+    if not any(density(first_point(seed))[1].all() for seed in range(_FIRST_POINTS)):
+        raise InputError(f"{_NO_POINT}.")
     model = CompiledPyMCModel(
         dims={},
         compiled_logp_func=density.function,
         compiled_expand_func=copy_position,
-        initial_point_func=lambda seed: start + np.random.default_rng(seed).uniform(-0.5, 0.5, len(start)),
+        initial_point_func=first_point,
         shared_data={},
         shared_var_keys={},
         user_data=density.table,
@@ -39,7 +50,7 @@ def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: 
         shape_info=(["position"], [slice(0, size)], [(size,)]),
         logp_func=None,
         expand_func=None,
-        _n_dim=len(start),
+        _n_dim=length,
         _shapes={"position": (size,)},
         _coords={},
     )
@@ -72,11 +83,9 @@ def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: 
             sampler.cancel()
             raise
         except RuntimeError as error:
-            # Chains still running must end before the interpreter can.
             with suppress(RuntimeError):
                 sampler.cancel()
-            message = "The sampler found no point where this model can explain the data. Check fixed values and priors"
-            raise InputError(f"{message} ({str(error).splitlines()[0]}).") from error
+            raise InputError(f"{_NO_POINT} ({str(error).splitlines()[0]}).") from error
     return Run(
         np.vstack(
             [pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]

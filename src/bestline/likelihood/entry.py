@@ -44,7 +44,8 @@ def _entry(size: int, position: int, gradient: int, value: int, table: int) -> i
     out = carray(pointer(gradient), (size,), np.float64)
     total = log_density(rows, prior, carray(pointer(position), (size,), np.float64), out)
     carray(pointer(value), (1,), np.float64)[0] = total
-    return 0 if np.isfinite(total + out.sum()) else 1  # nutpie treats a positive code as a divergence.
+    # nutpie treats a positive code as a divergence. Reassociation would reduce `isfinite` to true.
+    return 0 if abs(total + out.sum()) < np.inf else 1
 
 
 ENTRY = c_function(_entry, int64(*[int64] * 5))
