@@ -22,9 +22,14 @@ def test_row_order_changes_nothing(model, fitted):
 def test_a_change_of_units_changes_only_the_units(model, fitted):
     x_scale, x_shift = (1, 0) if model == "weight-prior" else (1e3, 273.15)
     data = curve().assign(x=lambda d: d.x * x_scale + x_shift, y=lambda d: d.y * 1e-15)
-    found = small_fit(data, model, draws=500).project("y ~ x", {"x": stats.norm(x_shift, x_scale)}).summary()
-    expected = fitted(model).project("y ~ x", {"x": stats.norm()}).summary()
+    # Rows, since a shift changes the intercept, and with it how finely a distribution is averaged over.
+    fit, target = small_fit(data, model, draws=500), np.linspace(-2.5, 2.5, 21)
+    found = fit.project("y ~ x", {"x": target * x_scale + x_shift}).summary()
+    expected = fitted(model).project("y ~ x", {"x": target}).summary()
     assert_allclose(found.loc["x"] * x_scale / 1e-15, expected.loc["x"], rtol=1e-6)
+    found = fit.project("y ~ x", {"x": stats.norm(x_shift, x_scale)}).summary().loc["x"]
+    expected = fitted(model).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
+    assert_allclose(found * x_scale / 1e-15, expected, atol=0.05 * expected["sd"])
 
 
 @pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial"])

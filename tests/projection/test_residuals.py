@@ -83,7 +83,9 @@ def test_a_few_quiet_rows_do_not_make_a_coefficient_look_exact():
 def test_noise_in_proportion_over_four_decades_leaves_the_intercept_precise():
     x = np.repeat(np.logspace(-1, 3, 9), 2)
     y = (mean := 0.5 + 10 * x) * (1 + np.random.default_rng(0).normal(0, 0.03, 18))
-    found = small_fit({"x": x, "y": y}, "adaptive").project("y ~ x", {"x": x}, weights=x**-2).summary().loc["Intercept"]
+    # Optimised, since under NUTS this width changes with the few draws that set the noise.
+    fit = small_fit({"x": x, "y": y}, "adaptive", method="optimize")
+    found = fit.project("y ~ x", {"x": x}, weights=x**-2).summary().loc["Intercept"]
     scaled = np.c_[np.ones(18), x] / (0.03 * mean[:, None])
     best_sd = np.sqrt(np.linalg.inv(scaled.T @ scaled)[0, 0])
     assert found["lower"] < 0.5 < found["upper"] and 0.7 * best_sd < found["sd"] < 3 * best_sd
