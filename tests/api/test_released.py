@@ -32,6 +32,7 @@ def test_saved_fits_with_categories_keep_their_answers(model):
     assert_allclose((found - pd.DataFrame(expected)).div(found["sd"], axis=0), 0, atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved_again", [False, True])
 @pytest.mark.parametrize("name", CURVED)
 def test_saved_fits_extrapolate_as_they_did(name, saved_again, tmp_path):

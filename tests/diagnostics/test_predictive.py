@@ -43,6 +43,7 @@ def test_the_polynomials_leave_one_out_is_student_t(fitted):
         assert_allclose(exact.loc[row], [predictive.logpdf(data["y"][row]), predictive.cdf(data["y"][row])], atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["gp", "polynomial", "weight-prior"])
 def test_arviz_agrees_with_the_closed_form(model, fitted):
     fit = fitted(model)

@@ -215,6 +215,7 @@ def law(expression, noise=0.1, rows=60):
     return data.assign(y=data.eval(expression) + rng.normal(0, noise, rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("expression", "right"),
     [

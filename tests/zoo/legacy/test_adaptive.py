@@ -14,6 +14,7 @@ def slope(data, **options):
     return small_fit(data, FIRST, **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "truth", "noise"),
     [
