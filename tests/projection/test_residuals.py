@@ -73,22 +73,32 @@ def test_the_weights_do_not_depend_on_the_random_turns_beyond_the_data(fitted):
 
 
 def test_a_few_quiet_rows_do_not_make_a_coefficient_look_exact():
-    rng, is_rare = np.random.default_rng(0), np.arange(80) < 4
-    data = {"x": rng.normal(size=80), "kind": np.where(is_rare, "rare", "common"), "y": rng.normal(size=80) * ~is_rare}
+    rng, is_rare = np.random.default_rng(0), np.arange(80) < 3
+    data = {"x": rng.normal(size=80), "kind": np.where(is_rare, "rare", "common"), "y": rng.normal(size=80)}
+    data["y"][is_rare] = [-0.25, 0, 0.25]  # One such sample in 16 lies as close together.
     correction = small_fit(data, "adaptive", draws=100).project("y ~ kind")._answer.correction
-    # The model does find those rows somewhat quieter. Their residuals alone would give half of this bound.
-    assert np.sqrt(correction.covariance[1, 1]) > 0.5 * np.std(data["y"]) / np.sqrt(4)
+    # The model does find those rows somewhat quieter. Their residuals alone would give less than this bound.
+    assert np.sqrt(correction.covariance[1, 1]) > 0.5 * np.std(data["y"]) / np.sqrt(3)
+
+
+def intercept_over_four_decades(**options):
+    """With noise in proportion. Also the sd of the best estimator, which knows the noise."""
+    x = np.repeat(np.logspace(-1, 3, 9), 2)
+    y = (mean := 0.5 + 10 * x) * (1 + np.random.default_rng(0).normal(0, 0.03, 18))
+    line = small_fit({"x": x, "y": y}, "adaptive", **options).project("y ~ x", {"x": x}, weights=x**-2)
+    scaled = np.c_[np.ones(18), x] / (0.03 * mean[:, None])
+    return line.summary().loc["Intercept"], np.sqrt(np.linalg.inv(scaled.T @ scaled)[0, 0])
 
 
 def test_noise_in_proportion_over_four_decades_leaves_the_intercept_precise():
-    x = np.repeat(np.logspace(-1, 3, 9), 2)
-    y = (mean := 0.5 + 10 * x) * (1 + np.random.default_rng(0).normal(0, 0.03, 18))
-    # Optimised, since under NUTS this width changes with the few draws that set the noise.
-    fit = small_fit({"x": x, "y": y}, "adaptive", method="optimize")
-    found = fit.project("y ~ x", {"x": x}, weights=x**-2).summary().loc["Intercept"]
-    scaled = np.c_[np.ones(18), x] / (0.03 * mean[:, None])
-    best_sd = np.sqrt(np.linalg.inv(scaled.T @ scaled)[0, 0])
+    found, best_sd = intercept_over_four_decades()
     assert found["lower"] < 0.5 < found["upper"] and 0.7 * best_sd < found["sd"] < 3 * best_sd
+
+
+@pytest.mark.slow
+def test_that_precision_depends_little_on_the_seed():
+    sds = [intercept_over_four_decades(seed=seed, draws=1000)[0]["sd"] for seed in range(12)]
+    assert max(sds) < 3 * min(sds)  # Tenfold, if only a few draws set the noise.
 
 
 def test_heavy_tails_leave_fewer_degrees_of_freedom():

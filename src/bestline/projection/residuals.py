@@ -26,6 +26,8 @@ from bestline.question.question import Quadrature, Question
 _MISFIT = 0.45
 # Draws to average over. Many rows leave little doubt about the hyperparameters, and cost more.
 _MOST_PROBES, _ROW_BUDGET = 8, 40_000
+# The noise's variance is skewed over the draws, so its mean takes as many as fit in this many numbers.
+_NOISE_BUDGET = 1_000_000
 # More than Satterthwaite's 1: the floor steadies the variance, and the doubt about f has heavy tails of its own.
 _FREEDOM_PER_ROW = 4
 # The log likelihood ratio at which the residuals overrule the noise's shape: three sds.
@@ -140,7 +142,7 @@ def _under_the_model(
     """The smoother's weights for the model's own kernel and noise plus some misfit, and each row's noise sd."""
     seen, probes = question.observations.sorted, posterior.spread(count + 2)[1:-1]
     probes = probes if len(probes) else np.zeros(1, int)
-    unknown, known = posterior.row_noise(np.arange(len(seen)), probes)
+    unknown, known = posterior.row_noise(np.arange(len(seen)), posterior.spread(max(_NOISE_BUDGET // len(seen), 1)))
     noise = np.sqrt(np.mean(unknown**2, axis=0) + known**2)
     misfit = misfit_kernel(seen, lambda x: _MISFIT * np.sqrt(np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)))
 
