@@ -3,6 +3,7 @@ import pytest
 from support import small_fit
 
 import bestline
+from bestline.output.text import rounded
 
 
 @pytest.mark.parametrize(
@@ -23,3 +24,15 @@ def test_the_printed_equation_evaluates_well_within_its_uncertainty(x, right):
     exact = data["y"] - line.least_squares.residuals
     # The formula's sd is at least that of the mean of 31 rows, 0.009.
     assert np.sqrt(np.mean((printed - exact) ** 2)) < 0.003
+
+
+@pytest.mark.parametrize(
+    ("ends", "sd", "shown"),
+    [
+        ((-3.1e-6, 1.24e-5), 4e-6, ["-3.1e-06", "1.24e-05"]),
+        ((4e-6, 8.4e-5), 2e-5, ["0.000004", "0.000084"]),
+        ((1.4999922, 1.5000078), 4e-6, ["1.4999922", "1.5000078"]),
+    ],
+)
+def test_an_intervals_ends_are_written_alike(ends, sd, shown):
+    assert [rounded(end, sd) for end in ends] == shown

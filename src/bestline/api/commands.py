@@ -130,7 +130,8 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
         "f": text.listed(f),
         "formula": None if formula is None else text.listed(formula),
     }
-    _show_use(arguments, answer or result, f"{heading}\n{table.to_string(float_format='{:.6g}'.format)}", record, frame)
+    shown = table.rename_axis(columns="row").to_string(float_format="{:.6g}".format)
+    _show_use(arguments, answer or result, f"{heading}\n{shown}", record, frame)
 
 
 def _invert(arguments: Namespace, words: list[str]) -> None:

@@ -21,9 +21,10 @@ def rounded(value: float, sd: float) -> str:
         return f"{value:.6g}"
     place = math.floor(math.log10(max(sd, 1e-13 * abs(value)))) - 1
     value = round(value, -place) + 0.0
-    if value and not (-9 < place < 6 and abs(value) > 1e-5):
+    # The sd decides where it can, so that an interval's ends are written alike.
+    if value and not (-7 < place < 6 or (-9 < place < 0 and abs(value) > 1e-3)):
         return f"{value:.{max(math.floor(math.log10(abs(value))) - place, 0)}e}"
-    return f"{value:.{max(-place, 0) if place > -9 else 0}f}"
+    return f"{value:.{max(-place, 0) if value or place > -7 else 0}f}"
 
 
 def _precisely(value: float, sd: float) -> str:
