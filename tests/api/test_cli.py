@@ -45,6 +45,7 @@ def test_fit_then_ask_again_without_the_table(table, answer, tmp_path):
     assert len(answer("suggest", tmp_path / "out" / "fit.nc", "y ~ x", "-k", 3)["suggestions"]) == 3
 
 
+@pytest.mark.slow
 def test_the_answer_comes_before_the_report(table, capsys, tmp_path, monkeypatch):
     printed = []
     monkeypatch.setattr("bestline.output.report.write_report", lambda *_: printed.append(capsys.readouterr().out))
@@ -52,6 +53,7 @@ def test_the_answer_comes_before_the_report(table, capsys, tmp_path, monkeypatch
     assert printed[0].startswith("y = ")
 
 
+@pytest.mark.slow
 def test_fixed_inputs_one_standard_error_and_codes(answer, tmp_path):
     sites().replace({"west": "west (new)"}).to_csv(path := tmp_path / "sites.csv", index=False)
     over = ["--over", "site=west (new)", "--over", "x=uniform(2,9)"]
@@ -88,6 +90,7 @@ def test_a_curve_then_readings_predictions_and_the_shortest_formula(answer, tmp_
     assert "[outside-range]" in printed and "y_lower" in printed and "chosen" in printed
 
 
+@pytest.mark.slow
 def test_compare_and_calibrate(table, answer):
     assert set(answer("compare", table, "y ~ x", *FAST)["models"]) == {kind.name for kind in zoo.PLAIN}
     assert set(cli.MODEL_NAMES) == set(zoo.MODELS)

@@ -83,6 +83,7 @@ class Opinionated(bestline.WeightPrior):
         return super().hyperparameters[0], Hyperparameter("noise_sd", self.log_noise, 0.01)
 
 
+@pytest.mark.slow
 def test_each_default_prior_gets_its_own_code():
     scale = np.sqrt(np.mean(curve()["y"] ** 2))
     for log_noise in (0.0, -1.0):

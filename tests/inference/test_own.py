@@ -34,6 +34,7 @@ def saturation():
     return bestline.from_pymc(model, trace, data, response="rate", inputs={"dose": "x"}, f="mean"), data
 
 
+@pytest.mark.slow
 def test_a_curve_under_student_noise_projects_draw_by_draw(saturation):
     fit, _ = saturation
     line, posterior = fit.project("rate ~ dose", {"dose": stats.uniform(1, 4)}), fit.trace["posterior"]
@@ -46,6 +47,7 @@ def test_a_curve_under_student_noise_projects_draw_by_draw(saturation):
     assert not line.warnings and "is healthy" in fit.notes[0] and 0.9 < line.explained < 1
 
 
+@pytest.mark.slow
 def test_it_predicts_with_the_models_own_noise(saturation):
     fit, _ = saturation
     posterior, row = fit.trace["posterior"], fit.predict({"dose": [3.0]}, 0.8).iloc[0]
@@ -55,6 +57,7 @@ def test_it_predicts_with_the_models_own_noise(saturation):
     assert_allclose(below, [0.1, 0.9], atol=4 * 0.3 / np.sqrt(1000))
 
 
+@pytest.mark.slow
 def test_it_reports_and_leaves_the_model_alone(saturation, tmp_path):
     fit, data = saturation
     fit.project("rate ~ dose", {"dose": stats.uniform(1, 4)}).report(tmp_path / "report.html")
@@ -67,6 +70,7 @@ def test_it_reports_and_leaves_the_model_alone(saturation, tmp_path):
     assert "log_likelihood" not in fit.trace.children
 
 
+@pytest.mark.slow
 def test_what_needs_a_closed_form_says_so(saturation, tmp_path):
     fit, _ = saturation
     line = fit.project("rate ~ dose")

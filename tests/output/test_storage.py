@@ -49,6 +49,7 @@ def test_any_name_and_kind_of_column_survives(tmp_path):
     round_trip(fit, tmp_path, "`<b>é$_{` ~ `m/s` + chain + day")
 
 
+@pytest.mark.slow
 def test_priors_are_kept_as_text(tmp_path):
     fit = small_fit(curve(), bestline.WeightPrior(weight_variance=100, noise_sd=pm.HalfNormal.dist(10)))
     loaded = round_trip(fit, tmp_path)

@@ -20,6 +20,7 @@ def assert_holds(found, truth, widest):
     assert abs(found["mean"] - truth) < 4 * found["sd"] < 4 * widest, found
 
 
+@pytest.mark.slow
 def test_it_is_the_default_and_the_first_version_can_still_be_asked_for(tmp_path):
     fit = bestline.fit(curve(), response="y", draws=20, tune=50, progress=False)
     assert (fit.model.name, fit.model.version) == ("adaptive", 2)

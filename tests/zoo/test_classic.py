@@ -32,6 +32,7 @@ def stan_gp():
     return bestline.GaussianProcess(pm.Gamma.dist(25, 4), pm.HalfNormal.dist(2), pm.math.sqrt(pm.HalfNormal.dist(1)))
 
 
+@pytest.mark.slow
 def test_nuts_matches_posteriordb_gp():
     reference = shared("posteriordb/gp_pois_regr-gp_regr.json")["quadrature"]["posterior"]
     posterior = small_fit(shared("posteriordb/gp_pois_regr-gp_regr.csv"), stan_gp(), chains=4, draws=1000).trace[

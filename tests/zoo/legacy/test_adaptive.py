@@ -7,6 +7,7 @@ from support import curve, small_fit
 import bestline
 from bestline.diagnostics.predictive import simulate_prior
 
+pytestmark = pytest.mark.slow  # The first version takes a minute to compile.
 FIRST = bestline.Adaptive(version=1)
 
 
@@ -14,7 +15,6 @@ def slope(data, **options):
     return small_fit(data, FIRST, **options).project("y ~ x", {"x": stats.norm()}).summary().loc["x"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("f", "truth", "noise"),
     [

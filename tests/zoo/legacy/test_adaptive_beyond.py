@@ -9,6 +9,7 @@ from support import curve, small_fit, surface
 import bestline
 from bestline.zoo.legacy.adaptive_kernel import curves_at, trend_at, within
 
+pytestmark = pytest.mark.slow  # The first version takes a minute to compile.
 FIRST = bestline.Adaptive(version=1)
 
 
@@ -62,7 +63,6 @@ def test_far_beyond_noisy_data_f_runs_straight():
     assert f[1] - f[0] == pytest.approx(f[3] - f[2], rel=1e-3) and overall / 2 < f[1] - f[0] < 3 * overall
 
 
-@pytest.mark.slow
 def test_a_lone_high_last_row_is_not_taken_for_explosive_growth():
     target, ratios = np.linspace(0.3, 3, 50), []
     for seed in range(6):
@@ -79,7 +79,6 @@ def test_only_a_curved_f_may_turn_beyond_exact_data():
     assert straight["upper"] - straight["lower"] < 0.003 and curved["upper"] - curved["lower"] > 0.03
 
 
-@pytest.mark.slow
 def test_intervals_hold_when_both_ends_steepen():
     found = [slope(curve(25, 1e-3, seed, np.sinh), chains=1, draws=100, tune=150) for seed in range(30)]
     assert np.mean([row["lower"] < np.exp(0.5) < row["upper"] for row in found]) >= 0.8
