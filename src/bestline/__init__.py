@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 use_scratch_if_homeless()
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Adaptive",
     "Fit",

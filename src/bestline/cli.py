@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from bestline import __version__
 from bestline.basics.errors import InputError
@@ -79,10 +80,25 @@ def _ends(text: str) -> tuple[float | None, ...]:
     return low, high
 
 
+def _lines(text: str) -> tuple[int | None, ...]:
+    if not (match := re.fullmatch(r"(\d*):(\d*)", text.strip())):
+        raise argparse.ArgumentTypeError(f"cannot read {text!r}; write the first and last line, as in 378:402")
+    return tuple(int(end) if end else None for end in match.groups())
+
+
+class _Values(argparse.Action):
+    """Gathers values given with spaces or commas between them. The comma of -99,9 is a decimal mark."""
+
+    def __call__(self, parser: Any, namespace: Any, words: Any, option_string: Any = None) -> None:
+        values = [v for word in words for v in ([word] if re.fullmatch(r"-?\d+,\d+", word) else _names(word))]
+        setattr(namespace, self.dest, [*(getattr(namespace, self.dest) or ()), *values])
+
+
 def _add_common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--thousands", choices=(",", ".", "none"), metavar="MARK", help='"," or "." or none, where 1,250 is ambiguous'
     )
+    parser.add_argument("--na-values", nargs="+", action=_Values, metavar="VALUE", help="that mean missing, as -999")
     parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
@@ -128,6 +144,7 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     group.add_argument("--categorical", type=_names, metavar="A,B", help="numeric inputs that are categories")
     group.add_argument("--standard-errors", metavar="COLUMN", help="each row's known standard error, or one number")
     group.add_argument("--sheet", metavar="NAME", help="which of a workbook's sheets to read")
+    group.add_argument("--lines", type=_lines, metavar="FIRST:LAST", help="those of the file that hold the table")
     if one_model:
         group.add_argument("--model", choices=MODEL_NAMES, help="(default: adaptive)")
         group.add_argument("--degree", type=_count, help="for polynomial and weight-prior (default: 3)")

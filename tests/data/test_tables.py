@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 import bestline
 from bestline.basics import limits
 from bestline.data.observations import observe
+from bestline.data.structure import Structure
 from bestline.data.tables import read_table
+from bestline.question import reading
 
 CLEAN = "flow rate,y\n0.5,1.25\n1.5,2.5\n2.25,2.75\n4,6.125\n"
 FRAME = pd.DataFrame({"flow rate": [0.5, 1.5, 2.25, 4], "y": [1.25, 2.5, 2.75, 6.125]})
@@ -131,6 +133,16 @@ def test_look_alike_categories_merge_or_warn():
     found = read({"site": ["café", "cafe\u0301", " café", "North", "north."], "y": range(5)}, ["site"])
     assert found.inputs[0].levels == ("North", "café", "north.")
     assert "['North', 'north.']" in found.warnings[0]
+
+
+@pytest.mark.parametrize("labels", [("no", "yes"), ("N", "Y"), ("negative", "positive"), ("fail", "pass")])
+def test_the_order_of_a_polars_enum_does_not_make_no_the_success(labels):
+    def success(order):
+        frame = polars.DataFrame({"x": [1, 2, 3], "y": polars.Series([*order, order[0]], dtype=polars.Enum(order))})
+        return reading.read(read_table(frame), "y", structure=Structure(None)).success
+
+    assert success(labels) == success(labels[::-1]) == labels[1]
+    assert success(["small", "big"]) == "big"
 
 
 def test_months_are_dates_and_other_words_are_not():

@@ -68,6 +68,8 @@ def compare(
     bounds: Any = None,
     sheet: str | None = None,
     thousands: str | None = None,
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
     level: float = 0.95,
     link: str = "identity",
     family: str | None = None,
@@ -83,7 +85,7 @@ def compare(
 
     chosen = [zoo.resolve(model) for model in models or ()]
     structure = structure_for(chosen, standard_errors, family, trials, exposure, groups, time, input_errors)
-    frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands)
+    frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
     columns = syntax.roles(inputs, categorical, standard_errors)
     observations = read(frame, **columns, structure=structure)

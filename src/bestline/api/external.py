@@ -60,7 +60,14 @@ def _rows_last(draws: Any, rows: int) -> np.ndarray:
 
 
 def project_draws(
-    draws: Any, rows: Any, formula: str, *, weights: Any = None, categorical: Sequence[str] | None = None
+    draws: Any,
+    rows: Any,
+    formula: str,
+    *,
+    weights: Any = None,
+    categorical: Sequence[str] | None = None,
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
 ) -> DrawnProjection:
     """The formula's best coefficients over `rows`, for each draw of f at those rows.
 
@@ -70,8 +77,10 @@ def project_draws(
         formula: As for `Fit.project`; the name on its left is free.
         weights: The name of a column of `rows`, or a number for each row.
         categorical: Columns to treat as categories although they hold numbers.
+        na_values: As for `fit`.
+        lines: As for `fit`.
     """
-    frame = read_table(rows, mentioned(formula)[1:])
+    frame = read_table(rows, mentioned(formula)[1:], na_values=na_values, lines=lines)
     values = _rows_last(draws, len(frame))
     if values.ndim not in {2, 3} or values.shape[-1] != len(frame) or values.size < 2 * len(frame):
         raise InputError(
@@ -84,7 +93,8 @@ def project_draws(
     observations = observe(with_response, **syntax.roles(None, categorical), allow_constant=True)
     observations = replace(observations, is_transformed=syntax.left == syntax.response)
     if len(observations) < len(frame):
-        raise InputError(f"Every row needs its inputs, to stay in step with the draws. {observations.warnings[0]}")
+        left_out = next(warning for warning in observations.warnings if warning.code == "rows-left-out")
+        raise InputError(f"Every row needs its inputs, to stay in step with the draws. {left_out}")
     row_weights, terms = read_weights(frame, weights), Formula(syntax.text, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())

@@ -197,6 +197,8 @@ def fit(
     target_accept: float | None = None,
     sheet: str | None = None,
     thousands: str | None = None,
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
     family: str | None = None,
     trials: str | int | None = None,
     exposure: str | float | None = None,
@@ -223,6 +225,8 @@ def fit(
         target_accept: Nearer 1 gives smaller steps and fewer divergences; by default 0.9, then 0.99 if that diverges.
         sheet: Which of a workbook's sheets to read.
         thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
+        na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column.
+        lines: The first and last line of the file that hold the table, its header included, counted from 1.
         family: "gaussian", "binomial" or "count". By default binomial for a response of two labels or of 0 and 1.
         trials: For the binomial family, how many trials each row's successes are out of: a column, or one number.
         exposure: For the count family, the time, area or population that each count is for.
@@ -233,7 +237,7 @@ def fit(
     model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
     structure = structure_for([model], standard_errors, family, trials, exposure, groups, time, input_errors)
     wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns]
-    frame = read_table(data, wanted, sheet=sheet, thousands=thousands)
+    frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     observations = read(frame, response, inputs, categorical, standard_errors, structure)
     return Fit(with_clusters_noticed(infer(observations, model, settings, cores, progress), frame))
 
@@ -246,7 +250,15 @@ def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any
 
 
 def from_pymc(
-    model: Any, trace: Any, data: Any, *, response: str, inputs: Mapping[str, str] | Sequence[str], f: str = "f"
+    model: Any,
+    trace: Any,
+    data: Any,
+    *,
+    response: str,
+    inputs: Mapping[str, str] | Sequence[str],
+    f: str = "f",
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
 ) -> Fit:
     """A `Fit` from your own sampled PyMC model, which is left as it was found.
 
@@ -258,13 +270,14 @@ def from_pymc(
         inputs: For each column, the name of the `pm.Data` through which f takes new values of it. A list means
             the same names. Columns that share a matrix are its columns, in order.
         f: The variable that is the mean response, in the response's units.
+        na_values: As for `fit`.
+        lines: As for `fit`.
     """
     containers = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names("inputs", inputs)}
     if not all(isinstance(name, str) for name in containers.values()):
         raise InputError("inputs must give each column the name of a pm.Data, as in {'dose': 'x'}.")
-    return Fit(
-        adopt(model, trace, read(read_table(data, [response, *containers]), response, list(containers)), containers, f)
-    )
+    frame = read_table(data, [response, *containers], na_values=na_values, lines=lines)
+    return Fit(adopt(model, trace, read(frame, response, list(containers)), containers, f))
 
 
 def load(path: str | os.PathLike[str]) -> Fit:

@@ -26,7 +26,14 @@ from bestline.question.syntax import mentioned
 
 SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 _MODEL_OPTIONS = ("degree", "kernel", "basis_size")
-_TABLE_OPTIONS = ("inputs", "categorical", "standard_errors", "sheet", *(field.name for field in fields(Structure)))
+_TABLE_OPTIONS = (
+    "inputs",
+    "categorical",
+    "standard_errors",
+    "sheet",
+    "lines",
+    *(field.name for field in fields(Structure)),
+)
 
 
 def given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
@@ -52,7 +59,7 @@ def other_table(arguments: Namespace, path: str, wanted: list[str]) -> pd.DataFr
     """Target rows, candidates and the like."""
     if path == "-" == arguments.file:
         raise InputError("Standard input can be only one of the tables. Put the other in a file.")
-    return read_table(path, wanted, thousands=arguments.thousands)
+    return read_table(path, wanted, **given(arguments, ("thousands", "na_values")))
 
 
 def over(arguments: Namespace, inputs: list[str]) -> Any:
@@ -76,7 +83,7 @@ def _model(arguments: Namespace) -> zoo.Model:
 def table(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table to fit, and `fit`'s arguments that describe its rows."""
     wanted = [*mentioned(arguments.formula), *(arguments.inputs or ())]
-    frame = read_table(arguments.file, wanted, sheet=arguments.sheet, thousands=arguments.thousands)
+    frame = read_table(arguments.file, wanted, **given(arguments, ("sheet", "thousands", "na_values", "lines")))
 
     def column_or_number(text: str) -> str | float:
         with suppress(ValueError):
@@ -104,6 +111,8 @@ class Source:
                 "cores",
             }:
                 raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
+            if arguments.na_values and not given(arguments, ("over_rows", "rows", "readings", "candidates")):
+                raise InputError("--na-values cannot change a saved fit. Give the table instead, or leave it out.")
             self._saved = result_of(load(arguments.file))
             self.observations = self._saved.observations
             return

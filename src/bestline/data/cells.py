@@ -5,25 +5,32 @@ import io
 import re
 import sys
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import batched, islice
 from pathlib import Path
+from zipfile import ZipFile
 
-import numpy as np
 import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
+from bestline.data.names import matching_columns
 
 # In order of preference: a comma may be a decimal mark, the others never are.
 _DELIMITERS = "\t;|,"
+_LINE = r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+"
+_OLD_ENCODINGS = {"sloppy-windows-1252": "Windows-1252", "macroman": "Mac Roman"}
 _FEWER_COLUMNS = "Keep only the columns you use."
 _FEWER_ROWS = "Use a random sample of the rows."
+
+# The first and last line to read, counted from 1. None is the end of the file.
+type Lines = tuple[int, int | None]
 
 
 @dataclass(frozen=True)
 class Grid:
-    """`cells` is indexed by row number, with "" where empty. `lengths` counts each row's cells as they were written."""
+    """`cells` is indexed by line number, with "" where empty. `lengths` counts each row's cells as written."""
 
     name: str
     cells: pd.DataFrame
@@ -38,25 +45,46 @@ def require_small(path: Path) -> None:
     limits.require_at_most("megabytes", path.stat().st_size // 1_000_000, limits.FILE_MEGABYTES, _FEWER_COLUMNS)
 
 
-def _text(path: Path) -> tuple[str, str]:
-    """The text, and its encoding."""
-    from charset_normalizer import from_bytes
+def _bytes(path: Path) -> bytes:
     from fsspec.implementations.local import LocalFileSystem
 
     most = (limits.FILE_MEGABYTES + 1) * 1_000_000
-    is_input = str(path) == "-"
-    with sys.stdin.buffer if is_input else LocalFileSystem().open(str(path.resolve()), compression="infer") as file:
-        raw = file.read(most)
+    if str(path) == "-":
+        return sys.stdin.buffer.read(most)
+    if path.suffix.lower() != ".zip":
+        with LocalFileSystem().open(str(path.resolve()), compression="infer") as file:
+            return file.read(most)
+    with ZipFile(path) as archive:
+        # Folders, and the hidden files that macOS adds, are no tables.
+        names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)\.[^./]", name)]
+        if len(names) != 1:
+            raise InputError(f"{path} holds {len(names)} files, {names[:10]}. Unpack it, and give the one to read.")
+        return archive.open(names[0]).read(most)
+
+
+def _text(path: Path) -> tuple[str, str]:
+    """The text, and its encoding."""
+    from ftfy import guess_bytes
+
+    raw = _bytes(path)
     limits.require_at_most("megabytes", len(raw) // 1_000_000, limits.FILE_MEGABYTES, _FEWER_COLUMNS)
-    # Tables are not prose, so no amount of odd characters may count against an encoding.
-    found = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=np.inf).best()
-    if found is None or "\0" in str(found):
+    text, encoding = guess_bytes(raw)
+    if "\0" in text:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8, or as .xlsx.")
-    return str(found), found.encoding
+    return text.removeprefix("\ufeff"), encoding
 
 
-def _delimiter(head: str) -> str:
+def _require_line(first: int, count: int, name: object) -> None:
+    if first > max(count, 1):
+        raise InputError(f"lines begins at {first:,}, but {name} has only {count:,} lines.")
+
+
+def _delimiter(head: str, wanted: Sequence[str]) -> str:
     """The true separator splits the header too, so it beats a mark inside the cells by at least a row."""
+    for mark in _DELIMITERS:
+        first = next(csv.reader(io.StringIO(head, newline=""), delimiter=mark), [])
+        if len({header for name in wanted for header in matching_columns(name, first)}) > 1:
+            return mark
     lines = [line.strip(" ") for line in head.splitlines()[:200] if line.strip()]
     if len(uncommented := [line for line in lines if line[0] != "#"]) > 1:
         lines = uncommented
@@ -75,32 +103,38 @@ def _delimiter(head: str) -> str:
     )
 
 
-def read_delimited(path: Path) -> Grid:
-    text, encoding = _text(path)
-    lines = max(text.count("\n"), text.count("\r"))
-    limits.require_at_most("lines", lines, 2 * limits.ROWS, _FEWER_ROWS)
-    delimiter = _delimiter(text[:100_000])
+def read_delimited(path: Path, wanted: Sequence[str], lines: Lines) -> Grid:
+    (text, encoding), (first, last) = _text(path), lines
+    name = "standard input" if str(path) == "-" else str(path)
+    if lines != (1, None):
+        _require_line(first, sum(1 for _ in re.finditer(_LINE, text)), name)
+        text = "".join(match[0] for match in islice(re.finditer(_LINE, text), first - 1, last))
+    count = max(text.count("\n"), text.count("\r"))
+    limits.require_at_most("lines", count, 2 * limits.ROWS, _FEWER_ROWS)
+    delimiter = _delimiter(text[:100_000], wanted)
     if delimiter == " ":
         text = re.sub(r"(?m)^ +| +(?=\r?$)", "", text.replace("\t", " "))
     else:
-        limits.require_at_most("cells", lines + text.count(delimiter), limits.CELLS, _FEWER_COLUMNS)
-    source = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", text))
-    parts, lengths, width = [], list[int](), 0
+        limits.require_at_most("cells", count + text.count(delimiter), limits.CELLS, _FEWER_COLUMNS)
+    source = (match[0] for match in re.finditer(_LINE, text))
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
+    parts, lengths, starts, width = [], list[int](), [first], 0
     # In batches, because Python's own strings take several times the memory of a frame's.
-    for rows in batched(csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True), 20_000):
+    for batch in batched(((row, first + reader.line_num) for row in reader), 20_000):
+        rows, next_starts = zip(*batch)
+        starts += next_starts
         lengths += map(len, rows)
         width = max(width, *lengths[-len(rows) :])
         limits.require_at_most("cells", len(lengths) * width, limits.CELLS, _FEWER_COLUMNS)
         parts.append(pd.DataFrame([row + [""] * (width - len(row)) for row in rows], dtype="str"))
-    numbers = pd.RangeIndex(1, len(lengths) + 1)
+    numbers = pd.Index(starts[:-1], dtype=int)
     cells = pd.concat(parts or [pd.DataFrame()]).astype("str").fillna("").set_axis(numbers)
     is_quoted = all(line.startswith('"') for line in islice(io.StringIO(text[:100_000]), 2))
-    name = "standard input" if str(path) == "-" else str(path)
-    notes = (f"{name} was read as Windows-1252 text.",) * (encoding == "cp1252")
+    notes = (f"{name} was read as {_OLD_ENCODINGS[encoding]} text.",) if encoding in _OLD_ENCODINGS else ()
     return Grid(name, cells, pd.Series(lengths, numbers, int), delimiter, is_quoted, notes)
 
 
-def read_workbook(path: Path, sheet: str | None) -> Grid:
+def read_workbook(path: Path, sheet: str | None, lines: Lines) -> Grid:
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
     with CalamineWorkbook.from_path(path) as book:
@@ -119,7 +153,8 @@ def read_workbook(path: Path, sheet: str | None) -> Grid:
         cells = pd.read_excel(path, name, header=None, engine="calamine", dtype=object, na_filter=False).map(str)
         hidden = [other for other in names if other not in shown and sheet is None]
         notes = (f"The sheet {name!r} was read, and not the hidden {', '.join(map(repr, hidden))}.",) * bool(hidden)
-    cells = cells.astype("str").set_axis(pd.RangeIndex(1, len(cells) + 1))
+    _require_line(lines[0], len(cells), path)
+    cells = cells.astype("str").set_axis(pd.RangeIndex(1, len(cells) + 1)).loc[lines[0] : lines[1]]
     return Grid(str(path), cells, pd.Series(cells.shape[1], cells.index), notes=notes)
 
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from bestline.basics import limits
@@ -30,6 +31,12 @@ class Column:
     unit: str = ""
     # How cells that were not plain numbers were read, to follow the column's name in a sentence.
     reading: str = ""
+    # For dates that had one, such as Europe/Oslo or UTC+02:00.
+    zone: str = ""
+
+    def as_dates(self, days: np.ndarray) -> pd.DatetimeIndex:
+        """Values of a date column as dates again, in its time zone."""
+        return times.as_dates(days, self.zone)
 
     @property
     def notes(self) -> list[str]:
@@ -87,7 +94,7 @@ def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tupl
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
     if pd.api.types.is_datetime64_any_dtype(cells):
-        return Column(name, "date"), times.days(pd.to_datetime(cells, utc=True))
+        return Column(name, "date", zone=times.zone_of(cells.min())), times.days(pd.to_datetime(cells, utc=True))
     if pd.api.types.is_timedelta64_dtype(cells):
         return Column(name, unit="hour", reading=_HOURS), cells / pd.Timedelta(hours=1)
     if pd.api.types.is_complex_dtype(cells):
@@ -108,11 +115,17 @@ def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tupl
     bare, unit = without_unit(name, text)
     numbers, separator = as_numbers(name, bare, frame.attrs.get("marks", Marks()))
     if numbers.notna().any() or not text.count():
-        refuse(name, text, numbers.isna() & text.notna(), "among numbers. Correct the cell or empty it")
+        remedy = (
+            f"If the column holds labels, write C({name if name.isidentifier() else f'`{name}`'}) in the formula, or "
+            "name it as categorical. If the cell means missing, give it as na_values or --na-values. If the table "
+            "ends above it, give lines or --lines. Otherwise correct it"
+        )
+        refuse(name, text, numbers.isna() & text.notna(), f"among numbers. {remedy}")
         readings = [f"is in {unit}"] * bool(unit) + [f"has {separator!r} between thousands"] * bool(separator)
         return Column(name, unit=unit, reading=" and ".join(readings)), _finite(name, numbers)
     if times.has_dates(text):
-        return Column(name, "date"), times.dates(name, text)
+        days, zone = times.dates(name, text)
+        return Column(name, "date", zone=zone), days
     decorated = text.dropna().str.fullmatch(_DECORATED_NUMBER)
     if decorated.all():
         refuse(name, text.dropna(), decorated, "as text. Save plain numbers, or name the column as categorical")

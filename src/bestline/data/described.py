@@ -19,7 +19,7 @@ _FEWEST_GROUPS = 5
 # Of bad rows, or of groups spelt alike, as thousands of generated codes may be.
 _MOST_LISTED = 10
 # Labels that mean no, and that the alphabet may put second.
-_NEGATIVE = r"(?:no[nt]?|un).*|control|healthy|low|nein|false|-"
+_NEGATIVE = r"(?:no[nt]?|un).*|n|neg|negative|absent|fail(?:ed|ure)?|control|healthy|low|nein|false|-"
 
 
 def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[pd.DataFrame, str]:
@@ -36,9 +36,11 @@ def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[
     if len(spellings) != 2:
         shown = ", ".join(map(repr, column.levels[:6]))
         raise InputError(f"Column {response!r} must hold numbers, or two labels such as yes and no, but has {shown}.")
-    no, yes = sorted(spellings, key=lambda label: (not re.fullmatch(_NEGATIVE, label), label))
+    order, negative = sorted(spellings), [label for label in spellings if re.fullmatch(_NEGATIVE, label)]
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered:
-        no, yes = sorted(spellings, key=lambda label: cells.cat.codes[labels.str.casefold().eq(label).to_numpy()].max())
+        order.sort(key=lambda label: cells.cat.codes[labels.str.casefold().eq(label).to_numpy()].max())
+        negative *= frame.attrs.get("is_order_incidental", False)
+    no, yes = sorted(order, key=lambda label: label not in negative)
     return frame.assign(**{header: labels.str.casefold().map({no: 0.0, yes: 1.0}).astype(float)}), spellings[yes]
 
 

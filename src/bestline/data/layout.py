@@ -1,9 +1,10 @@
-"""Find the table in a grid of cells: its header, and which rows and columns are not data."""
+"""Find the table in a grid of cells. A row is skipped only if it cannot be data. One in doubt gets a warning."""
 
 from collections.abc import Sequence
 
 import pandas as pd
 
+from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.cells import Grid
 from bestline.data.names import matching_columns
@@ -21,35 +22,66 @@ def _rows(numbers: Sequence[int]) -> str:
 
 
 def table_in(grid: Grid, wanted: Sequence[str], thousands: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of data under their names, and notes on all that was left out. `wanted` helps to find the header."""
+    """The rows of data under their names, and notes and warnings on the rest. `wanted` helps to find the header."""
     cells = grid.cells.apply(lambda column: column.str.strip())
-    cells = cells.loc[cells.ne("").any(axis=1)]
-    if cells.empty:
+    is_filled = cells.ne("").any(axis=1)
+    if not is_filled.any():
         raise InputError(f"{grid.name} is empty. It needs a header row and rows of data.")
-    header, names = _header(grid, cells.head(_HEAD_ROWS), wanted)
+    cells = cells.loc[is_filled]
+    # A section begins after more empty lines than usually stand between rows.
+    spacing = pd.Series(is_filled.to_numpy().nonzero()[0], cells.index).diff()
+    breaks = cells.index[spacing > spacing.quantile(0.5, interpolation="lower")]
+    header, names = _header(grid, cells, breaks, wanted)
     body, notes = cells.loc[header + 1 :], list(grid.notes)
 
     def skip(rows: Sequence[int], reason: str) -> None:
         nonlocal body
         if len(rows):
-            notes.append(f"{_rows(list(rows))} skipped as {reason}.")
-            body = body.drop(index=rows, errors="ignore")
+            notes.append(Alert("rows-skipped", f"{_rows(list(rows))} skipped as {reason}."))
+            body = body.drop(index=rows)
 
-    skip(cells.index[cells.index < header], "text above the header")
-    # Where most rows begin with a hash, it is part of a label.
-    if (is_comment := body.iloc[:, 0].str.startswith("#")).any() and is_comment.mean() < 0.5:
-        first = body.iloc[:, 0][is_comment].astype(object)
-        skip(first.index[first.str.match(_COMMENT)], "commented out with #")
-    skip(body.index[body.eq(cells.loc[header]).all(axis=1)], "repeats of the header")
-    numeric = [k for k in body if _is_numeric(body[k].head(_HEAD_ROWS).iloc[1:])]
-    if len(body) > 2 and numeric:
-        if _is_words(body.iloc[0][numeric]) and body.iloc[0][numeric].ne("").any():
-            skip(body.index[:1], f"units ({', '.join(filter(None, body.iloc[0]))})")
+    def doubt(rows: Sequence[int], reason: str, remedy: str = "") -> None:
+        if len(rows):
+            remedy = remedy or "Delete what is not data, or pick the table with lines= or --lines"
+            notes.append(Alert("doubtful-rows", f"{_rows(list(rows))} kept as data, but may be {reason}. {remedy}."))
+
+    if len(above := cells.index[cells.index < header]):
+        note = f"{_rows(list(above))} skipped as text above the header."
+        numbers = cells.loc[above].apply(lambda column: column.str.fullmatch(r"[-+]?[\d.,]+")).sum(axis=1)
+        other = Alert("rows-skipped", f"{note} They may hold another table. Pick one with lines= or --lines.")
+        notes.append(other if numbers.gt(1).sum() > 1 else note)
+    breaks = breaks[breaks > body.index[:3].max()]
+    sample = body.loc[: breaks[0] - 1 if len(breaks) else None].head(_HEAD_ROWS).iloc[1:]
+    numeric = [k for k in body if _is_numeric(sample[k][~sample[0].str.startswith("#") | (k > 0)])]
+    # Words where numbers belong, and no number: no reading makes a measurement of such a row.
+    is_text = _is_text(body[numeric]) if numeric else pd.Series(False, body.index)
+    is_short = body.ne("").sum(axis=1).eq(1) & grid.lengths[body.index].lt(grid.lengths[header])
+    if len(hashed := _hashed(body[0])):
+        is_comment = (is_text | is_short)[hashed] | _is_like_the_rest(body[0], hashed)
+        skip(hashed[is_comment], "commented out with #")
+        doubt(hashed[~is_comment], "commented out with #")
+    skip(body.index[body.eq(cells.loc[header]).all(axis=1) & is_text[body.index]], "repeats of the header")
+    if len(body) > 2 and numeric and sum(map(bool, names)) > 1:
+        first = body.iloc[0]
+        is_alone = len(numeric) > 1 or first.drop(numeric).eq("").all() or not _recurs(first, body)
+        if is_text[first.name] and is_alone and not _recurs(first[numeric], body):
+            skip(body.index[:1], f"units ({', '.join(filter(None, first))})")
         foot = body.tail(_HEAD_ROWS)[::-1]
-        is_remark = foot.ne("").sum(axis=1).eq(1) & foot[numeric].apply(_is_words, axis=1) & (len(numeric) > 1)
+        is_remark = foot.ne("").sum(axis=1).eq(1) & (is_text | is_short)[foot.index]
         skip(sorted(foot.index[is_remark.cummin()]), "text below the table")
+    for row in breaks.intersection(body.index)[:_HEAD_ROWS]:
+        if is_text[row] or (numeric and body.loc[row, numeric].eq("").all()):
+            span = int(header), int(body.index[body.index < row].max())
+            remedy = f"To read only lines {span[0]} to {span[1]}, give lines={span}, or --lines {span[0]}:{span[1]}"
+            if is_text[row]:
+                title = next(filter(None, body.loc[row]))[:80]
+                raise InputError(f"Line {row} of {grid.name} begins another section, with {title!r}. {remedy}.")
+            doubt(body.index[body.index >= row], "another section", remedy)
+            break
     body, names = _aligned(grid, body, names, header, thousands, notes)
-    skip(summary_rows(body), "totals or summaries of the other rows")
+    certain, doubtful = summary_rows(body)
+    skip(certain, "totals or summaries of the other rows")
+    doubt(doubtful, "a total or summary of the other rows")
     unnamed = [k + 1 for k, name in enumerate(names) if not name and body.iloc[:, k].ne("").any()]
     if unnamed:
         notes.append(f"Columns without a name were skipped: number {', '.join(map(str, unnamed))}.")
@@ -61,15 +93,39 @@ def _is_numeric(cells: pd.Series) -> bool:
     return bool(present.str.match(STARTS_AS_NUMBER).mean() > 0.5) if len(present) else False
 
 
-def _is_words(cells: pd.Series) -> bool:
-    """No cell is a number or a gap's mark. A unit may begin with a digit, as 1/s and 10^3 do."""
-    cells = cells.astype("str")
-    is_number = cells.str.match(STARTS_AS_NUMBER) & ~cells.str.match(r"1/\D|10\^")
-    return not (is_number | cells.str.lower().isin(GAPS) | cells.str.match("[<>≤≥]")).any()
+def _is_text(cells: pd.DataFrame) -> pd.Series:
+    """For each row, whether it has a word, and no number or gap's mark. A unit may begin with a digit, as 1/s does."""
+    found = cells.ne("").any(axis=1)
+    for k in cells:
+        column = cells[k][found]
+        is_number = column.str.match(STARTS_AS_NUMBER) & ~column.str.match(r"1/\D|10\^")
+        found[column.index] = ~(is_number | column.str.lower().isin(GAPS) | column.str.match("[<>≤≥]"))
+    return found
 
 
-def _header(grid: Grid, head: pd.DataFrame, wanted: Sequence[str]) -> tuple[int, list[str]]:
+def _recurs(first: pd.Series, body: pd.DataFrame) -> bool:
+    """Whether a later row has one of these cells too, as it would a label."""
+    return any(cell and body[k].eq(cell).sum() > 1 for k, cell in first.items())
+
+
+def _hashed(labels: pd.Series) -> pd.Index:
+    """The rows that begin with a hash, unless most do."""
+    hashed = labels[labels.str.startswith("#")].astype(object)
+    return hashed.index[hashed.str.match(_COMMENT) & (2 * len(hashed) < len(labels))]
+
+
+def _is_like_the_rest(labels: pd.Series, hashed: pd.Index) -> pd.Series:
+    """Whether each would, without its hash, be numbered as all the other labels are: #r21 among r1, r2 and r3."""
+    shapes = labels.str.lstrip("# ").str.replace(r"-?\d[\d.,]*(?:[eE][-+]?\d+)?", "0", regex=True)
+    usual = set(shapes.drop(hashed))
+    return shapes[hashed].isin(usual) & shapes[hashed].str.contains("0") & (len(usual) == 1)
+
+
+def _header(grid: Grid, cells: pd.DataFrame, breaks: pd.Index, wanted: Sequence[str]) -> tuple[int, list[str]]:
     """The row that names most of what is wanted; or else the first about as full as a typical one."""
+    # A later section's header is among its first few rows.
+    later = [row for start in breaks[:100] for row in cells.loc[start:].index[:3]]
+    head = cells.loc[cells.index[:_HEAD_ROWS].union(later)]
 
     def names(row: int, *, bare: bool = False) -> list[str]:
         cells = list(head.loc[row])
@@ -82,13 +138,14 @@ def _header(grid: Grid, head: pd.DataFrame, wanted: Sequence[str]) -> tuple[int,
     is_data = head.apply(lambda column: pd.to_numeric(column, errors="coerce").notna()).sum(axis=1).eq(widths)
     typical = widths[~is_comment | is_comment.all()].mode().max()
     first_data = (is_data & widths.ge(typical)).cummax().shift(fill_value=False)
-    options = [(row, bare) for row in head.index[~first_data][:100] for bare in {False, bool(is_comment[row])}]
+    rows = head.index[~first_data][:100].union(later)
+    options = [(row, bare) for row in rows for bare in {False, bool(is_comment[row])}]
 
     def merit(option: tuple[int, bool]) -> tuple:
         cells = names(option[0], bare=option[1])
         is_plain = not option[1] and cells[0] != "#" if grid.delimiter == " " else not option[1]
         found = sum(bool(matching_columns(name, cells)) for name in wanted)
-        return found, is_plain, widths[option[0]] >= typical, option[1]
+        return found, is_plain, widths[option[0]] >= typical or found > 1, option[1]
 
     row, bare = max(options, key=merit) if wanted else options[0]
     if not merit((row, bare))[0] or widths[row] < min(typical, 2):

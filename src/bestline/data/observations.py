@@ -12,6 +12,7 @@ from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column, read_column
+from bestline.data.missing import suspected_codes
 from bestline.data.names import find_column
 from bestline.data.structure import Structure
 from bestline.data.tables import notes_on, read_table
@@ -178,16 +179,19 @@ def observe(
     cells = {**(also or {}), **{name: values for name, (_, values) in read.items()}}
     clean = pd.DataFrame({name: values.to_numpy() for name, values in cells.items()}, index=frame.index)
     incomplete = clean.isna().any(axis=1).to_numpy()
-    warnings = []
+    warnings = [note for note in notes_on(frame) if isinstance(note, Alert)]
     if incomplete.any():
         where = ", ".join(repr(name) for name in clean.columns[clean.isna().any()])
         message = (
-            f"{incomplete.sum():,} of {len(clean):,} rows were left out for an empty cell in {where} "
+            f"{incomplete.sum():,} of {len(clean):,} rows were left out for an empty or missing cell in {where} "
             f"(the first is row {clean.index[incomplete][0]})."
         )
         warnings.append(Alert("rows-left-out", message))
         clean = clean[~incomplete]
-        _require_rows(len(clean), " " + warnings[0])
+        _require_rows(len(clean), " " + message)
+    for name in clean.select_dtypes(float):
+        if name not in read or read[name][0].kind == "number":
+            warnings += suspected_codes(name, clean[name])
 
     columns = []
     for name in names:
@@ -203,10 +207,8 @@ def observe(
             f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
         )
     y = clean[response].to_numpy(float)
-    remarks, unit = (
-        (*notes_on(frame), *(note for name in measured for note in read[name][0].notes)),
-        read[response][0].unit,
-    )
+    notes = [*notes_on(frame), *(note for name in measured for note in read[name][0].notes)]
+    remarks, unit = tuple(note for note in notes if not isinstance(note, Alert)), read[response][0].unit
     if standard_errors is not None and read[standard_errors][0].unit not in {"", unit}:
         raise InputError(
             f"The standard errors are in {read[standard_errors][0].unit}. Give them in the response's unit."

@@ -33,15 +33,17 @@ def evening(values: np.ndarray, ratio: float = _LEAST_RATIO) -> tuple[Any, Any]:
     return (middle := np.median(values)), 0.8 * np.mean(np.abs(values - middle))
 
 
+def is_far_out(value: float, others: np.ndarray, ranges: float = _FAR) -> bool:
+    """Whether it lies that many of the others' ranges from them, on the axis that suits those."""
+    if spans_decades(others):
+        others, value = (np.arcsinh(v / evening(others)[1]) for v in (others, value))
+    return bool(max(value - others.max(), others.min() - value) > ranges * np.ptp(others) > 0)
+
+
 def lone_far_out(values: np.ndarray) -> int | None:
-    """The position of a value that lies far from all the others, on the axis that suits those."""
-    for position in (values.argmax(), values.argmin()) if len(values) > _FEWEST_OTHERS else ():
-        others, value = np.delete(values, position), values[position]
-        if spans_decades(others):
-            others, value = (np.arcsinh(v / evening(others)[1]) for v in (others, value))
-        if max(value - others.max(), others.min() - value) > _FAR * np.ptp(others) > 0:
-            return int(position)
-    return None
+    """The position of a value that lies far from all the others."""
+    ends = (values.argmax(), values.argmin()) if len(values) > _FEWEST_OTHERS else ()
+    return next((int(end) for end in ends if is_far_out(values[end], np.delete(values, end))), None)
 
 
 def usual_step(distinct: np.ndarray) -> float | None:

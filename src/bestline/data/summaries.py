@@ -2,64 +2,83 @@
 
 import re
 
-import numpy as np
 import pandas as pd
 
-from bestline.basics.errors import InputError
-
 _TOTAL = r"\b(?:(?:sub-?)?totals?|totaal|totale|sums?|summe|suma|somme|gesamt)\b"
-_SUMMARY = (
-    rf"{_TOTAL}|^(?:mean|average|avg|median|s\.?d|std?\.? ?dev\w*|std|standard (?:deviation|error)|s\.?e\.?m?|"
-    r"var|variance|min|minimum|max|maximum|count|n|all|overall|mittelwert|moyenne|media|promedio)[.:]?$"
-)
+# The statistics that each label may stand for.
+_LABELS = {
+    f".*{_TOTAL}.*|all|overall": ["sum", "mean"],
+    "mean|average|avg|mittelwert|moyenne|media|promedio": ["mean"],
+    r"s\.?d|std?\.? ?dev\w*|std|standard deviation": ["std", "population_std"],
+    r"s\.?e\.?m?|standard error": ["sem"],
+    "var|variance": ["var"],
+    "median": ["median"],
+    "min|minimum": ["min"],
+    "max|maximum": ["max"],
+    "count|n": ["count"],
+}
 _FOOT_ROWS = 12
-# Fewer rows could add up to the next by chance.
-_FEWEST_FOR_UNLABELLED = 5
+# How many digits must agree to rule out chance: when all of a row's numbers do, and when only some do.
+_DIGITS_IF_ALL, _DIGITS_IF_SOME = 3, 5
 
 
 def _numbers(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.apply(lambda column: pd.to_numeric(column.str.replace(",", "."), errors="coerce")).astype(float)
+    def read(column: pd.Series) -> pd.Series:
+        column = column.str.strip("$€£¥% ")
+        is_grouped = column[column.str.contains(",")].str.fullmatch(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?").all()
+        return pd.to_numeric(column.str.replace(",", "" if is_grouped else "."), errors="coerce")
+
+    return cells.apply(read).astype(float)
 
 
-def _statistics(values: pd.DataFrame) -> pd.DataFrame:
-    """The sums first."""
-    found = values.agg(["sum", "mean", "median", "std", "var", "sem", "min", "max", "count"])
-    return pd.concat([found, values.std(ddof=0).to_frame().T])
+def _statistics(label: str) -> list[str]:
+    return next((names for pattern, names in _LABELS.items() if re.fullmatch(f"(?i)(?:{pattern})[.:]?", label)), [])
 
 
-def _agrees(cells: pd.Series, statistics: pd.DataFrame) -> pd.Series:
-    """For each number in a row, whether it is one of its column's statistics, to the digits shown."""
-    values = _numbers(cells.to_frame().T.astype("str")).iloc[0].dropna()
-    places = cells[values.index].astype("str").str.extract(r"[.,](\d*)")[0].str.len().fillna(0).astype(float)
-    return ((statistics[values.index] - values).abs() <= 0.51 * 10.0**-places + 1e-9 * values.abs()).any()
+def _agreement(cells: pd.Series, values: pd.Series, data: pd.DataFrame, statistics: list[str]) -> tuple[bool, int]:
+    """Whether a row's numbers are all such statistics of `data`; and the digits that are, in values no row has."""
+    values = values[data.count() > 0].dropna()
+    cells, data = cells[values.index].astype("str"), data[values.index]
+    rounding = 0.51 * 10.0 ** -cells.str.extract(r"[.,](\d*)\D*$")[0].str.len().fillna(0).astype(float)
+    expected = pd.DataFrame([data.std(ddof=0) if name == "population_std" else data.agg(name) for name in statistics])
+    agrees = ((expected - values).abs() <= rounding + 1e-9 * values.abs()).any()
+    digits = cells.str.replace(r"\D", "", regex=True).str.strip("0").str.len()
+    return bool(len(agrees) and agrees.all()), int(digits[agrees & ~data.eq(values).any()].sum())
 
 
-def summary_rows(body: pd.DataFrame) -> list[int]:
-    """Which rows they are. A label alone may be a category, so the numbers must agree with it."""
+def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
+    """Those that are summaries, since their numbers are what their labels say; and those that only may be."""
     if len(body) < 3:
-        return []
-    is_total = body.apply(lambda column: column.str.contains(_TOTAL, case=False)).any(axis=1)
-    is_labelled = body.tail(_FOOT_ROWS).apply(lambda c: c.str.contains(_SUMMARY, case=False)).any(axis=1)[::-1]
-    foot = list(is_labelled.index[is_labelled.cummin()])[::-1]
-    candidates = sorted({*foot, *body.index[is_total][:1000]})
-    # Most tables end in an ordinary row, which shows in a few columns as well as in all.
-    values = _numbers(body if candidates else body.iloc[:, :8])
-    data = values.drop(index=candidates)
-    if not candidates:
-        agrees = _agrees(body.iloc[-1, :8], data.iloc[:-1].sum().to_frame().T)[data.iloc[:-1].abs().sum() > 0].dropna()
-        is_sum = len(body) > _FEWEST_FOR_UNLABELLED and agrees.sum() >= 2 and agrees.all()
-        return [body.index[-1]] * bool(is_sum and np.any(data.iloc[-1].abs() > data.iloc[:-1].abs().max()))
-    found, start, whole = [], 0, _statistics(data)
-    for row in candidates if len(data) > 1 else ():
-        group = data.loc[start:row].sum().to_frame().T
-        if _agrees(body.loc[row], pd.concat([whole, group]) if row in foot else group).any():
-            found.append(row)
-        elif row in foot and is_total[row] and is_total.sum() == 1:
-            label = next(cell for cell in body.loc[row] if re.search(_TOTAL, cell, re.IGNORECASE))
-            raise InputError(
-                f"Row {row} is labelled {label!r}, but its numbers are not the sums of the others. "
-                "Delete it if it is not data, or else give it another label."
-            )
-        start = row
-    # In a long table, a category called Total may match by chance here and there.
-    return found if 2 * len(found) > len(candidates) else [row for row in found if row in foot and not is_total[row]]
+        return [], []
+    foot: dict[int, list[str]] = {}
+    for row, cells in body.tail(_FOOT_ROWS)[::-1].iterrows():
+        # A label that its column repeats is a category.
+        named = [found for k, cell in cells.items() if (found := _statistics(cell)) and body[k].eq(cell).sum() == 1]
+        if not named:
+            break
+        foot[row] = named[0]
+    totals = body.index[body.apply(lambda column: column.str.contains(_TOTAL, case=False)).any(axis=1)]
+    subtotals = [row for row in totals if row not in foot]
+    if not foot and not subtotals:
+        # A top standard can be the sum of the others too. A few columns show it as well as all.
+        values = _numbers(body.iloc[:, :8])
+        is_sum, digits = _agreement(body.iloc[-1], values.iloc[-1], values.iloc[:-1], ["sum"])
+        return [], [body.index[-1]] * (is_sum and digits >= _DIGITS_IF_ALL)
+
+    values, found, start = _numbers(body), dict[int, tuple[bool, int]](), 0
+    for row in subtotals:
+        found[row], start = _agreement(body.loc[row], values.loc[row], values.loc[start : row - 1], ["sum"]), row + 1
+        if not any(found[row]):  # Then the word is part of a category's name.
+            found, start = {}, 0
+            break
+    data = values.drop(index=[*found, *foot])
+    for row, statistics in foot.items():
+        found[row] = max(_agreement(body.loc[row], values.loc[row], d, statistics) for d in (data, data.loc[start:]))
+    certain = {row for row, (_, digits) in found.items() if digits >= _DIGITS_IF_SOME}
+    agreeing = {row: digits for row, (is_all, digits) in found.items() if is_all}
+    if certain or sum(agreeing.values()) >= _DIGITS_IF_ALL:
+        certain |= set(agreeing)
+    # Data do not resume under a summary with the name of another.
+    certain |= {row for row in foot if row > min(certain & set(foot), default=row)}
+    doubtful = {row for row in found if certain or any(found[row]) or "mean" in foot.get(row, ())}
+    return sorted(certain), sorted(doubtful - certain)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,21 @@ from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
 from bestline.data import cells
 from bestline.data.layout import table_in
+from bestline.data.missing import without_codes
 from bestline.data.numbers import THOUSANDS, Marks
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_PARQUET = {".parquet", ".pq"}
 
 
 def read_table(
-    data: Any, wanted: Sequence[str] = (), *, sheet: str | None = None, thousands: str | None = None
+    data: Any,
+    wanted: Sequence[str] = (),
+    *,
+    sheet: str | None = None,
+    thousands: str | None = None,
+    na_values: Any = None,
+    lines: Any = None,
 ) -> pd.DataFrame:
     """A path, "-" for standard input, a pandas or Polars frame, or a dict of arrays, as a pandas frame.
 
@@ -29,12 +38,17 @@ def read_table(
     is_file = isinstance(data, str | os.PathLike)
     if sheet is not None and not (is_file and Path(data).suffix.lower() in _WORKBOOKS):
         raise InputError("Only a workbook has sheets. Leave out --sheet, or sheet=.")
+    if lines is not None and (not is_file or Path(data).suffix.lower() in _PARQUET):
+        raise InputError("Only a text file or a workbook has lines. Leave out --lines, or lines=.")
     if is_file:
-        frame = _read_file(Path(data), [name for name in wanted if isinstance(name, str)], sheet, thousands)
+        names = [name for name in wanted if isinstance(name, str)]
+        frame = _read_file(Path(data), names, sheet, thousands, _checked(lines))
     elif isinstance(data, pd.DataFrame):
         frame = data
     elif hasattr(data, "to_pandas"):
         frame = data.to_pandas()
+        # Every Polars Enum arrives as ordered, whether or not its order means anything.
+        frame.attrs["is_order_incidental"] = True
     elif isinstance(data, Mapping):
         try:
             frame = pd.DataFrame(dict(data))
@@ -46,21 +60,39 @@ def read_table(
     frame = frame.rename(columns=str)
     if thousands:
         frame.attrs["marks"] = replace(frame.attrs.get("marks", Marks()), thousands=thousands)
-    return frame
+    return frame if na_values is None else without_codes(frame, na_values)
+
+
+def _checked(lines: Any) -> cells.Lines:
+    match (None, None) if lines is None else lines:
+        case [Integral() | None as first, Integral() | None as last]:
+            start, end = 1 if first is None else int(first), None if last is None else int(last)
+            if start >= 1 and (end is None or start < end):
+                return start, end
+    raise InputError(
+        f"lines must be the line of the header and a later one, counted from 1, as in (378, 402), not {lines!r:.60}."
+    )
 
 
 def notes_on(frame: pd.DataFrame) -> tuple[str, ...]:
+    """Those that are warnings are `Alert`s."""
     return frame.attrs.get("notes_on_reading", ())
 
 
-def _read_file(path: Path, wanted: Sequence[str], sheet: str | None, thousands: str | None) -> pd.DataFrame:
+def _read_file(
+    path: Path, wanted: Sequence[str], sheet: str | None, thousands: str | None, lines: cells.Lines
+) -> pd.DataFrame:
     suffix = path.suffix.lower()
     try:
         if str(path) != "-":
             cells.require_small(path)
-        if suffix in {".parquet", ".pq"}:
+        if suffix in _PARQUET:
             return cells.read_parquet(path)
-        grid = cells.read_workbook(path, sheet) if suffix in _WORKBOOKS else cells.read_delimited(path)
+        grid = (
+            cells.read_workbook(path, sheet, lines)
+            if suffix in _WORKBOOKS
+            else cells.read_delimited(path, wanted, lines)
+        )
     except InputError:
         raise
     except OSError as error:

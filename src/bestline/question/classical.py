@@ -142,13 +142,15 @@ def least_squares(
     bounds: Mapping[str, tuple] | None = None,
     sheet: str | None = None,
     thousands: str | None = None,
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
 ) -> LeastSquares:
     """Fit `formula` to the rows of `data` by least squares, or by ridge when `ridge` is positive.
 
     `weights` multiply the squared residuals: a column's name, or a number for each row. `start` and `bounds`
     are for a curve, as in `Fit.project`.
     """
-    frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands)
+    frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(
         formula, [name for name in frame.columns if not isinstance(weights, str) or name != weights], start
     )

@@ -12,6 +12,7 @@ import pandas as pd
 from bestline.basics.errors import InputError
 from bestline.data.columns import read_column
 from bestline.data.described import described, named_columns, yes_as_one
+from bestline.data.missing import suspected_codes
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations, as_names, observe
 from bestline.data.structure import Structure
@@ -115,7 +116,11 @@ def _read_plain(
             f"The standard errors were taken as those of {next(iter(slopes))}, and converted to first order."
         )
     found = observe(frame.assign(**{name: y}), name, inputs, categorical, standard_errors, **options)
-    return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks))
+    # A code shows in the table's own numbers, and only those can be given as na_values.
+    warnings = [w for w in found.warnings if not w.startswith(f"Column {name!r}")]
+    for column in [column for column in columns if column not in found.names]:
+        warnings += suspected_codes(column, pd.Series(columns[column], frame.index)[found.kept])
+    return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks), warnings=tuple(warnings))
 
 
 def _numbers(frame: pd.DataFrame, name: str) -> np.ndarray:

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bestline
+from bestline import cli
+
+X = np.arange(1.0, 21)
+TABLE = pd.DataFrame({"x": X, "y": 300 + 2 * X})
+
+
+def coded(*codes, column="y"):
+    table = TABLE.astype(object if isinstance(codes[0], str) else float)
+    table.loc[range(3, 3 + len(codes)), column] = codes
+    return table
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+@pytest.mark.parametrize("codes", [(-999, -999), (-99.99,), (9999, 9999), (-999, 9999), (-888, -888, -777, -777)])
+def test_a_far_code_is_named_and_na_values_settles_it(codes, column):
+    (warning,) = bestline.least_squares(coded(*codes, column=column), "y ~ x").warnings
+    assert warning.code == "missing-value-code" and f"na_values={sorted(set(codes))}" in warning
+    found = bestline.least_squares(coded(*codes, column=column), "y ~ x", na_values=codes)
+    assert found.coefficients["x"] == pytest.approx(2) and [w.code for w in found.warnings] == ["rows-left-out"]
+
+
+def test_a_code_is_named_as_the_table_has_it():
+    (warning,) = bestline.least_squares(coded(99999, 99999), "sqrt(y) ~ x").warnings
+    assert "'y' has 99999" in warning
+
+
+@pytest.mark.parametrize(
+    "x",
+    [[0, 1], [0, 1, 10, 100, 1000], 10.0 ** np.arange(-4, 6), [0, *3.0 ** np.arange(9)], range(90, 100), range(-1, 12)],
+)
+def test_ordinary_designs_have_no_codes(x):
+    x = np.repeat(x, 3)
+    assert not bestline.least_squares({"x": x, "y": np.arange(len(x))}, "y ~ x").warnings
+
+
+def test_the_forms_of_na_values(tmp_path):
+    coded("ND", "−999,0", "-999.00").to_csv(tmp_path / "t.csv", sep=";", index=False)
+    assert len(bestline.least_squares(tmp_path / "t.csv", "y ~ x", na_values=["ND", -999]).residuals) == 17
+    table = coded(7)
+    for na_values, rows in [(7, 18), ("7", 18), ({"y": 7}, 19), ({"Y": [7, 8]}, 19), ([], 20)]:
+        assert len(bestline.least_squares(table, "y ~ x", na_values=na_values).residuals) == rows
+    assert table.notna().all(axis=None)
+    for na_values, message in [({"z": 7}, "Unknown column 'z'"), ([[7]], "numbers or texts"), (True, "numbers or")]:
+        with pytest.raises(bestline.InputError, match=message):
+            bestline.least_squares(table, "y ~ x", na_values=na_values)
+
+
+@pytest.mark.parametrize("flags", [["--na-values", "-999", "ND"], ["--na-values=-999,ND"]])
+def test_the_flags(flags, tmp_path, capsys):
+    table = coded("-999", "ND").assign(x=X + np.sin(X) / 100)
+    (tmp_path / "t.csv").write_text("x,y\n5,5\n\n" + table.to_csv(index=False) + "#21,4\n\nResults\n1,1\n")
+    fitting = ["--model", "weight-prior", "--method", "optimize", "--json", "--quiet"]
+    assert cli.main(["fit", str(tmp_path / "t.csv"), "y ~ x", "--lines", "4:25", *flags, *fitting]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["rows"] == 18 and found["least_squares"]["x"]["mean"] == pytest.approx(2, rel=0.01)
+    assert found["warning_codes"][:2] == ["rows-skipped", "rows-left-out"]
