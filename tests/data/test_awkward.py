@@ -96,6 +96,12 @@ def test_a_row_in_doubt_is_kept_and_named(content, read):
     assert len(found) == 8 and found.warnings[0].code == "doubtful-rows" and "Row 9 was kept" in found.warnings[0]
 
 
+def test_labels_are_not_taken_for_units_or_durations(read, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\nblank,dead\n1,Y\n2,N\n3,Y\n")
+    assert len(read_table(tmp_path / "t.csv", ["y", "x"])) == 4
+    assert read(column(["P", "P", "A1"])).inputs[0].levels == ("A1", "P")
+
+
 def test_a_total_of_money_is_skipped(read):
     found = read('run,x,y\na,1,$400.25\nb,2,$700.50\nc,4,"$1,300.00"\nTotal,7,"$2,400.75"\n')
     assert list(found.y) == [400.25, 700.5, 1300]

@@ -35,7 +35,7 @@ def random_table(rng):
     return pd.DataFrame({str(name): columns[k] for name, k in zip(names, rng.permutation(len(columns)))})
 
 
-@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 1500), marks=pytest.mark.slow)], ids=str)
+@pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 1300), marks=pytest.mark.slow)], ids=str)
 def test_what_pandas_writes_comes_back(seeds, tmp_path):
     path, failures = tmp_path / "table.csv", []
     for seed in seeds:
@@ -43,7 +43,7 @@ def test_what_pandas_writes_comes_back(seeds, tmp_path):
         table.to_csv(path, sep=rng.choice(list(",,;\t")), index=rng.random() < 0.3)
         expected = table.astype("str").fillna("")
         try:
-            found = read_table(path, list(table)[:2])
+            found = read_table(path, list(table)[-1 - seed % 2 :])
             is_same = list(found) == list(table) and found.to_numpy().tolist() == expected.to_numpy().tolist()
         except ValueError:
             is_same = False

@@ -5,7 +5,7 @@ import io
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import batched, islice
 from pathlib import Path
@@ -83,7 +83,8 @@ def _delimiter(head: str, wanted: Sequence[str]) -> str:
     """The true separator splits the header too, so it beats a mark inside the cells by at least a row."""
     for mark in _DELIMITERS:
         first = next(csv.reader(io.StringIO(head, newline=""), delimiter=mark), [])
-        if len({header for name in wanted for header in matching_columns(name, first)}) > 1:
+        named = {header for name in wanted for header in matching_columns(name, first)}
+        if len(first) > 1 and len(named) > (len(wanted) > 1):
             return mark
     lines = [line.strip(" ") for line in head.splitlines()[:200] if line.strip()]
     if len(uncommented := [line for line in lines if line[0] != "#"]) > 1:
@@ -119,10 +120,14 @@ def read_delimited(path: Path, wanted: Sequence[str], lines: Lines) -> Grid:
     source = (match[0] for match in re.finditer(_LINE, text))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
     parts, lengths, starts, width = [], list[int](), [first], 0
+
+    def numbered() -> Iterator[list[str]]:
+        for row in reader:
+            starts.append(first + reader.line_num)
+            yield row
+
     # In batches, because Python's own strings take several times the memory of a frame's.
-    for batch in batched(((row, first + reader.line_num) for row in reader), 20_000):
-        rows, next_starts = zip(*batch)
-        starts += next_starts
+    for rows in batched(numbered(), 20_000):
         lengths += map(len, rows)
         width = max(width, *lengths[-len(rows) :])
         limits.require_at_most("cells", len(lengths) * width, limits.CELLS, _FEWER_COLUMNS)

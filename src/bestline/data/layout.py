@@ -55,7 +55,7 @@ def table_in(grid: Grid, wanted: Sequence[str], thousands: str | None) -> tuple[
     numeric = [k for k in body if _is_numeric(sample[k][~sample[0].str.startswith("#") | (k > 0)])]
     # Words where numbers belong, and no number: no reading makes a measurement of such a row.
     is_text = _is_text(body[numeric]) if numeric else pd.Series(False, body.index)
-    is_short = body.ne("").sum(axis=1).eq(1) & grid.lengths[body.index].lt(grid.lengths[header])
+    is_short = body.ne("").sum(axis=1).eq(1) & grid.lengths[body.index].lt(grid.lengths[header]) & (0 not in numeric)
     if len(hashed := _hashed(body[0])):
         is_comment = (is_text | is_short)[hashed] | _is_like_the_rest(body[0], hashed)
         skip(hashed[is_comment], "commented out with #")
@@ -63,7 +63,7 @@ def table_in(grid: Grid, wanted: Sequence[str], thousands: str | None) -> tuple[
     skip(body.index[body.eq(cells.loc[header]).all(axis=1) & is_text[body.index]], "repeats of the header")
     if len(body) > 2 and numeric and sum(map(bool, names)) > 1:
         first = body.iloc[0]
-        is_alone = len(numeric) > 1 or first.drop(numeric).eq("").all() or not _recurs(first, body)
+        is_alone = len(numeric) > 1 or first.drop(numeric).eq("").all()
         if is_text[first.name] and is_alone and not _recurs(first[numeric], body):
             skip(body.index[:1], f"units ({', '.join(filter(None, first))})")
         foot = body.tail(_HEAD_ROWS)[::-1]
@@ -95,12 +95,12 @@ def _is_numeric(cells: pd.Series) -> bool:
 
 def _is_text(cells: pd.DataFrame) -> pd.Series:
     """For each row, whether it has a word, and no number or gap's mark. A unit may begin with a digit, as 1/s does."""
-    found = cells.ne("").any(axis=1)
+    is_text = cells.ne("").any(axis=1).to_numpy(copy=True)
     for k in cells:
-        column = cells[k][found]
+        column = cells[k][is_text]
         is_number = column.str.match(STARTS_AS_NUMBER) & ~column.str.match(r"1/\D|10\^")
-        found[column.index] = ~(is_number | column.str.lower().isin(GAPS) | column.str.match("[<>≤≥]"))
-    return found
+        is_text[is_text] = ~(is_number | column.str.lower().isin(GAPS) | column.str.match("[<>≤≥]"))
+    return pd.Series(is_text, cells.index)
 
 
 def _recurs(first: pd.Series, body: pd.DataFrame) -> bool:
@@ -137,6 +137,8 @@ def _header(grid: Grid, cells: pd.DataFrame, breaks: pd.Index, wanted: Sequence[
     widths, is_comment = head.ne("").sum(axis=1), head.iloc[:, 0].str.startswith("#")
     is_data = head.apply(lambda column: pd.to_numeric(column, errors="coerce").notna()).sum(axis=1).eq(widths)
     typical = widths[~is_comment | is_comment.all()].mode().max()
+    # Unnamed index columns, as pandas and R write them, may open the header.
+    is_full = (widths + (~head.ne("").cummax(axis=1)).sum(axis=1)).ge(typical) & widths.ge(min(typical, 2))
     first_data = (is_data & widths.ge(typical)).cummax().shift(fill_value=False)
     rows = head.index[~first_data][:100].union(later)
     options = [(row, bare) for row in rows for bare in {False, bool(is_comment[row])}]
@@ -145,13 +147,10 @@ def _header(grid: Grid, cells: pd.DataFrame, breaks: pd.Index, wanted: Sequence[
         cells = names(option[0], bare=option[1])
         is_plain = not option[1] and cells[0] != "#" if grid.delimiter == " " else not option[1]
         found = sum(bool(matching_columns(name, cells)) for name in wanted)
-        return found, is_plain, widths[option[0]] >= typical or found > 1, option[1]
+        return found, is_plain, is_full[option[0]] or found > 1, option[1]
 
     row, bare = max(options, key=merit) if wanted else options[0]
     if not merit((row, bare))[0] or widths[row] < min(typical, 2):
-        # Unnamed index columns, as pandas and R write them, may open it.
-        unnamed = (~head.ne("").cummax(axis=1)).sum(axis=1)
-        is_full = (widths + unnamed).ge(typical) & widths.ge(min(typical, 2))
         row, bare = (is_full & ~is_comment).idxmax(), False
         above = head.index[head.index < row]
         if is_data[row] and len(above) and is_comment[above[-1]]:

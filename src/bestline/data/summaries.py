@@ -53,7 +53,7 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
     foot: dict[int, list[str]] = {}
     for row, cells in body.tail(_FOOT_ROWS)[::-1].iterrows():
         # A label that its column repeats is a category.
-        named = [found for k, cell in cells.items() if (found := _statistics(cell)) and body[k].eq(cell).sum() == 1]
+        named = [names for k, cell in cells.items() if (names := _statistics(cell)) and body[k].eq(cell).sum() == 1]
         if not named:
             break
         foot[row] = named[0]
@@ -61,7 +61,7 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
     subtotals = [row for row in totals if row not in foot]
     if not foot and not subtotals:
         # A top standard can be the sum of the others too. A few columns show it as well as all.
-        values = _numbers(body.iloc[:, :8])
+        values = _numbers(body[_numbers(body.tail(1)).dropna(axis=1).columns[:8]])
         is_sum, digits = _agreement(body.iloc[-1], values.iloc[-1], values.iloc[:-1], ["sum"])
         return [], [body.index[-1]] * (is_sum and digits >= _DIGITS_IF_ALL)
 

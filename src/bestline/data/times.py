@@ -40,7 +40,7 @@ def fiscal_years(text: pd.Series) -> pd.Series | None:
 def hours(name: str, text: pd.Series) -> pd.Series | None:
     """If the cells are durations or times of day."""
     is_clock = text.str.lower().str.fullmatch(_CLOCK)
-    is_duration, is_iso = text.str.fullmatch(_DURATION), text.str.fullmatch(_ISO_DURATION)
+    is_duration, is_iso = text.str.fullmatch(_DURATION), text.str.fullmatch(_ISO_DURATION) & text.str.contains(r"\d")
     is_past_a_day = text.str.fullmatch(_PAST_A_DAY) & is_clock.any()
     if (is_clock | is_duration | is_iso | is_past_a_day).sum() <= text.count() / 2:
         return None
