@@ -25,6 +25,10 @@ _MOST_DRAWS = 1000
 def _slope(observations: Observations, column: Column, rule: Quadrature) -> tuple[np.ndarray, ...]:
     position = observations.layout.index((column, None))
     seen, at = observations.x[:, position], rule.x[:, position]
+    if len(ends := np.unique(seen)) == 2:  # The data say nothing of f between the two values, nor of its slope at them.
+        x = np.vstack([rule.x] * 2)
+        x[:, position] = np.repeat(ends, len(at))
+        return x, np.kron([-1, 1], rule.nodes.weights)[None] / np.ptp(ends), np.zeros(1)
     steps = np.full(len(at), _STEP * seen.std())
     if spans_decades(seen):  # f bends on the scale of the input itself.
         steps = np.minimum(steps, _STEP * np.hypot(at, evening(seen)[1]))

@@ -1,5 +1,6 @@
 """Where to measure next: greedily, the inputs that shrink the coefficients' variance most."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bestline.basics.threads import single_blas_thread
 from bestline.data.times import as_dates
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
+from bestline.projection.functional import Functional
 
 _PROBES, _DRAWS = 64, 4000
 _DEFAULT_CANDIDATES = 200
@@ -33,10 +35,22 @@ def _default_candidates(answer: Answer) -> pd.DataFrame:
     return rows.iloc[np.unique(np.r_[rng.permutation(len(rows))[: 2 * _DEFAULT_CANDIDATES], x.argmin(0), x.argmax(0)])]
 
 
+def _linearised(answer: Answer) -> Functional:
+    """How the coefficients move with f. Through a link, that is the delta method at their median."""
+    functional, link, solver = answer.of_f, answer.question.link, answer.rule.solver
+    if not link:
+        return functional
+    linear = solver.basis @ np.linalg.solve(solver.to_terms, answer.distribution.ppf(0.5)) + answer.rule.known
+    information = solver.basis.T * solver.weights * link.slope(link.inverse(linear)) @ solver.basis
+    jacobian = solver.to_terms @ np.linalg.pinv(information, hermitian=True) @ np.linalg.inv(solver.to_terms)
+    remainder = jacobian @ functional.remainder @ jacobian.T
+    return replace(functional, operator=jacobian @ functional.operator, remainder=remainder)
+
+
 @single_blas_thread
 def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     require_integer("k", k, 1, limits.SUGGESTIONS)
-    result, functional = answer.result.of_zoo("suggest"), answer.of_f
+    result, functional = answer.result.of_zoo("suggest"), _linearised(answer)
     observations, posterior = result.observations, result.posterior
     rows = _default_candidates(answer) if candidates is None else observations.read_rows(candidates).drop_duplicates()
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
@@ -66,8 +80,8 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     chosen, narrowing = [], []
     for _ in range(k):
         total = np.maximum(np.diag(covariance)[terms:], 0) + noise
-        best = int(np.argmax(np.sum(covariance[:terms, terms:] ** 2 / before[:, None], axis=0) / total))
-        covariance -= np.outer(covariance[terms + best], covariance[terms + best]) / total[best]
+        best = int(np.argmax(np.sum((covariance[:terms, terms:] / np.sqrt(before)[:, None]) ** 2, axis=0) / total))
+        covariance -= np.outer(covariance[terms + best] / total[best], covariance[terms + best])
         chosen.append(best)
         narrowing.append(1 - np.sqrt(np.mean(np.diag(covariance)[:terms].clip(0) / before)))
     table = rows.iloc[chosen][observations.names].reset_index(drop=True)
