@@ -50,9 +50,10 @@ def classical(seen: Observations, formula: Terms, link: Link | None) -> Classica
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    seen, even = seen.take(np.argsort(seen.by_row.get("time", seen.y), kind="stable")), np.ones(len(seen))
+    seen, even = seen.sorted, np.ones(len(seen))
     formula = at_the_least(formula, seen, even) if isinstance(formula, Curve) else formula
-    solver, (errors, options, freedom) = formula.solver(seen.rows, even / len(seen), "the data"), _errors(seen, link)
+    solver = formula.solver(seen.rows, even / len(seen), "the data")
+    errors, options, freedom = _errors(seen, link, solver.basis)
     if link and (seen.y.min() < 0 or seen.y.max() > link.upper or separation(seen, solver.basis, "")):
         raise InputError(f"These rows have no {link.name} GLM: they are out of its range, or separated.")
     family = {"logit": families.Binomial, "log": families.Poisson}[link.name] if link else families.Gaussian
@@ -72,17 +73,30 @@ def classical(seen: Observations, formula: Terms, link: Link | None) -> Classica
     return Classical(name, errors, pd.Series(mean, formula.terms), partial(_summary, formula.terms, mean, sd, freedom))
 
 
-def _errors(seen: Observations, link: Link | None) -> tuple[str, dict[str, Any], float]:
+def _errors(seen: Observations, link: Link | None, terms: np.ndarray) -> tuple[str, dict[str, Any], float]:
     """Their name, statsmodels' options for them, and their degrees of freedom."""
     if "group" in seen.by_row:
         options = {"cov_type": "cluster", "cov_kwds": {"groups": seen.by_row["group"].astype(int)}}
         return "cluster-robust", options, len(seen.group_labels) - 1
     if "time" in seen.by_row:
-        lags = int(4 * (len(seen) / 100) ** (2 / 9))  # Newey and West's own rule.
-        return "Newey-West", {"cov_type": "HAC", "cov_kwds": {"maxlags": lags, "use_correction": True}}, np.inf
+        return "Newey-West", *_newey_west(seen.by_row["time"], terms)
     if link and (link.name, seen.structure.family) == ("logit", "binomial"):
         return "Wald", {}, np.inf
     return "HC0", {"cov_type": "HC0"}, np.inf
+
+
+def _newey_west(time: np.ndarray, terms: np.ndarray) -> tuple[dict[str, Any], float]:
+    """Lags count distinct times, and the scores at one time are summed, as by Driscoll and Kraay."""
+    times, first, step = np.unique(time, return_index=True, return_inverse=True)
+    freedom = np.inf
+    if len(times) < len(time):
+        # Each term that varies only with time uses up one of the times, however many rows they have.
+        freedom = len(times) - terms.shape[1] + np.linalg.matrix_rank(terms - terms[first[step]], 1e-6)
+    if freedom < 1 or len(times) < 2:
+        raise InputError("There are too few distinct times for Newey-West errors.")
+    lags = int(4 * (len(times) / 100) ** (2 / 9))  # Newey and West's own rule.
+    options = {"time": step, "maxlags": lags, "use_correction": "cluster"}
+    return {"cov_type": "hac-groupsum", "cov_kwds": options}, freedom
 
 
 def _summary(terms: list[str], mean: np.ndarray, sd: np.ndarray, freedom: float, level: float) -> pd.DataFrame:
