@@ -1,7 +1,12 @@
-"""The distributions that `--over` names. Importing scipy.stats for them would take a fifth of `bestline project`."""
+"""Targets that are not frozen SciPy distributions, made to act as one: those that `--over` names, and SciPy's new ones.
 
+Importing scipy.stats for the first would take a fifth of `bestline project`.
+"""
+
+import copyreg
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +22,16 @@ class Distribution:
     moments: tuple[float, float]
     cdf: Callable[[Any], Any]
     quantile: Callable[[Any, Any], Any]
+    is_discrete: bool = False
 
     def ppf(self, below: Any) -> Any:
         return self.quantile(np.asarray(below), 1 - np.asarray(below)) if self.is_valid else np.nan
 
     def isf(self, above: Any) -> Any:
         return self.quantile(1 - above, above)
+
+    def sf(self, x: Any) -> Any:
+        return 1 - self.cdf(x)
 
     def support(self) -> Any:
         return self.ppf([0.0, 1.0])
@@ -35,6 +44,26 @@ class Distribution:
 
     def std(self) -> float:
         return np.sqrt(self.var())
+
+
+def from_new_style(given: Any) -> Distribution:
+    """From one such as `stats.Normal(mu=0, sigma=1)`."""
+    from scipy.stats import Normal
+
+    # Left to itself, any Normal comes back from a pickle as the standard one, as in calibrate's workers.
+    copyreg.pickle(Normal, lambda normal: (partial(Normal, mu=normal.mu, sigma=normal.sigma), ()))
+    # SciPy does not export the class, and gives continuous distributions a pmf too.
+    is_discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(given).__mro__)
+    cdf, moments = partial(_stepped_cdf, given) if is_discrete else given.cdf, (given.mean(), given.variance())
+    return Distribution(" ".join(str(given).split()), True, moments, cdf, partial(_quantile, given), is_discrete)
+
+
+def _stepped_cdf(given: Any, x: Any) -> Any:
+    return given.cdf(np.floor(x))  # SciPy would interpolate.
+
+
+def _quantile(given: Any, below: Any, above: Any) -> Any:
+    return np.where(below < above, given.icdf(below), given.iccdf(above))
 
 
 def _score(below: Any, above: Any) -> Any:

@@ -15,6 +15,7 @@ from bestline.data.columns import Column
 from bestline.data.observations import Observations
 from bestline.data.tables import notes_on, read_table
 from bestline.data.times import as_dates
+from bestline.question.distributions import from_new_style
 from bestline.question.reading import per_row
 
 # Quadrature is the trapezoid rule in normal scores, which converges geometrically for smooth f.
@@ -143,7 +144,7 @@ def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
             parts.append(f"{column.name} = {given}")
         else:
             distributions[column.name] = _vetted(column, given)
-            parts.append(f"{column.name} ~ {_describe(column, given)}")
+            parts.append(f"{column.name} ~ {_describe(column, distributions[column.name])}")
     if others := [name for name in observations.names if name not in distributions and name not in fixed]:
         parts.append(f"{', '.join(others)} as observed" if parts else "the observed rows")
     rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
@@ -169,7 +170,7 @@ def _merged(rows: pd.DataFrame, weights: np.ndarray) -> tuple[pd.DataFrame, np.n
 
 
 def _is_discrete(distribution: Any) -> bool:
-    return hasattr(distribution, "pmf")
+    return getattr(distribution, "is_discrete", hasattr(distribution, "pmf"))
 
 
 def _describe(column: Column, distribution: Any) -> str:
@@ -191,9 +192,10 @@ def _vetted(column: Column, distribution: Any) -> Any:
         )
     try:
         with np.errstate(all="ignore"):
+            distribution = from_new_style(distribution) if hasattr(distribution, "icdf") else distribution
             middle, variance = np.asarray(distribution.ppf(0.5)), np.asarray(distribution.var())
     except (AttributeError, TypeError) as error:
-        message = f"The target for {name!r} must be a frozen SciPy distribution, such as stats.norm(0, 1)."
+        message = f"The target for {name!r} must be a SciPy distribution with its parameters, as in stats.norm(0, 1)."
         raise InputError(message) from error
     if middle.ndim or not np.isfinite(middle):
         raise InputError(f"The target for {name!r} has invalid parameters. Give single numbers, and a positive scale.")
