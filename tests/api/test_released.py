@@ -20,7 +20,6 @@ from bestline import cli
 FIXTURES = ROOT / "tests" / "fixtures"
 CURVED = json.loads((FIXTURES / "version1-curved.json").read_text())
 SUMMARY = ["mean", "sd", "lower", "upper"]
-pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 
 
 @pytest.mark.parametrize("model", [*MODELS, "adaptive-compressed", "gp-compressed"])

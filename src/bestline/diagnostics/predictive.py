@@ -17,6 +17,7 @@ from scipy import special
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.basics.threads import graphs, single_blas_thread
+from bestline.diagnostics.psis import by_psis
 from bestline.diagnostics.trees import SAMPLE
 from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.inference.own import OwnResult
@@ -148,15 +149,11 @@ def loo_tree(result: Result) -> Any:
 
 
 def loo(result: Result) -> Any:
-    import arviz_stats
-
-    return arviz_stats.loo(loo_tree(result), pointwise=True)
+    return by_psis("loo", loo_tree(result), pointwise=True)
 
 
 def loo_pit(result: Result) -> pd.Series:
-    import arviz_stats
-
-    values = arviz_stats.loo_pit(loo_tree(result), pareto_pit=True)["y"]
+    values = by_psis("loo_pit", loo_tree(result), pareto_pit=True)["y"]
     if "group" in values.dims:
         return pd.Series(values.to_numpy(), values["group"].to_numpy(), name="loo_pit")
     return pd.Series(values.to_numpy(), result.observations.rows.index[values["row"].to_numpy()], name="loo_pit")

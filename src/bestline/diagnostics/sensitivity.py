@@ -8,6 +8,7 @@ from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.diagnostics.exact import Hyperposterior
 from bestline.diagnostics.predictive import loo_tree
+from bestline.diagnostics.psis import by_psis
 from bestline.diagnostics.trees import SAMPLE
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
@@ -16,8 +17,6 @@ from bestline.projection.answer import Answer
 @single_blas_thread
 def sensitivity(answer: Answer) -> pd.DataFrame:
     """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out where it can be."""
-    import arviz_stats
-
     result = answer.result.of_zoo("sensitivity()")
     if not (
         result.model.has_proper_prior
@@ -39,7 +38,7 @@ def sensitivity(answer: Answer) -> pd.DataFrame:
         {"posterior": xr.Dataset({"coefficients": ((*SAMPLE, "term"), answer.draws)}), **groups}
     )
     table = pd.DataFrame(
-        {group: arviz_stats.psense(tree, group=group)["coefficients"].to_numpy() for group in ("prior", "likelihood")},
+        {group: by_psis("psense", tree, group=group)["coefficients"].to_numpy() for group in ("prior", "likelihood")},
         pd.Index(answer.terms, name="term"),
     )
     # The threshold and the two readings are those of `arviz.psense_summary`.
