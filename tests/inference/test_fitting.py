@@ -110,6 +110,13 @@ def test_slow_mixing_is_a_warning_only_if_it_reaches_the_answer():
     assert warning.code == "few-draws" and "effective draws of f" in warning
 
 
+def test_slow_mixing_is_not_called_healthy_and_says_why_it_is_no_warning():
+    assert "is healthy" in Health(4, 1000, 0, 0, 1.004, "a", 900, "a").describe([])
+    for r_hat, effective in [(1.09, 900), (1.004, 50)]:
+        note = Health(4, 1000, 0, 0, r_hat, "a", effective, "a").describe([])
+        assert "healthy" not in note and "mixed slowly" in note and "The draws of f meet both" in note
+
+
 def test_the_advice_to_raise_draws_works():
     (warning,) = small_fit(curve(), "polynomial", draws=60).project("y ~ x").warnings
     draws = int(warning.split()[-1].strip(".").replace(",", ""))

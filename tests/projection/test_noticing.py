@@ -58,6 +58,18 @@ def test_an_unused_column_that_clusters_the_residuals_is_named_and_saved(tmp_pat
     assert found in bestline.load(tmp_path / "fit.nc").project("y ~ x").warnings
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_measurement_in_whole_numbers_is_no_group_but_small_households_are(seed):
+    rng, data = np.random.default_rng([seed, 1]), curve(1500, noise=1, seed=seed)
+    size = rng.lognormal(6, 1, 1500).round()
+    assert 750 < len(set(size)) < 950
+    assert not clustered(data.assign(staff=size, y=data["y"] + np.log(size)))
+    # The same sizes of groups, with an effect that owes nothing to the order of their numbers.
+    effects = rng.normal(size=int(size.max()) + 1)[size.astype(int)]
+    (found,) = clustered(data.assign(household=size, y=data["y"] + effects))
+    assert "groups='household'" in found
+
+
 def test_idle_columns_and_bands_of_the_input_are_rarely_taken_for_groups():
     rng, alarms = np.random.default_rng(0), 0
     for seed in range(60):

@@ -22,6 +22,8 @@ _FEWEST_GROUPS, _LEAST_MEAN_SIZE = 3, 1.5
 # A warning is for intervals that should be at least a tenth wider.
 _LEAST_INFLATION = 1.2
 _MOST_COLUMNS = 200
+# Whole numbers may be a measurement if this share of them occurs only once. They are then cut into this many bands.
+_LONE_VALUES, _BANDS = 0.25, 8
 
 
 @single_blas_thread
@@ -40,9 +42,12 @@ def with_clusters_noticed(result: ZooResult, frame: pd.DataFrame) -> ZooResult:
     f = np.hstack([result.posterior.pointwise(seen.x[part], probes).mean for part in chunks(len(seen))])
     # Both must agree: one wild row is no cluster, nor is a band of the input where the noise has another shape.
     scores = special.ndtri(pd.Series(seen.y - f).rank().to_numpy() / (len(seen) + 1))
-    chance, share, groups, name = min(
-        (*max(_shared(scores, codes), _shared(seen.y - f, codes)), name) for name, codes in candidates
+    tests = (
+        (*max(_shared(scores, codes), _shared(seen.y - f, codes)), name)
+        for name, codes in candidates
+        if not _is_measurement(unused[name], codes, scores)
     )
+    chance, share, groups, name = min(tests, default=(1.0, 0.0, 0, ""))
     if chance * len(candidates) > _FALSE_ALARMS:
         return result
     message = (
@@ -66,6 +71,15 @@ def _codes(cells: pd.Series, seen: Observations) -> np.ndarray | None:
     # Stretches of a declared time, such as years, share noise that the fit allows for.
     is_stretches = "time" in seen.by_row and np.mean(np.diff(codes[np.argsort(seen.by_row["time"])]) == 0) > 0.5
     return None if is_stretches else codes
+
+
+def _is_measurement(cells: pd.Series, codes: np.ndarray, scores: np.ndarray) -> bool:
+    """Whether these are numbers that tie by chance: many occur once, and near ones share residuals as equal ones do."""
+    rows = pd.DataFrame({"value": pd.to_numeric(cells, errors="coerce").astype(float), "score": scores})[codes >= 0]
+    by_value = rows.groupby("value")["score"].agg(["mean", "size"])
+    if rows["value"].isna().any() or len(by_value) < 2 * _BANDS or np.mean(by_value["size"] == 1) < _LONE_VALUES:
+        return False
+    return _shared(by_value["mean"].to_numpy(), np.arange(len(by_value)) * _BANDS // len(by_value))[0] < 0.01
 
 
 def _shared(values: np.ndarray, codes: np.ndarray) -> tuple[float, float, int]:

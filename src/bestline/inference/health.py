@@ -103,9 +103,17 @@ class Health:
 
     def describe(self, warnings: Sequence[Alert]) -> str:
         cut_short = f", {self.at_max_depth:,} at the maximum tree depth" * bool(self.at_max_depth)
-        is_troubled = any(warning.code in SAMPLER_CODES for warning in warnings)
+        verdict, reason = "is healthy", ""
+        if any(warning.code in SAMPLER_CODES for warning in warnings):
+            verdict = "had trouble (see the warnings)"
+        elif not self.is_mixed:
+            verdict = "mixed slowly, but well enough for f"
+            reason = (
+                f" The usual limits are R-hat {R_HAT_LIMIT} and {EFFECTIVE_DRAWS_PER_CHAIN * self.chains:,} effective "
+                "draws. The draws of f meet both, so raise draws only to study the model's own parameters."
+            )
         return (
-            f"The sampler {'had trouble (see the warnings)' if is_troubled else 'is healthy'}: {self.chains} chains of "
-            f"{self.draws:,} draws, {self.divergences:,} diverged{cut_short}. R-hat is at most {self.r_hat:.3f} "
-            f"({self.r_hat_of}), with at least {self.effective_draws:,.0f} effective draws ({self.effective_draws_of})."
+            f"The sampler {verdict}: {self.chains} chains of {self.draws:,} draws, {self.divergences:,} diverged"
+            f"{cut_short}. R-hat is at most {self.r_hat:.3f} ({self.r_hat_of}), with at least "
+            f"{self.effective_draws:,.0f} effective draws ({self.effective_draws_of}).{reason}"
         )
