@@ -33,7 +33,7 @@ def test_rows_at_one_time_count_as_their_mean_in_any_order():
 def test_the_interval_holds_with_many_rows_at_each_time():
     rng = np.random.default_rng(0)
     found = pd.DataFrame([newey_west(panel(rng, 60, 20)) for _ in range(100)])
-    # With so few times, Newey-West itself holds about 88%. Lags counted in rows held under 60%.
+    # With so few times, Newey-West itself holds about 87%. Lags counted in rows held under 60%.
     assert np.mean((found["lower"] < 0.1) & (found["upper"] > 0.1)) > 0.78
 
 
