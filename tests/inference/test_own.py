@@ -150,3 +150,80 @@ def test_a_model_that_cannot_serve_is_refused(held, f, options, message):
     arguments = {"trace": as_trace(a=np.ones((1, 20))), "response": "y", "inputs": ["x"]} | options
     with pytest.raises(bestline.InputError, match=message):
         bestline.from_pymc(model, data=curve(), **arguments)
+
+
+LEVELS = {"low": 0.0, "mid": 10.0, "high": 20.0}
+
+
+def doses():
+    labels = np.repeat(list(LEVELS), 4)
+    return pd.DataFrame({"dose": labels, "y": [LEVELS[label] + 0.01 * k for k, label in enumerate(labels)]})
+
+
+def by_level(codes, rows):
+    """A model of `rows` whose draws put each level at its true value, under these codes."""
+    with pm.Model() as model:
+        level = pm.Normal("level", shape=5)[pm.Data("dose", rows["dose"].map(codes).to_numpy(int))]
+        pm.Normal("y", pm.Deterministic("f", level), observed=rows["y"])
+    values = np.full(5, -99.0)
+    values[list(codes.values())] = [LEVELS[label] for label in codes]
+    return model, as_trace(level=np.tile(values, (1, 20, 1)))
+
+
+@pytest.mark.parametrize("codes", [(0, 1, 2), (1, 2, 0), (3, 1, 4)])
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_categories_keep_the_models_own_codes(codes, order):
+    model, trace = by_level(dict(zip(LEVELS, codes)), doses()[order])
+    fit = bestline.from_pymc(model, trace, doses(), response="y", inputs=["dose"])
+    assert_allclose(fit.predict({"dose": list(LEVELS)})["mean"], list(LEVELS.values()))
+    assert not fit.warnings
+
+
+def test_codes_that_cannot_be_seen_are_warned_of_and_wrong_ones_refused():
+    model, trace = by_level({"low": 0, "mid": 1, "high": 2}, doses()[1:])
+    (warning,) = bestline.from_pymc(model, trace, doses(), response="y", inputs=["dose"]).warnings
+    assert warning.code == "assumed-codes" and "high, low, mid" in warning
+    model, trace = by_level({"low": 0, "mid": 1, "high": 1}, doses())
+    with pytest.raises(bestline.InputError, match="does not hold the table's 'dose'"):
+        bestline.from_pymc(model, trace, doses(), response="y", inputs=["dose"])
+
+
+@pytest.mark.slow
+def test_a_gps_codes_are_found_in_its_training_rows():
+    data = doses()
+    with pm.Model() as model:
+        gp = pm.gp.Marginal(cov_func=400 * pm.gp.cov.ExpQuad(1, ls=0.5))
+        gp.marginal_likelihood(
+            "y", data["dose"].factorize()[0][:, None] * 1.0, data["y"].to_numpy(), pm.HalfNormal("noise")
+        )
+        gp.conditional("f", pm.Data("new", np.zeros((2, 1))))
+    fit = bestline.from_pymc(model, as_trace(noise=np.full((1, 50), 0.1)), data, response="y", inputs={"dose": "new"})
+    assert_allclose(fit.predict({"dose": list(LEVELS)})["mean"], list(LEVELS.values()), atol=0.2)
+
+
+@pytest.mark.parametrize("observed", ["raw", "logged", "rescaled"])
+def test_new_measurements_are_on_the_responses_scale(observed):
+    x = np.linspace(0, 1, 400)
+    data = pd.DataFrame({"x": x, "y": np.exp(3 + x + 0.2 * np.random.default_rng(0).standard_normal(400))})
+    with pm.Model() as model:
+        f = pm.Deterministic("f", pm.Normal("a") + pm.Data("x", x))
+        if observed == "raw":
+            pm.LogNormal("y", f, 0.2, observed=data["y"])
+        else:
+            factor = 1 if observed == "logged" else 10
+            pm.Normal("y", factor * f, factor * 0.2, observed=factor * np.log(data["y"]))
+    fit = bestline.from_pymc(model, as_trace(a=np.full((1, 1000), 3.0)), data, response="log(y)", inputs=["x"])
+    assert_allclose(fit.predict({"x": [0.5]})[["y_lower", "y_upper"]], [[3.5 - 0.392, 3.5 + 0.392]], atol=0.08)
+    assert ("reuse the residuals" in repr(fit)) == (observed == "rescaled")
+
+
+@pytest.mark.slow
+def test_a_trace_from_sequential_monte_carlo_serves(tmp_path):
+    data = curve()
+    with pm.Model() as model:
+        pm.Normal("y", pm.Deterministic("f", pm.Normal("a") * pm.Data("x", data["x"])), observed=data["y"])
+        trace = pm.sample_smc(200, **SAMPLING)
+    fit = bestline.from_pymc(model, trace, data, response="y", inputs=["x"])
+    assert_allclose((line := fit.project("y ~ 0 + x")).draws[..., 0], trace["posterior"]["a"])
+    line.report(tmp_path / "report.html")
+    assert np.isfinite(fit.loo().elpd) and "not judged" in fit.notes[0]

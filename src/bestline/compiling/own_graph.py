@@ -18,10 +18,10 @@ from bestline.basics.threads import graphs
 
 
 class Cut:
-    """`variable` with the `known` variables set from draws, and each container from some columns of the inputs."""
+    """`variable` with the `known` variables set from draws, and each container by an affine map of the inputs."""
 
     def __init__(
-        self, model: pm.Model, variable: Any, columns: Mapping[str, list[int]], known: Mapping[str, np.ndarray]
+        self, model: pm.Model, variable: Any, columns: Mapping[str, np.ndarray], known: Mapping[str, np.ndarray]
     ) -> None:
         self._name, self._columns = variable.name, columns
         self._containers = [model[name] for name in columns]
@@ -42,8 +42,8 @@ class Cut:
 
     def __call__(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         arrays = []
-        for container, columns in zip(self._containers, self._columns.values()):
-            values = x[:, columns] if container.ndim == 2 else x[:, columns[0]]
+        for container, affine in zip(self._containers, self._columns.values()):
+            values = (x @ affine[:-1] + affine[-1])[:, slice(None) if container.ndim == 2 else 0]
             if not container.dtype.startswith("float") and np.any(values != values.astype(container.dtype)):
                 raise InputError(
                     f"pm.Data {container.name!r} holds {container.dtype} values, so it cannot take these inputs. "

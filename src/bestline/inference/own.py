@@ -1,9 +1,9 @@
 """A `Result` from a user's own sampled PyMC model."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,8 +24,10 @@ class OwnResult(Result):
     snapshot: Any
     trace: Any
     f: str
-    # For each `pm.Data`, the positions of its columns among the inputs.
-    columns: dict[str, list[int]]
+    # For each `pm.Data`, the affine map to its columns from the encoded inputs.
+    columns: dict[str, np.ndarray]
+    # From the observed variable's values to the response's, where that is known.
+    response_scale: Callable[[np.ndarray], np.ndarray] | None
     name = "own"
 
     def __reduce__(self) -> tuple:
@@ -48,10 +50,10 @@ class OwnResult(Result):
             f, y = Cut(model, model[self.f], self.columns, known), None
             # Where the likelihood does not follow the inputs, as a marginal GP's does not, residuals stand in.
             with suppress(InputError, NotImplementedError):
-                if len(model.observed_RVs) == 1 and model[self.f] in set(ancestors(model.observed_RVs)):
+                if (scale := self.response_scale) and model[self.f] in set(ancestors(model.observed_RVs)):
                     likelihood = Cut(model, following(model.observed_RVs[0], model[self.f]), self.columns, known)
                     likelihood(_probe(self.observations), np.zeros(1, int), np.random.default_rng(0))
-                    y = likelihood
+                    y = lambda *arguments: scale(likelihood(*arguments))  # noqa: E731
         if idle := [name for name in self.columns if name not in f.takes]:
             raise InputError(
                 f"{self.f!r} does not follow pm.Data {idle[0]!r}, given a draw. Name the container that it is "
@@ -80,6 +82,7 @@ def adopt(model: Any, trace: Any, observations: Observations, containers: Mappin
     from pytensor.graph.traversal import ancestors
 
     from bestline.compiling.own_graph import copy_of
+    from bestline.inference.own_data import Holdings
 
     if not isinstance(model, pm.Model):
         raise InputError(f"model must be a pm.Model, not {type(model).__name__}.")
@@ -93,50 +96,30 @@ def adopt(model: Any, trace: Any, observations: Observations, containers: Mappin
     # What explains the data must come from the trace. Any other variable, such as a conditional, is drawn anew.
     if missing := [v.name for v in model.free_RVs if v in explains and v.name not in posterior]:
         raise InputError(f"The trace has no draws of {missing[0]!r}, so it is not from this model. Sample it again.")
-    columns = _columns(model, observations, containers, explains)
+    holdings = Holdings(model, trace, observations)
+    with graphs():
+        columns, snapshot = holdings.maps(containers), copy_of(model)
+        scale = holdings.response_scale() if len(model.observed_RVs) == 1 else None
+    observations = replace(observations, warnings=(*observations.warnings, *holdings.warnings))
     follows = {v for v in model.free_RVs if any(model[name] in set(ancestors([v])) for name in columns)} - explains
     names = [v.name for v in model.free_RVs if v.name in posterior and v not in follows]
     chains, draws = posterior.sizes["chain"], posterior.sizes["draw"]
     arrays = {name: posterior[name].transpose("chain", "draw", ...).to_numpy() for name in names}
     values = {name: array.reshape(chains * draws, *array.shape[2:]).copy() for name, array in arrays.items()}
     stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace.children else {}
-    statistics = {STATISTICS.get(k, k): stats[k].transpose("chain", "draw", ...).to_numpy() for k in stats}
+    # Other samplers keep other records, such as one for each stage of sequential Monte Carlo.
+    by_draw = [k for k in stats if {"chain", "draw"} <= set(stats[k].dims)]
+    statistics = {STATISTICS.get(k, k): stats[k].transpose("chain", "draw", ...).to_numpy() for k in by_draw}
     sampled = Draws(values, statistics=statistics if "diverging" in statistics else {})
-    with graphs():
-        snapshot = copy_of(model)
     settings = Settings("nuts", 0, chains, draws, 0, None)
-    result = OwnResult(observations, settings, sampled, model, snapshot, trace, f, columns)
+    result = OwnResult(observations, settings, sampled, model, snapshot, trace, f, columns, scale)
     _require_function(result)
     return result
 
 
-def _columns(model: Any, observations: Observations, containers: Mapping[str, str], explains: set) -> dict:
-    columns: dict[str, list[int]] = {}
-    for position, column in enumerate(observations.inputs):
-        if containers[column.name] not in (known := [variable.name for variable in model.data_vars]):
-            raise unknown(f"pm.Data for the input {column.name!r}:", containers[column.name], known)
-        columns.setdefault(containers[column.name], []).append(position)
-    for name, positions in columns.items():
-        held = np.asarray(model[name].get_value(), float)
-        if held.ndim not in {1, 2} or (held.shape[1] if held.ndim == 2 else 1) != len(positions):
-            raise InputError(
-                f"pm.Data {name!r} has shape {held.shape}, but inputs gives it {len(positions)} columns. "
-                "It must be a vector, or a matrix with a column for each input, in their order."
-            )
-        # Otherwise the answer would silently be per unit of something else.
-        held, given = np.sort(held.reshape(len(held), -1), axis=0), np.sort(observations.codes[:, positions], axis=0)
-        is_fitted = model[name] in explains and held.shape == given.shape
-        if is_fitted and np.any(np.abs(held - given) > 1e-6 * np.abs(given).max(axis=0)):
-            raise InputError(
-                f"pm.Data {name!r} does not hold the table's {observations.names[positions[0]]!r}. Give the model its "
-                "inputs in the table's units, and rescale them inside it. Categories count from 0, in sorted order."
-            )
-    return columns
-
-
 def _probe(observations: Observations) -> np.ndarray:
     """A few distinct rows, and not as many as the table has."""
-    rows = np.unique(observations.codes, axis=0)
+    rows = np.unique(observations.x, axis=0)
     return rows[np.linspace(0, len(rows) - 1, min(5 if len(observations) != 5 else 4, len(rows))).astype(int)]
 
 

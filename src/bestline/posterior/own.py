@@ -11,7 +11,7 @@ from bestline.data.observations import Observations
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.posterior.contracts import Posterior
 
-# From inputs with categories as codes, positions of draws and a generator, to values (draws, points).
+# From encoded inputs, positions of draws and a generator, to values (draws, points).
 type Simulator = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
 
@@ -31,7 +31,7 @@ class OwnPosterior(Posterior):
 
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         distinct, inverse = np.unique(x, axis=0, return_inverse=True)
-        values = self.f(self.observations.as_codes(distinct), draws, rng)
+        values = self.f(distinct, draws, rng)
         if not np.isfinite(values).all():
             at = distinct[np.isfinite(values).all(axis=0).argmin()]
             where = ", ".join(f"{label} = {value:.6g}" for label, value in zip(self.observations.labels, at))
@@ -42,7 +42,7 @@ class OwnPosterior(Posterior):
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         rng = np.random.default_rng(0)
         if self.y:
-            noise = self.y(self.observations.as_codes(x), draws, rng) - f.means
+            noise = self.y(x, draws, rng) - f.means
         else:
             rows = some_rows(len(self.observations), 200)
             residuals = self.observations.y[rows] - self.draw(self.observations.x[rows], draws, rng)
