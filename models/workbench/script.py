@@ -1,41 +1,82 @@
-"""What every script in models/ shares: its options, its run of `pm.sample`, and its output."""
+"""A model script's options, the table that they name, and its output."""
 
 import argparse
 import sys
-import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
-import arviz_stats
 import numpy as np
 import pandas as pd
 import pymc as pm
 
-import bestline
+from bestline import InputError
+from bestline.data.structure import Structure
 from bestline.data.tables import read_table
-from workbench.references import to_sample
+from bestline.question.reading import possible_inputs, read
+from bestline.question.syntax import mentioned, vet
+from workbench.graph import LeftOut
+
+# The arguments of `bestline.fit` that name a column, and what the observations call its values.
+_BY_ROW = {"trials": "size", "exposure": "size", "groups": "group", "time": "time", "input_errors": "input_errors"}
 
 
-def as_script(run, benchmark, name, usual_formula):
-    """The exit status of `run(table, arguments)`, or 2 for bad input."""
+def options(name, described):
+    """`described` holds the arguments of `bestline.fit` for the benchmark. Each that names a column gets a flag."""
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("file", nargs="?", help="a table to fit instead of the simulated benchmark")
-    parser.add_argument("formula", nargs="?", help=f"for that table (default: {usual_formula})")
+    parser.add_argument("formula", nargs="?", help="in its columns (default: y, or else the last, on all the others)")
     parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("out") / name, help="the folder for plots")
+    for key in described.keys() & _BY_ROW:
+        kind, form = (_errors, "INPUT=COLUMN,...") if key == "input_errors" else (_column_or_number, "COLUMN")
+        parser.add_argument(f"--{key.replace('_', '-')}", type=kind, metavar=form, help=f"default: {described[key]}")
     arguments = parser.parse_args()
-    try:
-        arguments.out.mkdir(parents=True, exist_ok=True)
-        frame = read_table(arguments.file) if arguments.file else benchmark(np.random.default_rng(abs(arguments.seed)))
-        with warnings.catch_warnings(action="ignore"):  # The tables show Pareto k.
-            return run(frame, arguments)
-    except (bestline.InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
+    if arguments.seed < 0:
+        parser.error("--seed cannot be negative")
+    arguments.described = described | {k: v for k, v in vars(arguments).items() if k in _BY_ROW and v is not None}
+    arguments.size = (
+        {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
+    )
+    return arguments
 
 
-def run_size(arguments):
-    return {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
+def _column_or_number(text):
+    return float(text) if text.replace(".", "", 1).isdecimal() else text
+
+
+def _errors(text):
+    return {name: _column_or_number(error) for name, error in (pair.split("=") for pair in text.split(","))}
+
+
+def read_rows(arguments, benchmark, formula):
+    """The observations, the formula, and the arguments with which `bestline.fit` reads the same rows."""
+    described = {"family": "gaussian"} | arguments.described
+    structure = Structure.asked(**described)
+    if arguments.file:
+        frame = read_table(arguments.file, [*mentioned(arguments.formula), *structure.columns])
+    else:
+        frame = benchmark(np.random.default_rng(arguments.seed))
+    if not (columns := possible_inputs(frame, None, structure)):
+        raise InputError("The table has no column left for the response.")
+    if arguments.file:
+        formula = arguments.formula or f"`{'y' if 'y' in columns else columns[-1]}` ~ ."
+    syntax = vet(formula, columns)
+    roles = syntax.roles()
+    return read(frame, **roles, structure=structure), syntax.text, {"data": frame, **roles, **described}
+
+
+def for_build(seen, described):
+    """The arguments of a script's `build`: counts as counts, and groups as codes from 0."""
+    by_row = {key: seen.by_row[name] for key, name in _BY_ROW.items() if key in described}
+    by_row |= {key: by_row[key].astype(int) for key in by_row.keys() & {"trials", "groups"}}
+    return seen.x, np.round(seen.y * seen.by_row["size"]) if "size" in seen.by_row else seen.y, by_row
+
+
+def plain_trace(model, seed, size, adaptation):
+    """`pm.sample` and nothing else, for the speed study to time."""
+    options = {"nuts_sampler": "nutpie", "nuts": {"target_accept": 0.9, "adaptation": adaptation}, "progressbar": False}
+    return pm.sample(model=model, random_seed=seed, var_names=[v.name for v in model.free_RVs], **options, **size)
 
 
 def section(title, body):
@@ -43,28 +84,9 @@ def section(title, body):
     print(f"\n== {title}\n{shown}", flush=True)
 
 
-def summary(trace, names):
-    return pd.DataFrame(arviz_stats.summary(trace, var_names=list(names), ci_prob=0.95, round_to="none"))
-
-
-def plain_trace(plain, seed, size, adaptation):
-    sampled = to_sample(plain)
-    names = [variable.name for variable in sampled.free_RVs]
-    options = {"nuts_sampler": "nutpie", "nuts": {"target_accept": 0.9, "adaptation": adaptation}, "var_names": names}
-    return pm.sample(model=sampled, random_seed=seed, progressbar=sys.stderr.isatty(), **options, **size)
-
-
-def sample_plainly(plain, observations, seed, size, adaptation="low_rank"):
-    """The plain model's `Fit`. The summary leaves out its many standard scores."""
-    trace = plain_trace(plain, seed, size, adaptation)
-    names = [v.name for v in to_sample(plain).free_RVs if not v.name.endswith("_scores")]
-    section("ArviZ summary of the plain model", summary(trace, names))
-    table = observations.rows.assign(**{observations.response: observations.y})
-    inputs = dict.fromkeys(observations.names, "x")
-    return bestline.from_pymc(plain, trace, table, response=observations.response, inputs=inputs)
-
-
-def save(figures, folder):
-    for kind, figure in figures.items():
-        figure.savefig(folder / f"{kind}.png", dpi=110)
-    print(f"\nSaved {len(figures)} plots in {folder}")
+@contextmanager
+def optional(what):
+    try:
+        yield
+    except LeftOut as reason:
+        print(f"\n{what} is left out. {reason}", flush=True)
