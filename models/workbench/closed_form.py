@@ -14,6 +14,7 @@ from pytensor.graph import vectorize_graph
 from scipy import linalg, special
 
 from bestline import InputError
+from bestline.basics.batches import some_rows
 from bestline.gaussian.mixture import Mixture
 from workbench.graph import LeftOut, depends, interpreted
 
@@ -72,6 +73,9 @@ class ClosedForm:
     """Raises `LeftOut` if the response is not Gaussian. `point` is any at which the model is defined."""
 
     def __init__(self, graph, point):
+        # Moved off any zeros, at which a product would look linear in everything.
+        rng = np.random.default_rng(0)
+        point = [np.asarray(v + rng.uniform(0.1, 0.4, v.shape)) if v.dtype.kind == "f" else v for v in point]
         self.graph, self._point = graph, dict(zip(graph.sampled, point))
         if not (moments := gaussian(y := graph.response())):
             raise LeftOut(
@@ -122,13 +126,14 @@ class ClosedForm:
         fixed = [self._spread, *self._f_scatter[:1], *model.potentials, *(p for v in others for p in v.owner.inputs)]
         if depends(fixed, weights):
             return False
-        size = sum(self._point[v].size for v in weights)
-        probes = np.random.default_rng(0).normal(size=(4, size)) * [[0.1], [1], [10], [1000]]
+        centre = np.concatenate([self._point[v].ravel() for v in weights])
+        steps = np.random.default_rng(0).normal(size=len(centre)) * np.array([[0], [1], [-1], [1e4], [-1e4]])
+        probes = centre + steps
         means = model.replace_rvs_by_values([self._mean, *([] if self._f is None else [self._f])])
         outputs = [self._at_units(mean, weights, rows) for mean in means for rows in (None, probes)]
         found = interpreted(graph.values, outputs)(*self._point.values())
         for units, probed in zip(found[::2], found[1::2]):
-            slack = 1e-8 * (1 + np.abs(probes)) @ (np.abs(units[1:]) + np.abs(units[0])).max(axis=1, keepdims=True)
+            slack = 1e-10 * (1 + np.abs(probes)) @ (np.abs(units[1:]) + np.abs(units[0])).max(axis=1, keepdims=True)
             if not np.all(np.abs(units[0] + probes @ (units[1:] - units[0]) - probed) <= slack):
                 return False
         return True
@@ -180,6 +185,21 @@ class ClosedForm:
                     raise LeftOut("f is not Gaussian given the hyperparameters: it is not linear in its conditional.")
                 variances[-1] += np.sum((operator * scale) @ covariance * (operator * scale), axis=1).clip(0)
         return Mixture(np.array(means), np.array(variances))
+
+    def noise_sd(self, x, points):
+        """A marginal GP's noise at each point, or None if it is uneven. `x` is the observed inputs.
+
+        The graph holds only the sum of the covariances. But f's residuals are the noise variance times K⁻¹(y - mean).
+        """
+        y, rows = self.graph.observed, some_rows(len(x), 30)
+        if self._f is None or not self._f_scatter:
+            return None
+        residuals = y[rows] - self.f(x[rows], np.eye(len(rows)), points).means
+        mean, sd = np.moveaxis([self.given(point)[1].left_out() for point in points], 1, 0)
+        scores = ((y - mean) / sd**2)[:, rows]
+        variance = np.sum(residuals * scores, axis=1) / np.sum(scores**2, axis=1)
+        misfit = np.linalg.norm(residuals - variance[:, None] * scores, axis=1) / np.linalg.norm(residuals, axis=1)
+        return np.sqrt(variance.clip(0)) if np.median(misfit) < 0.01 else None
 
 
 class Integral:

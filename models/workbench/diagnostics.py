@@ -121,7 +121,10 @@ def sensitivity(graph, points, draws, terms):
         raise LeftOut("No variable has a proper prior that could be scaled.")
     if not model.observed_RVs or draws[..., 0].size != len(points):
         raise LeftOut("It needs an observed variable, and the coefficients of every draw.")
-    both = interpreted(graph.values, [graph.logp([*scaled, *model.potentials]), graph.logp(model.observed_RVs)])
+    # In the sampler's coordinates, as in the library, so that scaling a log-normal prior leaves its median alone.
+    both = interpreted(
+        graph.values, [graph.logp([*scaled, *model.potentials], jacobian=True), graph.logp(model.observed_RVs)]
+    )
     prior, likelihood = np.transpose([both(*point) for point in points])[..., None]
     tree = _tree(len(draws), [0.0], log_prior=prior, log_likelihood=likelihood)
     tree["posterior"] = xr.Dataset({"coefficients": (("chain", "draw", "term"), draws)})

@@ -10,6 +10,16 @@ _SIZE = (7, 3.5)
 _MOST_PANELS = 18
 
 
+def without_measurements(figure):
+    """The plot of a fit, less its band for new measurements."""
+    for axis in figure.axes:
+        for artist, label in zip(*axis.get_legend_handles_labels()):
+            if "new measurements" in label:
+                artist.remove()
+    figure.legends.clear()
+    return legend(figure)
+
+
 def loo_pit(tree, response, **options):
     figure = from_arviz("plot_loo_pit", tree, _SIZE, **options)
     figure.axes[0].set_title(literal(response))

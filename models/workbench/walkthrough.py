@@ -3,6 +3,7 @@
 import inspect
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import arviz_stats
@@ -11,6 +12,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 import bestline
+from bestline.api.fits import result_of
 from bestline.api.projections import answer_of
 from bestline.inference.own import adopt
 from bestline.question.curve import Curve
@@ -81,8 +83,13 @@ class Walk:
             self.figures |= {kind: self.fit.plot(kind) for kind in ("trace", "rank")}
 
     def report(self, fast_form, table):
+        has_noise = self._find_noise()
         section("Projection", self.line)
         self.figures |= {"fit": self.fit.plot()} | {k: self.line.plot(k) for k in ("projection", "coefficients")}
+        with optional("The band for new measurements in fit.png"):
+            if not has_noise:
+                plots.without_measurements(self.figures["fit"])
+                raise LeftOut("The model gives the noise only at its own rows.")
         with optional("The closed form of the coefficients"):
             self._closed_form()
         with optional("The library's fast form"):
@@ -104,6 +111,15 @@ class Walk:
             figure.savefig(self.arguments.out / f"{kind}.png", dpi=110)
         print(f"\nSaved {len(self.figures)} plots in {self.arguments.out}")
         return int(not all(abs(row["z"]) <= diagnostics.Z_LIMIT for row in self.checks))
+
+    def _find_noise(self):
+        """Whether new measurements can be drawn from the model, and not merely from the residuals."""
+        posterior = result_of(self.fit).posterior
+        if not posterior.y and self.form:
+            with suppress(LeftOut):
+                if (sd := self.form.noise_sd(self.seen.x, self.points)) is not None:
+                    posterior.y = lambda x, draws, rng: rng.normal(posterior.draw(x, draws, rng), sd[draws, None])
+        return bool(posterior.y)
 
     def _summarise(self, trace):
         with optional("ArviZ's summary"):

@@ -1,33 +1,144 @@
-"""Each fast form against the plain PyMC model in models/."""
+"""Each fast form against the plain PyMC model in models/, and the closed form of an edited one."""
 
+import inspect
 from importlib import import_module
 
 import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from support import curve, small_fit, surface
-from workbench.references import log_density_gaps
+from workbench.closed_form import ClosedForm
+from workbench.diagnostics import top_level
+from workbench.fast_form import require_same
+from workbench.graph import Graph, LeftOut, features_at
 
 import bestline
 
 NAMES = ["polynomial", "weight_prior", "gp", "adaptive"]
+X, Y = curve(12)[["x"]].to_numpy(), curve(12)["y"].to_numpy()
+NEW = np.array([[-0.5], [0.3], [2.5]])
 
 
-def gaps(name, data, model=None):
-    script = import_module(name)
-    result = small_fit(data, model or script.FAST_FORM, chains=1, draws=20, tune=100)._result
-    return np.abs(log_density_gaps(script.build(result.observations.x, result.observations.y), result))
+def edited(name, *edits):
+    source, names = inspect.getsource(import_module(name)), {"__name__": "edited"}
+    for old, new in edits:
+        assert old in source
+        source = source.replace(old, new)
+    exec(source, names)
+    return names["build"]
 
 
+def closed(graph):
+    start = graph.model.initial_point()
+    return ClosedForm(graph, point := [start[value.name] for value in graph.values]), point
+
+
+def compare(name, data, *edits):
+    fit = small_fit(data, import_module(name).FAST_FORM, chains=1, draws=20, tune=100)
+    seen = fit._result.observations
+    graph = Graph(edited(name, *edits)(seen.x, seen.y), seen.x, seen.y)
+    require_same(graph, closed(graph)[0], fit)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("data", [curve().eval("x = 0.4 * x + 0.5").eval("y = 3 * y + 2"), surface(70)])
-def test_the_fast_form_has_the_plain_models_log_density(name, data):
-    assert gaps(name, data).max() < 1e-4
+def test_the_fast_form_is_the_plain_model(name, data, monkeypatch):
+    monkeypatch.setattr("workbench.fast_form._LOG_DENSITY_TOLERANCE", 1e-4)
+    compare(name, data)
 
 
-def test_another_prior_shows():
-    assert gaps("weight_prior", curve(), bestline.WeightPrior(9)).max() > 0.1
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "edit", "reason"),
+    [
+        ("gp", ("axis=0)), 1.5)", "axis=0)), 1.45)"), "log densities differ"),
+        ("gp", ("ExpQuad", "Matern52"), "log densities differ"),
+        ("gp", ('"signal_sd"', '"size"'), "no variable 'size'"),
+        ("gp", ("sigma=noise_sd", 'sigma=noise_sd + pm.HalfNormal("more")'), "no variable 'more'"),
+        ("gp", ('pm.LogNormal("noise_sd", np.log(y.std()) - 3, 3)', "0.1"), "samples variables"),
+        (
+            "gp",
+            ("inputs) - centre, jitter", "inputs).clip(inputs.min(), inputs.max()) - centre, jitter"),
+            "its f is not",
+        ),
+        ("polynomial", ("DEGREE = 3", "DEGREE = 2"), "of this size"),
+        ("polynomial", ("-pt.log(noise_sd)", "-2 * pt.log(noise_sd)"), "log densities differ"),
+    ],
+)
+def test_an_edit_is_told_from_the_fast_form(name, edit, reason):
+    with pytest.raises(LeftOut, match=reason):
+        compare(name, curve(), edit)
+
+
+def assert_is_gaussian_process(graph, mean, kernel, noise_sd):
+    """Against the textbook's formulas, with a refit for each row that is left out."""
+    (form, point), total = closed(graph), kernel(X, X) + noise_sd**2 * np.eye(len(X))
+    f, gain = form.f(NEW, np.eye(3), [point]), np.linalg.solve(total, kernel(X, NEW)).T
+    assert_allclose(f.mean, mean(NEW) + gain @ (Y - mean(X)), rtol=1e-5)
+    assert_allclose(f.sd**2, np.diag(kernel(NEW, NEW) - gain @ kernel(X, NEW)), rtol=1e-5)
+    given = form.given(point)[1]
+    expected = stats.multivariate_normal(mean(X), total).logpdf(Y) + len(Y) * np.log(2 * np.pi) / 2
+    assert given.log_evidence == pytest.approx(expected)
+    for row, found in enumerate(np.transpose(given.left_out())):
+        rest = np.arange(len(X)) != row
+        gain = np.linalg.solve(total[rest][:, rest], total[rest, row])
+        expected = mean(X)[row] + gain @ (Y - mean(X))[rest], np.sqrt(total[row, row] - gain @ total[rest, row])
+        assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_a_gp_with_a_mean_function_and_other_names_keeps_its_closed_form():
+    with pm.Model() as model:
+        line = pm.gp.mean.Linear(pm.Normal("slope", 1, 2, shape=1), pm.Normal("level", 0, 3))
+        gp = pm.gp.Marginal(mean_func=line, cov_func=pm.gp.cov.ExpQuad(1, ls=0.7))
+        gp.marginal_likelihood("force", X, Y, sigma=0.2, jitter=0)
+        gp.conditional("curve", pm.Data("new", X), jitter=0)
+
+    def kernel(a, b):
+        return np.exp(-((a - b.T) ** 2) / 0.98) + 4 * a * b.T + 9
+
+    assert_is_gaussian_process(Graph(model, X, Y), lambda x: x[:, 0], kernel, 0.2)
+    form, point = closed(Graph(model, X, Y))
+    assert_allclose(form.noise_sd(X, [point]), 0.2)
+
+
+def waves(x):
+    return np.cos(x * np.arange(4))
+
+
+def weighted(observe=lambda f: pm.Normal("y", f, 0.2, observed=Y), link=lambda f: f):
+    with pm.Model() as model:
+        weights = pm.Normal("size", 2, 1) * pm.Normal("scores", shape=4)
+        observe(link(waves(X) @ weights))
+        pm.Deterministic("f", link(features_at(waves, X) @ weights))
+    return Graph(model, X, Y)
+
+
+def test_numpy_features_and_a_non_centred_prior_keep_their_closed_form():
+    assert_is_gaussian_process(weighted(), lambda x: 0 * x[:, 0], lambda a, b: 4 * waves(a) @ waves(b).T, 0.2)
+    assert [variable.name for variable in top_level(weighted())] == ["size"]
+
+
+def test_no_closed_form_is_claimed_where_there_is_none():
+    with pytest.raises(LeftOut, match="not normal"):
+        closed(weighted(lambda f: pm.StudentT("y", 4, mu=f, observed=Y)))
+    form, point = closed(weighted(link=pm.math.tanh))
+    with pytest.raises(LeftOut, match="not linear"):
+        form.f(NEW, np.eye(3), [point])
+
+
+def test_a_distant_break_point_is_no_weight():
+    with pm.Model() as model:
+        hinge = pm.math.maximum(pm.Data("x", X + 1e5)[:, 0] - pm.Normal("year", 1e5, 1), 0)
+        pm.Normal("y", pm.Deterministic("f", pm.Normal("slope") * hinge), observed=Y)
+    assert [variable.name for variable in closed(Graph(model, X + 1e5, Y))[0].weights] == ["slope"]
+
+
+def test_flat_weights_that_the_rows_leave_open_are_refused():
+    with pytest.raises(bestline.InputError, match="no posterior"):
+        closed(Graph(edited("polynomial")(X.round() % 2, Y), X.round() % 2, Y))[0].require_proper()
 
 
 @pytest.mark.parametrize("name", ["gp", "adaptive"])

@@ -1,10 +1,13 @@
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from support import ROOT, surface
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import ROOT, curve, surface
 
 pytestmark = pytest.mark.slow
 
@@ -19,49 +22,115 @@ def run(script, folder, *words):
     return result.stdout
 
 
+PLOTS = {"trace", "rank", "fit", "projection", "coefficients", "loo-pit", "coverage", "predictive"}
+
+
+def plots_in(folder):
+    return {path.stem for path in folder.glob("*.png")}
+
+
+def routes(printed):
+    """The first coefficient's means and sds, by route."""
+    table = printed.split("by each route")[1].splitlines()[3:5]
+    return [np.array(row.partition(f" {key} ")[2].split(), float) for row, key in zip(table, ("mean", "sd"))]
+
+
+def assert_routes_agree(printed, count):
+    means, sds = routes(printed)
+    # Four Monte Carlo errors of a mean, at 100 effective draws.
+    assert len(means) == count and np.ptp(means) < 0.4 * sds.min() and sds.max() < 1.4 * sds.min()
+
+
 @pytest.mark.parametrize("name", ["adaptive", "gp", "polynomial", "weight_prior"])
 def test_model_scripts(name, tmp_path):
     printed = run(f"models/{name}.py", tmp_path)
-    assert all(words in printed for words in ("pm.Model()", "r_hat", "closed_form", "Pareto k"))
-    plots = {path.stem: path.read_bytes() for path in tmp_path.glob("*.png")}
-    assert {"trace", "rank", "fit", "projection", "loo-pit", "coverage", "plain-trace"} <= set(plots)
-    assert ("exact" in plots) == (name != "adaptive") and len(set(plots.values())) == len(plots)
-    assert ("run out of digits" if name == "gp" else "are one model") in printed
-    if name != "gp":
-        assert_columns_agree(printed)
+    assert all(words in printed for words in ("pm.Model()", "r_hat", "closed_form", "Pareto k", "are one model"))
+    assert plots_in(tmp_path) >= PLOTS | {"exact"}
+    assert_routes_agree(printed, 3)
 
 
 @pytest.mark.parametrize("name", ["binomial", "count", "groups", "serial", "input_errors"])
 def test_general_model_scripts(name, tmp_path):
     printed = run(f"models/{name}.py", tmp_path)
-    assert all(words in printed for words in ("pm.Model()", "r_hat", "classical", "Pareto k", "Monte Carlo standard"))
-    assert {"trace", "projection", "loo-pit", "predictive", "plain-trace"} <= {p.stem for p in tmp_path.glob("*.png")}
+    assert all(words in printed for words in ("pm.Model()", "r_hat", "Pareto k", "Power-scaling"))
+    assert plots_in(tmp_path) >= PLOTS
 
 
-def assert_columns_agree(printed):
-    table = printed.split("three routes")[1].splitlines()[2:]
-    means, sds = (
-        np.array(next(row for row in table if f" {key} " in row).split()[-3:], float) for key in ("mean", "sd")
-    )
-    # Four Monte Carlo errors of a mean, at 100 effective draws.
-    assert np.ptp(means) < 0.4 * sds.min() and sds.max() < 1.4 * sds.min()
+@pytest.fixture
+def run_copy(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "models"), prepend=os.pathsep)
+
+    def run_copy(name, edits, table, *words):
+        source = (ROOT / "models" / f"{name}.py").read_text()
+        for old, new in edits.items():
+            assert old in source
+            source = source.replace(old, new)
+        (tmp_path / "mine.py").write_text(source)
+        table.to_csv(tmp_path / "data.csv", index=False)
+        return run(tmp_path / "mine.py", tmp_path, tmp_path / "data.csv", *words)
+
+    return run_copy
 
 
-def test_a_changed_prior_is_sampled_and_noticed(tmp_path, monkeypatch):
-    source = (ROOT / "models" / "weight_prior.py").read_text()
-    (tmp_path / "mine.py").write_text(source.replace('"weight_variance", 5, 1', '"weight_variance", -9, 0.1'))
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "models"))
-    printed = run(tmp_path / "mine.py", tmp_path)
-    assert "If you changed the model" in printed
-    with pytest.raises(AssertionError):
-        assert_columns_agree(printed)
+def test_every_table_is_of_the_edited_prior(run_copy, tmp_path):
+    table = curve().set_axis(["dose (mg)", "yield"], axis=1)
+    # Noise of 50 drowns a signal of 0.1, so the rows say nothing: each is predicted as Normal(0, 50).
+    edits = {"np.log(y.std()) - 3, 3": "np.log(50), 0.001", "np.log(np.sqrt(np.mean(y**2))), 3": "np.log(0.1), 0.1"}
+    printed = run_copy("gp", edits, table, "`yield` ~ `dose (mg)`")
+    assert "fast form is left out. It is not the model in this file" in printed
+    assert float(printed.split("\nnoise_sd")[1].split()[0]) == pytest.approx(50, rel=0.01)
+    assert_routes_agree(printed, 2)
+    assert abs(routes(printed)[0][1]) < 0.001
+    for _, elpd in pd.read_csv(tmp_path / "loo.csv").filter(like="elpd").items():
+        assert_allclose(elpd, stats.norm(0, 50).logpdf(table["yield"]), atol=0.001)
 
 
-def test_a_model_script_takes_a_file(tmp_path):
-    surface().to_csv(tmp_path / "data.csv", index=False)
-    printed = run("models/gp.py", tmp_path, tmp_path / "data.csv")
-    assert "length_scale[b]" in printed and "are one model" in printed
-    assert_columns_agree(printed)
+def test_a_student_likelihood_is_reported_without_a_closed_form(run_copy, tmp_path):
+    x = np.linspace(0, 1, 40)
+    table = pd.DataFrame({"t": x, "v": 2 * x + np.random.default_rng(0).normal(0, 0.02, 40) + 9 * (x == x[30])})
+    edits = {'pm.Normal("y", f, noise_sd': 'pm.StudentT("v", nu=2, mu=f, sigma=noise_sd', "DEGREE = 3": "DEGREE = 1"}
+    (tmp_path / "exact.png").touch()
+    printed = run_copy("polynomial", edits, table)
+    assert "closed form is left out" in printed and "fast form is left out" in printed
+    assert float(printed.split("\nt  ")[1].split()[0]) == pytest.approx(2, abs=0.05)  # Least squares gives 2.7.
+    assert plots_in(tmp_path) == PLOTS and pd.read_csv(tmp_path / "loo.csv")["elpd ArviZ"].median() > 2
+
+
+def test_a_script_with_numpy_features_takes_counts_under_any_names(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "models"), prepend=os.pathsep)
+    (tmp_path / "mine.py").write_text(COUNTS)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"age": rng.normal(size=200), "site": np.resize(list("cab"), 200), "years": 50.0})
+    table["cases"] = rng.poisson(50 * np.exp(0.5 * table["age"] + (table["site"] == "c")))
+    table.to_csv(tmp_path / "data.csv", index=False)
+    printed = run(tmp_path / "mine.py", tmp_path, tmp_path / "data.csv", "cases ~ age + site", "--exposure", "years")
+    found = [float(printed.split(f"\n{term} ")[1].split()[0]) for term in ("age", "site[T.c]")]
+    assert_allclose(found, [0.5, 1], atol=0.08)
+    assert plots_in(tmp_path) == PLOTS | {"prior-predictive"}
+
+
+COUNTS = """
+import numpy as np
+import pymc as pm
+from workbench import benchmarks
+from workbench.graph import features_at
+from workbench.walkthrough import walk_through
+
+def build(inputs, y, exposure):
+    with pm.Model() as model:
+        weights = pm.Normal("weights", 0, pm.LogNormal("size", initval=2.0), shape=inputs.shape[1])
+        f = pm.Deterministic("f", pm.math.exp(features_at(np.asarray, inputs) @ weights))
+        pm.NegativeBinomial("y", mu=exposure * f, alpha=pm.LogNormal("shape", 5, 1), observed=y)
+    return model
+
+raise SystemExit(walk_through(build, None, benchmarks.counts, "y ~ x", link="log", family="count", exposure="exposure"))
+"""
+
+
+def test_a_model_script_takes_a_file(run_copy):
+    printed = run_copy("gp", {}, surface())
+    assert "length_scale[1]" in printed and "are one model" in printed
+    assert_routes_agree(printed, 3)
 
 
 @pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws", "general_calibration"])
