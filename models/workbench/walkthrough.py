@@ -118,7 +118,8 @@ class Walk:
         if not posterior.y and self.form:
             with suppress(LeftOut):
                 if (sd := self.form.noise_sd(self.seen.x, self.points)) is not None:
-                    posterior.y = lambda x, draws, rng: rng.normal(posterior.draw(x, draws, rng), sd[draws, None])
+                    # One noise value for all inputs keeps a pointwise band smooth.
+                    posterior.y = lambda x, draws, rng: posterior.draw(x, draws, rng) + rng.normal(0, sd[draws, None])
         return bool(posterior.y)
 
     def _summarise(self, trace):

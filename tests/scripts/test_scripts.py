@@ -118,7 +118,7 @@ from workbench.walkthrough import walk_through
 
 def build(inputs, y, exposure):
     with pm.Model() as model:
-        weights = pm.Normal("weights", 0, pm.LogNormal("size", initval=2.0), shape=inputs.shape[1])
+        weights = pm.Normal("weights", 0, pm.LogNormal("size", 0, 0.2, initval=2.0), shape=inputs.shape[1])
         f = pm.Deterministic("f", pm.math.exp(features_at(np.asarray, inputs) @ weights))
         pm.NegativeBinomial("y", mu=exposure * f, alpha=pm.LogNormal("shape", 5, 1), observed=y)
     return model

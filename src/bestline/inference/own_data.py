@@ -38,9 +38,8 @@ class Holdings:
                 numeric = [k for k, position in enumerate(among) if not self._seen.inputs[position].levels]
                 pairs += [(self._seen.codes[:, among[k]], held[:, k]) for k in numeric if self._is_fitted(name)]
         for given, held in pairs:
-            ranks = [rankdata(values) for values in (given, [] if held is None else held)]
-            if np.array_equal(*map(np.sort, ranks)):
-                ours, theirs = [*ours, ranks[0]], [*theirs, ranks[1]]
+            if held is not None and np.array_equal(np.sort(rankdata(given)), np.sort(rankdata(held))):
+                ours, theirs = [*ours, rankdata(given)], [*theirs, rankdata(held)]
         keys = np.column_stack(ours), np.column_stack(theirs)
         return {name: self._map(name, among, keys) for name, among in positions.items()}
 
@@ -78,7 +77,7 @@ class Holdings:
         """What may hold the table as this container codes it. A GP has its rows apart from its conditional's."""
         yield self._rows(self._held(name))
         for variable in [] if self._is_fitted(name) else self._explains:
-            if isinstance(variable, Constant | SharedVariable) and getattr(variable.type, "ndim", 0):
+            if isinstance(variable, Constant | SharedVariable):
                 values = variable.data if isinstance(variable, Constant) else variable.get_value()
                 yield self._rows(values.astype(float)) if isinstance(values, np.ndarray) else None
 
