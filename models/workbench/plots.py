@@ -16,6 +16,10 @@ def without_measurements(figure):
         for artist, label in zip(*axis.get_legend_handles_labels()):
             if "new measurements" in label:
                 artist.remove()
+        axis.relim()
+        for collection in axis.collections:
+            axis.update_datalim(collection.get_datalim(axis.transData))
+        axis.autoscale(axis="y")
     figure.legends.clear()
     return legend(figure)
 
