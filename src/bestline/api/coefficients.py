@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,9 @@ class Coefficients(ABC):
         """The coefficients with the least expected loss.
 
         "squared" gives the mean and "absolute" the median. With "absolute", `under` and `over` are the
-        costs per unit of choosing too low and too high a value.
+        costs per unit of choosing too low and too high a value. A coefficient that is not identified gets NaN.
         """
-        if loss not in {"squared", "absolute"}:
+        if not isinstance(loss, str) or loss not in {"squared", "absolute"}:
             raise unknown("loss", loss, ["squared", "absolute"])
         share = require_between("under", under) / (under + require_between("over", over))
         if loss == "squared" and share != 0.5:
@@ -46,11 +47,15 @@ class Coefficients(ABC):
 
     def probability(self, term: str, *, above: float = -np.inf, below: float = np.inf) -> float:
         """The probability that the term's coefficient lies above one threshold, below another, or between."""
-        if not above < below or (np.isinf(above) and np.isinf(below)):
-            raise InputError("Give a threshold as above= or below=, or both with above less than below.")
+        if not (isinstance(above, Real) and isinstance(below, Real) and above < below) or (
+            np.isinf(above) and np.isinf(below)
+        ):
+            raise InputError("Give a number as a threshold, above= or below=, or both with above less than below.")
         # formulaic respaces terms, so I(x**2) is also found as I(x ** 2).
         plain = [name.replace(" ", "") for name in self.terms]
-        if term not in self.terms and str(term).replace(" ", "") not in plain:
+        if not isinstance(term, str) or term.replace(" ", "") not in plain:
             raise unknown("term", term, self.terms)
         position = self.terms.index(term) if term in self.terms else plain.index(term.replace(" ", ""))
-        return float((self._distribution.cdf(below) - self._distribution.cdf(above))[position])
+        if np.isnan(found := (self._distribution.cdf(below) - self._distribution.cdf(above))[position]):
+            raise InputError(f"{term} is not identified, so no probability can be given for it. See the warnings.")
+        return float(found)

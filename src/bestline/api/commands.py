@@ -101,7 +101,7 @@ def _then_writing(arguments: Namespace, words: list[str], answer: Answer, **tabl
 
 def _project(arguments: Namespace, words: list[str]) -> None:
     answer, level = _answer(arguments, Source(arguments, is_saved=arguments.command == "project")), arguments.level
-    tables = {"derived": derive(answer.terms, answer.draws, _derived(arguments), level)} if arguments.derive else {}
+    tables = {"derived": derive(answer, _derived(arguments), level)} if arguments.derive else {}
     with _then_writing(arguments, words, answer, **tables):
         _show(
             arguments,

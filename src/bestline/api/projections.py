@@ -68,7 +68,7 @@ class Projection(Coefficients):
         return self._answer.ratios(level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Each term's `mean`, `sd`, and the equal-tailed interval from `lower` to `upper`."""
+        """Each term's `mean`, `sd`, and equal-tailed interval from `lower` to `upper`; for a curve, its `median`."""
         return self._answer.summary(level)
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
@@ -77,7 +77,7 @@ class Projection(Coefficients):
 
     def derive(self, expressions: str | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
         """A summary of arithmetic on the coefficients, such as "log(2) / k", or of several by name."""
-        return derive(self.terms, self._answer.draws, expressions, level)
+        return derive(self._answer, expressions, level)
 
     def average_derivative(self, level: float = 0.95) -> pd.DataFrame:
         """The mean of ∂f/∂x over the target, which is not in general the best slope; and the same for categories."""

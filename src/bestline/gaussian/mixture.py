@@ -83,3 +83,38 @@ class Empirical(Mixture):
 
     def ppf(self, probability: float) -> np.ndarray:
         return np.quantile(self.means, probability, axis=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Censored(Empirical):
+    """Of each quantity's draws, the shares `below` and `above` may lie any way further out than they do.
+
+    If all may, in both directions, nothing is known of it: its estimates are NaN, and its interval is infinite.
+    """
+
+    below: np.ndarray
+    above: np.ndarray
+
+    @property
+    def is_unknown(self) -> np.ndarray:
+        return np.minimum(self.below, self.above) >= 1
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.where(self.is_unknown, np.nan, super().mean)
+
+    @property
+    def sd(self) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return np.where(np.isfinite(self.interval(0.95)).all(axis=0), super().sd, np.inf)
+
+    def cdf(self, at: np.ndarray | float) -> np.ndarray:
+        return np.where(self.is_unknown, np.nan, super().cdf(at))
+
+    def ppf(self, probability: float) -> np.ndarray:
+        is_low, is_high = probability < self.below, 1 - probability < self.above
+        return np.select([is_low & is_high, is_low, is_high], [np.nan, -np.inf, np.inf], super().ppf(probability))
+
+    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        lower, upper = super().interval(level)
+        return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)

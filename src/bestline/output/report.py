@@ -27,12 +27,14 @@ from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
 from bestline.question.curve import Curve
+from bestline.question.summary import require_table_of
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bestline.output"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _MOST_VARIABLES = 500
 _PLOTTED = {"invert": "inverted", "simplify": "simplified"}
+_METHODS = {"derived": "derive", "inverted": "invert", "simplified": "simplify"}
 _SECTIONS = {"derived": text.derived, "inverted": text.inverted, "simplified": text.simplified}
 _PACKAGES = ("bestline", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
@@ -69,7 +71,7 @@ def _options(answer: Answer) -> str:
         return f", link={link.name!r}"
     if not isinstance(curve := answer.question.formula, Curve):
         return ""
-    start = {term: float(f"{value:.4g}") for term, value in zip(curve.terms, curve.point)}
+    start = {term: float(f"{value:.8g}") for term, value in zip(curve.terms, curve.point)}
     return f", start={start}" + ", bounds=bounds" * bool(np.isfinite(curve.bounds).any())
 
 
@@ -126,8 +128,12 @@ def write_report(
     tables: Mapping[str, pd.DataFrame] | None = None,
 ) -> None:
     result, tables = answer.result, tables or {}
-    for name in tables.keys() - _SECTIONS.keys():
-        raise unknown("section", name, _SECTIONS)
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be the name of a file, not {path!r}.")
+    for name, table in tables.items():
+        if name not in _SECTIONS:
+            raise unknown("section", name, _SECTIONS)
+        require_table_of(_METHODS[name], table, f"{name}=")
     checks = pd.DataFrame({"ok": []}, dtype=bool)
     if isinstance(result, ZooResult):
         checks = check_sampler(result)

@@ -48,9 +48,11 @@ def equation(answer: Answer) -> str:
 
 def estimates(summary: pd.DataFrame) -> list[list[str]]:
     """For each term: its estimate, and its interval."""
+    if "median" in summary:
+        return [_with_interval(*row) for row in summary[["median", "lower", "upper"]].to_numpy()]
     rows = []
     for mean, sd, lower, upper in summary.to_numpy():
-        # A few wild draws of a curve's coefficient can make the sd far larger than the interval.
+        # A few wild draws can make the sd far larger than the interval.
         sd = min(sd, upper - lower)
         rows.append(
             [rounded(mean, sd), f"{rounded(lower, sd)} to {rounded(upper, sd)}" if math.isfinite(sd) else "unknown"]
@@ -78,6 +80,9 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
     """A header, then a row per term, with the classical answer on the right."""
     ours, classical, interval = estimates(answer.summary(level)), answer.classical, f"{100 * level:g}% interval"
     theirs = estimates(classical.summary(level)) if classical else [["unknown"] * 2] * len(ours)
+    if isinstance(curve := answer.question.formula, Curve):
+        for k in curve.is_fixed.nonzero()[0]:
+            ours[k] = theirs[k] = [f"{curve.point[k]:.10g}", "fixed"]
     header = [
         "term",
         "bestline",
@@ -90,10 +95,12 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
 
 def notes(answer: Answer) -> list[str]:
     explained = answer.explained
-    if explained < 0:
+    if not answer.question.formula.columns:
+        fit = "The formula is a constant: it gives the mean of f over the target, and follows none of its variation."
+    elif round(explained, 3) < 0:
         fit = "The formula fits f worse than a constant would over the target."
     else:
-        share = "over 99.9%" if explained > 0.999 else f"{explained:.1%}"
+        share = "over 99.9%" if explained > 0.999 else f"{max(explained, 0):.1%}"
         fit = (
             f"The formula follows {share} of the variation of f, the mean response, over the target. "
             "That leaves out the noise: it is not R², and says nothing of how strong the relation is."
@@ -106,6 +113,7 @@ def notes(answer: Answer) -> list[str]:
         * bool(answer.question.observations.structure.input_errors),
         fit,
         *([] if any(beyond[:-1] in w for w in answer.warnings) else [beyond]),
+        *answer.question.formula.notes,
         *answer.question.target.notes,
         *answer.result.notes,
     ]
@@ -135,7 +143,17 @@ def _with_interval(estimate: Any, lower: Any, upper: Any) -> list[str]:
         shown = ["unbounded" if pd.isna(day) else str(day) for day in (estimate, lower, upper)]
     else:
         sd = min((gap / 2 for gap in (abs(estimate - lower), abs(upper - estimate)) if 0 < gap < math.inf), default=0)
-        shown = [str(value) if math.isinf(value) else rounded(value, sd) for value in (estimate, lower, upper)]
+        if not math.isfinite(estimate) or not sd:
+            sd = min((abs(end) / 3 for end in (lower, upper) if lower < upper and 0 < abs(end) < math.inf), default=0)
+
+        def end(value: float) -> str:
+            # Ends that lie decades from the estimate need digits of their own.
+            is_far = value * estimate > 0 and not 0.1 < value / estimate < 10
+            return str(value) if math.isinf(value) else rounded(value, abs(value) if is_far else sd)
+
+        shown = [rounded(estimate, sd), end(lower), end(upper)]
+        if not math.isfinite(estimate) and math.isinf(lower) and math.isinf(upper):
+            return ["unknown", "unknown"]
     return [shown[0], f"{shown[1]} to {shown[2]}" if shown[1] != "unknown" else "unknown"]
 
 
@@ -144,7 +162,7 @@ def derived(table: pd.DataFrame, level: float) -> list[list[str]]:
     rows = [
         [
             str(name),
-            *_with_interval(row.mean, row.lower, row.upper),
+            *_with_interval(row.median, row.lower, row.upper),
             f"undefined in {row.undefined:.1%} of draws" * bool(row.undefined),
         ]
         for name, row in zip(table.index, table.itertuples())

@@ -126,7 +126,10 @@ class Answer:
         # Correlated coefficients cancel, so the formula can be far more certain than any one of its terms.
         variance = np.sum(terms.T @ terms * covariances.mean(axis=0)).clip(0)
         variance += np.sum((terms @ (means - means.mean(axis=0)).T) ** 2) / len(means)
-        return np.minimum(self.distribution.sd, 2 * np.sqrt(variance) / np.linalg.norm(terms, axis=0) / len(self.terms))
+        with np.errstate(all="ignore"):  # A curve's fixed coefficient has no term.
+            return np.fmin(
+                self.distribution.sd, 2 * np.sqrt(variance) / np.linalg.norm(terms, axis=0) / len(self.terms)
+            )
 
     @property
     def fine_rule(self) -> Quadrature:

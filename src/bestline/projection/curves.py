@@ -17,32 +17,31 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
-from bestline.gaussian.mixture import Empirical
+from bestline.gaussian.mixture import Censored, Empirical
 from bestline.inference.result import Result
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer, linear_answer
 from bestline.projection.functional import thinned
+from bestline.projection.identification import TAIL, Identification
 from bestline.projection.residuals import Residuals
 from bestline.question.curve import Curve
-from bestline.question.optimiser import Solution, minimise
+from bestline.question.optimiser import Solution
 from bestline.question.question import Question
 
 _MOST_POINTS, _MOST_POINTS_TO_PLACE = 100, 2000
 # Problems solved at once: few enough to stay in the processor's cache.
 _BATCH = 500
-# A coefficient is not pinned down if its interval is this many times as wide as its quartiles suggest.
-_WIDER = 5
-# The share of draws that must prefer another solution, or fail, before an end of a 95% interval is affected.
-_TAIL = 0.025
 
 
 @dataclass(frozen=True, eq=False)
 class CurveAnswer(Answer):
-    """`rule` and `functional` are the tangent's. `is_tied` marks coefficients that others can stand in for."""
+    """`rule` and `functional` are the tangent's."""
 
     tangent: Answer
-    is_tied: np.ndarray
+    distribution: Censored
+    identification: Identification
     own_warnings: list[Alert]
+    explained_by_draws: float
 
     def linear(self, purpose: str) -> Answer:
         raise InputError(f"{purpose} needs a closed form, which a curve's coefficients do not have.")
@@ -51,19 +50,33 @@ class CurveAnswer(Answer):
         raise InputError("calibrate needs a closed form, which a curve's coefficients do not have.")
 
     def summary(self, level: float) -> pd.DataFrame:
-        table = super().summary(level)
-        table.loc[self.is_tied, ["sd", "lower", "upper"]] = np.inf, -np.inf, np.inf
-        return table
+        return super().summary(level).assign(median=self.distribution.ppf(0.5))
+
+    @cached_property
+    def draws(self) -> np.ndarray:
+        settings, found = self.result.settings, self.distribution
+        return np.where(found.is_unknown, np.nan, found.means).reshape(settings.chains, settings.draws, -1)
 
     def band(self, rows: pd.DataFrame) -> Empirical:
-        self.question.formula.values(rows, "the rows")
-        return Empirical.of(self.question.formula.evaluate(rows, self.distribution.means))
+        is_tied = self.identification.is_tied(self.question.formula.values(rows, "the rows"))
+        return self.identification.distribution(self.question.formula.evaluate(rows, self.distribution.means), is_tied)
 
     @property
     def typical(self) -> np.ndarray:
         """The curve nearest to f's mean. The coefficients' own means need not give a curve near any draw."""
         assert isinstance(self.question.formula, Curve)
         return self.question.formula.point
+
+    @cached_property
+    def explained(self) -> float:
+        """The tangent knows nothing of bounds, so it flatters a curve that they hold back."""
+        is_held = any(warning.code == "at-bound" for warning in self.own_warnings)
+        return self.explained_by_draws if is_held else super().explained
+
+    @cached_property
+    def precision(self) -> np.ndarray:
+        """A coefficient that is not pinned down still needs its digits, for the equation to be the right curve."""
+        return np.fmin(super().precision, np.where(np.isinf(self.distribution.sd), np.abs(self.typical) / 100, np.inf))
 
     @cached_property
     def warnings(self) -> list[Alert]:
@@ -98,31 +111,34 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
             found = Solution(
                 *(np.where(is_better.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(other, found))
             )
-            if is_better.mean() > _TAIL / 2:
+            if is_better.mean() > TAIL / 2:
                 warnings.append(
                     _second_solution(
                         curve, rival, f"is nearer to {is_better.mean():.0%} of the draws. The intervals span both"
                     )
                 )
-    distribution, is_tied = Empirical.of(found.coefficients), curve.tied(rows, weights)[1]
-    warnings = warnings[:1] + _doubts(tangent, found, distribution, is_tied)
+    is_stuck = ~found.has_converged & (~np.isfinite(found.loss) | (found.coefficients == curve.point).all(axis=1))
+    identification = Identification(curve.null_space(rows, weights), found.has_converged, is_stuck)
+    distribution = identification.distribution(found.coefficients, identification.null_space.any(axis=0))
+    warnings = warnings[:1] + identification.warnings(curve, found.coefficients)
     parts = {field.name: getattr(tangent, field.name) for field in fields(tangent)}
     parts |= {"distribution": distribution, "question": question.with_formula(curve)}
-    return CurveAnswer(**parts, tangent=tangent, is_tied=is_tied, own_warnings=warnings)
+    explained = float(np.median(1 - found.loss / ((f - (f @ weights)[:, None]) ** 2 @ weights).clip(1e-300)))
+    return CurveAnswer(
+        **parts, tangent=tangent, identification=identification, own_warnings=warnings, explained_by_draws=explained
+    )
 
 
 def solve(curve: Curve, rows: pd.DataFrame, weights: np.ndarray, f: np.ndarray, start: np.ndarray) -> Solution:
     """The coefficients nearest to each draw of f at the rows, starting one linear step from `start`."""
-    shape, tangent = curve.shape(rows), curve.at(start)
+    tangent = curve.at(start)
     starts = start + (f - tangent.evaluate(rows, start)) @ tangent.solver(rows, weights).operator.T
     # A step that changes a coefficient by much of itself may overshoot.
     starts[(np.abs(starts - start) > 0.5 * np.abs(start)).any(axis=1) & np.all(start)] = start
-    parts = [
-        minimise(shape, f[part], weights, starts[part], curve.bounds, tolerance=1e-4) for part in chunks(len(f), _BATCH)
-    ]
+    parts = [curve.solved(rows, weights, f[part], starts[part], tolerance=1e-4) for part in chunks(len(f), _BATCH)]
     found = Solution(*map(np.concatenate, zip(*parts)))
     if len(again := np.flatnonzero(~np.isfinite(found.loss))):
-        for whole, part in zip(found, minimise(shape, f[again], weights, start, curve.bounds)):
+        for whole, part in zip(found, curve.solved(rows, weights, f[again], start)):
             whole[again] = part
     return found
 
@@ -179,35 +195,3 @@ def _joint_draws(tangent: Answer, x: np.ndarray, rng: np.random.Generator) -> li
 def _second_solution(curve: Curve, rival: np.ndarray, consequence: str) -> Alert:
     values = ", ".join(f"{term} = {value:.3g}" for term, value in zip(curve.terms, rival))
     return Alert("two-solutions", f"A second solution, near {values}, {consequence}. Give bounds to choose one.")
-
-
-def _doubts(tangent: Answer, found: Solution, distribution: Empirical, is_tied: np.ndarray) -> list[Alert]:
-    warnings, terms = [], np.array(tangent.terms)
-    if failed := int(np.sum(~found.has_converged)):
-        effect = (
-            "The intervals' ends may lie further out"
-            if failed > _TAIL * len(found.loss)
-            else "That can distort means and sds, but hardly the intervals"
-        )
-        message = (
-            f"For {failed:,} of {len(found.loss):,} draws the curve did not converge, usually because a coefficient "
-            f"runs off without limit. They are kept where they stopped. {effect}. Give bounds, or simplify the curve."
-        )
-        warnings.append(Alert("curve-not-converged", message))
-    (lower, upper), (low, high) = distribution.interval(0.95), distribution.interval(0.5)
-    # A normal's 95% interval is 2.9 times its quartiles' range.
-    is_loose = (
-        is_tied
-        | (upper - lower > _WIDER * 2.9 * (high - low)) & (high > low)
-        | (np.mean(~found.has_converged) > _TAIL) & (high - low > np.abs(high + low) / 2)
-    )
-    if is_loose.any():
-        reason = (
-            "other coefficients can make up for it exactly" if is_tied.any() else "values far apart fit about as well"
-        )
-        message = (
-            f"The data do not pin down {', '.join(terms[is_loose])} over this target: {reason}. Read the interval, "
-            "not the mean. Measure where the curve bends, give bounds, or use a simpler curve."
-        )
-        warnings.append(Alert("not-identified", message))
-    return warnings

@@ -23,9 +23,11 @@ _POINTS, _DRAWS = 601, 1000
 _MARGIN = 0.25
 
 
-def unknown_input(observations: Observations, at: Mapping[str, Any]) -> tuple[Column, dict[str, Any]]:
+def unknown_input(observations: Observations, at: Mapping[str, Any] | None) -> tuple[Column, dict[str, Any]]:
     """The one input that `at` does not hold, and the values of the others."""
-    held = {}
+    held, at = {}, {} if at is None else at
+    if not isinstance(at, Mapping) or not all(map(pd.api.types.is_scalar, at.values())):
+        raise InputError("at must give each of the other inputs one value, as in at={'site': 'b'}.")
     for name, value in at.items():
         column = observations.column(name)
         held[column.name] = column.read(pd.DataFrame({column.name: [value]})).item()
@@ -55,7 +57,7 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
     require_between("level", level, 0, 1)
     require_integer("replicates", replicates, 1, 1000)
     (column, held), values, posterior = (
-        unknown_input(result.observations, at or {}),
+        unknown_input(result.observations, at),
         readings_in(readings),
         result.posterior,
     )
@@ -105,10 +107,16 @@ def _solve(reading: float, curves: list[CubicSpline], low: float, high: float) -
         return np.nan, np.nan, np.nan, Alert("outside-range", message)
     roots = mean.solve(reading, extrapolate=False)
     calibrated = roots[(low <= roots) & (roots <= high)]
-    inside = spans[(spans[:, 1] >= low) & (spans[:, 0] <= high)]
-    # Far outside the data the band flares, and comes to hold any reading. That is no solution if f gives one inside.
-    if len(calibrated) and len(inside):
-        roots, spans = calibrated, inside
+    is_kept = (spans[:, 1] >= low) & (spans[:, 0] <= high)
+    # Far outside the data the band flares, and comes to hold any reading. That is no solution if f gives one inside,
+    # and else only on the side where f comes nearer to the reading, or where it reaches it.
+    if len(calibrated):
+        roots = calibrated
+    else:
+        roots = roots[np.argsort(np.maximum(low - roots, roots - high))]
+        is_kept |= spans[:, 0] < low if abs(mean(low) - reading) < abs(mean(high) - reading) else spans[:, 1] > high
+        is_kept |= ((spans[:, :1] <= roots) & (roots <= spans[:, 1:])).any(axis=1)
+    spans = spans[is_kept] if is_kept.any() else spans
     ends = np.where([spans[0, 0] <= first, spans[-1, 1] >= last], [-np.inf, np.inf], [spans[0, 0], spans[-1, 1]])
     if not len(calibrated):
         message = "The reading is outside the calibrated range, so the answer rests on the model's assumptions."

@@ -10,9 +10,10 @@ from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError, require_between, unknown
 from bestline.basics.threads import single_blas_thread
 from bestline.data.tables import read_table
-from bestline.gaussian.mixture import Empirical
+from bestline.gaussian.mixture import Censored
 from bestline.inference.result import Result
 from bestline.projection.answer import Answer
+from bestline.projection.curves import CurveAnswer
 from bestline.question.expressions import Expression
 from bestline.question.summary import on_scale
 
@@ -58,19 +59,39 @@ def in_coefficients(text: str, terms: list[str]) -> Expression:
     return expression
 
 
-def derive(terms: list[str], draws: np.ndarray, expressions: str | Mapping[str, str], level: float) -> pd.DataFrame:
+def derive(answer: Answer, expressions: str | Mapping[str, str], level: float) -> pd.DataFrame:
     """A draw that leaves an expression undefined could lie anywhere, so it counts against both ends of the interval."""
     tail, rows = (1 - require_between("level", level, 0, 1)) / 2, {}
-    by_name = {term.replace(" ", ""): column for term, column in zip(terms, draws.reshape(-1, len(terms)).T)}
+    terms = [term.replace(" ", "") for term in answer.terms]
+    draws = answer.distribution.means if isinstance(answer, CurveAnswer) else answer.draws.reshape(-1, len(terms))
     for label, text in (expressions if isinstance(expressions, Mapping) else {str(expressions): expressions}).items():
-        expression = in_coefficients(text, terms)
-        values = expression.evaluate({name: by_name[name.replace(" ", "")] for name in expression.names})[0]
-        values = values + np.zeros(draws[..., 0].size)
-        if len(defined := values[np.isfinite(values)]) < 2:
-            raise InputError(f"{text} is undefined for every draw of the coefficients.")
-        found, lost = Empirical.of(defined[:, None]), 1 - len(defined) / len(values)
-        ends = (
-            np.quantile(defined, np.array([tail - lost, 1 - tail]) / (1 - lost)) if lost < tail else (-np.inf, np.inf)
-        )
-        rows[label] = [found.mean[0], found.sd[0], *ends, lost]
-    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "undefined"])
+        expression = in_coefficients(text, answer.terms)
+        places = {name: terms.index(name.replace(" ", "")) for name in expression.names}
+        values = expression.evaluate({name: draws[:, k] for name, k in places.items()})[0] + np.zeros(len(draws))
+        defined = values[np.isfinite(values)]
+        lost, row = 1 - len(defined) / len(values), np.array([np.nan, np.inf, -np.inf, np.inf, np.nan])
+        limits = _limits(answer, expression, places, values)
+        if not limits.is_unknown:
+            if len(defined) < 2:
+                raise InputError(f"{text} is undefined for every draw of the coefficients.")
+            below, above = (np.minimum(share / (1 - lost), 1) for share in (limits.below, limits.above))
+            found = Censored(defined[:, None], np.zeros((len(defined), 1)), below=below, above=above)
+            if lost < tail:
+                row[2:4] = np.ravel(found.interval(1 - 2 * (tail - lost) / (1 - lost)))
+            row[[0, 1, 4]] = np.r_[found.mean, found.sd, found.ppf(0.5)]
+        rows[label] = [*row[:4], lost, row[4]]
+    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "undefined", "median"])
+
+
+def _limits(answer: Answer, expression: Expression, places: dict[str, int], values: np.ndarray) -> Censored:
+    """How far a curve's ties and failed draws leave the expression open."""
+    if not isinstance(answer, CurveAnswer):
+        return Censored(values[:, None], np.zeros((len(values), 1)), below=np.zeros(1), above=np.zeros(1))
+    slopes, gradient = (
+        expression.evaluate({n: answer.typical[k] for n, k in places.items()}, places)[1],
+        np.zeros(len(answer.terms)),
+    )
+    for name, k in places.items():
+        # A step, such as a > 1, has no slope, but still depends on its coefficient.
+        gradient[k] += slopes.get(name) or np.nan
+    return answer.identification.distribution(values[:, None], answer.identification.is_tied(gradient[None]))

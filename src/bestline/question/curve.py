@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from copy import copy
+from functools import cache, partial
 from numbers import Real
 from typing import Any, Self
 
@@ -11,20 +12,24 @@ import pandas as pd
 from scipy.linalg import qr
 
 from bestline.basics import limits
+from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
+from bestline.data.times import as_dates
+from bestline.question import starts
 from bestline.question.expressions import Expression, quoted
 from bestline.question.formula import Terms, require_response
 from bestline.question.linear import Solver
 from bestline.question.named_curves import CURVES, NamedCurve
-from bestline.question.optimiser import Shape, Solution, minimise
+from bestline.question.optimiser import LARGEST, Shape, Solution, minimise, with_best_linear
 from bestline.question.syntax import sides, vet
 from bestline.question.vetted import Syntax
 
 # A derivative this close to the span of the others, as a share of its length, tells nothing of its coefficient.
 _DEPENDENT = 1e-7
-_OTHER_STARTS = 24
+# Of the further starts, how many of the most promising are followed to their end.
+_FOLLOWED = 24
 
 
 def _named(right: str) -> re.Match[str] | None:
@@ -33,6 +38,10 @@ def _named(right: str) -> re.Match[str] | None:
 
 def is_curve(formula: str, start: Any) -> bool:
     return start is not None or bool(_named(sides(formula, ())[1]))
+
+
+def _written_out(kind: NamedCurve, x: str) -> str:
+    return re.sub(r"\bx\b", lambda _: x, kind.text)
 
 
 def _parsed(
@@ -48,7 +57,7 @@ def _parsed(
     if match := _named(right):
         kind, inner = CURVES[match[1]], Expression(match[2], columns).text
         inner = inner if re.fullmatch(r"\w+|`[^`]*`", inner) else f"({inner})"
-        right = re.sub(r"\bx\b", lambda _: inner, kind.text)
+        right = _written_out(kind, inner)
         if terms and set(terms) != set(kind.terms):
             raise InputError(f"The coefficients of {match[1]} are {', '.join(kind.terms)}. Start them all, or none.")
         terms = terms or list(kind.terms)
@@ -73,23 +82,53 @@ def vet_either(formula: str, columns: Sequence[str], start: Any) -> Syntax:
 
 
 class Curve(Terms):
-    """As `Terms`, it is the tangent at `point`: its terms are the derivatives there."""
+    """As `Terms`, it is the tangent at `point`: its terms are the derivatives there, and zero for a fixed one."""
 
     def __init__(self, text: str, observations: Observations, start: Any, bounds: Any) -> None:
         syntax, self.expression, self.terms, self._kind = _parsed(text, observations.names, start)
         require_response(syntax, observations)
         self.text, self.has_intercept = text, False
         self.columns = {name: observations.column(name) for name in syntax.columns}
-        for name, column in self.columns.items():
-            if column.levels:
-                raise InputError(f"A curve takes numbers, and {name!r} is categorical. Fix it in the target instead.")
         self.bounds = self._read_bounds(bounds)
-        self.point = (
-            np.array([start[term] for term in self.terms], float) if start else np.full(len(self.terms), np.nan)
-        )
+        self.is_fixed = self.bounds[0] == self.bounds[1]
+        self._free = [term for term, is_fixed in zip(self.terms, self.is_fixed) if not is_fixed]
+        if not self._free:
+            raise InputError("bounds fix every coefficient, which leaves nothing to find.")
+        given = [start[term] for term in self.terms] if start else np.nan
+        self.point = np.where(self.is_fixed, self.bounds[0], np.array(given, float))
         for term, value, low, high in zip(self.terms, self.point, *self.bounds):
             if value < low or value > high:
                 raise InputError(f"The start of {term}, {value:g}, is outside its bounds, {low:g} to {high:g}.")
+        slopes = self.expression.evaluate(
+            self._inputs(observations.rows[:1]) | dict(zip(self.terms, self.point)), self._free
+        )[1]
+        if steps := [term for term in self._free if term not in slopes]:
+            raise InputError(
+                f"{steps[0]} appears only in a comparison, which has no slope that could lead it away from its start. "
+                f"Write a smooth step, as with tanh((x - {steps[0]}) / width), or fix it with equal bounds."
+            )
+        if match := _named(sides(text, ())[1]):
+            self._name, self._x = match[1], Expression(match[2], self.columns)
+            self._move_origin(observations)
+        linear: list[str] = []
+        for term in self._free:
+            linear += [term] * self.expression.is_linear_in([*linear, term])
+        self.is_linear = np.isin(self.terms, linear)
+
+    def _move_origin(self, observations: Observations) -> None:
+        """It depends only on the rows, so the coefficients mean the same over any target, and in least squares."""
+        kind, x = self._kind, self._x.evaluate(self._inputs(observations.rows))[0]
+        if not (kind and np.isfinite(x).all() and np.ptp(x) > 0 and (origin := kind.origin(x, observations.y))):
+            return
+        name, shown = self._x.text, f"{origin:.12g}"
+        moved = kind.moved.format(name if name in map(quoted, self.columns) else f"({name})", shown)
+        self._x, self.expression = (Expression(t, self.columns) for t in (moved, _written_out(kind, moved)))
+        if any(quoted(key) == name and column.kind == "date" for key, column in self.columns.items()):
+            shown += f" ({as_dates(np.array([origin]))[0]:%Y-%m-%d})"
+        self.notes = [
+            f"{kind.terms[0]} is the curve's value at {name} = {shown}, where the data begin. "
+            "At the usual origin it would be too large or too small for a computer."
+        ]
 
     def _read_bounds(self, bounds: Any) -> np.ndarray:
         try:
@@ -98,7 +137,7 @@ class Curve(Terms):
             ends = np.array([(-np.inf if a is None else a, np.inf if b is None else b) for a, b in pairs], float).T
         except (TypeError, ValueError) as error:
             raise InputError("bounds must give coefficients two ends each, as in {'k': (0, None)}.") from error
-        if given or not np.all(ends[0] < ends[1]):
+        if given or not np.all((ends[0] <= ends[1]) & (ends[0] < np.inf) & (ends[1] > -np.inf)):
             raise InputError(f"bounds may name only {', '.join(self.terms)}, each with its lower end first.")
         return ends
 
@@ -107,21 +146,26 @@ class Curve(Terms):
         moved.point = point
         return moved
 
-    def _inputs(self, rows: pd.DataFrame) -> dict[str, np.ndarray]:
-        return {name: rows[column.name].to_numpy(float) for name, column in self.columns.items()}
+    def _inputs(self, rows: pd.DataFrame) -> dict[str, Any]:
+        def has_label(name: str, label: str) -> np.ndarray:
+            return rows[self.columns[name].name].to_numpy() == self.columns[name].level(label)
+
+        return {
+            name: cache(partial(has_label, name)) if column.levels else rows[column.name].to_numpy(float)
+            for name, column in self.columns.items()
+        }
 
     def shape(self, rows: pd.DataFrame) -> Shape:
         inputs = self._inputs(rows)
 
         def values_and_slopes(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             known = inputs | dict(zip(self.terms, coefficients.T[..., None]))
-            values, by_name = self.expression.evaluate(known, self.terms)
+            values, by_name = self.expression.evaluate(known, self._free)
             slopes = np.empty((len(coefficients), len(self.terms), len(rows)))
             for k, term in enumerate(self.terms):
                 slopes[:, k] = by_name.get(term, 0)
             # Where the curve has levelled off, as at a dose of zero, the chain rule gives zero times infinity.
-            if np.isnan(slopes.sum()):
-                slopes[np.isnan(slopes)] = 0
+            slopes[np.isnan(slopes)] = 0
             return np.broadcast_to(values, slopes[:, 0].shape), slopes
 
         return values_and_slopes
@@ -134,24 +178,58 @@ class Curve(Terms):
         with np.errstate(all="ignore"):
             values, slopes = self.shape(rows)(self.point[None])
         if (bad := ~(np.isfinite(values[0]) & np.isfinite(slopes[0]).all(axis=0))).any():
-            at = ", ".join(f"{name} = {x[bad.argmax()]:.6g}" for name, x in self._inputs(rows).items())
-            raise InputError(
-                f"The curve {self.written(self.point, '{:.6g}'.format)} is undefined over {where}, as at {at}. "
-                "Give another start, or keep to inputs where it is defined."
-            )
+            row = {name: rows[column.name].iloc[bad.argmax()] for name, column in self.columns.items()}
+            at = ", ".join(f"{name} = {x if isinstance(x, str) else format(x, '.6g')}" for name, x in row.items())
+            remedy = "Give another start, or keep to inputs where it is defined."
+            if np.isfinite(self.evaluate(rows[bad], self.point.round())[0]) and np.isnan(values[0, bad.argmax()]):
+                remedy = f"If an exponent is a coefficient, the base must not be negative. {remedy}"
+            curve = self.written(self.point, "{:.6g}".format)
+            raise InputError(f"The curve {curve} is undefined over {where}, as at {at}. {remedy}")
         return slopes[0].T
+
+    def require_defined(self, rows: pd.DataFrame, where: str = "the target") -> None:
+        """At its start, or at any further one."""
+        if self._kind:
+            x = self._x.evaluate(self._inputs(rows))[0]
+            if np.ndim(x) == 0 or np.isnan(x).any():
+                raise InputError(f"The input of {self.text!r} is constant or undefined over {where}.")
+            power = self._kind.terms[-1]
+            if f"** {power}" in self._kind.text and power in self._free and x.min() < 0:
+                raise InputError(
+                    f"{self._name} raises its input to a power, so it needs {self._x.text} ≥ 0, but over {where} that "
+                    f"reaches {x.min():.6g}. If it is a logarithm, undo that, as in {self._name}(10**{self._x.text}). "
+                    "Else keep to inputs that are not negative."
+                )
+            return
+        try:
+            self.values(rows, where)
+        except InputError:
+            some = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, 500).astype(int))]
+            if not np.isfinite(self.shape(some)(self._further_starts(some))[0]).all(axis=1).any():
+                raise
 
     def known(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
         return self.evaluate(rows, self.point) - self.values(rows, where) @ self.point
 
+    def _ties(self, rows: pd.DataFrame, weights: np.ndarray, where: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Coefficients whose derivatives are independent; the null space of those at unit length; their lengths."""
+        scaled = self.values(rows, where) * np.sqrt(weights)[:, None]
+        lengths = np.hypot.reduce(scaled, axis=0)
+        lengths[lengths == 0] = 1
+        triangle, order = qr(scaled / lengths, mode="r", pivoting=True)
+        rank = int(np.sum(np.abs(np.diag(triangle)) > _DEPENDENT))
+        idle = np.linalg.svd(triangle[: len(self.terms)])[2][rank:, np.argsort(order)]
+        return np.sort(order[:rank]), idle * (np.abs(idle).max(axis=0, initial=0) > 1e-3) * ~self.is_fixed, lengths
+
     def tied(self, rows: pd.DataFrame, weights: np.ndarray, where: str = "the target") -> tuple[np.ndarray, np.ndarray]:
         """Coefficients whose derivatives are independent; and whether others can stand in for each."""
-        scaled = self.values(rows, where) * np.sqrt(weights)[:, None]
-        scaled = scaled / np.linalg.norm(scaled, axis=0).clip(1e-300)
-        triangle, order = qr(scaled, mode="r", pivoting=True)
-        rank = int(np.sum(np.abs(np.diag(triangle)) > _DEPENDENT))
-        idle = np.linalg.svd(triangle[: len(self.terms)])[2][rank:]
-        return np.sort(order[:rank]), (np.abs(idle).max(axis=0, initial=0) > 1e-3)[np.argsort(order)]
+        kept, idle, _ = self._ties(rows, weights, where)
+        return kept, idle.any(axis=0)
+
+    def null_space(self, rows: pd.DataFrame, weights: np.ndarray) -> np.ndarray:
+        """A row for each way in which the coefficients can move and leave the curve as it is at these rows."""
+        _, idle, lengths = self._ties(rows, weights, "the target")
+        return idle * (np.abs(idle) > 1e-9) / lengths
 
     def solver(self, rows: pd.DataFrame, weights: np.ndarray, where: str = "the target") -> Solver:
         if not len(kept := self.tied(rows, weights, where)[0]):
@@ -159,34 +237,75 @@ class Curve(Terms):
         names, to_terms = [self.terms[k] for k in kept], np.eye(len(self.terms))[:, kept]
         return Solver.factorise(self.values(rows, where)[:, kept], weights, to_terms, names, False, where)
 
-    def nearest(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, starts: np.ndarray) -> Solution:
+    def solved(
+        self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, start: np.ndarray, **options: Any
+    ) -> Solution:
+        """For each row of `values`."""
+        return minimise(self.shape(rows), values, weights, start, self.bounds, self.is_linear, **options)
+
+    def nearest(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, tried: np.ndarray) -> Solution:
         """To one set of values, from each of some starts, to all the digits there are."""
-        repeated = np.broadcast_to(values, (len(starts), len(values)))
-        return minimise(self.shape(rows), repeated, weights, starts, self.bounds, tolerance=1e-9, steps=500)
+        repeated = np.broadcast_to(values, (len(tried), len(values)))
+        return self.solved(rows, weights, repeated, tried, tolerance=1e-9, steps=500)
 
     def other_starts(self) -> np.ndarray:
-        """Near enough to `point` to be sensible, and far enough to find another solution: signs, sizes and swaps."""
-        rng, size = np.random.default_rng(0), len(self.terms)
-        signs = np.where(rng.random((_OTHER_STARTS, size)) < 0.25, -1, 1)
-        scattered = self.point * signs * np.exp(rng.normal(0, 1, signs.shape) * rng.random((_OTHER_STARTS, 1)))
-        return np.vstack(
-            [self.point * (1 - 2 * np.eye(size)), -self.point, scattered, rng.permuted(scattered[:8], axis=1)]
-        )
+        return starts.nearby(self.point)
+
+    def _further_starts(self, rows: pd.DataFrame) -> np.ndarray:
+        inputs = {"x": self._x.evaluate(self._inputs(rows))[0]} if self._kind else self._inputs(rows)
+        numbers = [x[np.isfinite(x)] for x in inputs.values() if not callable(x)]
+        return np.clip(starts.from_inputs(np.nan_to_num(self.point, nan=1), numbers), *self.bounds)
+
+    def _guesses(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> np.ndarray:
+        if not self._kind:
+            return np.zeros((0, len(self.terms)))
+        bulk, x = weights > 1e-3 * weights.max(), self._x.evaluate(self._inputs(rows))[0]
+        if not np.ptp(x[bulk]) > 0 and np.isnan(self.point).any():
+            raise InputError(f"The input of {self.text!r} is constant over {where}.")
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(np.array(self._kind.guesses(x[bulk], values[bulk]), float), nan=1.0)
+
+    def _searched(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> Solution:
+        """From any guesses, and from those further starts that fit best once their linear coefficients are solved."""
+        some, tried = some_rows(len(rows), 500), self._further_starts(rows)
+        shape = self.shape(rows.iloc[some])
+        if self.is_linear.any():
+            tried = np.clip(with_best_linear(shape, values[some], weights[some], tried, self.is_linear), *self.bounds)
+        with np.errstate(all="ignore"):
+            order = np.argsort((values[some] - shape(tried)[0]) ** 2 @ weights[some])
+        tried = np.vstack([self._guesses(rows, weights, values, where), tried[order[:_FOLLOWED]]])
+        return self.nearest(rows, weights, values, tried)
 
     def fitted(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> tuple[Self, bool]:
         """Moved to the nearest point from its start, or from its own guesses; and whether that search converged."""
-        starts = self.point[None]
-        if self._kind and np.isnan(starts).any():
-            bulk = weights > 1e-3 * weights.max()
-            x = Expression(_named(sides(self.text, ())[1])[2], self.columns).evaluate(self._inputs(rows))[0]  # type: ignore[index]
-            if np.ndim(x) == 0 or not np.ptp(x[bulk]) > 0:
-                raise InputError(f"The input of {self.text!r} is constant or undefined over {where}.")
-            with np.errstate(all="ignore"):
-                starts = np.nan_to_num(np.array(self._kind.guesses(x[bulk], values[bulk]), float), nan=1.0)
-        found = self.nearest(rows, weights, values, starts)
-        moved = self.at(found.coefficients[best := found.loss.argmin()])
+        self.require_defined(rows, where)
+        first = self._guesses(rows, weights, values, where) if np.isnan(self.point).any() else self.point[None]
+        point, loss, has_converged = self.nearest(rows, weights, values, first).best(self.point)
+        spread = weights @ (values - np.average(values, weights=weights)) ** 2
+        if not has_converged or not loss <= spread / 2 or self.at(point).tied(rows, weights, where)[1].any():
+            other = self._searched(rows, weights, values, where).best(self.point)
+            if other[1] < 0.999 * loss - 1e-20 * weights @ values**2:
+                point, loss, has_converged = other
+        # If the start's own signs give the same curve, as for a squared width, they are the ones that were meant.
+        signed = np.where(np.sign(point) == -np.sign(self.point), -point, point).clip(*self.bounds)
+        with np.errstate(over="ignore"):
+            is_same = np.isclose(weights @ (values - self.evaluate(rows, signed)) ** 2, loss, 1e-9, 0)
+        point = signed if is_same else point
+        moved = self.at(point)
         moved.values(rows, where)
-        return moved, bool(found.has_converged[best])
+        stopped, sizes = moved.written(point, "{:.4g}".format), np.abs(point[self.is_linear & (point != 0)])
+        if np.any((sizes > LARGEST) | (sizes < 1 / LARGEST)) and loss < spread:
+            raise InputError(
+                f"The curve stopped at {stopped}, as a coefficient grew too large or too small for a computer. "
+                "If an input lies far from zero, subtract an origin from it, as in (year - 2000). "
+                "Dates are days since 1970."
+            )
+        if not has_converged and ((point == first).all(axis=1).any() or loss > 1.001 * spread):
+            raise InputError(
+                f"The curve failed to fit over {where}: neither its start nor further ones led to a solution, and it "
+                f"stopped at {stopped}. Give a start nearer the answer."
+            )
+        return moved, has_converged
 
     def written(self, coefficients: Any, shown: Any = str) -> str:
         numbers = {

@@ -58,36 +58,67 @@ def quoted(name: str) -> str:
 
 
 class Expression:
-    """`names` lists what it needs values for. `pi` is the number, unless it is among the `known` names."""
+    """`names` lists what it needs values for. `pi` is the number, unless it is among the `known` names.
+
+    A categorical column's value is a function that says which rows have a label.
+    """
 
     def __init__(self, text: str, known: Collection[str] = ()) -> None:
         if not isinstance(text, str):
             raise InputError(f"An expression must be text such as 'log(2) / k', not {text!r}.")
         limits.require_at_most("characters in the formula", len(text), limits.FORMULA_CHARACTERS, "Shorten it.")
-        self._given, self.names = text, list[str]()
+        self._given, self.names, self._labels = text, list[str](), dict[str, str]()
 
         def hidden(match: re.Match[str]) -> str:
             """Python would refuse a keyword, and respell other letters."""
+            if match[3]:
+                self._labels[key := f"_label{len(self._labels)}"] = match[3][1:-1]
+                return key
             name = match[1] if match[2] is None else match[2]
-            if name == "pi" and name not in known:
+            if name in {"pi", "True", "False"} and name not in known:
                 return name
             self.names += [name] * (name not in self.names)
             return f"_{self.names.index(name)}"
 
-        code = re.sub(r"`([^`]*)`|(?<![\w.])(?!np\.)([^\W\d]\w*)\b(?!\s*\()", hidden, text.strip())
+        code = re.sub(
+            r"""`([^`]*)`|(?<![\w.])(?!np\.)([^\W\d]\w*)\b(?!\s*\()|('[^']*'|"[^"]*")""", hidden, text.strip()
+        )
         try:
             self._tree = ast.parse(code.replace("\n", " "), mode="eval").body
-            self.evaluate(dict.fromkeys(self.names, np.float64(1)))
+            self.evaluate(dict.fromkeys(self.names))
         except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
             raise InputError(f"Cannot read {text!r}. Check its brackets and operators.") from error
         self.text = self.spelt({name: quoted(name) for name in self.names})
 
     def spelt(self, words: Mapping[str, str]) -> str:
         """In a standard spacing, with a word in place of each name."""
-        return re.sub(r"\b_(\d+)\b", lambda match: words[self.names[int(match[1])]], ast.unparse(self._tree))
+        spellings = {f"_{k}": words[name] for k, name in enumerate(self.names)}
+        spellings |= {key: f'"{label}"' if "'" in label else f"'{label}'" for key, label in self._labels.items()}
+        return re.sub(r"\b_(?:label)?\d+\b", lambda match: spellings[match[0]], ast.unparse(self._tree))
+
+    def is_linear_in(self, names: Collection[str]) -> bool:
+        """Whether it is a sum of parts that each hold at most one of these names, as a factor."""
+        keys = {f"_{self.names.index(name)}" for name in names}
+
+        def degree(node: ast.AST) -> int:
+            match node:
+                case ast.Name(id=key):
+                    return key in keys
+                case ast.UnaryOp(operand=inner) | ast.Call(func=ast.Name(id="I"), args=[inner]):
+                    return degree(inner)
+                case ast.BinOp(left=left, op=ast.Add() | ast.Sub(), right=right):
+                    return max(degree(left), degree(right))
+                case ast.BinOp(left=left, op=ast.Mult() | ast.Div() as op, right=right):
+                    return degree(left) + degree(right) * (1 + isinstance(op, ast.Div))
+            return 2 * any(map(degree, ast.iter_child_nodes(node)))
+
+        return degree(self._tree) <= 1
 
     def evaluate(self, values: Mapping[str, Any], by: Collection[str] = ()) -> Dual:
-        """The value, and its derivatives `by` those of the names that it depends on. NaN where it is undefined."""
+        """The value, and its derivatives `by` those of the names that it depends on. NaN where it is undefined.
+
+        A value of None stands for any number or label, so that only the syntax is checked.
+        """
         known = {f"_{k}": (values[name], {name: 1.0} if name in by else {}) for k, name in enumerate(self.names)}
         with np.errstate(all="ignore"):
             return self._at(self._tree, known | {"pi": (np.float64(np.pi), {})})
@@ -96,8 +127,19 @@ class Expression:
         match node:
             case ast.Constant(value=int() | float() as number):
                 return np.float64(number), {}
+            case ast.Name(id=name) if name in self._labels:
+                raise InputError(
+                    f"In {self._given!r}, a quoted label can only be compared with a categorical column, by == or !=. "
+                    "Names go in `backticks`, and a formula cannot run Python."
+                )
             case ast.Name(id=name) if name in known:
-                return known[name]
+                if callable(known[name][0]):
+                    column = quoted(self.names[int(name[1:])])
+                    raise InputError(
+                        f"{column} is categorical, so a curve can only compare it with a label, as in "
+                        f"({column} == 'a'). Or fix it in the target."
+                    )
+                return (np.float64(1), {}) if known[name][0] is None else known[name]
             case ast.Attribute(value=ast.Name(id="np"), attr="pi"):
                 return known["pi"]
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
@@ -107,6 +149,12 @@ class Expression:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return _paired(_OPERATORS[type(op)], self._at(left, known), self._at(right, known))
             case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _COMPARISONS:
+                for side, other in [(left, right), (right, left)] if isinstance(op, ast.Eq | ast.NotEq) else ():
+                    has, key = known.get(ast.unparse(side), [0])[0], ast.unparse(other)
+                    if has is None and key in self._labels:
+                        return np.float64(1), {}
+                    if callable(has) and (key in self._labels or re.fullmatch(r"-?[\d.]+|True|False", key)):
+                        return 1.0 * (has(self._labels.get(key, key)) == isinstance(op, ast.Eq)), {}
                 return 1.0 * _COMPARISONS[type(op)](self._at(left, known)[0], self._at(right, known)[0]), {}
             case ast.Call(func=function, args=arguments, keywords=[]):
                 return self._call(ast.unparse(function).removeprefix("np."), [self._at(a, known) for a in arguments])
@@ -130,8 +178,10 @@ def _chained(slopes: dict[str, Any], factor: Any) -> dict[str, Any]:
 
 
 def _paired(operation: Any, *pair: Dual) -> Dual:
-    (a, _), (b, _) = pair
+    (a, _), (b, b_slopes) = pair
     y, total = operation(a, b), dict[str, Any]()
+    if operation is np.power and b_slopes and np.any(a < 0):
+        y = np.where(a < 0, np.nan, y)  # It has a value at a whole exponent, but at none nearby.
     for (_, slopes), rule in zip(pair, _PAIRS[operation]):
         for name, slope in _chained(slopes, rule(a, b, y)).items() if slopes else ():
             total[name] = total[name] + slope if name in total else slope

@@ -49,6 +49,7 @@ class Terms(ABC):
     columns: dict[str, Column]
     has_intercept: bool
     offsets: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     @abstractmethod
     def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Levenberg–Marquardt on many least-squares problems at once."""
+"""Levenberg–Marquardt on many least-squares problems at once, with variable projection for those that are slow."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,12 +9,38 @@ import numpy as np
 type Shape = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-5, 1e-15, 1e12
+# Variable projection costs more, and can leap to another solution, so it waits for this many steps.
+_PLAIN_STEPS = 25
+# Past this size, or its reciprocal, a factor's derivative can hardly be squared, so the steps mean nothing.
+LARGEST = 1e140
 
 
 class Solution(NamedTuple):
     coefficients: np.ndarray
     loss: np.ndarray
     has_converged: np.ndarray
+
+    def best(self, start: np.ndarray) -> tuple[np.ndarray, float, bool]:
+        """Of several attempts at one problem. Among equals: one that converged, and then the nearest to `start`."""
+        with np.errstate(all="ignore"):
+            distance = np.nansum(np.abs(self.coefficients - start) / (np.abs(self.coefficients) + np.abs(start)), 1)
+        k = np.lexsort([self.loss, distance, ~self.has_converged, self.loss > (1 + 1e-6) * self.loss.min()])[0]
+        return self.coefficients[k], float(self.loss[k]), bool(self.has_converged[k])
+
+
+def with_best_linear(
+    shape: Shape, values: np.ndarray, weights: np.ndarray, at: np.ndarray, is_linear: np.ndarray
+) -> np.ndarray:
+    """`at`, with the coefficients in which the shape is linear solved exactly, given the others."""
+    at = np.where(is_linear, 0.0, at)
+    with np.errstate(all="ignore"):
+        rest, slopes = shape(at)
+        sizes = np.abs(slopes[:, is_linear]).max(axis=2, keepdims=True).clip(1e-300)
+        terms = slopes[:, is_linear] / sizes
+        normal, right = terms * weights @ terms.swapaxes(1, 2), terms * weights @ (values - rest)[..., None]
+        ridge = 1e-14 * weights.sum() * np.eye(is_linear.sum())
+        at[:, is_linear] = (np.linalg.solve(np.nan_to_num(normal) + ridge, right) / sizes)[..., 0]
+    return at
 
 
 def minimise(
@@ -23,6 +49,7 @@ def minimise(
     weights: np.ndarray,
     start: np.ndarray,
     bounds: np.ndarray,
+    is_linear: np.ndarray,
     *,
     tolerance: float = 1e-6,
     steps: int = 100,
@@ -47,14 +74,15 @@ def minimise(
         loss, normal, pull = measured(np.arange(count), at)
         damping, has_converged = np.full(count, _FIRST_DAMPING), np.zeros(count, bool)
         scales, active = np.zeros((count, size)), np.flatnonzero(np.isfinite(loss))
-        for _ in range(steps):
+        for taken in range(steps):
+            is_projected = is_linear & (taken >= _PLAIN_STEPS)
             # A coefficient that presses against its bound stays there.
             is_free = ~(
                 ((at[active] <= bounds[0]) & (pull[active] < 0)) | ((at[active] >= bounds[1]) & (pull[active] > 0))
             )
             lengths = np.sqrt(np.einsum("ptt->pt", normal[active])).clip(1e-150)
             # Damping remembers each derivative's largest size, so that one that fades does not invite a leap.
-            scales[active] = np.maximum(scales[active], lengths)
+            scales[active] = np.maximum(scales[active] * ~is_projected, lengths)
             matrix = normal[active] * (is_free / lengths)[:, None] * (is_free / lengths)[..., None]
             right = (pull[active] * is_free / lengths)[..., None]
             gain = np.sum(right * np.linalg.solve(matrix + 1e-13 * np.eye(size), right), axis=(1, 2))
@@ -72,8 +100,14 @@ def minimise(
             step = np.linalg.solve(matrix[goes_on] + extra + 1e-15 * np.eye(size), right[goes_on])[..., 0] / lengths
             tried = np.clip(at[active] + step, *bounds)
             found = measured(active, tried)
+            # A factor may have to change by decades to keep up with an exponent, which no straight step can do.
+            if is_projected.any() and (worse := ~(found[0] < loss[active])).any():
+                tried[worse] = with_best_linear(shape, values[active[worse]], weights, tried[worse], is_linear)
+                tried = np.clip(tried, *bounds)
+                for whole, part in zip(found, measured(active[worse], tried[worse])):
+                    whole[worse] = part
             better = found[0] < loss[active]
             for whole, part in zip((at, loss, normal, pull), (tried, *found)):
                 whole[active[better]] = part[better]
             damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), _LEAST_DAMPING)
-    return Solution(at, loss, has_converged)
+    return Solution(at, loss, has_converged & (np.abs(at) < LARGEST).all(axis=1))

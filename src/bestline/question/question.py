@@ -53,8 +53,7 @@ class Question:
             if linked:
                 raise InputError(f"A curve takes no link. Write the inverse of the {link} into it, as with exp(...).")
             curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
-            if start:
-                curve.values(target.nodes().rows)
+            curve.require_defined(target.nodes().rows)
             return cls(observations, curve, target)
         if bounds is not None:
             raise InputError("bounds are for a curve. Write the formula with its coefficients, and give start.")

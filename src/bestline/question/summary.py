@@ -1,11 +1,32 @@
 """The tables in which estimates and predictions are reported."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
+
+# By method, the columns of its table that are numbers, and the others that are shown.
+_COLUMNS = {
+    "derive": (["median", "lower", "upper", "undefined"], []),
+    "invert": (["reading"], ["estimate", "lower", "upper", "warning"]),
+    "simplify": (["error", "lower", "upper"], ["formula", "chosen"]),
+}
+
+
+def require_table_of(method: str, table: Any, argument: str) -> None:
+    numbers, others = _COLUMNS[method]
+    is_right = isinstance(table, pd.DataFrame) and table.columns.is_unique and {*numbers, *others} <= {*table.columns}
+    is_right = is_right and all(map(pd.api.types.is_numeric_dtype, table.dtypes[numbers]))
+    if is_right and method == "invert":  # A copy through a file has lost the input's name and the warnings' codes.
+        is_right = table.columns.name and all(
+            hasattr(w, "code") or (isinstance(w, str) and not w) for w in table["warning"]
+        )
+    if not is_right:
+        raise InputError(f"{argument} must be the table that {method}() gave, with all its columns as they were.")
 
 
 def summary_table(

@@ -21,7 +21,7 @@ _MOST_READINGS = 100
 def inverted(result: Result, table: pd.DataFrame) -> Figure:
     """The readings, carried across to f and down to their inputs."""
     column = result.observations.column(str(table.columns.name))
-    held = pd.DataFrame([table.attrs["held"]]) if table.attrs["held"] else pd.DataFrame(index=[0])
+    held = pd.DataFrame([table.attrs["held"]]) if table.attrs.get("held") else pd.DataFrame(index=[0])
     figure, (axis,) = panels(1)
     view = Slice.along(
         result, column, held.assign(**{column.name: result.observations.rows[column.name].iloc[0]}), np.ones(1)
@@ -130,14 +130,26 @@ def remainder(answer: Answer) -> Figure:
 def coefficients(answer: Answer) -> Figure:
     figure, axes = panels(len(answer.terms), height=2.4)
     mixture, draws = answer.distribution, answer.draws.reshape(-1, len(answer.terms))
-    low, high = mixture.interval(0.995)
+    low, high = (Empirical.of(draws) if isinstance(mixture, Empirical) else mixture).interval(0.995)
+    if isinstance(mixture, Empirical):  # Runaway draws would squeeze all the others into one bar.
+        first, third = np.quantile(draws, [0.25, 0.75], axis=0)
+        reach = np.where(third > first, 10 * (third - first), np.inf)
+        low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
     at = np.linspace(low, high, 120)
     density = None if isinstance(mixture, Empirical) else np.array([mixture.pdf(point) for point in at])
     for k, (axis, term) in enumerate(zip(axes, answer.terms)):
-        histogram(axis, draws[:, k], at[:, k], None if density is None else density[:, k], "closed form")
+        axis.set_xlabel(literal(term))
+        if np.isnan(low[k]):
+            axis.text(0.5, 0.5, "not identified", ha="center", transform=axis.transAxes)
+            axis.set(xticks=[], yticks=[])
+            axis.spines["left"].set_visible(False)
+            continue
+        if density is None:
+            histogram(axis, draws[:, k], at[:, k], None, "every draw")
+        else:
+            histogram(axis, draws[:, k], at[:, k], density[:, k], "closed form")
         if classical := answer.classical:
             axis.axvline(classical.coefficients.iloc[k], color="black", linestyle="--", label=classical.name)
-        axis.set_xlabel(literal(term))
     return legend(figure)
 
 
