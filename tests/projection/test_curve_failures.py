@@ -192,6 +192,14 @@ def test_a_reading_at_the_last_standard_ignores_the_flare_at_the_other_end(side)
     assert_allclose(found[:3], side * 1.01 + np.array([0, -0.1, 0.1]))
 
 
+def test_a_reading_gives_a_date_in_its_own_zone():
+    times = pd.date_range("2024-06-01", periods=25, freq="h", tz="Europe/Oslo")
+    fit = fit_of(times, np.arange(25.0))
+    found = fit.invert([10, 99])
+    assert found["estimate"][0].round("h").isoformat() == "2024-06-01T10:00:00+02:00"
+    assert "+02:00" in text.inverted(found, 0.95)[1][1] and fit.plot("invert", found).axes[0].has_data()
+
+
 def test_a_constant_is_not_called_worse_than_a_constant(line):
     for found in (line.project("y ~ 1"), line.project("y ~ a", start={"a": 1})):
         assert "is a constant" in repr(found) and "worse" not in repr(found)

@@ -14,7 +14,6 @@ from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column, read_column
 from bestline.data.observations import Observations
 from bestline.data.spread import evening, spans_decades
-from bestline.data.times import as_dates
 from bestline.gaussian.mixture import Empirical
 from bestline.inference.result import Result
 
@@ -83,7 +82,7 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
     rows = [_solve(reading, curves, low, high) for reading in values]
     table = pd.DataFrame(inputs([row[:3] for row in rows]), values.index, ["estimate", "lower", "upper"])
     if column.kind == "date":
-        table = table.apply(lambda days: as_dates(days.where(np.isfinite(days))))
+        table = table.apply(lambda days: column.as_dates(days.where(np.isfinite(days))))
     table.insert(0, "reading", values.to_numpy())
     table.attrs["held"] = held
     return table.assign(warning=pd.Series([row[3] for row in rows], values.index, object)).rename_axis(

@@ -16,7 +16,6 @@ from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
-from bestline.data.times import as_dates
 from bestline.question import starts
 from bestline.question.expressions import Expression, quoted
 from bestline.question.formula import Terms, require_response
@@ -123,8 +122,9 @@ class Curve(Terms):
         name, shown = self._x.text, f"{origin:.12g}"
         moved = kind.moved.format(name if name in map(quoted, self.columns) else f"({name})", shown)
         self._x, self.expression = (Expression(t, self.columns) for t in (moved, _written_out(kind, moved)))
-        if any(quoted(key) == name and column.kind == "date" for key, column in self.columns.items()):
-            shown += f" ({as_dates(np.array([origin]))[0]:%Y-%m-%d})"
+        for key, column in self.columns.items():
+            if quoted(key) == name and column.kind == "date":
+                shown += f" ({column.as_dates(np.array([origin]))[0]:%Y-%m-%d})"
         self.notes = [
             f"{kind.terms[0]} is the curve's value at {name} = {shown}, where the data begin. "
             "At the usual origin it would be too large or too small for a computer."

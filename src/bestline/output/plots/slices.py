@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from bestline.basics.batches import some_rows
 from bestline.data.columns import Column
 from bestline.data.spread import evening, spans_decades
-from bestline.data.times import as_dates
 from bestline.gaussian.mixture import Mixture
 from bestline.inference.result import Result
 from bestline.output.plots.canvas import GREY, literal, panels
@@ -69,7 +68,7 @@ class Slice:
     def place(self, values: Any) -> Any:
         if self.column.levels:
             return np.array([self.column.levels.index(value) for value in values])
-        return as_dates(values) if self.column.kind == "date" else np.asarray(values)
+        return self.column.as_dates(values) if self.column.kind == "date" else np.asarray(values)
 
     def line(self, axis: Any, values: np.ndarray, style: str = "-", **options: Any) -> None:
         if self.column.levels:
