@@ -81,6 +81,7 @@ class Fit:
         start: Mapping[str, float] | None = None,
         bounds: Mapping[str, tuple] | None = None,
         link: str = "identity",
+        debias: bool | None = None,
     ) -> Projection:
         """The formula's best coefficients over a target.
 
@@ -92,8 +93,9 @@ class Fit:
             start: A first guess at each coefficient of a curve.
             bounds: The lowest and highest value of any of them, with None for no limit.
             link: "logit" or "log" makes the formula one for the log odds, or the log, of the mean response.
+            debias: Whether the residuals are to correct the posterior's own projection. None is the model's default.
         """
-        question = Question.ask(self._result.observations, formula, over, weights, start, bounds, link)
+        question = Question.ask(self._result.observations, formula, over, weights, start, bounds, link, debias)
         return Projection(project(self._result, question))
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:

@@ -1,11 +1,14 @@
 """A log density in machine code, on one data set, as nutpie calls it."""
 
-from collections.abc import Callable
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
+
+from bestline.basics.errors import InputError
 
 # From the size and the addresses of the position, the gradient, the log density and a table, to an error code.
 SIGNATURE = numba.int64(*[numba.int64] * 5)
@@ -19,33 +22,58 @@ class Density:
     function: Any
     table: np.ndarray
     arrays: list[np.ndarray]
-    # Each unconstrained variable's starting value, and from draws of them to the trace's variables.
+    # Each unconstrained variable's starting value, and the rank of each variable that `function` can report.
     starts: dict[str, np.ndarray]
-    reported: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]]
-    # Further coordinates, last in the position, that start at zero and whose draws are not kept.
+    reported: dict[str, int]
+    # How many of the last unconstrained variables are not kept among the draws.
     hidden: int = 0
 
     @property
     def start(self) -> np.ndarray:
-        return np.concatenate([np.ravel(start) for start in (*self.starts.values(), np.zeros(self.hidden))])
+        return np.concatenate([np.ravel(start) for start in self.starts.values()])
+
+    @property
+    def kept(self) -> int:
+        """The length of a position without its hidden variables."""
+        return sum(map(np.size, list(self.starts.values())[: len(self.starts) - self.hidden]))
+
+    def _call(self, position: np.ndarray, out: np.ndarray, totals: np.ndarray) -> int:
+        return self.function.ctypes(len(out), *(array.ctypes.data for array in (position, out, totals, self.table)))
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient."""
-        position, gradient, value = np.array(position, float), np.zeros(len(position)), np.zeros(1)
-        addresses = (array.ctypes.data for array in (position, gradient, value, self.table))
-        failed = self.function.ctypes(len(position), *addresses)
+        gradient, value = np.zeros(len(position)), np.zeros(1)
+        failed = self._call(np.array(position, float), gradient, value)
         return (-np.inf, np.zeros_like(gradient)) if failed else (float(value[0]), gradient)
 
     def split(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        """Positions (draws, size) as the model's unconstrained variables."""
-        parts = np.split(positions, np.cumsum([np.size(start) for start in self.starts.values()])[:-1], axis=1)
+        """Positions (draws, size) as the model's unconstrained variables, as far as they go."""
+        ends = np.cumsum([np.size(start) for start in self.starts.values()])
         return {
-            name: part.reshape(len(part), *np.shape(start)) for (name, start), part in zip(self.starts.items(), parts)
+            name: part.reshape(len(part), *np.shape(start))
+            for (name, start), part, end in zip(self.starts.items(), np.split(positions, ends, axis=1), ends)
+            if end <= positions.shape[1]
         }
 
-    def report(self, positions: np.ndarray) -> dict[str, np.ndarray]:
-        """The trace's variables at positions (draws, size)."""
-        return self.reported(self.split(positions))
+    def report(self, positions: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
+        """These variables at positions (draws, size). Any coordinates that those lack stay at their start."""
+        position, totals = self.start, np.zeros(1 + len(self.reported))
+        position[: positions.shape[1]] = positions[0]
+        if self._call(position, np.zeros(len(position) + 1), totals):
+            raise InputError("This model has no finite density for these data. Check fixed values and priors.")
+        ends = len(position) + np.cumsum([0, *totals[1:].astype(int)])
+        parts = {name: slice(*ends[k : k + 2]) for k, name in enumerate(self.reported) if name in names}
+        out, found = (
+            np.zeros(ends[-1]),
+            {name: np.empty((len(positions), p.stop - p.start)) for name, p in parts.items()},
+        )
+        call = partial(self.function.ctypes, len(out), *(a.ctypes.data for a in (position, out, totals, self.table)))
+        for draw, kept in enumerate(positions):
+            position[: len(kept)] = kept
+            call()
+            for name, part in parts.items():
+                found[name][draw] = out[part]
+        return {name: values if self.reported[name] else values[:, 0] for name, values in found.items()}
 
 
 def _copy(size: int, expanded: int, position: Any, out: Any, table: Any) -> int:

@@ -4,8 +4,9 @@
 Here shapes and data arrive at run time, through a table of addresses, and the wrapper is cached on disk.
 """
 
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha256
 from itertools import batched, count
 from typing import Any
@@ -19,8 +20,7 @@ from nutpie.compile_pymc import address_as_void_pointer
 from pymc.initial_point import make_initial_point_expression
 from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
-from pytensor.compile.ops import ViewOp
-from pytensor.graph import graph_inputs, graph_replace, vectorize_graph
+from pytensor.graph import graph_inputs, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
@@ -33,14 +33,14 @@ _COMPILED: dict[Hashable, "Compiled"] = {}
 
 @dataclass(frozen=True)
 class Compiled:
-    data_names: list[str]
-    # The random variables, and the sampler's coordinates for them.
-    random_names: list[str]
-    free_names: list[str]
-    reported_names: list[str]
+    """`data` has each container's type. `free` has each random variable's name, and that of its coordinates."""
+
+    data: dict[str, str]
+    free: dict[str, str]
+    # The rank of each variable whose value the density also gives.
+    reported: dict[str, int]
     density: Any
-    start: Function
-    report: Function
+    start: Callable[[], Function]
 
 
 def compiled_once(key: Hashable, build: Callable[[], pm.Model]) -> Compiled:
@@ -51,19 +51,22 @@ def compiled_once(key: Hashable, build: Callable[[], pm.Model]) -> Compiled:
         return _COMPILED[key]
 
 
-def on_data(compiled: Compiled, given: Mapping[str, np.ndarray], unstandardised: Collection[str]) -> Density:
-    """The `unstandardised` random variables start where PyMC would put them, and the others at zero."""
-    arrays = [np.array(given[name], float, order="C") for name in compiled.data_names]
-    starts = [s * (n in unstandardised) for n, s in zip(compiled.random_names, compiled.start(*arrays))]
-    offsets = np.cumsum([0, *map(np.size, starts)])
-    entries = [(8 * offset, *np.shape(start)) for offset, start in zip(offsets, starts)]
+def initial_point(compiled: Compiled, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Where PyMC would start each random variable, in the sampler's coordinates."""
+    return dict(zip(compiled.free, compiled.start()(*(np.asarray(given[name]) for name in compiled.data))))
+
+
+def on_data(compiled: Compiled, given: Mapping[str, Any], starts: Mapping[str, np.ndarray], hidden: int = 0) -> Density:
+    """`starts` gives each random variable its shape. The draws of the last `hidden` of them are not kept."""
+    arrays = [np.array(given[name], dtype, order="C", copy=None) for name, dtype in compiled.data.items()]
+    ordered = [starts[name] for name in compiled.free]
+    offsets = np.cumsum([0, *map(np.size, ordered)])
+    entries = [(8 * offset, *np.shape(start)) for offset, start in zip(offsets, ordered)]
     entries += [(array.ctypes.data, *array.shape) for array in arrays]
-
-    def reported(free: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return dict(zip(compiled.reported_names, compiled.report(*free.values(), *arrays)))
-
     table = np.array([number for entry in entries for number in entry], np.int64)
-    return Density(compiled.density, table, arrays, dict(zip(compiled.free_names, starts)), reported)
+    return Density(
+        compiled.density, table, arrays, dict(zip(compiled.free.values(), ordered)), compiled.reported, hidden
+    )
 
 
 def _compile(model: pm.Model) -> Compiled:
@@ -78,59 +81,62 @@ def _compile(model: pm.Model) -> Compiled:
             outputs, {variable: data[variable.name] for variable in containers if variable.name in data}
         )
 
-    logp = rewrite_pregrad(detached([model.logp()])[0])
-    function = pm.compile([*free, *inputs], [logp, *pt.grad(logp, free)], mode="NUMBA", on_unused_input="ignore")
-    starts = make_initial_point_expression(
-        free_rvs=model.free_RVs,
-        rvs_to_transforms=model.rvs_to_transforms,
-        initval_strategies={},
-        return_transformed=True,
-    )
-    stacked = {variable: pt.tensor(shape=(None, *variable.type.shape)) for variable in free}
-    # A deterministic is a named view, which would be vectorised by a Python loop.
-    values = [v.owner.inputs[0] if isinstance(v.owner.op, ViewOp) else v for v in model.deterministics]
-    reported = vectorize_graph(detached(model.replace_rvs_by_values(values)), stacked)
+    def start() -> Function:
+        with graphs():
+            options = {"rvs_to_transforms": model.rvs_to_transforms, "initval_strategies": {}}
+            point = make_initial_point_expression(free_rvs=model.free_RVs, return_transformed=True, **options)
+            return interpreted(inputs, detached(point))
+
+    reported = [*model.free_RVs, *model.deterministics]
+    logp, *values = rewrite_pregrad(detached([model.logp(), *model.replace_rvs_by_values(reported)]))
+    outputs = [pytensor.Out(output, borrow=True) for output in (logp, *pt.grad(logp, free), *values)]
+    function = pm.compile([*free, *inputs], outputs, mode="NUMBA", on_unused_input="ignore")
     return Compiled(
-        [variable.name for variable in inputs],
-        [variable.name for variable in model.free_RVs],
-        [variable.name for variable in free],
-        [variable.name for variable in model.deterministics],
+        {variable.name: variable.dtype for variable in inputs},
+        {variable.name: value.name for variable, value in zip(model.free_RVs, free)},
+        {variable.name: variable.ndim for variable in reported},
         _wrap(function, len(free)),
-        interpreted(inputs, detached(starts)),
-        interpreted([*stacked.values(), *inputs], reported),
+        cache(start),
     )
 
 
 def _wrap(function: pytensor.compile.Function, free_count: int) -> Any:
-    """The C function that nutpie calls: (size, position, gradient, log density, table) to an error code."""
+    """The C function that nutpie calls: (size, position, gradient, log density, table) to an error code.
+
+    Given room past the gradient, it goes on with the reported variables, and puts their lengths after the density.
+    """
     slots, arguments = count(), []
     for position, variable in enumerate(function.maker.fgraph.inputs):
         address = f"{'position + ' if position < free_count else ''}table[{next(slots)}]"
         shape = "".join(f"table[{next(slots)}], " for _ in range(variable.ndim))
-        arguments.append(f"carray(pointer({address}), ({shape}), np.float64)")
+        arguments.append(f"carray(pointer({address}), ({shape}), np.{variable.dtype})")
     # Numba cannot read the bytecode that Python makes for a call with over thirty arguments.
     groups = " + ".join(f"({', '.join(group)},)" for group in batched(arguments, 20))
-    gradients = "".join(f"g{k}, " for k in range(free_count))
+    outputs = function.maker.fgraph.outputs[1:]
     source = f"""
 def density(size, position, gradient, value, table_address):
     table = carray(pointer(table_address), ({next(slots)},), np.int64)
-    out = carray(pointer(gradient), (size,), np.float64)
+    out, totals = carray(pointer(gradient), (size,), np.float64), carray(pointer(value), ({len(outputs) + 1},), np.float64)
     try:
-        logp, {gradients} = graph(*({groups}))
+        logp, {"".join(f"g{k}, " for k in range(len(outputs)))} = graph(*({groups}))
     except Exception:
         return {RECOVERABLE}
-    at = 0
+    at, total = 0, logp.item()
+    totals[0] = total
 """
-    for k, variable in enumerate(function.maker.fgraph.inputs[:free_count]):
+    for k, variable in enumerate(outputs):
         # Not `.flat`, which reads freed memory for a scalar.
         numbers = f"g{k}" if variable.ndim else f"(g{k}.item(),)"
-        source += f"    for number in {numbers}:\n        out[at] = number\n        at += 1\n"
-    source += f"""
-    total = carray(pointer(value), (1,), np.float64)[0] = logp.item()
-    for number in out:
-        total += number
-    return 0 if np.isfinite(total) else {RECOVERABLE}
-"""
+        if k < free_count:
+            source += f"    for number in {numbers}:\n        out[at], at, total = number, at + 1, total + number\n"
+            continue
+        if k == free_count:
+            source += (
+                f"    if not np.isfinite(total):\n        return {RECOVERABLE}\n    if at == size:\n        return 0\n"
+            )
+        source += f"    totals[{1 + k - free_count}] = g{k}.size\n"
+        source += f"    for number in {numbers}:\n        out[min(at, size - 1)], at = number, at + 1\n"
+    source += "    return 0\n"
     graph = function.vm.jit_fn.py_func
     graph_key = CACHED_SRC_FUNCTIONS.get(graph)
     key = graph_key and sha256((graph_key + source).encode()).hexdigest()

@@ -151,7 +151,7 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
     """The closed form against sums over fresh points of the target, with no quadrature rule and no landmarks."""
     posterior = answer.result.posterior
     probes = posterior.spread(_DIRECT_DRAWS)
-    functional, row_weights = answer.functional, answer.correction.weights if answer.correction else None
+    functional, row_weights = answer.functional, answer.debiasing.weights if answer.debiasing else None
     if len(answer.result.observations) > _DIRECT_ROWS:  # Too many to sum over in pairs.
         functional, row_weights = answer.of_f, None
     closed, direct = functional.of_f(posterior, probes), direct_moments(answer, probes, row_weights)

@@ -24,13 +24,13 @@ def infer(
 
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
     with working(_PREPARING, progress):
-        model = zoo.for_rows(model, observations.sorted)
+        model = model.suited(observations.sorted)
         data = model.prepare(observations.sorted)
     if settings.method == "optimize" or not model.has_free_variables:
         with working(_PREPARING, progress):
             values = model.optimize(observations.sorted, data)
         posterior = model.posterior(observations.sorted, data, values)
-        drawn = model.complete(data, posterior, settings.total, settings.rng("weights"))
+        drawn = model.complete(observations.sorted, data, posterior, settings.total, settings.rng("weights"))
         if drawn.keys() & values.keys():
             values = {name: np.repeat(value, settings.total, axis=0) for name, value in values.items()}
         draws = Draws(values | drawn)
@@ -53,5 +53,5 @@ def _sample(
         if run.statistics["diverging"].mean() <= model.tolerated_divergences:
             break
     statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
-    values = density.report(run.positions) | model.fixed(data, settings.total)
+    values = model.reported(observations, data, density, run.positions) | model.fixed(data, settings.total)
     return Draws(values, density.split(run.positions), statistics)

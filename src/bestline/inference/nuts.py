@@ -29,7 +29,7 @@ class Run:
 def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: int, cores: int, progress: bool) -> Run:
     chains, draws, tune = settings.chains, settings.draws, settings.tune
     length = len(density.start)
-    size = length - density.hidden
+    size = density.kept
 
     def first_point(seed: int) -> np.ndarray:
         # Through this function nutpie holds the density's arrays, which other chains still read after one has failed.

@@ -5,6 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.gaussian.normal import Gaussian, covariance_of, draw
+from bestline.linalg.covariance import Covariance
+from bestline.posterior.debiasing import Debiaser, Debiasing, Linearisation
+from bestline.question.linear import Solver
+from bestline.question.question import Quadrature
 
 # Past this many points, a joint draw fixes f at a few of them and takes its mean given those at the rest.
 _MOST_JOINT_POINTS = 1700
@@ -22,13 +27,13 @@ _ANCHORS = 500
 class Posterior(ABC):
     """The draws contract: f can be drawn jointly at any inputs."""
 
+    # In their sorted order.
+    observations: Observations
     count: int
     # Targets of more points than this are compressed.
     direct_points: float = 160
     # Quadrature is refined until it moves an answer by less than this share of its sd.
     tolerance = 0.01
-    # Whether its projections are to be corrected by the residuals.
-    trusts_residuals = False
 
     @abstractmethod
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -53,6 +58,34 @@ class Posterior(ABC):
         return Empirical.of(
             np.vstack([self.draw(x, draws[part], rng) @ operator.T for part in chunks(len(draws), size)])
         )
+
+    def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of operator · f(x) for each draw. Without a closed form, the draw and zero."""
+        return self.mapped(x, operator, draws).means, np.zeros((len(draws), len(operator), len(operator)))
+
+    def sample(self, x: np.ndarray, operator: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
+        """operator · f(x) for `total` draws of f, in the order of the trace."""
+        return self.mapped(x, operator, np.arange(total)).means
+
+    def linearised(self) -> Linearisation:
+        """By default, without taking the model's word for which rows count or for what f may be."""
+        seen, draws = self.observations, self.spread(int(np.clip(200_000 // len(self.observations), 2, 40)))
+        residuals = seen.y - np.hstack([self.pointwise(seen.x[part], draws).mean for part in chunks(len(seen))])
+        sd = max(np.sqrt(np.mean(residuals**2)), 1e-15 * np.abs(seen.y).max())
+        noise = Covariance(np.full(len(seen), sd**2))
+        return Linearisation(seen.x, residuals, noise, lambda x: x[:, :0], lambda x: np.full(len(x), sd))
+
+    @cached_property
+    def _debiaser(self) -> Debiaser:
+        return Debiaser(self.linearised())
+
+    def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
+        """For the rule's operator; `terms` is its formula on the rows, if it has one. None without residuals."""
+        return self._debiaser(rule.x, rule.operator, terms)
+
+    def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
+        """Whether that is applied, unless the user says."""
+        return False
 
 
 class GaussianPosterior(Posterior):
@@ -80,12 +113,7 @@ class GaussianPosterior(Posterior):
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
         """f at each of the sorted observations' `rows`, given all other rows: (draws, rows)."""
 
-    def prior_covariance(self, rows: np.ndarray, x: np.ndarray, index: int) -> np.ndarray:
-        """Of f between some observed `rows` and `x`, under one draw. Needed only where it `trusts_residuals`."""
-        raise NotImplementedError
-
     def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and covariance of operator · f(x) for each draw."""
         pairs = [(operator @ g.mean, covariance_of(g, operator)) for g in self.gaussians(x, draws)]
         return np.array([mean for mean, _ in pairs]), np.array([covariance for _, covariance in pairs])
 
@@ -94,7 +122,6 @@ class GaussianPosterior(Posterior):
         return Mixture(means, np.einsum("stt->st", covariances))
 
     def sample(self, x: np.ndarray, operator: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
-        """operator · f(x) for `total` draws of f, in the order of the trace."""
         gaussians = self.gaussians(x, np.arange(self.count))
         return np.vstack([draw(g, rng, total // self.count) @ operator.T for g in gaussians])
 
@@ -160,12 +187,6 @@ class Generative(Posterior):
     @abstractmethod
     def left_out(self, rng: np.random.Generator) -> LeftOut:
         """For all units, or a fixed sample of many."""
-
-    @abstractmethod
-    def balance(
-        self, x: np.ndarray, operator: np.ndarray, terms: tuple[np.ndarray, np.ndarray], residuals: np.ndarray
-    ) -> Balance | None:
-        """For operator · f(x), and exact for some `terms`, given at `x` and at the rows. None without residuals."""
 
 
 def without_own_row(fitted: Mixture, y: np.ndarray, noise_sd: np.ndarray) -> Mixture:

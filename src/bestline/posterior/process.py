@@ -85,7 +85,7 @@ class ProcessPosterior(GaussianPosterior):
     leftover: np.ndarray
     has_square_root: bool
     noise_factors: tuple[np.ndarray, np.ndarray]
-    trusts_residuals: bool
+    trusts_residuals: bool = False
 
     def __post_init__(self) -> None:
         self.count = len(self.noise)

@@ -14,11 +14,11 @@ from bestline.basics.threads import single_blas_thread
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.inference.health import SAMPLER_CODES
 from bestline.inference.result import Result, ZooResult
-from bestline.posterior.contracts import Generative
+from bestline.posterior.debiasing import Debiasing
+from bestline.projection.debiased import Debiased, debiasing_for, terms_on_rows
 from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
 from bestline.projection.refinement import converged_rule, require_finite
-from bestline.projection.residuals import Corrected, Residuals, by_balance, residuals_of
 from bestline.projection.serial import serial_noise
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
@@ -30,7 +30,7 @@ BEYOND_DATA_WARNING = 0.4
 
 @dataclass(frozen=True, eq=False)
 class Answer:
-    """`functional` includes any correction by the residuals. `quadrature_error` is in posterior sds."""
+    """`functional` includes any `debiasing`. `quadrature_error` is in posterior sds."""
 
     result: Result
     question: Question
@@ -38,7 +38,7 @@ class Answer:
     quadrature_error: float
     functional: Functional
     distribution: Mixture
-    correction: Residuals | None
+    debiasing: Debiasing | None
 
     @property
     def terms(self) -> list[str]:
@@ -106,8 +106,8 @@ class Answer:
 
     @cached_property
     def of_f(self) -> Functional:
-        """The coefficients of f itself, without any correction."""
-        if not self.correction:
+        """The coefficients of f itself, without any debiasing."""
+        if not self.debiasing:
             return self.functional
         return compress(self.result.posterior, self.rule.x, self.rule.operator).shifted(self.rule.offset)
 
@@ -150,9 +150,8 @@ class Answer:
         if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
             labels = [f"the coefficient of {term}" for term in self.terms]
             found += result.health.judge(labels, lambda: self.distribution)
-        residuals = self.correction or residuals_of(result.posterior, question, self.rule)
-        if residuals:
-            found += contradiction(residuals, self.distribution, question, is_corrected=bool(self.correction))
+        if residuals := self.debiasing or result.posterior.debiasing(self.rule, terms_on_rows(question)):
+            found += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
         if isinstance(result, ZooResult):  # A model of the user's own may allow for it.
             found += serial_noise(question)
         if self.beyond_data > BEYOND_DATA_WARNING:
@@ -185,18 +184,10 @@ class Answer:
 
 @single_blas_thread
 def linear_answer(result: Result, question: Question) -> Answer:
-    posterior, correction = result.posterior, None
+    posterior = result.posterior
     require_finite(question, posterior)
-    rule, error = question.quadrature(0), 0.0
-    if question.target.can_refine or not posterior.trusts_residuals:
-        rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator, rule.offset))
-    if posterior.trusts_residuals:
-        correction = Residuals.of(posterior, question, rule)
-        functional = Corrected.by(correction, posterior, question, rule)
+    rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator, rule.offset))
+    if debiasing := debiasing_for(posterior, question, rule, terms_on_rows(question)):
+        functional = Debiased.by(debiasing, posterior, rule)
     distribution = functional.mixture(posterior, np.arange(posterior.count))
-    if isinstance(posterior, Generative) and (found := by_balance(posterior, question, rule)):
-        residuals, is_needed = found
-        if is_needed or contradiction(residuals, distribution, question, is_corrected=False):
-            correction, functional = residuals, Corrected.by(residuals, posterior, question, rule)
-            distribution = functional.mixture(posterior, np.arange(posterior.count))
-    return Answer(result, question, rule, error, functional, distribution, correction)
+    return Answer(result, question, rule, error, functional, distribution, debiasing)

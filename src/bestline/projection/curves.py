@@ -1,7 +1,7 @@
 """Project each draw of f onto a curve.
 
-The curve's tangent at its best fit is a linear formula, which gets quadrature, landmarks and the correction by the
-residuals like any other. Each draw of f is then moved along that tangent until it has the tangent's coefficients,
+The curve's tangent at its best fit is a linear formula, which gets quadrature, inducing points and
+debiasing like any other. Each draw of f is then moved along that tangent until it has the tangent's coefficients,
 and the curve is fitted to it on a few of the target's points. That is exact to first order, and keeps the curvature.
 """
 
@@ -19,11 +19,10 @@ from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.gaussian.mixture import Censored, Empirical
 from bestline.inference.result import Result
-from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer, linear_answer
+from bestline.projection.debiased import debiasing_for, terms_on_rows
 from bestline.projection.functional import thinned
 from bestline.projection.identification import TAIL, Identification
-from bestline.projection.residuals import Residuals
 from bestline.question.curve import Curve
 from bestline.question.optimiser import Solution
 from bestline.question.question import Question
@@ -93,7 +92,7 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
     terms = curve.values(rows)
     # Where the tangent's solver left a coefficient out, that one is zero and the others make up for it.
     f += (coefficients - (f - curve.known(rows)) @ curve.solver(rows, weights).operator.T) @ terms.T
-    # The curve for the corrected mean, which is where each draw starts.
+    # The curve for the debiased mean, which is where each draw starts.
     curve = curve.at(curve.nearest(rows, weights, f.mean(axis=0), curve.point[None]).coefficients[0])
     found, warnings = solve(curve, rows, weights, f, curve.point), []
 
@@ -153,12 +152,12 @@ def _placed(result: Result, question: Question, curve: Curve) -> tuple[Curve, li
     weights = nodes.weights[kept] if len(kept) == len(nodes.weights) else np.full(len(kept), 1 / len(kept))
     at_nodes = posterior.pointwise(seen.encode(rows), posterior.spread(40))
     f = at_nodes.mean
-    if posterior.trusts_residuals:
-        # If f has missed what the curve describes, the best fit to f is no place to take a tangent.
-        with suppress(InputError):
-            direct = curve.fitted(seen.rows, np.ones(len(seen)), seen.y, "the data")[0]
-            asked = question.with_formula(direct)
-            f = f + direct.values(rows) @ Residuals.of(posterior, asked, asked.quadrature(0)).shift
+    # If f has missed what the curve describes, the best fit to f is no place to take a tangent.
+    with suppress(InputError):
+        if posterior.is_debiased(Question.ask(seen, f"{seen.left} ~ 1").quadrature(0), None) or question.debias:
+            asked = question.with_formula(direct := curve.fitted(seen.rows, np.ones(len(seen)), seen.y, "the data")[0])
+            if debiasing := debiasing_for(posterior, asked, asked.quadrature(0), terms_on_rows(asked)):
+                f = f + direct.values(rows) @ debiasing.shift
     curve = curve.fitted(rows, weights, f, "the target")[0]
     own, others = (
         weights @ (f - curve.evaluate(rows, curve.point)) ** 2,
@@ -184,11 +183,7 @@ def _joint_draws(tangent: Answer, x: np.ndarray, rng: np.random.Generator) -> li
     functional, posterior, total = tangent.functional, tangent.result.posterior, tangent.result.settings.total
     points, inverse = np.unique(np.vstack([functional.x, x]), axis=0, return_inverse=True)
     operator = block_diag(functional.operator, np.eye(len(x))) @ np.eye(len(points))[inverse.ravel()]
-    if isinstance(posterior, GaussianPosterior):
-        values = posterior.sample(points, operator, total, rng)
-    else:
-        values = posterior.mapped(points, operator, np.arange(total)).means
-    coefficients, f = np.hsplit(values, [len(tangent.terms)])
+    coefficients, f = np.hsplit(posterior.sample(points, operator, total, rng), [len(tangent.terms)])
     return [coefficients + functional.rest(total, rng), f]
 
 

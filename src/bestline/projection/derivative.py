@@ -11,8 +11,8 @@ from bestline.data.columns import Column
 from bestline.data.observations import Observations
 from bestline.data.spread import evening, spans_decades
 from bestline.projection.answer import Answer
+from bestline.projection.debiased import Debiased, debiasing_for
 from bestline.projection.refinement import converged_rule
-from bestline.projection.residuals import Corrected, Residuals
 from bestline.question.question import Quadrature
 
 # In sds of the input. A smaller step would lose the variance to rounding.
@@ -61,11 +61,10 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
         for name, (weigh, units[name]) in wanted.items():
             # A derivative is rougher than f, so it may need a finer rule than the formula does.
             rule, functional, _ = converged_rule(answer.question, posterior, weigh)
-            if posterior.trusts_residuals:
-                x, operator, _ = weigh(rule)
-                rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
-                residuals = Residuals.of(posterior, answer.question, rule, of_terms=False)
-                functional = Corrected.by(residuals, posterior, answer.question, rule)
+            x, operator, _ = weigh(rule)
+            rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
+            if debiasing := debiasing_for(posterior, answer.question, rule, None):
+                functional = Debiased.by(debiasing, posterior, rule)
             tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([name], level))
     heading = next(iter(units.values())) if len(units) == 1 else f"{response} per unit, or less the first category's"
     table = pd.concat(tables).rename_axis(index="input", columns=heading)

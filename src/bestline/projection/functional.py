@@ -36,18 +36,14 @@ class Functional:
         return replace(found, means=found.means + self.offset, variances=variances)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients' mean and covariance for each draw. Without a closed form, the draw and zero."""
-        if isinstance(posterior, GaussianPosterior):
-            means, covariances = posterior.moments(self.x, self.operator, draws)
-        else:
-            means = posterior.mapped(self.x, self.operator, draws).means
-            covariances = np.zeros((len(draws), *self.remainder.shape))
+        """The coefficients' mean and covariance for each draw."""
+        means, covariances = posterior.moments(self.x, self.operator, draws)
         return means + self.offset, covariances + self.remainder
 
     def shifted(self, offset: np.ndarray) -> Self:
         return replace(self, offset=self.offset + offset)
 
-    def sample(self, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> np.ndarray:
+    def sample(self, posterior: Posterior, total: int, rng: np.random.Generator) -> np.ndarray:
         """The coefficients of `total` draws of f, in the order of the trace."""
         return posterior.sample(self.x, self.operator, total, rng) + self.rest(total, rng)
 

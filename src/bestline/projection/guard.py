@@ -7,7 +7,7 @@ from bestline.basics.alerts import Alert
 from bestline.data.oddities import oddities
 from bestline.data.spread import spans_decades
 from bestline.gaussian.mixture import Mixture
-from bestline.projection.residuals import Residuals
+from bestline.posterior.debiasing import Debiasing
 from bestline.question.question import Question
 
 # How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
@@ -17,7 +17,7 @@ _MATTERS = 2.0
 _SKEWED = 1.0
 
 
-def contradiction(residuals: Residuals, answer: Mixture, question: Question, *, is_corrected: bool) -> list[Alert]:
+def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, is_debiased: bool) -> list[Alert]:
     terms, shift = question.formula.terms, residuals.shift
     limit = special.stdtrit(residuals.freedom, 1 - _FALSE_ALARMS / 2 / len(terms))
     # Where f is known to rounding error, so are the residuals.
@@ -29,7 +29,7 @@ def contradiction(residuals: Residuals, answer: Mixture, question: Question, *, 
     if excess.max() <= 1:
         return []
     k, cause = int(excess.argmax()), _cause(residuals, question)
-    if is_corrected:
+    if is_debiased:
         message = (
             f"f misses a pattern that the rows show: the residuals moved the coefficient of {terms[k]} by "
             f"{shift[k]:.3g}. {cause} The coefficients allow for it, but predictions and plots of f do not."
@@ -37,12 +37,12 @@ def contradiction(residuals: Residuals, answer: Mixture, question: Question, *, 
         return [Alert("f-misses-a-pattern", message)]
     message = (
         f"The residuals contradict this answer: they put the coefficient of {terms[k]} near "
-        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} Fit with the current default model."
+        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} Project with debias=True, or fit with the default model."
     )
     return [Alert("residuals-contradict", message)]
 
 
-def _cause(residuals: Residuals, question: Question) -> str:
+def _cause(residuals: Debiasing, question: Question) -> str:
     seen = question.observations.sorted
     if odd := oddities(seen):
         rows = "the copied rows" if odd[0].code == "copied-rows" else "the far-out row"
@@ -54,7 +54,7 @@ def _cause(residuals: Residuals, question: Question) -> str:
     for column in seen.inputs:
         if not column.levels and spans_decades(seen.rows[column.name].to_numpy(float)):
             return f"The likely cause is that {column.name} spans many decades, which f cannot resolve."
-    centred = residuals.values - residuals.values.mean()
+    centred = residuals.residuals - residuals.residuals.mean()
     if abs(np.mean(centred**3)) > _SKEWED * np.mean(centred**2) ** 1.5:
         return "The likely cause is skewed noise or one-sided outliers: f follows the typical row, not the mean."
     return "The likely cause is a shape that this model's f cannot follow, such as a season, a step or a sharp bend."

@@ -1,7 +1,7 @@
 """Project each draw of f onto a formula through a link.
 
 Its coefficients solve E[terms × (f − inverse link of the formula)] = 0. That involves f only through E[terms × f],
-which the plain projection already gives, with its quadrature and any correction. So each draw of that is transformed.
+which the plain projection already gives, with its quadrature and any debiasing. So each draw of that is transformed.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -87,11 +87,7 @@ class LinkedAnswer(Answer):
     def warnings(self) -> list[Alert]:
         found, seen, total = list(self.plain.warnings), self.result.observations, self.result.settings.total
         if self.classical is None and not any(warning.code == "separation" for warning in found):
-            terms = self.question.formula.values(seen.rows, "the data")
-            terms = terms - terms.mean(axis=0) * self.question.formula.has_intercept * np.ptp(terms, axis=0).astype(
-                bool
-            )
-            found += separation(seen, terms / np.abs(terms).max(axis=0).clip(1e-300), "the formula's terms")
+            found += _separation(self.question)
         if self.unsolved > _MOST_UNSOLVED * total:
             is_free = seen.structure.family == "gaussian"
             remedy = "fit with the family that keeps f in range" if is_free else "drop a term that few rows determine"
@@ -106,12 +102,37 @@ class LinkedAnswer(Answer):
 
 @single_blas_thread
 def linked_answer(result: Result, question: Question, link: Link) -> LinkedAnswer:
-    plain = linear_answer(result, replace(question, link=None))
+    # Under separation the residuals ask for an infinite coefficient, and only the prior gives a finite one.
+    plain = linear_answer(
+        result, replace(question, link=None, debias=False if _separation(question) else question.debias)
+    )
     _require_range(plain, link)
-    found, is_solved = _transformed(link, plain.rule, plain.draws.reshape(-1, len(plain.terms)))
+    own = draws = plain.draws.reshape(-1, len(plain.terms))
+    if plain.debiasing:
+        own = plain.of_f.sample(result.posterior, len(draws), result.settings.rng("link")) + plain.debiasing.shift
+    found, is_solved = _transformed(link, plain.rule, own)
+    if plain.debiasing:
+        # Debiasing's error is added by one Newton step, since it may reach past the edge of the link's range.
+        solver = plain.rule.solver
+        middle = np.linalg.solve(solver.to_terms, np.median(found, axis=0))
+        slopes = solver.weights * link.slope(link.inverse(solver.basis @ middle + plain.rule.known))
+        steps = np.linalg.lstsq(
+            solver.basis.T * slopes @ solver.basis, np.linalg.solve(solver.to_terms, (draws - own).T)
+        )
+        found += steps[0].T @ solver.to_terms.T
     parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
     parts |= {"distribution": Empirical.of(found), "question": question}
     return LinkedAnswer(**parts, plain=plain, link=link, unsolved=int(np.sum(~is_solved)))
+
+
+def _separation(question: Question) -> list[Alert]:
+    seen, formula = question.observations, question.formula
+    try:
+        terms = formula.values(seen.rows, "the data")
+    except InputError:
+        return []
+    terms = terms - terms.mean(axis=0) * formula.has_intercept * np.ptp(terms, axis=0).astype(bool)
+    return separation(seen, terms / np.abs(terms).max(axis=0).clip(1e-300), "the formula's terms")
 
 
 def _require_range(plain: Answer, link: Link) -> None:

@@ -35,6 +35,8 @@ class Question:
     formula: Terms
     target: Target
     link: Link | None = None
+    # None leaves it to the model.
+    debias: bool | None = None
     _rules: dict[int, Quadrature] = field(default_factory=dict)
 
     @classmethod
@@ -47,14 +49,17 @@ class Question:
         start: Any = None,
         bounds: Any = None,
         link: str = "identity",
+        debias: bool | None = None,
     ) -> Self:
+        if not isinstance(debias, bool | np.bool_ | None):
+            raise InputError(f"debias must be True, False or None, not {debias!r}.")
         linked = link_named(link)
         if is_curve(formula, start):
             if linked:
                 raise InputError(f"A curve takes no link. Write the inverse of the {link} into it, as with exp(...).")
             curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
             curve.require_defined(target.nodes().rows)
-            return cls(observations, curve, target)
+            return cls(observations, curve, target, None, debias)
         if bounds is not None:
             raise InputError("bounds are for a curve. Write the formula with its coefficients, and give start.")
         terms, target = Formula(formula, observations), make_target(observations, over, weights)
@@ -64,7 +69,7 @@ class Question:
             )
             for name in target.distributions
         }
-        question = cls(observations, terms, replace(target, breaks=breaks), linked)
+        question = cls(observations, terms, replace(target, breaks=breaks), linked, debias)
         rule = question.quadrature(0)
         if question.target.can_refine:
             terms.require_no_pole(rule.nodes.rows)
@@ -91,7 +96,7 @@ class Question:
         return self.link.inverse(values) if self.link else values
 
     def with_formula(self, formula: Terms) -> Self:
-        return type(self)(self.observations, formula, self.target, self.link)
+        return type(self)(self.observations, formula, self.target, self.link, self.debias)
 
     def share_beyond_data(self, rule: Quadrature) -> np.ndarray:
         """For each term, the share of the weight it puts on f that falls outside the observed ranges."""

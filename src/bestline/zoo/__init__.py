@@ -3,10 +3,8 @@
 from typing import Any
 
 from bestline.basics.errors import InputError, unknown
-from bestline.data.observations import Observations
-from bestline.zoo.adaptive import Adaptive
 from bestline.zoo.base import Model
-from bestline.zoo.general.model import General, Straight
+from bestline.zoo.default.model import Adaptive, General, Straight
 from bestline.zoo.gp import GaussianProcess
 from bestline.zoo.legacy.adaptive import FirstAdaptive
 from bestline.zoo.polynomial import Polynomial
@@ -26,17 +24,9 @@ def has(model: Model) -> bool:
     return _RELEASED.get((model.name, model.version)) is type(model)
 
 
-def is_default(model: Model) -> bool:
-    return type(model) is Adaptive and model.settings() == Adaptive().settings()
-
-
 def takes_families(model: Model) -> bool:
-    return is_default(model) or isinstance(model, General)
-
-
-def for_rows(model: Model, observations: Observations) -> Model:
-    """The default hands rows that are not plain to the general model."""
-    return (General() if is_default(model) and observations.structure.arguments else model).suited(observations)
+    """A setting of the default's once meant a Gaussian response, so zeros and ones still stay one there."""
+    return type(model) in {Adaptive, *GENERAL} and model.settings() == Adaptive().settings()
 
 
 def saved(name: str, version: int, settings: dict[str, Any]) -> Model:

@@ -92,7 +92,9 @@ class Model[Data](ABC):
         """Whether the posterior's `log_evidence` has its constant."""
         return self.has_proper_prior
 
-    def complete(self, data: Data, posterior: Any, total: int, rng: np.random.Generator) -> Values:
+    def complete(
+        self, observations: Observations, data: Data, posterior: Any, total: int, rng: np.random.Generator
+    ) -> Values:
         """Exact draws of whatever is not to be optimised, for a fit that was not sampled."""
         return {}
 
@@ -175,3 +177,7 @@ class Model[Data](ABC):
     @abstractmethod
     def density(self, observations: Observations, data: Data) -> "Density":
         """What NUTS samples."""
+
+    @abstractmethod
+    def reported(self, observations: Observations, data: Data, density: "Density", positions: np.ndarray) -> Values:
+        """The trace's variables, in the user's units, at positions (draws, size) of that density."""

@@ -45,7 +45,7 @@ class ClosedFormModel[Data](Model[Data]):
         return model
 
     def density(self, observations: Observations, data: Data) -> "Density":
-        from bestline.compiling.from_graph import compiled_once, on_data
+        from bestline.compiling.from_graph import compiled_once, initial_point, on_data
 
         hyperparameters, units, arrays = self.hyperparameters, self.units(data), flatten(self.given(data))
         # Any setting may shape the graph, unless it says that it does not.
@@ -55,4 +55,10 @@ class ClosedFormModel[Data](Model[Data]):
         for h in hyperparameters:
             arrays |= h.arrays(np.asarray(units[h.name]))
         under_priors = [h.random_name for h in hyperparameters if h.kind == "prior"]
-        return on_data(compiled_once(key, lambda: self.sampled_model(data)), arrays, under_priors)
+        compiled = compiled_once(key, lambda: self.sampled_model(data))
+        # Standard scores start at zero, and variables under a user's prior where PyMC would put them.
+        starts = {name: start * (name in under_priors) for name, start in initial_point(compiled, arrays).items()}
+        return on_data(compiled, arrays, starts)
+
+    def reported(self, observations: Observations, data: Data, density: "Density", positions: np.ndarray) -> Values:
+        return density.report(positions, [name for name in density.reported if not name.endswith(("_z", "_raw"))])

@@ -54,7 +54,9 @@ class WeightModel[Data: WeightData](ClosedFormModel[Data]):
         f, scale = self.basis(observations.x, data) @ rotated, data.y_scale
         pm.Normal("y_scaled", f / scale, values["noise_sd"] / scale, observed=observations.y / scale)
 
-    def complete(self, data: Data, posterior: GaussianPosterior, total: int, rng: np.random.Generator) -> Values:
+    def complete(
+        self, observations: Observations, data: Data, posterior: GaussianPosterior, total: int, rng: np.random.Generator
+    ) -> Values:
         assert isinstance(posterior, WeightPosterior)
         rotated = posterior.means + posterior.sds * rng.standard_normal((total, posterior.means.shape[1]))
         return {"rotated_weights": rotated, "weights": rotated @ data.to_weights.T}

@@ -1,0 +1,133 @@
+"""Normal variables for PyMC, in coordinates that suit NUTS whether the data say much of them or little.
+
+Each has a PyMC transform to standard scores under a Gaussian approximation to its posterior. A transform changes only
+the coordinates, so a poor approximation costs time and no accuracy.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
+from pytensor.gradient import DisconnectedType, disconnected_type
+from pytensor.graph import Apply, Op
+from pytensor.link.numba.cache import compile_numba_function_src
+from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+
+from bestline.linalg import banded, conditional
+
+# By name: a map to values, log Jacobian and a factor; its gradient; and how many arguments that is by.
+_MAPS = {"weights": (conditional.weights, conditional.gradient, 3), "effects": (banded.effects, banded.gradient, 5)}
+
+
+class _Map(Op):
+    __props__ = ("name", "is_gradient")
+
+    def __init__(self, name: str, is_gradient: bool = False) -> None:
+        self.name, self.is_gradient = name, is_gradient
+
+    @property
+    def function(self) -> Any:
+        return _MAPS[self.name][self.is_gradient]
+
+    def make_node(self, *inputs: Any) -> Apply:
+        tensors = [pt.as_tensor(value) for value in inputs]
+        ranks = [value.ndim for value in tensors[: _MAPS[self.name][2]]] if self.is_gradient else [1, 0, 2]
+        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=(None,) * rank) for rank in ranks])
+
+    def perform(self, node: Apply, inputs: list, storage: list) -> None:
+        results = self.function(*(np.array(value, order="C") if value.ndim else value.item() for value in inputs))
+        for cell, result in zip(storage, results):
+            cell[0] = np.asarray(result)
+
+    def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
+        if self.is_gradient or not isinstance(cotangents[2].type, DisconnectedType):
+            raise NotImplementedError("These coordinates have first derivatives only.")
+        given = [
+            pt.zeros_like(o) if isinstance(c.type, DisconnectedType) else c for o, c in zip(outputs[:2], cotangents)
+        ]
+        found = _Map(self.name, True)(*inputs, outputs[0], outputs[2], *given)
+        return [*found, *(disconnected_type() for _ in inputs[len(found) :])]
+
+    def connection_pattern(self, node: Apply) -> list[list[bool]]:
+        varying = len(node.inputs) if self.is_gradient else _MAPS[self.name][2]
+        return [[k < varying] * len(node.outputs) for k in range(len(node.inputs))]
+
+
+@register_funcify_default_op_cache_key(_Map)
+def _to_numba(op: _Map, node: Apply, **_: Any) -> tuple[Any, int]:
+    names = [f"a{k}" for k in range(len(node.inputs))]
+    taken = ", ".join(f"np.ascontiguousarray({n})" if v.ndim else f"{n}.item()" for n, v in zip(names, node.inputs))
+    given = ", ".join(f"r[{k}]" if v.ndim else f"np.asarray(r[{k}])" for k, v in enumerate(node.outputs))
+    source = f"def mapped({', '.join(names)}):\n    r = function({taken})\n    return {given}\n"
+    function = compile_numba_function_src(source, "mapped", {"np": np, "function": op.function})
+    # PyTensor's cache cannot see into the function, whose name ends in a hash of its source.
+    return numba_njit(function), int(op.function.py_func.__qualname__[-12:], 16)
+
+
+class _Scores(Transform):
+    """The variable's parameters are the arguments of the map, without the scores."""
+
+    name, ndim_supp = "scores", 1
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def _map(self, scores: Any, inputs: tuple) -> list:
+        parameters, varying = inputs[2:], _MAPS[self._kind][2] - 1  # After the generator and the size.
+        return _Map(self._kind)(*parameters[:varying], scores, *parameters[varying:])
+
+    def backward(self, value: Any, *inputs: Any) -> Any:
+        return self._map(value, inputs)[0]
+
+    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+        return self._map(value, inputs)[1]
+
+    def forward(self, value: Any, *inputs: Any) -> Any:
+        mean, _, factor = self._map(pt.zeros_like(value), inputs)
+        size, width = value.shape[0], factor.shape[1] - 1
+        if self._kind == "weights":
+            return pt.linalg.solve_triangular(factor[:size, :size].T, value - mean, lower=False)
+        later = pt.concatenate([value - mean, pt.zeros(width)])[pt.arange(size)[:, None] + pt.arange(width)]
+        return (factor[:size, :width] * later).sum(axis=1)
+
+
+def _variable(name: str, kind: str, signature: str, parameters: tuple, logp: Any, random: Any) -> Any:
+    def middle(rv: Any, size: Any, *given: Any) -> Any:
+        return _Scores(kind).backward(pt.zeros_like(given[0]), None, None, *given)
+
+    options = {"signature": signature, "default_transform": _Scores(kind), "support_point": middle}
+    return pm.CustomDist(name, *map(pt.as_tensor, parameters), logp=logp, random=random, **options)
+
+
+def normal_weights(name: str, sd: Any, information: Any, pull: Any, gain: Any = 1.0) -> Any:
+    """Normal(0, sd) each, for a log likelihood near `gain` × (`pull` · w − wᵀ `information` w / 2)."""
+
+    def logp(value: Any, sd: Any, *_: Any) -> Any:
+        return pm.logp(pm.Normal.dist(0, sd), value).sum()
+
+    def random(sd: Any, *_: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
+        return rng.normal(0, sd, (*(size or ()), np.shape(sd)[-1]))
+
+    parameters = sd, pt.as_tensor(gain, dtype="float64"), information, pull
+    return _variable(name, "weights", "(p),(),(p,p),(p)->(p)", parameters, logp, random)
+
+
+def markov_effects(
+    name: str, sd: Any, slope: Any, variance: Any, residual: Any, lag: Any, first: Any, loadings: Any
+) -> Any:
+    """Each normal about `slope` times the effect that stands `lag` before it. The rest is as in `linalg.banded`."""
+
+    def logp(value: Any, sd: Any, slope: Any, _: Any, __: Any, lag: Any, *___: Any) -> Any:
+        return pm.logp(pm.Normal.dist(slope * value[pt.arange(value.shape[0]) - lag], sd), value).sum()
+
+    def random(sd: Any, slope: Any, _: Any, __: Any, lag: Any, *___: Any, rng: Any, size: Any) -> np.ndarray:
+        sd, slope, lag = (np.array(values).ravel() for values in (sd, slope, lag))
+        no_rows = np.zeros(0, lag.dtype), np.zeros((0, lag.max() + 1))
+        scores = rng.standard_normal((int(np.prod(size or ())), len(sd)))
+        drawn = [banded.effects(sd, slope, sd[:0], sd[:0], each, lag, *no_rows)[0] for each in scores]
+        return np.reshape(drawn, (*(size or ()), -1))
+
+    parameters = sd, slope, variance, residual, lag, first, loadings
+    return _variable(name, "effects", "(q),(q),(n),(n),(q),(n),(n,k)->(q)", parameters, logp, random)

@@ -1,0 +1,146 @@
+"""The curve's features: fixed functions of the inputs, of which f is a weighted sum on the link's scale.
+
+In order, they are a level; a line for each column; for each curved input a line on its warped scale, a quadratic and a
+cubic; its smooth, of Gaussian radial basis functions whose spacing halves from one resolution to the next; products of
+orthogonal polynomials, for interactions; and seasons.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from bestline.basics.batches import some_rows
+from bestline.data.observations import Observations
+from bestline.parts.curve import constants as c
+from bestline.parts.curve.warping import Warping
+
+# Rows enough to find the means that features are centred by, and to make polynomials orthogonal.
+_SAMPLE = 2000
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The first seven have an entry for each column of the encoded inputs."""
+
+    warping: Warping
+    # The position of its input, and how many orthogonal polynomials its values can tell apart.
+    owner: np.ndarray
+    orders: np.ndarray
+    # The mean and sd of its unwarped share of the range; and how far the curve runs on past each end, in sds.
+    centre: np.ndarray
+    scale: np.ndarray
+    reach: np.ndarray
+    # From Chebyshev's polynomials to ones that are orthonormal on the rows.
+    to_orthogonal: np.ndarray
+    # Rows of: a column, a resolution, a place on that resolution's grid, and whether it is local detail.
+    knots: np.ndarray
+    # Rows of three columns and then their orders; an order of 0 leaves that factor out.
+    products: np.ndarray
+    # Rows of a column and a frequency, in radians over its range.
+    seasons: np.ndarray
+    means: np.ndarray
+
+    @classmethod
+    def of(cls, seen: Observations, *, is_curved: bool) -> Self:
+        """With no smooth, interaction or season yet."""
+        warping, is_number = Warping.of(seen.x), np.array([level is None for _, level in seen.layout])
+        owner = np.array([seen.inputs.index(column) for column, _ in seen.layout])
+        orders = np.minimum([len(np.unique(values)) - 1 for values in seen.x.T], c.MOST_ORDER if is_curved else 1)
+        shares, positions = warping.share(seen.x), warping.position(seen.x[some_rows(len(seen), _SAMPLE)])
+        # A rare category is not a far-away point.
+        scale = np.where(is_number & (orders > 1) | (not is_curved) & is_number, shares.std(axis=0), 0.5)
+        to_orthogonal = np.array([_orthonormal(*pair) for pair in zip(positions.T, orders)])
+        empty = np.zeros((0, 4)), np.zeros((0, 6)), np.zeros((0, 2)), np.zeros(1)
+        bare = cls(warping, owner, orders, shares.mean(axis=0), scale, np.ones((2, len(owner))), to_orthogonal, *empty)
+        return bare.extended(seen.x)
+
+    def extended(self, x: np.ndarray, **more: np.ndarray) -> Self:
+        """With more `knots`, `products` or `seasons`, and every feature but the level centred on the rows `x`."""
+        tables = {name: np.unique(np.vstack([getattr(self, name), rows]), axis=0) for name, rows in more.items()}
+        wider = replace(self, means=np.zeros(1), **tables)
+        return replace(wider, means=np.r_[0, wider.features(x[some_rows(len(x), _SAMPLE)])[:, 1:].mean(axis=0)])
+
+    @cached_property
+    def curved(self) -> np.ndarray:
+        return np.flatnonzero(self.orders > 1)
+
+    def polynomials(self, x: np.ndarray) -> np.ndarray:
+        """(points, columns, orders), from order 0. Beyond the data the first goes on, and the others stay level."""
+        along = 2 * self.warping.position(x) - 1
+        values = np.einsum(
+            "pck,cko->pco", chebvander(along.clip(-1, 1), c.MOST_ORDER), self.to_orthogonal, optimize=True
+        )
+        values[..., 1] += (along - along.clip(-1, 1)) * self.to_orthogonal[:, 1, 1]
+        return values
+
+    def polynomials_within(self, x: np.ndarray) -> np.ndarray:
+        """At the nearest point within the observed ranges."""
+        return self.polynomials(x.clip(self.warping.low, self.warping.high))
+
+    def _stopped(self, values: np.ndarray, sd: np.ndarray, further: np.ndarray | float) -> np.ndarray:
+        """Shares or positions, brought to a stop past each end, and then moved `further` stretches on."""
+        edge = values.clip(0, 1)
+        past, reach = (values - edge) / sd, np.where(values > 1, self.reach[1], self.reach[0])
+        return edge + sd * (reach * np.tanh(past / reach) + further * c.STRETCH * np.tanh(past))
+
+    def _curves(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
+        """The quadratics, the cubics and the smooths."""
+        raw = 2 * self._stopped(self.warping.share(x), self.scale, further)[:, self.curved] - 1
+        position = self._stopped(self.warping.position(x), self.warping.sd, further)
+        return np.hstack([raw**2, raw * (raw**2 - 0.6), radial(position, self.knots)])
+
+    def features(self, x: np.ndarray) -> np.ndarray:
+        """(points, features)"""
+        lines, warping = (self.warping.share(x) - self.centre) / self.scale, self.warping
+        bends = ((warping.position(x) - warping.mean) / warping.sd)[:, self.curved]
+        products = multiplied(self.polynomials(x), self.products) if len(self.products) else x[:, :0]
+        columns = self.seasons[:, 0].astype(int)
+        angles, drift = warping.share(x)[:, columns] * self.seasons[:, 1], np.tanh(lines[:, columns] / 2)
+        seasons = [wave(angles) * factor for factor in (1, drift) for wave in (np.cos, np.sin)]
+        return np.hstack([np.ones((len(x), 1)), lines, bends, self._curves(x), products, *seasons]) - self.means
+
+    def turns(self, x: np.ndarray) -> np.ndarray:
+        """(below or above, points, features): what the features gain beyond the data, if f turns there by one sd.
+
+        That is a multiple of what the curve was about to do. So a precise line hardly turns, and a steep curve does.
+        """
+        shares, first, found = self.warping.share(x), 1 + len(self.owner), np.zeros((2, len(x), len(self.means)))
+        past, stopped = (shares - shares.clip(0, 1)) / self.scale, self._curves(x)
+        curves = slice(first + len(self.curved), first + len(self.curved) + stopped.shape[1])
+        columns = np.r_[self.curved, self.curved, self.knots[:, 0]].astype(int)
+        for turn, is_past, reach in zip(found, (past < 0, past > 0), self.reach):
+            stops = c.STRETCH / (c.STRETCH + reach)
+            turn[:, curves] = (c.TURN + c.TURN_IF_STOPPED * stops[columns]) * (self._curves(x, is_past) - stopped)
+            turn[:, 1:first] = c.LINE_TURN * stops * c.LINE_STRETCH * np.tanh(is_past * past / c.LINE_STRETCH)
+        return found * (len(self.curved) > 0)
+
+    def is_beyond(self, x: np.ndarray) -> np.ndarray:
+        return ((x < self.warping.low) | (x > self.warping.high)).any(axis=1)
+
+
+def radial(positions: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    steps = positions[:, knots[:, 0].astype(int)] * 2 ** knots[:, 1] - knots[:, 2]
+    # Cut off, since subnormal numbers make arithmetic slow.
+    return np.exp(-np.minimum(steps**2 / (2 * c.WIDTH**2), 60))
+
+
+def multiplied(polynomials: np.ndarray, products: np.ndarray) -> np.ndarray:
+    table = products.astype(int)
+    first, second, third = (polynomials[:, table[:, k], table[:, 3 + k]] for k in range(3))
+    return first * second * third
+
+
+def _orthonormal(positions: np.ndarray, orders: int) -> np.ndarray:
+    """An even grid counts for a little beside the rows, so that no polynomial grows large in a gap between them."""
+    grid = np.linspace(0, 1, 50 if orders > 1 else 2)
+    mass = np.r_[
+        np.full(len(positions), (1 - c.GRID_SHARE) / len(positions)), np.full(len(grid), c.GRID_SHARE / len(grid))
+    ]
+    values = chebvander(2 * np.r_[positions, grid] - 1, orders)
+    found = np.zeros((c.MOST_ORDER + 1,) * 2)
+    found[: orders + 1, : orders + 1] = np.linalg.inv(np.linalg.cholesky(values.T * mass @ values).T)
+    found[0, 1:] -= values[: len(positions)].mean(axis=0) @ found[: orders + 1, 1:]
+    return found

@@ -1,0 +1,178 @@
+"""Which features the curve gets: as many as are affordable at first, and then those that a pilot's residuals ask for.
+
+Every feature that is chosen is still shrunk by its prior. Choosing only keeps the sampler from paying for idle ones.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from bestline.data.seasons import frequencies
+from bestline.linalg.covariance import Covariance
+from bestline.parts.curve.features import Curve, multiplied, radial
+
+# A gradient costs the cube of the features.
+MOST_FEATURES = 250
+# By the number of curved inputs, the coarsest and finest resolution that each has from the start.
+_RESOLUTIONS = {1: (0, 4), 2: (1, 3), 3: (1, 3), 4: (1, 2), 5: (1, 2), 6: (1, 2)}
+_FINEST, _FIRST_PRODUCTS = 10, 40
+# An interaction's products come in tiers, by how far their orders together exceed those of lines.
+_TIERS = (0, 1, 3, 5, 7, 10)
+# Interactions that are tested in full, in each round.
+_SHORTLIST = 8
+# The log Bayes factor that a block needs, beyond the log of the number of its kind.
+_EVIDENCE = 2.0
+# In sds. A wild row is cut back to this, so that it alone asks for nothing.
+_WILDEST = 2.5
+
+
+class _Block(NamedTuple):
+    """Features that are tested together: the `tested` rows of a `table`, which bring the `added` ones."""
+
+    table: str
+    tested: np.ndarray
+    added: np.ndarray
+    rivals: int
+
+
+def _grid(column: int, resolutions: range, *, is_detail: bool = False) -> np.ndarray:
+    """Coarse resolutions have a knot past each end, which lets a precise curve run on."""
+    rows = [(column, r, k, is_detail) for r in resolutions for k in range(-(r < 4), 2**r + 1 + (r < 4))]
+    return np.reshape(rows, (-1, 4)).astype(float)
+
+
+def _products(curve: Curve, inputs: tuple[int, ...], tier: int) -> np.ndarray:
+    factors = [
+        [
+            (j, order)
+            for j in np.flatnonzero(curve.owner == i)
+            for order in range(1, min(int(curve.orders[j]), tier + 1) + 1)
+        ]
+        for i in inputs
+    ]
+    rows = [(*picks, (0, 0))[:3] for picks in product(*factors) if sum(order - 1 for _, order in picks) <= tier]
+    return np.transpose(rows, (0, 2, 1)).reshape(-1, 6).astype(float)
+
+
+def first_features(curve: Curve, x: np.ndarray, y: np.ndarray, finest: np.ndarray, most: int) -> Curve:
+    """`finest` limits each column's resolution."""
+    coarsest, usual = _RESOLUTIONS.get(len(curve.curved), (1, 0))
+    knots, seasons, products = np.zeros((0, 4)), np.zeros((0, 2)), np.zeros((0, 6))
+    for top in range(usual, coarsest - 1, -1):
+        knots = np.vstack([_grid(j, range(coarsest, min(top, finest[j]) + 1)) for j in curve.curved])
+        if len(curve.means) + len(knots) <= most:
+            break
+    for j in curve.curved:
+        found = frequencies(curve.warping.share(x)[:, j], y)
+        seasons = np.vstack([seasons, *([j, round(frequency, 6)] for frequency in found)])
+    # All pairs, the smallest first, so that a large category cannot crowd out the others.
+    pairs = list(combinations(range(int(curve.owner.max()) + 1), 2))
+    room = min(_FIRST_PRODUCTS, most - len(curve.means) - len(knots))
+    for tier in _TIERS[:3] if len(pairs) <= room else ():
+        blocks = [_products(curve, pair, tier) for pair in pairs]
+        for size in sorted({len(block) for block in blocks}):
+            wider = np.unique(np.vstack([products, *(block for block in blocks if len(block) == size)]), axis=0)
+            products = wider if len(wider) <= room else products
+    return curve.extended(x, knots=knots, products=products, seasons=seasons)
+
+
+def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
+    """The log Bayes factor of features on the last axis, as if orthogonal, under the best of some shared priors."""
+    ratios = 4.0 ** np.arange(-1, 9)[:, None] * (information / information.max(axis=-1, keepdims=True))[..., None, :]
+    return np.sum((score**2 / information)[..., None, :] * ratios / (1 + ratios) - np.log1p(ratios), -1).max(-1) / 2
+
+
+def _without(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+    held = set(map(tuple, known))
+    return rows[[tuple(row) not in held for row in rows]] if len(rows) else rows
+
+
+def _finer(curve: Curve, finest: np.ndarray) -> Iterator[_Block]:
+    """For each input, each finer resolution as a whole. It brings the next one too, so that the finest is seldom used."""
+    for j in curve.curved:
+        held = curve.knots[(curve.knots[:, 0] == j) & (curve.knots[:, 3] == 0), 1]
+        top = int(held.max(initial=0))
+        for r in range(top + 1, min(top + 3, finest[j]) + 1):
+            yield _Block(
+                "knots", _grid(j, range(r, r + 1)), _grid(j, range(top + 1, r + 1 + (r < 4))), 3 * len(curve.curved)
+            )
+
+
+def _interactions(curve: Curve, polynomials: np.ndarray, scores: np.ndarray, precision: np.ndarray) -> Iterator[_Block]:
+    """The next tiers of those that f has, and of the pairs and triples that a quick screen finds likeliest."""
+    columns, orders = np.nonzero(np.arange(2) < curve.orders[:, None])
+    low, lines, owner = polynomials[:, columns, orders + 1], polynomials[:, :, 1], curve.owner.astype(int)
+    inputs, screened = owner.max() + 1, {}
+
+    def screen(left: np.ndarray, owners: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
+        """By pair of inputs: the sum of their products' squared z, less what chance gives."""
+        z = (left.T * (scores * factor) @ left) ** 2 / (left.T**2 * (precision * factor**2) @ left**2).clip(1e-300)
+        members = np.eye(inputs)[owners]
+        return members.T @ (z - 1.5) @ members
+
+    by_pair = screen(low, owner[columns], 1.0)
+    screened |= {pair: by_pair[pair] for pair in combinations(range(inputs), 2)}
+    for i in range(inputs - 2):
+        by_pair = sum(screen(lines[:, owner > i], owner[owner > i], factor) for factor in lines.T[owner == i])
+        screened |= {(i, *pair): by_pair[pair] for pair in combinations(range(i + 1, inputs), 2)}
+    held = {tuple(owner[row[:3][row[3:] > 0]]) for row in curve.products.astype(int)}
+    likeliest = sorted(screened.keys() - held, key=lambda term: -screened[term])[:_SHORTLIST]
+    for term in [*sorted(held), *likeliest]:
+        rivals, tested, count = 2 * sum(len(other) == len(term) for other in screened), curve.products, 0
+        for tier, following in zip(_TIERS, _TIERS[1:] + _TIERS[-1:]):
+            new = _without(_products(curve, term, tier), tested)
+            if len(new) and (count := count + 1) <= 2 + (term not in held):
+                yield _Block("products", new, _products(curve, term, following if len(new) < 12 else tier), rivals)
+                tested = np.vstack([tested, new])
+
+
+def more_features(
+    curve: Curve,
+    x: np.ndarray,
+    features: np.ndarray,
+    sd: np.ndarray,
+    working: np.ndarray,
+    covariance: Covariance,
+    finest: np.ndarray,
+    most: int,
+) -> Curve:
+    """By score tests on the `working` response, which has this `covariance` about features × Normal(0, `sd`)."""
+    from scipy.linalg import qr
+
+    whitened = covariance.whiten(np.column_stack([features * sd, working]))
+    span = qr(np.vstack([whitened[:, :-1], np.eye(len(sd))]), mode="economic", check_finite=False)[0][: len(whitened)]
+    residuals = (whitened[:, -1] - span @ (whitened[:, -1] @ span)).clip(-_WILDEST, _WILDEST)
+    positions, polynomials = curve.warping.position(x), curve.polynomials(x)
+    blocks = [*_finer(curve, finest)]
+    if curve.owner.max() > 0:
+        blocks += _interactions(
+            curve, polynomials, residuals[: len(x)] / covariance.variance**0.5, 1 / covariance.variance
+        )
+    found = []
+    for block in blocks:
+        values = radial(positions, block.tested) if block.table == "knots" else multiplied(polynomials, block.tested)
+        values = covariance.whiten(values)
+        whole, score = np.sum(values**2, axis=0), residuals @ values
+        # What the curve's own features could follow says nothing of these. Clipping has undone that for the score.
+        information = np.maximum(whole - np.sum((span.T @ values) ** 2, axis=0), 1e-9 * whole.max() + 1e-300)
+        score -= (residuals @ span) @ (span.T @ values) * (np.abs(residuals).max() == _WILDEST)
+        each = _evidence(score[:, None], information[:, None]) - np.log(block.rivals * len(score))
+        found.append((_evidence(score, information) - np.log(block.rivals), each, block))
+    room, more = most - len(curve.means), {"knots": curve.knots, "products": curve.products}
+    # The strongest pattern leaks into the others' scores, so weak ones wait for a later round.
+    least = max([_EVIDENCE, *(max(whole, each.max()) / 8 for whole, each, _ in found)])
+    for whole, each, block in sorted(found, key=lambda item: -max(item[0], item[1].max())):
+        standing = block.tested[np.argsort(-each)[: np.sum(each > least)]]
+        choices = [block.added, block.tested] if whole > least else []
+        if block.table == "knots":
+            near = np.abs(block.tested[:, None, 2] - standing[:, 2]).min(axis=1, initial=np.inf) <= 2
+            is_local = 0 < near.mean() < 0.5
+            standing = block.tested[near] + [0, 0, 0, 1]
+            choices = choices[: not is_local]
+        for choice in (*choices, standing[: room // 2]):
+            if len(new := _without(choice, more[block.table])) <= room:
+                more[block.table], room = np.vstack([more[block.table], new]), room - len(new)
+                break
+    return curve.extended(x, **more) if room < most - len(curve.means) else curve

@@ -1,0 +1,76 @@
+"""Random effects for groups: a level, a slope along each input that varies within them, and perhaps a curvature."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.data.observations import Observations
+from bestline.parts.curve.features import Curve
+from bestline.parts.effects.base import Effect
+from bestline.parts.variables import Given, Labels, vector
+
+# The centre and spread of each sd's logarithm. Groups differ most in level, and least in curvature.
+LEVEL, SLOPE, CURVATURE = (-0.7, 1.1), (-1.7, 1.2), (-2.7, 1.2)
+# With more inputs varying within groups, a group has slopes alone.
+_MOST_CURVED = 3
+
+
+class Groups(Effect):
+    name = "group"
+
+    def __init__(self, seen: Observations, curve: Curve) -> None:
+        self.clusters, self._curve = seen.by_row["group"].astype(int), curve
+        distinct = pd.DataFrame(seen.x).groupby(self.clusters).nunique().max().to_numpy()
+        self._sloped = np.flatnonzero(distinct > 1)
+        self._curved = np.flatnonzero((distinct > 2) & (curve.orders > 1) & (len(self._sloped) <= _MOST_CURVED))
+        self.loadings = self.loadings_at(seen.x)
+        terms = self.loadings.shape[1]
+        self.first, self.lag = terms * self.clusters, np.tile(np.arange(terms), self.clusters.max() + 1)
+
+    def declare(self, given: Given, unit: float) -> dict[str, Any]:
+        import pymc as pm
+
+        def sd(name: str, prior: tuple[float, float], shift: Any) -> Any:
+            return vector(pm.LogNormal, name, prior[0] + np.log(unit) + shift, prior[1]) / unit
+
+        ones = pm.math.ones_like(pm.math.concatenate([given["group_slopes"], given["group_curves"]]))
+        return {
+            "group_sd": sd("group_sd", LEVEL, np.zeros(1)),
+            "group_slope_sd": sd("group_slope_sd", SLOPE, given["group_slopes"]),
+            "group_curve_sd": sd("group_curve_sd", CURVATURE, given["group_curves"]),
+            # With the level. A group that is high is often steep too, as in growth.
+            "group_correlation": vector(pm.Uniform, "group_correlation", -ones, ones),
+        }
+
+    def _parts(self, xp: Any, hyper: dict[str, Any]) -> tuple[Any, Any]:
+        """For each term: its sd given the group's level, and its change with one sd of that level."""
+        level, correlation = hyper["group_sd"], hyper["group_correlation"]
+        sd = xp.concatenate([hyper["group_slope_sd"], hyper["group_curve_sd"]], axis=-1)
+        return sd * xp.sqrt(1 - correlation**2), xp.concatenate([level, sd * correlation], axis=-1)
+
+    def prior(self, xp: Any, given: Given, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
+        (own, with_level), term = self._parts(xp, hyper), given["group_lag"]
+        slope = xp.concatenate([[0.0], with_level[1:] / with_level[0]])
+        return xp.concatenate([with_level[:1], own])[term], slope[term]
+
+    def variance(self, xp: Any, loadings: Any, hyper: dict[str, Any], growth: Any) -> Any:
+        own, with_level = self._parts(xp, hyper)
+        return (with_level @ loadings.T) ** 2 + own**2 @ loadings.T[1:] ** 2
+
+    def loadings_at(self, x: np.ndarray) -> np.ndarray:
+        values = self._curve.polynomials_within(x)
+        return np.hstack([np.ones((len(x), 1)), values[:, self._sloped, 1], values[:, self._curved, 2]])
+
+    def labels(self, columns: list[str]) -> Labels:
+        slopes, curves = [columns[j] for j in self._sloped], [columns[j] for j in self._curved]
+        terms = [*(f"{name}: slope" for name in slopes), *(f"{name}: curvature" for name in curves)]
+        return {"group_sd": [""], "group_slope_sd": slopes, "group_curve_sd": curves, "group_correlation": terms}
+
+    def units(self, unit: float) -> dict[str, float]:
+        return dict.fromkeys(("group_sd", "group_slope_sd", "group_curve_sd"), unit)
+
+    def given(self) -> Given:
+        # The slopes share the variance that one alone would have.
+        shift = np.full(len(self._sloped), -np.log(max(len(self._sloped), 1)) / 2)
+        return super().given() | {"group_slopes": shift, "group_curves": shift[: len(self._curved)]}

@@ -1,0 +1,66 @@
+"""Serial noise, whose correlation is exp(−gap / time_scale): AR(1) at even steps. Each group has a series of its own."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.data.observations import Observations
+from bestline.parts.effects.base import Effect
+from bestline.parts.variables import Given, Labels, vector
+
+# The centre and spread of each logarithm. The time scale's unit is `time_unit`.
+SERIAL_SD, TIME_SCALE = (-0.7, 1.1), (0.0, 1.1)
+# In that unit: the gap before a series begins, across which nothing is remembered.
+_FOREVER = 1e9
+
+
+class Serial(Effect):
+    name = "serial"
+
+    def __init__(self, seen: Observations) -> None:
+        when = np.column_stack([seen.by_row.get("group", np.zeros(len(seen))), seen.by_row["time"]])
+        # Rows at one time share one effect, whose size is that of the noise at the first of them.
+        states, self._rows, first = np.unique(when, axis=0, return_index=True, return_inverse=True)
+        self.first, self.loadings, self.lag = (
+            first.ravel(),
+            self.loadings_at(seen.x),
+            np.r_[0, np.diff(states[:, 0]) == 0],
+        )
+        gaps, length = np.diff(states[:, 1], prepend=0), pd.Series(states[:, 0]).value_counts().median()
+        # A few typical steps: more of them in a long series, where longer memories can be told from a trend.
+        self.time_unit = np.median(gaps[self.lag > 0]) * length**0.25
+        self._gaps = np.round(np.where(self.lag, gaps / self.time_unit, _FOREVER), 9)
+        self.clusters = self.first // int(np.sqrt(len(states)))
+
+    def declare(self, given: Given, unit: float) -> dict[str, Any]:
+        import pymc as pm
+
+        time_unit, one = given["time_unit"], np.zeros(1)
+        return {
+            "serial_sd": vector(pm.LogNormal, "serial_sd", SERIAL_SD[0] + np.log(unit) + one, SERIAL_SD[1]) / unit,
+            "time_scale": vector(
+                pm.LogNormal, "time_scale", TIME_SCALE[0] + pm.math.log(time_unit) + one, TIME_SCALE[1]
+            )
+            / time_unit,
+        }
+
+    def prior(self, xp: Any, given: Given, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
+        sd, forgetting = hyper["serial_sd"] * growth[given["serial_rows"]], given["serial_gaps"] / hyper["time_scale"]
+        before = sd[xp.arange(sd.shape[0]) - given["serial_lag"]]
+        return sd * xp.sqrt(-xp.expm1(-2 * forgetting)), xp.exp(-forgetting) * sd / before
+
+    def variance(self, xp: Any, loadings: Any, hyper: dict[str, Any], growth: Any) -> Any:
+        return (hyper["serial_sd"] * growth) ** 2
+
+    def loadings_at(self, x: np.ndarray) -> np.ndarray:
+        return np.ones((len(x), 1))
+
+    def labels(self, columns: list[str]) -> Labels:
+        return {"serial_sd": [""], "time_scale": [""]}
+
+    def units(self, unit: float) -> dict[str, float]:
+        return {"serial_sd": unit, "time_scale": self.time_unit}
+
+    def given(self) -> Given:
+        return super().given() | {"serial_rows": self._rows, "serial_gaps": self._gaps, "time_unit": np.array(1.0)}

@@ -1,0 +1,17 @@
+"""How a row scatters about f."""
+
+from bestline.data.observations import Observations
+from bestline.parts.families.base import Family
+from bestline.parts.families.binomial import Bernoulli, BetaBinomial
+from bestline.parts.families.count import NegativeBinomial
+from bestline.parts.families.gaussian import Gaussian
+
+__all__ = ["Family", "family_of"]
+
+_BY_NAME: dict[str | None, Family] = {"gaussian": Gaussian(), "binomial": BetaBinomial(), "count": NegativeBinomial()}
+_SINGLE_TRIALS = Bernoulli()
+
+
+def family_of(seen: Observations) -> Family:
+    is_single = seen.structure.family == "binomial" and seen.by_row["size"].max() == 1
+    return _SINGLE_TRIALS if is_single else _BY_NAME[seen.structure.family]

@@ -1,0 +1,35 @@
+"""Counts per unit of exposure, on the log scale."""
+
+from typing import Any
+
+import numpy as np
+
+from bestline.parts.families.base import Family, Scale
+from bestline.parts.families.binomial import LEAST_DISPERSION
+
+# So that no rate overflows, far out in a target's tails.
+_LARGEST_LOG = 200.0
+
+
+class NegativeBinomial(Family):
+    # The rate's coefficient of variation from row to row.
+    scale = Scale("dispersion", -1.3, 1.2)
+
+    def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        # NumPy cannot draw larger counts.
+        mean = pm.math.minimum(size * pm.math.exp(link), 1e13)
+        return pm.NegativeBinomial, {"mu": mean, "alpha": 1 / (scale**2 + LEAST_DISPERSION**2)}
+
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        return np.log(mean)
+
+    def mean(self, link: np.ndarray, variance: Any = None) -> np.ndarray:
+        return np.exp(np.minimum(link, _LARGEST_LOG))
+
+    def centring(self, variance: Any) -> Any:
+        return -variance / 2
+
+    def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
+        return mean.clip(1e-9) / size, mean**2

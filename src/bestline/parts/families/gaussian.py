@@ -1,0 +1,49 @@
+"""A continuous response. No row is discounted for being far off, so f is the mean whatever the noise's real shape."""
+
+from typing import Any
+
+import numpy as np
+
+from bestline.data.observations import Observations
+from bestline.data.spread import is_common
+from bestline.parts.families.base import Family, Scale
+
+# In sds of the response. Less would leave too few digits.
+LEAST_NOISE = 1e-6
+# Rows that tie exactly, as zeros do, get this share of the scatter as an error. They would else seem free of noise.
+_TIE_ERROR = 0.3
+
+
+class Gaussian(Family):
+    scale = Scale("noise_sd", -1.2, 1.9)
+    has_units = True
+
+    def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Normal, {"mu": link, "sigma": pm.math.sqrt(scale**2 + size**2)}
+
+    def link(self, mean: np.ndarray) -> np.ndarray:
+        return mean
+
+    def mean(self, link: np.ndarray, variance: Any = None) -> np.ndarray:
+        return link
+
+    def derivative(self, link: np.ndarray, variance: Any = None) -> np.ndarray:
+        return np.ones_like(link)
+
+    def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
+        return size**2, np.ones_like(size)
+
+    def sizes(self, seen: Observations, unit: float) -> np.ndarray:
+        known = np.zeros(len(seen)) if seen.errors is None else seen.errors
+        if (is_tied := is_common(seen.y)).any():
+            x, y = (seen.x - seen.x.mean(axis=0)) / seen.x.std(axis=0), seen.y - seen.y.mean()
+            known = np.hypot(known, _TIE_ERROR * np.std(y - x @ np.linalg.lstsq(x, y)[0]) * is_tied)
+        return np.hypot(known / unit, LEAST_NOISE)
+
+    def count(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        return y
+
+    def share(self, count: np.ndarray, size: np.ndarray) -> np.ndarray:
+        return count

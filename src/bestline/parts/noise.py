@@ -1,0 +1,85 @@
+"""How the noise's size, or a family's overdispersion, changes from row to row: heteroscedasticity.
+
+Its logarithm is a line in the warped inputs, a smooth of each, and a slope along the level of f.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from bestline.parts.curve.features import Curve
+from bestline.parts.curve.warping import Warping
+from bestline.parts.variables import Given, Labels, vector
+
+# The priors' scales: for each sd of an input, and of f. Their tails are Student's, since over decades noise grows fast.
+TILT_SCALE, POWER_SCALE, FREEDOM = 0.33, 0.25, 4
+# A smooth's terms have this scale over their order, so even noise stays nearly even.
+SHAPE_SCALE = 0.2
+# A smooth gets one term for this many rows, and all smooths together get no more than the second.
+_ROWS_PER_TERM, _MOST_TERMS = 12, 12
+
+
+@dataclass(frozen=True)
+class Noise:
+    """`orders` is the highest for each column. f's level is that under a pilot fit's `weights`, after its `warping`."""
+
+    orders: np.ndarray
+    weights: np.ndarray
+    warping: Warping | None = None
+
+    @classmethod
+    def of(cls, curve: Curve, rows: int, *, varies: bool) -> Self:
+        each = min(rows // _ROWS_PER_TERM, _MOST_TERMS) // max(len(curve.curved), 1)
+        return cls(np.minimum(curve.orders, 1 + max(each, len(curve.owner) == 1)) * varies, np.zeros(0))
+
+    def following(self, weights: np.ndarray, level: np.ndarray) -> Self:
+        """With a term for the level of f, which is `level` at the rows."""
+        if not self.orders.any() or np.ptp(level) < 1e-6:
+            return self
+        return type(self)(self.orders, weights, Warping.of(np.round(level, 6)[:, None]))
+
+    @property
+    def _chosen(self) -> tuple[np.ndarray, np.ndarray]:
+        """The order and the column of each polynomial, the lines first."""
+        orders, columns = np.nonzero(np.arange(self.orders.max())[:, None] < self.orders)
+        return orders.astype(int) + 1, columns
+
+    def terms(self, curve: Curve, x: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """(points, terms). They stay level beyond the data."""
+        orders, columns = self._chosen
+        terms = curve.polynomials_within(x)[:, columns, orders]
+        if not (warping := self.warping):
+            return terms
+        level = warping.position((features @ self.weights)[:, None].clip(warping.low, warping.high))
+        # An f that hardly varies has no say, and a few far rows no more than a normal's would.
+        return np.hstack(
+            [terms, ((level - warping.mean) / warping.sd).clip(-3, 3) * np.tanh(warping.high - warping.low)]
+        )
+
+    def given(self) -> Given:
+        orders, count = self._chosen[0], len(self.orders)
+        return {
+            "noise_tilt_scale": np.full(np.sum(orders == 1), TILT_SCALE / np.sqrt(count)),
+            "noise_shape_scale": SHAPE_SCALE / orders[orders > 1] / np.sqrt(count),
+            "noise_power_scale": np.full(int(bool(self.warping)), POWER_SCALE),
+        }
+
+    def labels(self, columns: list[str]) -> Labels:
+        pairs = list(zip(*self._chosen))
+        return {
+            "noise_tilt": [columns[j] for order, j in pairs if order == 1],
+            "noise_shape": [f"{columns[j]} {order}" for order, j in pairs if order > 1],
+            "noise_power": ["f"] * bool(self.warping),
+        }
+
+
+NAMES = ("noise_tilt", "noise_shape", "noise_power")
+
+
+def coefficients(given: Given) -> Any:
+    """Add those of the noise's terms to the current PyMC model."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    return pt.concatenate([vector(pm.StudentT, name, nu=FREEDOM, sigma=given[f"{name}_scale"]) for name in NAMES])

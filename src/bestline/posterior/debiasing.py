@@ -1,0 +1,187 @@
+"""The one debiasing step, adapted from the one-step posterior of Yiu, Fong, Holmes and Rousseau (arXiv 2306.06059).
+
+For a quantity that is linear in f, each draw gives
+
+    operator · f(target) + Σ weightᵢ (yᵢ − f(xᵢ)) + an error with the covariance that the residuals' sizes show.
+
+So the model has to be right only about what the rows cannot say. The debiasing weights are a smoother's: the least
+noise that keeps the error small for functions like the model's f, and for any misfit of a fraction of the noise.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+
+from bestline.basics.batches import chunks, some_rows
+from bestline.data.spread import evening
+from bestline.gaussian.normal import pick
+from bestline.linalg.covariance import Covariance
+from bestline.question.linear import Solver
+
+# The misfit that the weights allow for, in sds of the noise. More would cost variance, and less would trust f more.
+MISFIT = 0.45
+# Lines may be missed by much more, so that they are hardly shrunk, whether or not the formula has them.
+LINE_MISFIT = 3.0
+_CANDIDATES, _MOST_INDUCING = 400, 128
+# More than Satterthwaite's 1: the floor steadies the variance, and f's own uncertainty has heavy tails too.
+FREEDOM_PER_UNIT = 4
+# Fewer degrees of freedom would leave the error without a variance.
+_LEAST_FREEDOM = 3
+
+
+class Linearisation(NamedTuple):
+    """A Gaussian approximation to a model, on the response's scale: all that debiasing asks of it.
+
+    The rows are at `x`, with these `residuals` and this `covariance`. At any inputs, f is a priori `features` times
+    standard normals, and a measurement has `noise_sd`. Rows in different `clusters` share little; None means no two do.
+    """
+
+    x: np.ndarray
+    residuals: np.ndarray
+    covariance: Covariance
+    features: Callable[[np.ndarray], np.ndarray]
+    noise_sd: Callable[[np.ndarray], np.ndarray]
+    clusters: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Debiasing:
+    """By quantity: `weights` on the sorted rows, and their error's `covariance` and degrees of `freedom`."""
+
+    weights: np.ndarray
+    covariance: np.ndarray
+    freedom: np.ndarray
+    # By row: y less f's mean.
+    residuals: np.ndarray
+
+    @property
+    def shift(self) -> np.ndarray:
+        return self.weights @ self.residuals
+
+
+def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Lines, and Matérn 3/2 through inducing points, with a length of one sd of each warped input. Level beyond `x`."""
+    from scipy.spatial.distance import cdist
+
+    (centre, width), low, high = np.transpose([evening(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
+    length, mean, sd = (
+        np.arcsinh((x - centre) / width).std(axis=0) * np.sqrt(x.shape[1] / 3),
+        x.mean(axis=0),
+        x.std(axis=0),
+    )
+
+    def kernel(*pair: np.ndarray) -> np.ndarray:
+        distance = cdist(*(np.arcsinh((points.clip(low, high) - centre) / width) / length for points in pair))
+        return (1 + distance) * np.exp(-distance)
+
+    candidates = np.unique(x[np.r_[some_rows(len(x), _CANDIDATES), x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
+    # Until what is left is far below the noise of all the rows together.
+    covariance, ones = kernel(candidates, candidates), np.ones(len(candidates))
+    chosen, factor = pick(covariance.__getitem__, ones, len(x) * MISFIT**2 * ones, _MOST_INDUCING, 0.01)
+    whitening = MISFIT * solve_triangular(factor[:, chosen], np.eye(len(chosen)))
+
+    def features(at: np.ndarray) -> np.ndarray:
+        lines = np.column_stack([np.ones(len(at)), (at - mean) / sd])
+        return np.hstack([kernel(at, candidates[chosen]) @ whitening, LINE_MISFIT * lines])
+
+    return features
+
+
+class Debiaser:
+    """What every question shares, worked out once."""
+
+    def __init__(self, model: Linearisation) -> None:
+        self._model, self._misfit, covariance = model, misfit_features(model.x), model.covariance
+        self._own = model.features(model.x[:1]).shape[1]
+        self._typical = np.median(model.noise_sd(model.x[some_rows(len(model.x), _CANDIDATES)]))
+        self._parts = list(chunks(len(model.x))) if covariance.root is None else [slice(0, None)]
+        self._first = self._features(model.x[self._parts[0]])
+        precision = sum((white := noise.whiten(features)).T @ white for _, features, noise in self._blocks())
+        # The nudge keeps the factorisation whole on data that are exact to rounding.
+        self._factor = cholesky(precision + np.diag(1 + 1e-13 * np.diag(precision)), lower=True, check_finite=False)
+
+    def _features(self, x: np.ndarray) -> np.ndarray:
+        misfit, lines = self._misfit(x), slice(-1 - x.shape[1], None)
+        misfit[:, : lines.start] *= self._model.noise_sd(x)[:, None]
+        misfit[:, lines] *= self._typical
+        return np.hstack([self._model.features(x), misfit])
+
+    def _blocks(self) -> Iterator[tuple[slice, np.ndarray, Covariance]]:
+        x, whole = self._model.x, self._model.covariance
+        for part in self._parts:
+            noise = Covariance(whole.variance[part]) if whole.root is None else whole
+            yield part, self._features(x[part]) if part.start else self._first, noise
+
+    def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None) -> Debiasing:
+        """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
+        model, noise, own = self._model, self._model.covariance, slice(self._own)
+        wanted = sum(self._features(x[part]).T @ operator[:, part].T for part in chunks(len(x)))
+        solved, weights, rest = (
+            cho_solve((self._factor, True), wanted),
+            np.empty((len(model.x), len(operator))),
+            model.residuals,
+        )
+        # Where rows are independent, f's variance at each is all that is needed of its posterior's square root.
+        spread = np.empty((len(model.x), 1 if model.clusters is None else self._own))
+        for part, features, some in self._blocks():
+            weights[part] = some.solve(features @ solved)
+            root = solve_triangular(self._factor[own, own], features[:, own].T, lower=True, check_finite=False).T
+            spread[part] = np.linalg.norm(root, axis=1, keepdims=True) if model.clusters is None else root
+        roots = [spread]
+        if terms:
+            # Exact for the formula's terms, whose own pattern is then no part of the noise.
+            inverse = solve_triangular(np.linalg.qr(noise.whiten(terms.basis), "r"), np.eye(terms.basis.shape[1]))
+            estimator = noise.solve(basis := terms.basis @ inverse)
+            weights += estimator @ (terms.to_terms @ inverse - weights.T @ basis).T
+            rest, roots = rest - basis @ (rest @ estimator), [spread, basis]
+        return Debiasing(weights.T, *_error(model, weights, rest, roots), model.residuals)
+
+
+def _error(
+    model: Linearisation, weights: np.ndarray, rest: np.ndarray, roots: list[np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance of weightsᵀ · noise, robustly by unit (a row or a cluster), and its degrees of freedom.
+
+    `roots` are square roots of the covariance that the rows leave in f, and in the formula's terms.
+    """
+    from scipy.sparse import csr_array
+
+    units = np.arange(len(rest)) if model.clusters is None else model.clusters
+    members, spread = csr_array((np.ones(len(rest)), (units, np.arange(len(rest))))), model.covariance.times(weights)
+    by_model = (members @ (weights * spread)).clip(0)
+    if model.clusters is None:
+        absorbed = [np.sum(root**2, axis=1) / model.covariance.variance for root in roots]
+    else:
+        shares = 1 / by_model.sum(axis=0).clip(1e-300)
+        each = ([np.sum((members @ (w[:, None] * root)) ** 2, axis=1) for w in weights.T] for root in roots)
+        absorbed = [shares @ variances / (by_model @ shares).clip(1e-300) for variances in each]
+    # A residual is short by the unit's leverage. Where that is nearly 1, only the model knows the noise.
+    leverage = np.max(absorbed, axis=0).clip(0, 1)
+    seen, unseen = (1 + leverage)[:, None] * (members @ (weights * rest[:, None])), leverage**2 * absorbed[0].clip(0, 1)
+    covariance = seen.T @ seen + (weights.T * unseen[units]) @ spread
+    # The few units that a term rests on are most often quieter than is usual, so the model's noise is a floor.
+    # It counts only as far as the formula's terms leave it: the model takes a season that f misses for noise.
+    after, before = np.sum(model.covariance.whiten(np.column_stack([rest, model.residuals])) ** 2, axis=0)
+    floor = ((1 - leverage**2) * after / max(before, 1e-300) + unseen) @ by_model
+    widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
+    standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
+    freedom = FREEDOM_PER_UNIT * _effective(by_model.T) * _lightness(standardised[by_model.all(axis=1)])
+    return (covariance + covariance.T) / 2 * np.outer(widening, widening), np.maximum(freedom, _LEAST_FREEDOM)
+
+
+def _effective(shares: np.ndarray) -> np.ndarray:
+    """Satterthwaite's count of the units that a sum of these rests on."""
+    shares = shares / shares.max(axis=-1, keepdims=True, initial=1e-300)
+    return shares.sum(axis=-1) ** 2 / np.sum(shares**2, axis=-1).clip(1)
+
+
+def _lightness(squares: np.ndarray) -> float:
+    """How many normal units each is worth in judging the noise's size: 2 / (kurtosis − 1).
+
+    It is squared, since a sample from heavy tails understates its kurtosis about that much.
+    """
+    kurtosis = len(squares) / max(float(_effective(squares)), 1)
+    return (2 / max(kurtosis - 1, 2)) ** 2

@@ -1,0 +1,69 @@
+"""A projection with its debiasing step, which `posterior.debiasing` explains."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import special
+
+from bestline.basics.errors import InputError
+from bestline.gaussian.mixture import Mixture
+from bestline.gaussian.normal import square_root
+from bestline.posterior.contracts import Posterior
+from bestline.posterior.debiasing import Debiasing
+from bestline.projection.functional import Functional, compress
+from bestline.question.linear import Solver
+from bestline.question.question import Quadrature, Question
+
+
+def terms_on_rows(question: Question) -> Solver | None:
+    """The formula on the sorted rows, if they determine it."""
+    seen = question.observations.sorted
+    with suppress(InputError):
+        return question.formula.solver(seen.rows, np.full(len(seen), 1 / len(seen)), "the data")
+    return None
+
+
+def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
+    """None if the user, or else the model, wants none."""
+    if not (posterior.is_debiased(rule, terms) if question.debias is None else question.debias):
+        return None
+    if (found := posterior.debiasing(rule, terms)) is None and question.debias:
+        raise InputError("With input_errors there is no debiasing, as a measured input has no residual from f.")
+    return found
+
+
+@dataclass(frozen=True)
+class Debiased(Functional):
+    """With the residuals' own error added: Student t, as a normal whose scale changes from draw to draw."""
+
+    covariance: np.ndarray
+    freedom: np.ndarray
+
+    @classmethod
+    def by(cls, debiasing: Debiasing, posterior: Posterior, rule: Quadrature) -> Self:
+        seen, weights = posterior.observations, debiasing.weights
+        # A row that is also a point of the target is one point, so that their weights cancel exactly.
+        x, inverse = np.unique(np.vstack([rule.x, seen.x]), axis=0, return_inverse=True)
+        operator = np.array([np.bincount(inverse.ravel(), row) for row in np.hstack([rule.operator, -weights])])
+        plain = compress(posterior, x, operator)
+        offset = plain.offset + weights @ seen.y + rule.offset
+        return cls(plain.x, plain.operator, offset, plain.remainder, debiasing.covariance, debiasing.freedom)
+
+    def _scales(self, draws: np.ndarray, count: int) -> np.ndarray:
+        # Evenly spaced quantiles, in an order that owes nothing to the chains.
+        shares = (np.random.default_rng(0).permutation(count)[draws, None] + 0.5) / count
+        return np.sqrt(self.freedom / special.chdtri(self.freedom, shares))
+
+    def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
+        found, scales = self.of_f(posterior, draws), self._scales(draws, posterior.count)
+        return Mixture(found.means, found.variances + np.diag(self.covariance) * scales**2)
+
+    def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        (means, covariances), scales = super().moments(posterior, draws), self._scales(draws, posterior.count)
+        return means, covariances + self.covariance * scales[:, None] * scales[:, :, None]
+
+    def rest(self, total: int, rng: np.random.Generator) -> np.ndarray:
+        values, root = super().rest(total, rng), square_root(self.covariance)
+        return values + rng.standard_normal((total, len(root))) @ root * self._scales(np.arange(total), total)

@@ -1,0 +1,1 @@
+"""The default model, as a composition of parts. docs/adaptive.md is its manual."""

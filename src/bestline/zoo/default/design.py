@@ -1,0 +1,135 @@
+"""The default model's parts on one table, and the Gaussian approximation to its likelihood about a given point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bestline.basics import limits
+from bestline.basics.batches import chunks
+from bestline.data.observations import Observations
+from bestline.gaussian.table import steady
+from bestline.linalg.covariance import Covariance
+from bestline.parts import noise
+from bestline.parts.curve import prior
+from bestline.parts.curve.features import Curve
+from bestline.parts.effects import Effect, effects_of
+from bestline.parts.families import Family, family_of
+from bestline.parts.variables import Given, Labels
+
+# Variables by name, for a standardised response, each a vector. Any draws are on a leading axis.
+type Point = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Design:
+    """All that is fixed before sampling. The link is `centre` + `unit` × the curve, which is also the user's scale."""
+
+    curve: Curve
+    noise: noise.Noise
+    centre: Any
+    unit: Any
+
+
+class Working(NamedTuple):
+    """Each row as a Gaussian measurement of its link, with variance `fixed` + `scaled` × scale²."""
+
+    response: np.ndarray
+    fixed: np.ndarray
+    scaled: np.ndarray
+
+
+class Rows:
+    """Observations under a design. `family` and `size` are the whole table's, if these are some of its rows."""
+
+    def __init__(
+        self, seen: Observations, design: Design, family: Family | None = None, size: np.ndarray | None = None
+    ) -> None:
+        self.seen, self.design, self.family = seen, design, family or family_of(seen)
+        self.size = steady(self.family.sizes(seen, design.unit)) if size is None else size
+        # A standardised response is centred already.
+        self.y = steady((seen.y - design.centre) / design.unit) if self.family.has_units else seen.y
+        self.link_centre = 0.0 if self.family.has_units else float(design.centre)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, positions: np.ndarray | slice) -> "Rows":
+        chosen = np.arange(len(self))[positions]
+        return (
+            self
+            if len(chosen) == len(self)
+            else Rows(self.seen.take(chosen), self.design, self.family, self.size[chosen])
+        )
+
+    def under(self, design: Design) -> "Rows":
+        return Rows(self.seen, design, self.family, self.size)
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        return effects_of(self.seen, self.design.curve)
+
+    @cached_property
+    def features(self) -> np.ndarray:
+        x, curve, remedy = self.seen.x, self.design.curve, "Use fewer inputs, or a sample of the rows."
+        limits.require_at_most("rows times features of the curve", len(x) * len(curve.means), 2 * limits.CELLS, remedy)
+        return np.vstack([curve.features(x[part]) for part in chunks(len(x))])
+
+    @cached_property
+    def noise_terms(self) -> np.ndarray:
+        return self.design.noise.terms(self.design.curve, self.seen.x, self.features)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Of every variable but the random effects."""
+        columns = self.seen.labels
+        found = prior.labels(self.design.curve, self.seen.names, columns) | {"turn_below": [""], "turn_above": [""]}
+        if self.family.scale:
+            found |= {self.family.scale.name: [""]} | self.design.noise.labels(columns)
+        for effect in self.effects:
+            found |= effect.labels(columns)
+        return found
+
+    def growth(self, point: Point, terms: np.ndarray | None = None) -> np.ndarray:
+        """The factor by which the family's scale differs from its usual one, at the rows or at other noise `terms`."""
+        terms = self.noise_terms if terms is None else terms
+        if not self.family.scale:
+            return np.ones(len(terms))
+        return np.exp(np.concatenate([point[name] for name in noise.NAMES], axis=-1) @ terms.T)
+
+    def level(self, point: Point) -> np.ndarray:
+        return point[self.family.scale.name] if self.family.scale else np.ones_like(point["turn_below"])
+
+    def effects_variance(self, point: Point, growth: np.ndarray, x: np.ndarray | None = None) -> Any:
+        """At the rows or at `x`; None without effects."""
+        each = [e.variance(np, e.loadings if x is None else e.loadings_at(x), point, growth) for e in self.effects]
+        return sum(each) if each else None
+
+    def curve(self, point: Point) -> np.ndarray:
+        """Each row's link, without its random effects."""
+        link = self.link_centre + point["weights"] @ self.features.T
+        return link + self.family.centring(self.effects_variance(point, self.growth(point))) if self.effects else link
+
+    def working(self, link: np.ndarray) -> Working:
+        mean, derivative = self.family.mean(link), self.family.derivative(link)
+        fixed, scaled = self.family.variances(mean, self.size)
+        return Working(link + (self.y - mean) / derivative, fixed / derivative**2, scaled / derivative**2)
+
+    def covariance(self, working: Working, point: Point) -> Covariance:
+        from scipy.sparse import block_diag, hstack
+
+        variance = working.fixed + working.scaled * (self.level(point) * (growth := self.growth(point))) ** 2
+        if not self.effects:
+            return Covariance(variance)
+        loadings, roots = zip(*(e.matrices(*e.prior(np, e.given(), point, growth)) for e in self.effects))
+        return Covariance(variance, hstack(loadings, "csr"), block_diag(roots, "csr"))
+
+    def given(self, link: np.ndarray) -> Given:
+        """All that the graph takes of these rows. Any effects' coordinates are for rows near `link`."""
+        found = prior.given(self.design.curve, self.family.unit) | self.design.noise.given()
+        found |= {"features": self.features, "noise_terms": self.noise_terms, "link_centre": np.array(self.link_centre)}
+        found |= {"size": self.size, "count": self.family.count(self.y, self.size)}
+        for effect in self.effects:
+            found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), self.working(link)))
+        return found

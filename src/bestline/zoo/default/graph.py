@@ -1,0 +1,63 @@
+"""The default model in PyMC: curve × family × effects. NUTS samples this graph, and `Fit.pymc_model` is this graph."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+from bestline.compiling.coordinates import markov_effects, normal_weights
+from bestline.parts import noise
+from bestline.parts.curve.prior import weight_sd
+from bestline.parts.effects import Effect
+from bestline.parts.families import Family
+from bestline.parts.variables import Given
+
+
+def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1.0) -> tuple[Any, Any]:
+    """Add all that is not observed to the current model. Returns each row's link and scale, for the family.
+
+    Those are for a standardised response, whose sd was `unit`.
+    """
+    sd = weight_sd(given)
+    # What f does beyond the data, of which the rows say nothing.
+    pm.Normal("turn_below"), pm.Normal("turn_above")
+    level, growth, shape = pt.ones(()), pt.ones_like(given["size"]), []
+    if scale := family.scale:
+        level = pm.LogNormal(scale.name, scale.centre + np.log(unit), scale.spread) / unit
+        coefficients = noise.coefficients(given)
+        growth, shape = pt.exp(given["noise_terms"] @ coefficients), [pt.log(level)[None], coefficients]
+    hyper = {name: value for effect in effects for name, value in effect.declare(given, unit).items()}
+
+    weights = curve_weights(given, sd, level)
+    link = given["link_centre"] + given["features"] @ weights
+    if "summary_centre" in given:
+        step = pt.concatenate([weights, *shape])[given["summarised"]] - given["summary_centre"]
+        pm.Potential("summarised_rows", step @ (given["summary_score"] - given["summary_information"] @ step / 2))
+    return with_effects(given, family, effects, hyper, link, level * growth, growth), level * growth
+
+
+def curve_weights(given: Given, sd: Any, level: Any) -> Any:
+    """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the `level` of the noise."""
+    gain = 1 / (given["gain"][0] + given["gain"][1] * level**2)
+    return normal_weights("weights", sd, given["information"], given["pull"], gain)
+
+
+def with_effects(
+    given: Given, family: Family, effects: list[Effect], hyper: dict[str, Any], link: Any, scale: Any, growth: Any
+) -> Any:
+    variances = [effect.variance(pt, given[f"{effect.name}_loadings"], hyper, growth) for effect in effects]
+    link += family.centring(sum(variances))
+    for k, effect in enumerate(effects):
+        lag, first, loadings = (given[f"{effect.name}_{name}"] for name in ("lag", "first", "loadings"))
+        # For the coordinates alone: what the rows leave unexplained so far, and how noisy that is.
+        noisy = given["fixed_variance"] + given["scaled_variance"] * scale**2 + sum(variances[k + 1 :])
+        prior = effect.prior(pt, given, hyper, growth)
+        drawn = markov_effects(f"{effect.name}_effects", *prior, noisy, given["working"] - link, lag, first, loadings)
+        link += (loadings * drawn[first[:, None] + pt.arange(loadings.shape[1])]).sum(axis=1)
+    return link
+
+
+def observe(name: str, family: Family, link: Any, scale: Any, size: Any, count: Any) -> Any:
+    distribution, parameters = family.distribution(link, scale, pt.as_tensor(size))
+    return distribution(name, **parameters, observed=count)

@@ -1,0 +1,203 @@
+"""`adaptive`, the default model for every kind of rows, and its names `general` and `straight`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from bestline.basics import limits
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError, require_between, require_integer
+from bestline.data.observations import Observations
+from bestline.parts.curve.selection import MOST_FEATURES
+from bestline.parts.families import family_of
+from bestline.zoo.base import Model, Values, as_data
+from bestline.zoo.default import sampled
+from bestline.zoo.default.design import Point, Rows
+from bestline.zoo.default.pilot import Pilot, pilot
+from bestline.zoo.default.posterior import CurvePosterior
+
+if TYPE_CHECKING:
+    from bestline.compiling.density import Density
+
+_EXACT_ROWS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Adaptive(Model[Pilot]):
+    """The default model. Its priors scale with a Gaussian response's mean and sd, unless both are given here.
+
+    Past `exact_rows` rows, a table may be summarised. The curve has at most `basis_size` features, or as many as its
+    lines and cubics need. `version=1` and `version=2` give the models that this one replaced.
+    """
+
+    response_mean: float | None = as_data()
+    response_sd: float | None = as_data()
+    exact_rows: int | None = as_data(kw_only=True)
+    basis_size: int | None = as_data(kw_only=True)
+    version: int = as_data(3, kw_only=True)
+    name = "adaptive"
+    data_type = Pilot
+    takes_standard_errors = True
+    incidental = ("weights", "weight_sd")
+    tolerated_divergences = 0.0025
+    max_depth = 8
+    is_curved: ClassVar[bool] = True
+
+    def __new__(cls, *arguments: Any, version: int = 3, **settings: Any) -> Any:
+        if require_integer("version", version, 1, 3) == 3:
+            return super().__new__(cls)
+        from bestline.zoo.adaptive import Adaptive as Earlier
+
+        return Earlier(*arguments, version=version, **settings)
+
+    def __post_init__(self) -> None:
+        if (self.response_mean is None) != (self.response_sd is None):
+            raise InputError("Give response_mean and response_sd together, or neither.")
+        if self.ignores_response:
+            require_between("response_mean", self.response_mean, -np.inf)
+            require_between("response_sd", self.response_sd)
+        for name in ("exact_rows", "basis_size"):
+            if getattr(self, name) is not None:
+                require_integer(name, getattr(self, name), 4, limits.EXACT_ROWS)
+
+    @property
+    def hyperparameters(self) -> tuple:
+        """None that a user sets: its priors are in its graph."""
+        return ()
+
+    @property
+    def ignores_response(self) -> bool:
+        return self.response_sd is not None
+
+    def suited(self, observations: Observations) -> Self:
+        if self.ignores_response and not family_of(observations).has_units:
+            raise InputError("response_mean and response_sd are for the gaussian family. Leave them out.")
+        return self
+
+    def _prepare(self, observations: Observations) -> Pilot:
+        y, family = observations.y, family_of(observations)
+        centre, unit = (self.response_mean, self.response_sd) if self.ignores_response else (y.mean(), y.std())
+        if not family.has_units:
+            centre, unit = family.link(np.average(y, weights=observations.by_row["size"])), 1.0
+        sizes = {"exact_rows": self.exact_rows or _EXACT_ROWS, "most_features": self.basis_size or MOST_FEATURES}
+        return pilot(observations, centre, unit, is_curved=self.is_curved, **sizes)
+
+    def units(self, data: Pilot) -> Values:
+        return {}
+
+    @staticmethod
+    def _units(rows: Rows) -> dict[str, float]:
+        unit = float(rows.design.unit)
+        return {"noise_sd": unit} | {name: each for effect in rows.effects for name, each in effect.units(unit).items()}
+
+    def density(self, observations: Observations, data: Pilot) -> "Density":
+        rows = Rows(observations, data.design)
+        rows = rows.take(data.summary.exact.astype(int)) if data.summary else rows
+        mode = np.split(data.mode, np.cumsum([len(labels) for labels in rows.labels.values()]))
+        return sampled.density(rows, data.approximation, data.summary, dict(zip(rows.labels, mode)))
+
+    def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
+        rows = Rows(observations, data.design)
+        found, units = (
+            density.report(positions, [*filter(rows.labels.get, rows.labels), "weight_sd"]),
+            self._units(rows),
+        )
+        return {name: (v if v[0].size > 1 else v.ravel()) * units.get(name, 1) for name, v in found.items()}
+
+    def optimize(self, observations: Observations, data: Pilot) -> Values:
+        density = self.density(observations, data)
+        return self.reported(observations, data, density, density.start[None])
+
+    def complete(
+        self, observations: Observations, data: Pilot, posterior: Any, total: int, rng: np.random.Generator
+    ) -> Values:
+        """Laplace's approximation to the weights, which is exact for a Gaussian response; and the turns' prior."""
+        density = self.density(observations, data)
+        is_drawn = [name.startswith(("weights", "turn_")) for name in density.starts]
+        is_drawn = np.repeat(is_drawn, [np.size(start) for start in density.starts.values()])[: density.kept]
+        # In opposite pairs, so that their mean is exact.
+        scores = np.repeat(rng.standard_normal(((total + 1) // 2, density.kept)), 2, axis=0)[:total]
+        positions = density.start[: density.kept] + is_drawn * scores * np.resize([1, -1], total)[:, None]
+        return self.reported(observations, data, density, positions)
+
+    def posterior(self, observations: Observations, data: Pilot, values: Values) -> CurvePosterior:
+        rows, count = Rows(observations, data.design), len(values["weights"])
+        point: Point = {name: np.zeros((count, 0)) for name in rows.labels}
+        units = self._units(rows)
+        return CurvePosterior(rows, point | {n: v.reshape(count, -1) / units.get(n, 1) for n, v in values.items()})
+
+    def expose(self, observations: Observations, data: Pilot, values: dict[str, Any]) -> None:
+        from bestline.zoo.default import graph
+
+        rows, design, back = Rows(observations.sorted, data.design), data.design, np.argsort(observations.order)
+        given = data.approximation.given(rows) | {"time_unit": self._units(rows).get("time_scale")}
+        link, scale = graph.compose(given, rows.family, rows.effects, float(design.unit))
+        link, scale, size = link[back], scale[back], rows.size[back]
+        if not observations.structure.arguments:
+            graph.observe("y_scaled", rows.family, link, scale, size, given["count"][back])
+        elif rows.family.has_units:
+            graph.observe(
+                "y",
+                rows.family,
+                design.centre + design.unit * link,
+                design.unit * scale,
+                design.unit * size,
+                observations.y,
+            )
+        else:
+            graph.observe("y", rows.family, link, scale, size, given["count"][back])
+
+    def coordinates(self, observations: Observations, data: Pilot) -> dict[str, tuple[str, list]]:
+        labels = Rows(observations.sorted, data.design).labels
+        found = {
+            name: ("input" if each == observations.labels else f"{name}_of", each) for name, each in labels.items()
+        }
+        return found | dict.fromkeys(("weights", "weight_sd"), ("feature", labels["weights"]))
+
+    def warnings(self, data: Pilot, values: Values, posterior: Any) -> list[Alert]:
+        from bestline.question.separation import separation
+
+        seen, curve = posterior.observations, data.design.curve
+        lines = curve.polynomials(seen.x)[..., 1] if seen.structure.family != "gaussian" else seen.x
+        return separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
+
+    def notes(self, observations: Observations, data: Pilot) -> list[str]:
+        structure, curve, response = observations.structure, data.design.curve, observations.response
+        per = f"per unit of {structure.exposure}" if isinstance(structure.exposure, str) else "per unit of exposure"
+        meaning = {
+            "binomial": f"f is the chance that one trial counts in {response}."
+            if structure.trials
+            else f"f is the chance that {response} is {repr(observations.success) if observations.success else 1}.",
+            "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}, allowing for overdispersion.",
+        }
+        notes = [meaning[structure.family]] if structure.family in meaning else []
+        if structure.groups:
+            count = len(observations.group_labels)
+            notes.append(f"f is the average over groups like these {count:,} of {structure.groups}.")
+        if structure.time:
+            notes.append(f"The noise is correlated along {structure.time}, and f leaves that noise out.")
+        if structure.input_errors:
+            notes.append(f"f and the target are in terms of the true {', '.join(structure.input_errors)}.")
+        for column, frequency in zip(curve.seasons[:, 0].astype(int), curve.seasons[:, 1]):
+            length = 2 * np.pi / frequency * (curve.warping.high - curve.warping.low)[column]
+            notes.append(f"f has a cycle along {observations.labels[column]}, of length {length:.4g}.")
+        if not self.is_curved:
+            notes.append("f is a line in the inputs as they were given, whatever terms a formula makes of them.")
+        if data.summary:
+            count = len(observations) - len(data.summary.exact)
+            notes.append(f"{count:,} of the {len(observations):,} rows were fitted through a second-order summary.")
+        return notes
+
+
+@dataclass(frozen=True, eq=False)
+class General(Adaptive):
+    name = "general"
+
+
+@dataclass(frozen=True, eq=False)
+class Straight(Adaptive):
+    """With f a line on the link's scale: the classical GLM, mixed model, or regression with serial noise."""
+
+    name = "straight"
+    is_curved = False

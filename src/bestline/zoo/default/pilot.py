@@ -1,0 +1,170 @@
+"""A quick variational fit of the model's own graph. It chooses the features, and coordinates in which NUTS is quick."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bestline.basics.batches import some_rows
+from bestline.data.observations import Observations
+from bestline.parts.curve import constants, selection
+from bestline.parts.curve.features import Curve
+from bestline.parts.families import family_of
+from bestline.parts.noise import Noise
+from bestline.parts.variables import Labels
+from bestline.zoo.default.design import Design, Point, Rows
+from bestline.zoo.default.sampled import Approximation, density
+from bestline.zoo.default.summary import Summary, uncertain_rows
+
+_MOST_ROUNDS, _MOST_GROWTHS, _STEPS = 5, 5, 30
+# A fit has settled once a round moves no weight by this many sds, and no row's variance by this share.
+_SETTLED = 0.5
+# Features are chosen on a sample of this many rows.
+_SAMPLE = 10_000
+
+
+@dataclass(frozen=True)
+class Pilot:
+    """`mode` is each kept variable's centre in the sampler's coordinates, end to end."""
+
+    design: Design
+    approximation: Approximation
+    summary: Summary | None
+    mode: np.ndarray
+
+
+class _Estimate(NamedTuple):
+    """The variables that `labels` describes, in the sampler's coordinates and as they are; and each row's link."""
+
+    labels: Labels
+    free: Point
+    point: Point
+    link: np.ndarray
+
+    def carried(self, labels: Labels) -> tuple[Point, Point]:
+        """The hyperparameters of a wider design. A new size starts small, and any other at zero."""
+
+        def each(values: Point, name: str, default: float) -> np.ndarray:
+            known = dict(zip(self.labels.get(name, ()), values.get(name, ())))
+            return np.array([known.get(label, default) for label in labels[name]])
+
+        is_size = {name: name.endswith(("_size", "_slope", "_sd", "_scale", "ity", "dispersion")) for name in labels}
+        del is_size["weights"]
+        free = {name: each(self.free, name, -1.0 * positive) for name, positive in is_size.items()}
+        return free, {name: each(self.point, name, np.exp(-1) * positive) for name, positive in is_size.items()}
+
+
+def _improved(rows: Rows, estimate: _Estimate, summary: Summary | None = None) -> tuple[_Estimate, bool]:
+    """After one round of optimising, and whether that changed little."""
+    from scipy.optimize import minimize
+
+    free, before = estimate.carried(rows.labels)
+    log_density = density(rows, Approximation.about(rows, estimate.link, before, summary), summary, free)
+    names = list(log_density.reported)[: len(log_density.starts)]
+    is_score = np.repeat([name not in free for name in names], [np.size(v) for v in log_density.starts.values()])
+    # At the joint mode f could pass through every row. So the density is averaged over two points one sd out.
+    jitter = is_score * np.random.default_rng(0).choice([-1.0, 1.0], is_score.size)
+
+    def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
+        (left, by_left), (right, by_right) = log_density(position - jitter), log_density(position + jitter)
+        return min(-(left + right) / 2, 1e30), -(by_left + by_right) / 2
+
+    bounds = np.column_stack([(start := log_density.start) - 8, start + 8]) * np.where(is_score, 1e3, 1)[:, None]
+    found = minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": _STEPS, "ftol": 1e-5}
+    ).x
+    point = {name: np.ravel(v) for name, v in log_density.report(found[None], log_density.reported).items()}
+    link = rows.curve(point)
+    for effect in rows.effects:
+        link = (
+            link
+            + effect.matrices(*effect.prior(np, effect.given(), point, np.ones(len(rows))))[0]
+            @ point[f"{effect.name}_effects"]
+        )
+    old, new = (
+        rows.covariance(rows.working(at), hyper).variance for at, hyper in ((estimate.link, before), (link, point))
+    )
+    moved = [np.log(point[name] / before[name]) for effect in rows.effects for name in effect.units(1)]
+    changes = np.log(new / old)
+    is_settled = (
+        np.abs(
+            np.r_[changes - changes.mean() * (not rows.effects), *moved, found[is_score][: len(point["weights"])] / 2]
+        ).max()
+        < _SETTLED
+    )
+    return _Estimate(
+        rows.labels, dict(zip(names, map(np.ravel, log_density.split(found[None]).values()))), point, link
+    ), is_settled
+
+
+def _settled(rows: Rows, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Estimate:
+    for _ in range(rounds):
+        estimate, is_settled = _improved(rows, estimate)
+        if is_settled:
+            break
+    return estimate
+
+
+def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: int) -> tuple[Rows, _Estimate]:
+    for _ in range(_MOST_GROWTHS):
+        point, working, curve = estimate.point, rows.working(estimate.link), rows.design.curve
+        response = working.response - rows.curve(point | {"weights": 0 * point["weights"]})
+        tested = rows.seen.x, rows.features, point["weight_sd"], response, rows.covariance(working, point)
+        if (wider := selection.more_features(curve, *tested, finest, most)) is curve:
+            break
+        rows = rows.under(replace(rows.design, curve=wider))
+        estimate = _settled(rows, estimate, 2)
+    return rows, estimate
+
+
+def _reach(rows: Rows, estimate: _Estimate) -> np.ndarray:
+    """Precise data are extrapolated boldly, and noisy data nearly straight."""
+    point, x = estimate.point, rows.seen.x
+    variance = rows.covariance(rows.working(estimate.link), point).variance
+    variance = variance + (rows.effects_variance(point, rows.growth(point)) if rows.effects else 0)
+    at_ends = [
+        np.sum(variance[:, None] * at, axis=0) / at.sum(axis=0) for at in (x == x.min(axis=0), x == x.max(axis=0))
+    ]
+    return constants.REACH * rows.family.unit / np.sqrt(at_ends)
+
+
+def pilot(
+    seen: Observations, centre: float, unit: float, *, is_curved: bool, exact_rows: int, most_features: int
+) -> Pilot:
+    curve, family = Curve.of(seen, is_curved=is_curved), family_of(seen)
+    noise = Noise.of(curve, len(seen), varies=is_curved and bool(family.scale))
+    whole = Rows(seen, Design(curve, noise, centre, unit))
+    rows = whole if whole.effects else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
+    # No finer than two knots to a value.
+    finest = np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in seen.x.T])
+    if is_curved:
+        curve = selection.first_features(curve, seen.x, whole.y, finest, most_features)
+        rows = rows.under(replace(rows.design, curve=curve))
+    # Each row's own value, moved half a count towards the mean.
+    start = rows.y if family.has_units else (rows.y * rows.size + family.mean(np.array(centre)) / 2) / (rows.size + 0.5)
+    estimate = _settled(rows, _Estimate({}, {}, {}, family.link(start)))
+    if is_curved:
+        rows, estimate = _with_features(rows, estimate, finest, most_features)
+        weights = estimate.point["weights"]
+        rows = rows.under(replace(rows.design, noise=noise.following(weights, rows.features @ weights)))
+        estimate = _settled(rows, estimate, 3 * bool(family.scale))
+    design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate)))
+
+    whole, summary = whole.under(design), None
+    if (
+        len(whole) > exact_rows
+        and not whole.effects
+        and len(exact := uncertain_rows(whole, rows, estimate.point)) < 0.7 * len(whole)
+    ):
+        rows = whole.take(exact)
+        for _ in range(_MOST_ROUNDS):
+            summary, before = Summary.of(whole, exact, estimate.point), estimate.point
+            estimate = _improved(rows, estimate._replace(link=rows.curve(before)), summary)[0]
+            step = Summary.of(rows, np.arange(len(rows)), estimate.point).centre - summary.centre
+            if step @ summary.information @ step < 1:
+                break
+    elif len(rows) < len(whole):
+        rows, estimate = whole, _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
+    approximation = Approximation.about(rows, estimate.link, estimate.point, summary)
+    free = estimate.free | {"weights": 0 * estimate.point["weights"]}
+    return Pilot(design, approximation, summary, np.concatenate([free[name] for name in rows.labels]))

@@ -1,0 +1,151 @@
+"""The default model's posterior: f is the mean response over any random effects, for each draw of the weights."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bestline.basics.batches import chunks, some_rows
+from bestline.data.observations import Observations
+from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.linalg.covariance import Covariance
+from bestline.posterior.contracts import Generative, LeftOut
+from bestline.posterior.debiasing import Linearisation
+from bestline.question.linear import Solver
+from bestline.question.question import Quadrature
+from bestline.zoo.default import left_out, residual_shape
+from bestline.zoo.default.design import Point, Rows
+
+# Draws to average over, where only a typical value is needed.
+_PROBES = 100
+PRIOR_QUANTILE = 0.7
+
+
+class CurvePosterior(Generative):
+    """`point` has every variable's draws, for a standardised response."""
+
+    direct_points = np.inf
+
+    def __init__(self, rows: Rows, point: Point) -> None:
+        self.rows, self.point, self.observations, self.count = rows, point, rows.seen, len(point["weights"])
+        self._design, self._family = rows.design, rows.family
+        # From the family's scale to the user's.
+        self._origin = float(rows.design.centre) - rows.link_centre
+        self._unit = float(rows.design.unit)
+
+    def at(self, draws: np.ndarray | int) -> Point:
+        return {name: values[draws] for name, values in self.point.items()}
+
+    def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
+        return True
+
+    def _link(self, x: np.ndarray, point: Point, features: np.ndarray) -> np.ndarray:
+        curve, weights = self._design.curve, point["weights"]
+        link = self.rows.link_centre + weights @ features.T
+        if (is_beyond := curve.is_beyond(x)).any():
+            below, above = curve.turns(x[is_beyond])
+            link[:, is_beyond] += (point["turn_below"] * weights) @ below.T + (point["turn_above"] * weights) @ above.T
+        return link
+
+    def _scatter(self, x: np.ndarray, point: Point, features: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The family's scale, and the variance of any random effects."""
+        growth = self.rows.growth(point, self._design.noise.terms(self._design.curve, x, features))
+        return self.rows.level(point) * growth, self.rows.effects_variance(point, growth, x)
+
+    def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        point, features = self.at(draws), self._design.curve.features(x)
+        variance = self._scatter(x, point, features)[1] if self.rows.effects and not self._family.has_units else None
+        return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
+
+    def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
+        if not self._family.has_units:
+            rng = np.random.default_rng(0)
+            return Empirical.of(
+                np.sum([self.draw(x[p], draws, rng) @ operator[:, p].T for p in chunks(len(x), 512)], axis=0)
+            )
+        curve, point, is_beyond = self._design.curve, self.at(draws), self._design.curve.is_beyond(x)
+        found = point["weights"] @ sum(operator[:, part] @ curve.features(x[part]) for part in chunks(len(x))).T
+        if is_beyond.any():
+            x, on_beyond = x[is_beyond], operator[:, is_beyond]
+            below, above = sum(on_beyond[:, part] @ curve.turns(x[part]) for part in chunks(len(x)))
+            found += point["turn_below"] * (point["weights"] @ below.T) + point["turn_above"] * (
+                point["weights"] @ above.T
+            )
+        return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)
+
+    @cached_property
+    def _typical_size(self) -> float:
+        return float(np.quantile(self.rows.size, 0.5, method="lower"))
+
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
+        """From a new group at a new time, with the typical trials, exposure or known error."""
+        point, features, rng = self.at(draws), self._design.curve.features(x), np.random.default_rng(0)
+        scale, variance = self._scatter(x, point, features)
+        if self._family.has_units:
+            own = (scale**2 + self._typical_size**2) / replicates
+            sd = self._unit * np.sqrt(own if variance is None else own + variance)
+            return Empirical.of(self._residual_shape.measurements(f.means, sd, replicates))
+        link = self._link(x, point, features)
+        if variance is not None:
+            link += self._family.centring(variance) + np.sqrt(variance) * rng.standard_normal((len(draws), 1))
+        return Empirical.of(self._family.draw(link, scale / np.sqrt(replicates), replicates * self._typical_size, rng))
+
+    @cached_property
+    def _residual_shape(self) -> residual_shape.ResidualShape:
+        return residual_shape.ResidualShape.of(self.rows, self.at(self.spread(4 * _PROBES)))
+
+    @cached_property
+    def typical(self) -> Point:
+        """One point in the middle of the draws."""
+        return {
+            name: np.mean(v, axis=0) if name == "weights" else np.median(v, axis=0) for name, v in self.point.items()
+        }
+
+    def _local(self, x: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
+        """On the user's scale, averaged over some draws: the link's derivative; a row's own variance; that of effects."""
+        point, features, family = (
+            self.at(self.spread(_PROBES // (1 + len(x) // 2000))),
+            self._design.curve.features(x),
+            self._family,
+        )
+        scale, variance = self._scatter(x, point, features)
+        link = np.zeros((1, len(x))) if family.has_units else self._link(x, point, features)
+        fixed, scaled = family.variances(family.mean(link, variance), size * np.ones(len(x)))
+        derivative = self._unit * np.median(family.derivative(link, variance), axis=0)
+        own = self._unit**2 * np.mean(
+            np.broadcast_to(fixed + scaled * scale**2, link.shape if link.shape[0] > 1 else np.shape(scale)), axis=0
+        )
+        return derivative, own, 0 * own if variance is None else derivative**2 * variance.mean(axis=0)
+
+    def linearised(self) -> Linearisation:
+        rows, seen, curve = self.rows, self.observations, self._design.curve
+        draws, parts = self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))), list(chunks(len(seen)))
+        residuals = seen.y - np.concatenate([self.pointwise(seen.x[part], draws).mean for part in parts])
+        derivative, own, _ = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
+        covariance, sd = Covariance(own), np.quantile(self.point["weight_sd"][draws], PRIOR_QUANTILE, axis=0)
+        if rows.effects:
+            # Root mean squares, as for the rows' own noise.
+            point = self.typical | {
+                n: np.sqrt(np.mean(v**2, axis=0)) for n, v in self.point.items() if n.endswith("_sd")
+            }
+            shared = rows.covariance(rows.working(rows.curve(point)), point)
+            covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
+
+        def features(x: np.ndarray) -> np.ndarray:
+            slope = self._unit if self._family.has_units else self._local(x, self._typical_size)[0][:, None]
+            return slope * curve.features(x) * sd
+
+        def noise_sd(x: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.sum(self._local(x, self._typical_size)[1:], axis=0))
+
+        return Linearisation(
+            seen.x, residuals, covariance, features, noise_sd, rows.effects[0].clusters if rows.effects else None
+        )
+
+    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
+        y = left_out.simulated(self.rows, self.at(index), rng)
+        return replace(self.observations, y=self._origin + self._unit * y, warnings=())
+
+    def left_out(self, rng: np.random.Generator) -> LeftOut:
+        raise NotImplementedError

@@ -1,0 +1,78 @@
+"""Many rows: those whose precision the posterior already knows enter through a second-order expansion.
+
+That is in the weights, in which it is exact for a Gaussian response, and in the noise's coefficients. Rows in sparse
+places, and rare events, keep their exact likelihood. So a gradient costs no more for a million rows than for a few.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bestline.basics.batches import chunks
+from bestline.parts import noise
+from bestline.zoo.default.design import Point, Rows
+
+# A row is summarised if the posterior sd of its log variance is below this.
+_KNOWN = 0.15
+_STEP = 0.01
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The log likelihood of all rows but the `exact`: its `score` and `information` at a `centre`."""
+
+    exact: np.ndarray
+    centre: np.ndarray
+    score: np.ndarray
+    information: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Rows, exact: np.ndarray, point: Point) -> Self:
+        family, others = rows.family, np.setdiff1d(np.arange(len(rows)), exact)
+        shape = [np.log(rows.level(point)), *(point[name] for name in noise.NAMES)] if family.scale else []
+        centre, weights = np.concatenate([point["weights"], *shape]), slice(len(point["weights"]))
+        score, information, rest = np.zeros(len(centre)), np.zeros((len(centre),) * 2), slice(weights.stop, None)
+        for part in chunks(len(others)):
+            some = rows.take(others[part])
+            working = some.working(link := some.curve(point))
+            whitened = some.covariance(working, point).whiten(np.column_stack([some.features, working.response - link]))
+            score[weights] += whitened[:, -1] @ whitened[:, :-1]
+            information[weights, weights] += whitened[:, :-1].T @ whitened[:, :-1]
+            if family.scale:
+                scales = some.level(point) * some.growth(point) * np.exp([[-_STEP], [0], [_STEP]])
+                below, here, above = family.log_density(family.count(some.y, some.size), link, scales, some.size)
+                terms = np.column_stack([np.ones(len(some)), some.noise_terms])
+                score[rest] += (above - below) / (2 * _STEP) @ terms
+                information[rest, rest] += terms.T * (2 * here - above - below) / _STEP**2 @ terms
+        # Where the log likelihood bends upwards, as it can in a dispersion near zero, the prior must still hold it.
+        values, vectors = np.linalg.eigh(information[rest, rest])
+        information[rest, rest] = vectors * np.abs(values) @ vectors.T
+        return cls(exact, centre, score, information)
+
+
+def uncertain_rows(rows: Rows, sample: Rows, point: Point) -> np.ndarray:
+    """The positions of those that must stay exact, judged by a fit to a `sample` of them."""
+
+    def slopes(some: Rows) -> tuple[np.ndarray, ...]:
+        """Each row's variance; and its logarithm's slopes by the weights, and by the noise's coefficients."""
+        link, scale = some.curve(point), some.level(point) * some.growth(point)
+        here, above = (some.working(link + step) for step in (0, _STEP))
+        variance, terms = here.fixed + here.scaled * scale**2, np.column_stack([np.ones(len(some)), some.noise_terms])
+        by_link = np.log((above.fixed + above.scaled * scale**2) / variance) / _STEP
+        return variance, by_link[:, None] * some.features, (2 * here.scaled * scale**2 / variance)[:, None] * terms
+
+    (variance, _, by_noise), copies = slopes(sample), len(rows) / len(sample)
+    features = sample.features * point["weight_sd"]
+    of_weights = np.linalg.pinv(copies * features.T / variance @ features + np.eye(features.shape[1]), hermitian=True)
+    of_weights *= np.outer(point["weight_sd"], point["weight_sd"])
+    of_noise = np.linalg.inv(copies * by_noise.T @ by_noise / 2 + np.eye(by_noise.shape[1]))
+    found = []
+    for part in chunks(len(rows)):
+        _, by_weights, by_noise = slopes(rows.take(part))
+        found.append(
+            np.sum(by_weights @ of_weights * by_weights, axis=1) + np.sum(by_noise @ of_noise * by_noise, axis=1)
+        )
+    uncertainty = np.concatenate(found)
+    # The graph needs a row.
+    return np.flatnonzero(uncertainty >= min(_KNOWN**2, uncertainty.max()))
