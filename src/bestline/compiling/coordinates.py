@@ -11,17 +11,16 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
 from pytensor.gradient import DisconnectedType, disconnected_type
-from pytensor.graph import Apply, Op
-from pytensor.link.numba.cache import compile_numba_function_src
-from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
+from pytensor.graph import Apply
 
+from bestline.compiling.jitted import Jitted
 from bestline.linalg import banded, conditional
 
 # By name: a map to values, log Jacobian and a factor; its gradient; and how many arguments that is by.
 _MAPS = {"weights": (conditional.weights, conditional.gradient, 3), "effects": (banded.effects, banded.gradient, 5)}
 
 
-class _Map(Op):
+class _Map(Jitted):
     __props__ = ("name", "is_gradient")
 
     def __init__(self, name: str, is_gradient: bool = False) -> None:
@@ -34,12 +33,7 @@ class _Map(Op):
     def make_node(self, *inputs: Any) -> Apply:
         tensors = [pt.as_tensor(value) for value in inputs]
         ranks = [value.ndim for value in tensors[: _MAPS[self.name][2]]] if self.is_gradient else [1, 0, 2]
-        return Apply(self, tensors, [pt.tensor(dtype="float64", shape=(None,) * rank) for rank in ranks])
-
-    def perform(self, node: Apply, inputs: list, storage: list) -> None:
-        results = self.function(*(np.array(value, order="C") if value.ndim else value.item() for value in inputs))
-        for cell, result in zip(storage, results):
-            cell[0] = np.asarray(result)
+        return self.node(tensors, ranks)
 
     def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
         if self.is_gradient or not isinstance(cotangents[2].type, DisconnectedType):
@@ -53,17 +47,6 @@ class _Map(Op):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         varying = len(node.inputs) if self.is_gradient else _MAPS[self.name][2]
         return [[k < varying] * len(node.outputs) for k in range(len(node.inputs))]
-
-
-@register_funcify_default_op_cache_key(_Map)
-def _to_numba(op: _Map, node: Apply, **_: Any) -> tuple[Any, int]:
-    names = [f"a{k}" for k in range(len(node.inputs))]
-    taken = ", ".join(f"np.ascontiguousarray({n})" if v.ndim else f"{n}.item()" for n, v in zip(names, node.inputs))
-    given = ", ".join(f"r[{k}]" if v.ndim else f"np.asarray(r[{k}])" for k, v in enumerate(node.outputs))
-    source = f"def mapped({', '.join(names)}):\n    r = function({taken})\n    return {given}\n"
-    function = compile_numba_function_src(source, "mapped", {"np": np, "function": op.function})
-    # PyTensor's cache cannot see into the function, whose name ends in a hash of its source.
-    return numba_njit(function), int(op.function.py_func.__qualname__[-12:], 16)
 
 
 class _Scores(Transform):

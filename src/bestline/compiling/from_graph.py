@@ -27,6 +27,8 @@ from pytensor.link.numba.dispatch.basic import numba_njit
 from bestline.basics.threads import graphs
 from bestline.compiling.density import RECOVERABLE, SIGNATURE, Density
 from bestline.compiling.interpreter import Function, interpreted
+from bestline.compiling.jitted import with_quick_products
+
 
 _COMPILED: dict[Hashable, "Compiled"] = {}
 
@@ -88,7 +90,8 @@ def _compile(model: pm.Model) -> Compiled:
             return interpreted(inputs, detached(point))
 
     reported = [*model.free_RVs, *model.deterministics]
-    logp, *values = rewrite_pregrad(detached([model.logp(), *model.replace_rvs_by_values(reported)]))
+    outputs = detached([model.logp(), *model.replace_rvs_by_values(reported)])
+    logp, *values = with_quick_products(rewrite_pregrad(outputs))
     outputs = [pytensor.Out(output, borrow=True) for output in (logp, *pt.grad(logp, free), *values)]
     function = pm.compile([*free, *inputs], outputs, mode="NUMBA", on_unused_input="ignore")
     return Compiled(

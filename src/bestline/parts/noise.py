@@ -58,14 +58,12 @@ class Noise:
         )
 
     def given(self) -> Given:
-        orders, count = self._chosen[0], len(self.orders)
-        return {
-            "noise_tilt_scale": np.full(np.sum(orders == 1), TILT_SCALE / np.sqrt(count)),
-            "noise_shape_scale": SHAPE_SCALE / orders[orders > 1] / np.sqrt(count),
-            "noise_power_scale": np.full(int(bool(self.warping)), POWER_SCALE),
-        }
+        orders, root = self._chosen[0], np.sqrt(len(self.orders))
+        scales = np.where(orders == 1, TILT_SCALE, SHAPE_SCALE / orders) / root
+        return {"noise_scales": np.r_[scales, [POWER_SCALE] * bool(self.warping)]}
 
     def labels(self, columns: list[str]) -> Labels:
+        """What `noise_coefficients` holds, in order."""
         pairs = list(zip(*self._chosen))
         return {
             "noise_tilt": [columns[j] for order, j in pairs if order == 1],
@@ -74,12 +72,8 @@ class Noise:
         }
 
 
-NAMES = ("noise_tilt", "noise_shape", "noise_power")
-
-
 def coefficients(given: Given) -> Any:
     """Add those of the noise's terms to the current PyMC model."""
     import pymc as pm
-    import pytensor.tensor as pt
 
-    return pt.concatenate([vector(pm.StudentT, name, nu=FREEDOM, sigma=given[f"{name}_scale"]) for name in NAMES])
+    return vector(pm.StudentT, "noise_coefficients", nu=FREEDOM, sigma=given["noise_scales"])

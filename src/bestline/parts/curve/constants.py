@@ -16,13 +16,18 @@ PRIORS = {
     "interaction_size": (-1.8, 1.4),
     "interaction_decay": (-0.3, 0.5),
     "season_size": (-1.0, 1.0),
+    # A smooth's log size may change along its input, and with the log of the distance from the middle.
+    "curve_tilt": (0.0, 0.35),
+    "curve_power": (0.0, 0.7),
+    "local_size": (0.0, 0.8),
 }
+RATIOS = ("quadratic_size", "cubic_size", "smooth_slope", "rough_slope")
+LOCAL_FROM = 99
+QUADRATIC_POWER, CUBIC_POWER, SKEW_FADE, COARSE, ROUGH_LENGTH = 0.0, 0.0, 0.0, 2.0, 1.0
 # The level's sd is wide, since the response is centred.
 LEVEL_SD = 2.5
 # The inputs share the response's variance, so each one's size falls with their number to this power.
 SHARING = 0.4
-# A smooth's size may change along its input: the sd of its log's slope, and of its power of the distance from the middle.
-TILT_SD, POWER_SD = 0.35, 0.7
 # The rough part's size grows with the spacing to this power, as under a Matérn 3/2 kernel.
 ROUGHNESS = 1.5
 # A season may swell or slip by about this share, from the middle of the data to an end.
@@ -41,4 +46,3 @@ STRETCH = 0.5
 TURN, TURN_IF_STOPPED = 0.7, 3.2
 # Where the curve stopped, the line turns with it: by this share of its slope, over at most this many sds.
 LINE_TURN, LINE_STRETCH = 0.7, 3.0
-LOCAL_SD = 0.0

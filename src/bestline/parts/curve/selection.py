@@ -161,12 +161,17 @@ def more_features(
         each = _evidence(score[:, None], information[:, None]) - np.log(block.rivals * len(score))
         found.append((_evidence(score, information) - np.log(block.rivals), each, block))
     room, more = most - len(curve.means), {"knots": curve.knots, "products": curve.products}
+    refined = set()
     # The strongest pattern leaks into the others' scores, so weak ones wait for a later round.
     least = max([_EVIDENCE, *(max(whole, each.max()) / 8 for whole, each, _ in found)])
     for whole, each, block in sorted(found, key=lambda item: -max(item[0], item[1].max())):
         standing = block.tested[np.argsort(-each)[: np.sum(each > least)]]
         choices = [block.added, block.tested] if whole > least else []
         if block.table == "knots":
+            # One resolution a round, since each can stand in for its neighbours.
+            if (column := block.tested[0, 0]) in refined:
+                continue
+            refined.add(column)
             near = np.abs(block.tested[:, None, 2] - standing[:, 2]).min(axis=1, initial=np.inf) <= 2
             is_local = 0 < near.mean() < 0.5
             standing = block.tested[near] + [0, 0, 0, 1]

@@ -81,14 +81,36 @@ class Rows:
         return self.design.noise.terms(self.design.curve, self.seen.x, self.features)
 
     @cached_property
+    def members(self) -> dict[str, Labels]:
+        """For each variable that is several end to end, what it holds."""
+        curve, columns = self.design.curve, self.seen.labels
+        return {
+            "log_nonlinearity": {"nonlinearity": [columns[j] for j in curve.curved]},
+            "log_sizes": prior.sizes(curve, self.seen.names, columns),
+            "turns": {"turn_below": [""], "turn_above": [""]},
+            **({"noise_coefficients": self.design.noise.labels(columns)} if self.family.scale else {}),
+        }
+
+    @cached_property
     def labels(self) -> Labels:
         """Of every variable but the random effects."""
-        columns = self.seen.labels
-        found = prior.labels(self.design.curve, self.seen.names, columns) | {"turn_below": [""], "turn_above": [""]}
-        if self.family.scale:
-            found |= {self.family.scale.name: [""]} | self.design.noise.labels(columns)
+        found = {
+            name: [f"{member}: {label}" if label else member for member, each in members.items() for label in each]
+            for name, members in self.members.items()
+        }
+        found |= {self.family.scale.name: [""]} if self.family.scale else {}
         for effect in self.effects:
-            found |= effect.labels(columns)
+            found |= effect.labels(self.seen.labels)
+        return found | {"weights": prior.features(self.design.curve, self.seen.labels)}
+
+    def named(self, xp: Any, point: dict[str, Any]) -> dict[str, Any]:
+        """The `members` of those variables, each by its own name, and each size as itself and not its logarithm."""
+        found = {}
+        for name, members in self.members.items():
+            for (member, labels), end in zip(members.items(), np.cumsum([len(each) for each in members.values()])):
+                if labels:
+                    values = point[name][..., end - len(labels) : end]
+                    found[member] = xp.exp(values) if name.startswith("log_") and "curve_" not in member else values
         return found
 
     def growth(self, point: Point, terms: np.ndarray | None = None) -> np.ndarray:
@@ -96,10 +118,10 @@ class Rows:
         terms = self.noise_terms if terms is None else terms
         if not self.family.scale:
             return np.ones(len(terms))
-        return np.exp(np.concatenate([point[name] for name in noise.NAMES], axis=-1) @ terms.T)
+        return np.exp(point["noise_coefficients"] @ terms.T)
 
     def level(self, point: Point) -> np.ndarray:
-        return point[self.family.scale.name] if self.family.scale else np.ones_like(point["turn_below"])
+        return point[self.family.scale.name] if self.family.scale else np.ones_like(point["turns"][..., :1])
 
     def effects_variance(self, point: Point, growth: np.ndarray, x: np.ndarray | None = None) -> Any:
         """At the rows or at `x`; None without effects."""
@@ -129,7 +151,7 @@ class Rows:
         """All that the graph takes of these rows. Any effects' coordinates are for rows near `link`."""
         found = prior.given(self.design.curve, self.family.unit) | self.design.noise.given()
         found |= {"features": self.features, "noise_terms": self.noise_terms, "link_centre": np.array(self.link_centre)}
-        found |= {"size": self.size, "count": self.family.count(self.y, self.size)}
+        found |= {"size_of_row": self.size, "count": self.family.count(self.y, self.size)}
         for effect in self.effects:
             found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), self.working(link)))
         return found

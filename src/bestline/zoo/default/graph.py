@@ -20,26 +20,26 @@ def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1
     Those are for a standardised response, whose sd was `unit`.
     """
     sd = weight_sd(given)
-    # What f does beyond the data, of which the rows say nothing.
-    pm.Normal("turn_below"), pm.Normal("turn_above")
-    level, growth, shape = pt.ones(()), pt.ones_like(given["size"]), []
+    pm.Normal("turns", shape=2)  # What f does below and above the data, of which the rows say nothing.
+    level, growth = pt.ones(()), pt.ones_like(given["size_of_row"])
     if scale := family.scale:
         level = pm.LogNormal(scale.name, scale.centre + np.log(unit), scale.spread) / unit
-        coefficients = noise.coefficients(given)
-        growth, shape = pt.exp(given["noise_terms"] @ coefficients), [pt.log(level)[None], coefficients]
+        growth = pt.exp(given["noise_terms"] @ (coefficients := noise.coefficients(given)))
     hyper = {name: value for effect in effects for name, value in effect.declare(given, unit).items()}
 
     weights = curve_weights(given, sd, level)
     link = given["link_centre"] + given["features"] @ weights
-    if "summary_centre" in given:
-        step = pt.concatenate([weights, *shape])[given["summarised"]] - given["summary_centre"]
-        pm.Potential("summarised_rows", step @ (given["summary_score"] - given["summary_information"] @ step / 2))
+    if "summary_target" in given:
+        found = given["summary_weights"] @ weights - given["summary_target"]
+        if family.scale:
+            found += given["summary_level"] * pt.log(level) + given["summary_noise"] @ coefficients
+        pm.Potential("summarised_rows", -(found**2) / 2)
     return with_effects(given, family, effects, hyper, link, level * growth, growth), level * growth
 
 
 def curve_weights(given: Given, sd: Any, level: Any) -> Any:
     """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the `level` of the noise."""
-    gain = 1 / (given["gain"][0] + given["gain"][1] * level**2)
+    gain = 1 / (given["fixed_share"] + given["scaled_share"] * level**2)
     return normal_weights("weights", sd, given["information"], given["pull"], gain)
 
 

@@ -39,7 +39,7 @@ class Adaptive(Model[Pilot]):
     name = "adaptive"
     data_type = Pilot
     takes_standard_errors = True
-    incidental = ("weights", "weight_sd")
+    incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "noise_coefficients")
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True
@@ -103,6 +103,7 @@ class Adaptive(Model[Pilot]):
             density.report(positions, [*filter(rows.labels.get, rows.labels), "weight_sd"]),
             self._units(rows),
         )
+        found |= rows.named(np, found)
         return {name: (v if v[0].size > 1 else v.ravel()) * units.get(name, 1) for name, v in found.items()}
 
     def optimize(self, observations: Observations, data: Pilot) -> Values:
@@ -114,7 +115,7 @@ class Adaptive(Model[Pilot]):
     ) -> Values:
         """Laplace's approximation to the weights, which is exact for a Gaussian response; and the turns' prior."""
         density = self.density(observations, data)
-        is_drawn = [name.startswith(("weights", "turn_")) for name in density.starts]
+        is_drawn = [name.startswith(("weights", "turns")) for name in density.starts]
         is_drawn = np.repeat(is_drawn, [np.size(start) for start in density.starts.values()])[: density.kept]
         # In opposite pairs, so that their mean is exact.
         scores = np.repeat(rng.standard_normal(((total + 1) // 2, density.kept)), 2, axis=0)[:total]
@@ -128,11 +129,19 @@ class Adaptive(Model[Pilot]):
         return CurvePosterior(rows, point | {n: v.reshape(count, -1) / units.get(n, 1) for n, v in values.items()})
 
     def expose(self, observations: Observations, data: Pilot, values: dict[str, Any]) -> None:
+        import pymc as pm
+        import pytensor.tensor as pt
+
         from bestline.zoo.default import graph
 
         rows, design, back = Rows(observations.sorted, data.design), data.design, np.argsort(observations.order)
         given = data.approximation.given(rows) | {"time_unit": self._units(rows).get("time_scale")}
         link, scale = graph.compose(given, rows.family, rows.effects, float(design.unit))
+        model = pm.modelcontext(None)
+        for name, value in rows.named(
+            pt, {name: model[name].ravel() for name in rows.members if name in model}
+        ).items():
+            pm.Deterministic(name, value.squeeze())
         link, scale, size = link[back], scale[back], rows.size[back]
         if not observations.structure.arguments:
             graph.observe("y_scaled", rows.family, link, scale, size, given["count"][back])
@@ -149,7 +158,8 @@ class Adaptive(Model[Pilot]):
             graph.observe("y", rows.family, link, scale, size, given["count"][back])
 
     def coordinates(self, observations: Observations, data: Pilot) -> dict[str, tuple[str, list]]:
-        labels = Rows(observations.sorted, data.design).labels
+        rows = Rows(observations.sorted, data.design)
+        labels = rows.labels | {name: each for members in rows.members.values() for name, each in members.items()}
         found = {
             name: ("input" if each == observations.labels else f"{name}_of", each) for name, each in labels.items()
         }

@@ -7,7 +7,7 @@ import numpy as np
 
 from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
-from bestline.parts.curve import constants, selection
+from bestline.parts.curve import constants, prior, selection
 from bestline.parts.curve.features import Curve
 from bestline.parts.families import family_of
 from bestline.parts.noise import Noise
@@ -41,24 +41,32 @@ class _Estimate(NamedTuple):
     point: Point
     link: np.ndarray
 
-    def carried(self, labels: Labels) -> tuple[Point, Point]:
-        """The hyperparameters of a wider design. A new size starts small, and any other at zero."""
-
-        def each(values: Point, name: str, default: float) -> np.ndarray:
-            known = dict(zip(self.labels.get(name, ()), values.get(name, ())))
-            return np.array([known.get(label, default) for label in labels[name]])
-
-        is_size = {name: name.endswith(("_size", "_slope", "_sd", "_scale", "ity", "dispersion")) for name in labels}
-        del is_size["weights"]
-        free = {name: each(self.free, name, -1.0 * positive) for name, positive in is_size.items()}
-        return free, {name: each(self.point, name, np.exp(-1) * positive) for name, positive in is_size.items()}
+    def carried(self, rows: Rows) -> tuple[Point, Point]:
+        """The hyperparameters of a wider design. Any new one starts at its prior's centre, or at a small sd."""
+        given = prior.given(rows.design.curve, 1)
+        centres = {"log_nonlinearity": given["nonlinearity_centre"]}
+        centres["log_sizes"] = given["centre"] + given["is_ratio"] @ given["nonlinearity_centre"]
+        positive = [
+            *(name for effect in rows.effects for name in effect.units(1)),
+            getattr(rows.family.scale, "name", ""),
+        ]
+        free, point = {}, {}
+        for name, labels in list(rows.labels.items())[:-1]:
+            start = centres.get(name, np.full(len(labels), -1.0 * (name in positive)))
+            for new, old, default in (
+                (free, self.free, start),
+                (point, self.point, np.exp(start) if name in positive else start),
+            ):
+                known = dict(zip(self.labels.get(name, ()), old.get(name, ())))
+                new[name] = np.array([known.get(label, value) for label, value in zip(labels, default)])
+        return free, point
 
 
 def _improved(rows: Rows, estimate: _Estimate, summary: Summary | None = None) -> tuple[_Estimate, bool]:
     """After one round of optimising, and whether that changed little."""
     from scipy.optimize import minimize
 
-    free, before = estimate.carried(rows.labels)
+    free, before = estimate.carried(rows)
     log_density = density(rows, Approximation.about(rows, estimate.link, before, summary), summary, free)
     names = list(log_density.reported)[: len(log_density.starts)]
     is_score = np.repeat([name not in free for name in names], [np.size(v) for v in log_density.starts.values()])

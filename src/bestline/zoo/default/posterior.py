@@ -45,7 +45,9 @@ class CurvePosterior(Generative):
         link = self.rows.link_centre + weights @ features.T
         if (is_beyond := curve.is_beyond(x)).any():
             below, above = curve.turns(x[is_beyond])
-            link[:, is_beyond] += (point["turn_below"] * weights) @ below.T + (point["turn_above"] * weights) @ above.T
+            link[:, is_beyond] += (point["turns"][:, :1] * weights) @ below.T + (
+                point["turns"][:, 1:] * weights
+            ) @ above.T
         return link
 
     def _scatter(self, x: np.ndarray, point: Point, features: np.ndarray) -> tuple[np.ndarray, Any]:
@@ -69,7 +71,7 @@ class CurvePosterior(Generative):
         if is_beyond.any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
             below, above = sum(on_beyond[:, part] @ curve.turns(x[part]) for part in chunks(len(x)))
-            found += point["turn_below"] * (point["weights"] @ below.T) + point["turn_above"] * (
+            found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
                 point["weights"] @ above.T
             )
         return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)

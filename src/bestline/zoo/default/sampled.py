@@ -7,7 +7,7 @@ import numpy as np
 
 from bestline.parts.variables import Given
 from bestline.zoo.default.design import Point, Rows
-from bestline.zoo.default.summary import Summary
+from bestline.zoo.default.summary import Summary, summary_given
 
 if TYPE_CHECKING:
     from bestline.compiling.density import Density
@@ -43,26 +43,25 @@ class Approximation:
         return cls(information, pull, gain, link[: len(link) * bool(rows.effects)])
 
     def given(self, rows: Rows) -> Given:
-        return rows.given(self.link) | {"information": self.information, "pull": self.pull, "gain": self.gain}
+        shares = {"fixed_share": np.array(self.gain[0]), "scaled_share": np.array(self.gain[1])}
+        return rows.given(self.link) | {"information": self.information, "pull": self.pull} | shares
 
 
 def density(rows: Rows, approximation: Approximation, summary: Summary | None, free: Point) -> "Density":
     """`free` is where to start, in the sampler's coordinates. Any variable that it lacks starts at zero."""
     from bestline.compiling.from_graph import compiled_once, on_data
 
-    summary = summary or Summary(*np.zeros((3, 0)), np.zeros((0, 0)))
-    given = approximation.given(rows) | {"summarised": np.arange(len(summary.centre))}
-    given |= {f"summary_{name}": getattr(summary, name) for name in ("centre", "score", "information")}
+    given = approximation.given(rows) | summary_given(summary, rows.features.shape[1], rows.noise_terms.shape[1])
 
     def build() -> Any:
         import pymc as pm
 
         from bestline.zoo.default import graph
 
-        with pm.Model(model=None) as model:
+        with pm.Model(model=None, check_bounds=False) as model:
             data = {name: pm.Data(name, values) for name, values in given.items()}
             link, scale = graph.compose(data, rows.family, rows.effects)
-            graph.observe("y", rows.family, link, scale, data["size"], data["count"])
+            graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"])
         return model
 
     compiled = compiled_once((type(rows.family), *map(type, rows.effects)), build)

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from bestline.basics.batches import chunks
-from bestline.parts import noise
+from bestline.parts.variables import Given
 from bestline.zoo.default.design import Point, Rows
 
 # A row is summarised if the posterior sd of its log variance is below this.
@@ -30,7 +30,7 @@ class Summary:
     @classmethod
     def of(cls, rows: Rows, exact: np.ndarray, point: Point) -> Self:
         family, others = rows.family, np.setdiff1d(np.arange(len(rows)), exact)
-        shape = [np.log(rows.level(point)), *(point[name] for name in noise.NAMES)] if family.scale else []
+        shape = [np.log(rows.level(point)), point["noise_coefficients"]] if family.scale else []
         centre, weights = np.concatenate([point["weights"], *shape]), slice(len(point["weights"]))
         score, information, rest = np.zeros(len(centre)), np.zeros((len(centre),) * 2), slice(weights.stop, None)
         for part in chunks(len(others)):
@@ -49,6 +49,23 @@ class Summary:
         values, vectors = np.linalg.eigh(information[rest, rest])
         information[rest, rest] = vectors * np.abs(values) @ vectors.T
         return cls(exact, centre, score, information)
+
+
+def summary_given(summary: Summary | None, weights: int, coefficients: int) -> Given:
+    """The same as a sum of squares, which has no terms without a summary."""
+    root, target = np.zeros((0, weights + 1 + coefficients)), np.zeros(0)
+    if summary:
+        scales = np.sqrt(np.diag(summary.information)).clip(1e-30)
+        values, vectors = np.linalg.eigh(summary.information / np.outer(scales, scales))
+        values, vectors = values[values > 1e-14], vectors[:, values > 1e-14].T
+        root = np.sqrt(values)[:, None] * vectors * scales
+        target = root @ summary.centre + vectors @ (summary.score / scales) / np.sqrt(values)
+    parts = {
+        "weights": root[:, :weights],
+        "level": root[:, weights : weights + 1].ravel(),
+        "noise": root[:, weights + 1 :],
+    }
+    return {f"summary_{name}": values for name, values in parts.items()} | {"summary_target": target}
 
 
 def uncertain_rows(rows: Rows, sample: Rows, point: Point) -> np.ndarray:
