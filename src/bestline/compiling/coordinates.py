@@ -17,7 +17,7 @@ from bestline.compiling.jitted import Jitted
 from bestline.linalg import banded, conditional
 
 # By name: a map to values, log Jacobian and a factor; its gradient; and how many arguments that is by.
-_MAPS = {"weights": (conditional.weights, conditional.gradient, 3), "effects": (banded.effects, banded.gradient, 5)}
+_MAPS = {"weights": (conditional.weights, conditional.gradient, 4), "effects": (banded.effects, banded.gradient, 5)}
 
 
 class _Map(Jitted):
@@ -71,7 +71,7 @@ class _Scores(Transform):
         mean, _, factor = self._map(pt.zeros_like(value), inputs)
         size, width = value.shape[0], factor.shape[1] - 1
         if self._kind == "weights":
-            return pt.linalg.solve_triangular(factor[:size, :size].T, value - mean, lower=False)
+            return pt.linalg.solve_triangular(factor[:size, -factor.shape[0] :][:, :size].T, value - mean, lower=False)
         later = pt.concatenate([value - mean, pt.zeros(width)])[pt.arange(size)[:, None] + pt.arange(width)]
         return (factor[:size, :width] * later).sum(axis=1)
 
@@ -84,8 +84,10 @@ def _variable(name: str, kind: str, signature: str, parameters: tuple, logp: Any
     return pm.CustomDist(name, *map(pt.as_tensor, parameters), logp=logp, random=random, **options)
 
 
-def normal_weights(name: str, sd: Any, information: Any, pull: Any, gain: Any = 1.0) -> Any:
-    """Normal(0, sd) each, for a log likelihood near `gain` × (`pull` · w − wᵀ `information` w / 2)."""
+def normal_weights(
+    name: str, sd: Any, gain: Any, variance: Any, information: Any, pull: Any, features: Any, response: Any
+) -> Any:
+    """Normal(0, sd) each. The rest is as in `linalg.conditional`."""
 
     def logp(value: Any, sd: Any, *_: Any) -> Any:
         return pm.logp(pm.Normal.dist(0, sd), value).sum()
@@ -93,8 +95,8 @@ def normal_weights(name: str, sd: Any, information: Any, pull: Any, gain: Any = 
     def random(sd: Any, *_: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.normal(0, sd, (*(size or ()), np.shape(sd)[-1]))
 
-    parameters = sd, pt.as_tensor(gain, dtype="float64"), information, pull
-    return _variable(name, "weights", "(p),(),(p,p),(p)->(p)", parameters, logp, random)
+    parameters = sd, pt.as_tensor(gain, dtype="float64"), variance, information, pull, features, response
+    return _variable(name, "weights", "(p),(),(n),(p,p),(p),(p,n),(n)->(p)", parameters, logp, random)
 
 
 def markov_effects(

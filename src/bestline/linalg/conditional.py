@@ -1,6 +1,8 @@
 """Weights from standard scores, under a Gaussian approximation to their posterior; and the gradient of that map.
 
-With precision P = gain × information + diag(sd⁻²) = LLᵀ, the weights are P⁻¹ (gain × pull) + L⁻ᵀ scores.
+Some rows, the columns of `features`, measure `response` with a `variance` of their own. The others together give
+`gain` × `information` and `gain` × `pull`. With the prior's diag(sd⁻²), the whole precision is P = LLᵀ, and the weights
+are their mean plus L⁻ᵀ scores.
 """
 
 import numpy as np
@@ -11,60 +13,85 @@ from bestline.gaussian.jit import jit
 
 @jit
 def weights(
-    sd: np.ndarray, gain: float, scores: np.ndarray, information: np.ndarray, pull: np.ndarray
+    sd: np.ndarray,
+    gain: float,
+    variance: np.ndarray,
+    scores: np.ndarray,
+    information: np.ndarray,
+    pull: np.ndarray,
+    features: np.ndarray,
+    response: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray]:
-    """The weights, the log of the map's Jacobian, and L⁻¹, which is padded."""
-    size, padded = len(sd), tiles.padded(len(sd))
-    precision, inverse = np.zeros((padded, padded)), np.zeros((padded, padded))
-    for i in range(padded):
-        if i < size:
-            for k in range(size):
-                precision[i, k] = gain * information[i, k]
-        precision[i, i] += 1 / (sd[i] * sd[i]) if i < size else 1.0
-        inverse[i, i] = 1.0
+    """The weights, the log of the map's Jacobian, and L⁻¹ `features` beside L⁻¹, each padded."""
+    size, rows = len(sd), len(variance)
+    padded, whole = tiles.padded(size), np.empty(size)
+    precision, solved = np.zeros((padded, padded)), np.zeros((padded, tiles.padded(rows) + padded))
+    left, right = np.zeros((rows, padded)), np.zeros((rows, padded))
+    for k in range(size):
+        total = gain * pull[k]
+        for i in range(rows):
+            solved[k, i] = left[i, k] = features[k, i]
+            right[i, k] = -features[k, i] / variance[i]
+            total -= right[i, k] * response[i]
+        for j in range(size):
+            precision[k, j] = gain * information[k, j]
+        whole[k] = total
+    first = tiles.padded(rows)
+    for k in range(padded):
+        precision[k, k] += 1 / (sd[k] * sd[k]) if k < size else 1.0
+        solved[k, first + k] = 1.0
+    tiles.subtract_product(precision, left, right)
+    for k in range(size):
+        precision[k, k] *= 1 + 1e-14  # Keeps the factorisation whole on data that are exact to rounding.
     log_jacobian = -tiles.factorise(precision) / 2
-    tiles.solve(precision, inverse, True)
+    tiles.solve(precision, solved, False)
     found = np.zeros(size)
-    for i in range(size):
-        whitened = 0.0
+    for j in range(size):
+        inverse, whitened = solved[j, first:], scores[j]
         for k in range(size):
-            whitened += inverse[i, k] * pull[k]
-        whitened = gain * whitened + scores[i]
+            whitened += inverse[k] * whole[k]
         for k in range(size):
-            found[k] += inverse[i, k] * whitened
-    return found, log_jacobian, inverse
+            found[k] += inverse[k] * whitened
+    return found, log_jacobian, solved
 
 
 @jit
 def gradient(
     sd: np.ndarray,
     gain: float,
+    variance: np.ndarray,
     scores: np.ndarray,
     information: np.ndarray,
     pull: np.ndarray,
+    features: np.ndarray,
+    response: np.ndarray,
     found: np.ndarray,
-    inverse: np.ndarray,
+    solved: np.ndarray,
     by_weights: np.ndarray,
     by_jacobian: float,
-) -> tuple[np.ndarray, float, np.ndarray]:
-    """By `sd`, `gain` and `scores`. Only the precision's diagonal varies freely, so this costs the size squared."""
-    size, spread = len(sd), 0.0
-    by_scores, by_pull, mean, by_diagonal = np.empty(size), np.zeros(size), np.empty(size), np.zeros(size)
+) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
+    """By the first four arguments. A weight's prior is one more measurement, of zero, so each is a column of `solved`."""
+    size, first, columns, spread = len(sd), tiles.padded(len(variance)), solved.shape[1], 0.0
+    by_scores, by_pull, miss, by_precision = np.empty(size), np.zeros(columns), np.zeros(columns), np.zeros(columns)
     for k in range(size):
-        mean[k] = found[k]
-    for i in range(size):
-        along, score = 0.0, scores[i]
+        miss[first + k] = -found[k]
+        for i in range(len(variance)):
+            miss[i] -= features[k, i] * found[k]
+    for j in range(size):
+        row, inverse, along, score = solved[j], solved[j, first:], 0.0, scores[j]
         for k in range(size):
-            along += inverse[i, k] * by_weights[k]
-        for k in range(size):
-            entry = inverse[i, k]
-            by_diagonal[k] -= entry * (score * (by_pull[k] + along * entry / 2) + by_jacobian * entry / 2)
-            by_pull[k] += along * entry
-            mean[k] -= score * entry
-        by_scores[i], spread = along, spread + along * score
-    # Scaling the gain and the diagonal together leaves the mean alone, which gives the gain's share.
-    by_gain = -(spread + by_jacobian * size) / 2
+            along += inverse[k] * by_weights[k]
+        for k in range(columns):
+            by_precision[k] -= row[k] * (score * (by_pull[k] + along * row[k] / 2) + by_jacobian * row[k] / 2)
+            by_pull[k] += along * row[k]
+            miss[k] += score * row[k]
+        by_scores[j], spread = along, spread + along * score
+    # Scaling the gain and every precision together leaves the mean alone, which gives the gain's share.
+    by_gain, by_sd, by_variance = -(spread + by_jacobian * size) / 2, np.empty(size), np.empty(len(variance))
     for k in range(size):
-        share = (by_diagonal[k] - by_pull[k] * mean[k]) / (sd[k] * sd[k])
-        by_gain, by_diagonal[k] = by_gain - share, -2 * share / sd[k]
-    return by_diagonal, by_gain / gain, by_scores
+        share = (by_precision[first + k] + by_pull[first + k] * miss[first + k]) / (sd[k] * sd[k])
+        by_gain, by_sd[k] = by_gain - share, -2 * share / sd[k]
+    for i in range(len(variance)):
+        share = (by_precision[i] + by_pull[i] * (miss[i] + response[i])) / variance[i]
+        by_gain, by_variance[i] = by_gain - share, -share / variance[i]
+    return by_sd, by_gain / gain, by_variance, by_scores

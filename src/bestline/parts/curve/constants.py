@@ -23,6 +23,7 @@ PRIORS = {
 }
 RATIOS = ("quadratic_size", "cubic_size", "smooth_slope", "rough_slope")
 LOCAL_FROM = 99
+LINE_FADE, BEND_GAIN = 0.0, 0.0
 QUADRATIC_POWER, CUBIC_POWER, SKEW_FADE, COARSE, ROUGH_LENGTH = 0.0, 0.0, 0.0, 2.0, 1.0
 # The level's sd is wide, since the response is centred.
 LEVEL_SD = 2.5

@@ -74,6 +74,8 @@ def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] =
         size[features, -1] = power * np.log(2 * curve.scale[curve.curved]) - c.SKEW_FADE * np.abs(
             warping.skew[curve.curved]
         )
+    size[lines, -1] = -c.LINE_FADE * np.abs(warping.skew)
+    size[bends, -1] = c.BEND_GAIN * np.tanh(np.abs(warping.skew[curve.curved]) / 3)
     smooth, length = knots[is_smooth], first["length_scale"] + own[is_smooth]
     size[smooth, first["smooth_slope"] + own[is_smooth]] = size[smooth, length] = 1
     size[smooth, -1] = np.log(np.minimum(c.COARSE / spacing[is_smooth], 1.5))

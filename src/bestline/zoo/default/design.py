@@ -147,11 +147,11 @@ class Rows:
         loadings, roots = zip(*(e.matrices(*e.prior(np, e.given(), point, growth)) for e in self.effects))
         return Covariance(variance, hstack(loadings, "csr"), block_diag(roots, "csr"))
 
-    def given(self, link: np.ndarray) -> Given:
-        """All that the graph takes of these rows. Any effects' coordinates are for rows near `link`."""
+    def given(self, working: Working) -> Given:
+        """All that the graph takes of these rows."""
         found = prior.given(self.design.curve, self.family.unit) | self.design.noise.given()
         found |= {"features": self.features, "noise_terms": self.noise_terms, "link_centre": np.array(self.link_centre)}
         found |= {"size_of_row": self.size, "count": self.family.count(self.y, self.size)}
         for effect in self.effects:
-            found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), self.working(link)))
+            found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
         return found

@@ -27,7 +27,7 @@ def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1
         growth = pt.exp(given["noise_terms"] @ (coefficients := noise.coefficients(given)))
     hyper = {name: value for effect in effects for name, value in effect.declare(given, unit).items()}
 
-    weights = curve_weights(given, sd, level)
+    weights = curve_weights(given, sd, level, level * growth)
     link = given["link_centre"] + given["features"] @ weights
     if "summary_target" in given:
         found = given["summary_weights"] @ weights - given["summary_target"]
@@ -37,10 +37,12 @@ def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1
     return with_effects(given, family, effects, hyper, link, level * growth, growth), level * growth
 
 
-def curve_weights(given: Given, sd: Any, level: Any) -> Any:
-    """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the `level` of the noise."""
+def curve_weights(given: Given, sd: Any, level: Any, scale: Any) -> Any:
+    """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the noise's `level` and `scale`."""
     gain = 1 / (given["fixed_share"] + given["scaled_share"] * level**2)
-    return normal_weights("weights", sd, given["information"], given["pull"], gain)
+    variance = given["followed_fixed"] + given["followed_scaled"] * scale[given["followed"]] ** 2
+    fixed = (given[name] for name in ("information", "pull", "followed_features", "followed_response"))
+    return normal_weights("weights", sd, gain, variance, *fixed)
 
 
 def with_effects(

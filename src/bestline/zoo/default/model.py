@@ -1,6 +1,6 @@
 """`adaptive`, the default model for every kind of rows, and its names `general` and `straight`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -135,7 +135,15 @@ class Adaptive(Model[Pilot]):
         from bestline.zoo.default import graph
 
         rows, design, back = Rows(observations.sorted, data.design), data.design, np.argsort(observations.order)
-        given = data.approximation.given(rows) | {"time_unit": self._units(rows).get("time_scale")}
+        approximation = data.approximation
+        if data.summary:  # Users get every row's exact likelihood.
+            exact, link = (
+                data.summary.exact.astype(int),
+                rows.link_centre + rows.features @ data.summary.centre[: rows.features.shape[1]],
+            )
+            link[exact] = approximation.link
+            approximation = replace(approximation, link=link, followed=exact[approximation.followed.astype(int)])
+        given = approximation.given(rows) | {"time_unit": self._units(rows).get("time_scale")}
         link, scale = graph.compose(given, rows.family, rows.effects, float(design.unit))
         model = pm.modelcontext(None)
         for name, value in rows.named(

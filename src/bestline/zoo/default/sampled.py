@@ -13,38 +13,59 @@ if TYPE_CHECKING:
     from bestline.compiling.density import Density
 
 
+# So many rows, those of the highest leverage, have their own noise followed by the sampler's coordinates.
+FOLLOWED_ROWS = 40
+
+
 @dataclass(frozen=True)
 class Approximation:
-    """The log likelihood is near (`pull` · w − wᵀ `information` w / 2) / (`gain`₀ + `gain`₁ scale²) in the weights.
+    """A Gaussian approximation to the likelihood about each row's `link`. It sets the sampler's coordinates alone.
 
-    `link` is each row's, and is kept only with effects. These set the sampler's coordinates, and nothing else.
+    That of the rows not `followed` is (`pull` · w − wᵀ `information` w / 2) / (`shares`₀ + `shares`₁ scale²).
     """
 
+    link: np.ndarray
+    followed: np.ndarray
     information: np.ndarray
     pull: np.ndarray
-    gain: np.ndarray
-    link: np.ndarray
+    shares: np.ndarray
 
     @classmethod
     def about(cls, rows: Rows, link: np.ndarray, point: Point, summary: Summary | None = None) -> Self:
         """`rows` are those that the summary leaves exact."""
-        covariance = rows.covariance(working := rows.working(link), point)
-        offset = rows.curve(point | {"weights": np.zeros(rows.features.shape[1])})
-        whitened = covariance.whiten(np.column_stack([rows.features, working.response - offset]))
+        covariance, size = rows.covariance(working := rows.working(link), point), rows.features.shape[1]
+        offset = rows.curve(point | {"weights": np.zeros(size)})
+        whitened, followed = (
+            covariance.whiten(np.column_stack([rows.features, working.response - offset])),
+            np.zeros(0, int),
+        )
+        if rows.family.scale and not rows.effects:
+            features = whitened[:, :-1]
+            precision = features.T @ features
+            ridge = np.diag(10 + 1e-10 * np.diag(precision))
+            leverage = np.sum(features @ np.linalg.inv(precision + ridge) * features, axis=1)
+            followed = np.sort(np.argsort(-leverage.round(6), kind="stable")[:FOLLOWED_ROWS])
+            whitened[followed] = 0
         information, pull = whitened[:, :-1].T @ whitened[:, :-1], whitened[:, -1] @ whitened[:, :-1]
         share = 0.0 if rows.effects or summary else 1 - np.mean(working.fixed / covariance.variance)
         if summary:
-            weights = slice(len(pull))
-            information += summary.information[weights, weights]
-            pull += summary.score[weights] + summary.information[weights, weights] @ summary.centre[weights]
-        # The nudge keeps the factorisation whole on data that are exact to rounding.
-        information += 1e-14 * np.diag(np.diag(information))
-        gain = np.array([1 - share, share / rows.level(point).item() ** 2])
-        return cls(information, pull, gain, link[: len(link) * bool(rows.effects)])
+            information += summary.information[:size, :size]
+            pull += summary.score[:size] + summary.information[:size, :size] @ summary.centre[:size]
+        return cls(link, followed, information, pull, np.array([1 - share, share / rows.level(point).item() ** 2]))
 
     def given(self, rows: Rows) -> Given:
-        shares = {"fixed_share": np.array(self.gain[0]), "scaled_share": np.array(self.gain[1])}
-        return rows.given(self.link) | {"information": self.information, "pull": self.pull} | shares
+        working, followed = rows.working(self.link), self.followed.astype(int)
+        return rows.given(working) | {
+            "information": self.information,
+            "pull": self.pull,
+            "fixed_share": np.array(self.shares[0]),
+            "scaled_share": np.array(self.shares[1]),
+            "followed": followed,
+            "followed_features": rows.features[followed].T,
+            "followed_response": working.response[followed] - rows.link_centre,
+            "followed_fixed": working.fixed[followed],
+            "followed_scaled": working.scaled[followed],
+        }
 
 
 def density(rows: Rows, approximation: Approximation, summary: Summary | None, free: Point) -> "Density":
