@@ -185,6 +185,11 @@ def build_parser() -> argparse.ArgumentParser:
             _add_curve(added)
         if name not in {"invert", "simplify"}:
             added.add_argument("--link", choices=("identity", "logit", "log"), help="for odds ratios or rate ratios")
+            added.add_argument(
+                "--debias",
+                action=argparse.BooleanOptionalAction,
+                help="correct the coefficients by the residuals (default: as the model does)",
+            )
         _add_common(added)
         return added
 

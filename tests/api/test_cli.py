@@ -11,9 +11,11 @@ import pytest
 from scipy import stats
 from support import curve, sites, small_fit
 
+import bestline
 from bestline import cli, zoo
 from bestline.basics import limits
 from bestline.output import text
+from bestline.question import reading
 
 FAST = ["--chains", "2", "--draws", "300", "--tune", "300", "--seed", "1", "--quiet"]
 
@@ -121,6 +123,35 @@ def test_bad_input_is_found_before_sampling(words, message, table, capsys, monke
     assert cli.main(["fit", table, *shlex.split(words)]) == 2
     output = capsys.readouterr()
     assert message in output.err and not output.out
+
+
+QUICK = ["--model", "polynomial", "--method", "optimize", *FAST]
+
+
+def test_the_table_is_checked_once(table, answer, monkeypatch):
+    calls, observe = [], reading.observe
+    monkeypatch.setattr(reading, "observe", lambda *a, **k: calls.append(a) or observe(*a, **k))
+    answer("fit", table, "y ~ x", *QUICK)
+    assert len(calls) == 1
+    models = [bestline.Polynomial(1), bestline.Polynomial(2)]
+    found = bestline.compare(table, "y ~ x", models=models, debias=True, method="optimize", progress=False)
+    assert len(calls) == 2 and "(debiased for polynomial, polynomial (2))" in repr(found)
+    with pytest.raises(TypeError, match="'model'"):
+        bestline.compare(table, "y ~ x", model="gp")
+
+
+def test_debiasing_is_chosen_and_said(table, answer):
+    on, off = (answer("fit", table, "y ~ x", *QUICK, flag) for flag in ("--debias", "--no-debias"))
+    assert on["debiased"] and not off["debiased"] and on["coefficients"] != off["coefficients"]
+    assert ["is debiased" in " ".join(found["notes"]) for found in (on, off)] == [True, False]
+
+
+@pytest.mark.parametrize("words", ["fit --over-rows", "predict --rows", "invert --readings", "suggest --candidates"])
+def test_rows_skipped_in_another_table_are_a_warning(words, table, answer, tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n0,0\n0.5,1\nx,y\n1,1.5\n")
+    command, flag = words.split()
+    found = answer(command, table, "y ~ x", flag, tmp_path / "rows.csv", *QUICK)
+    assert "rows-skipped" in found["warning_codes"] and "skipped" not in " ".join(found["notes"])
 
 
 def test_help_imports_nothing_heavy():

@@ -96,6 +96,16 @@ def test_a_row_in_doubt_is_kept_and_named(content, read):
     assert len(found) == 8 and found.warnings[0].code == "doubtful-rows" and "Row 9 was kept" in found.warnings[0]
 
 
+def test_summaries_are_found_whatever_follows_them_and_under_each_group(read):
+    found = read(RUNS + "Mean,4.14,8.46\nSD,2.41,4.95\nCV%,58.2,58.5\n")
+    assert [warning.split(" as ")[0] for warning in found.warnings[:2]] == [
+        "Rows 9, 10 were skipped",
+        "Row 11 was kept",
+    ]
+    found = read(RUNS.replace("r4", "Mean,2,4.083\nr4") + "Mean,5.75,11.75\n")
+    assert list(found.y) == Y and "Rows 5, 10 were skipped" in found.warnings[0]
+
+
 def test_labels_are_not_taken_for_units_or_durations(read, tmp_path):
     (tmp_path / "t.csv").write_text("x,y\nblank,dead\n1,Y\n2,N\n3,Y\n")
     assert len(read_table(tmp_path / "t.csv", ["y", "x"])) == 4

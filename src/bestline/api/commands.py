@@ -13,14 +13,15 @@ from typing import Any
 import pandas as pd
 
 from bestline.api import options
-from bestline.api.options import SAMPLING, Source, given
+from bestline.api.fits import SAMPLING
+from bestline.api.options import Source, given
 from bestline.api.projections import answer_of
 from bestline.basics import limits
 from bestline.basics.errors import require_integer
 from bestline.basics.progress import working
 from bestline.data.columns import read_column
 from bestline.data.names import find_column
-from bestline.data.tables import notes_on
+from bestline.data.tables import said_of
 from bestline.inference.result import Result
 from bestline.output import text
 from bestline.projection.answer import Answer
@@ -31,7 +32,7 @@ from bestline.projection.suggestions import suggest
 from bestline.question.question import Question
 from bestline.question.syntax import mentioned
 
-_FORM = ("start", "bounds", "link")
+_FORM = ("start", "bounds", "link", "debias")
 
 
 def _show(arguments: Namespace, words: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
@@ -42,8 +43,9 @@ def _show_use(
     arguments: Namespace, source: Result | Answer, shown: str, record: dict[str, Any], frame: pd.DataFrame | None
 ) -> None:
     """A table, with the notes and warnings of what it came from."""
-    result, warnings = source.result if isinstance(source, Answer) else source, source.warnings
-    notes = [*result.notes, *(() if frame is None else notes_on(frame))]
+    result = source.result if isinstance(source, Answer) else source
+    own_notes, own_warnings = ((), ()) if frame is None else said_of(frame, "In the new rows: ")
+    notes, warnings = [*result.notes, *own_notes], [*source.warnings, *own_warnings]
     about = {
         "level": arguments.level,
         "notes": notes,
@@ -124,11 +126,12 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     heading = (
         f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new measurements."
     )
-    heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
+    heading += "\n".join(["", f"The formula is {text.equation(answer)}", *text.debiased(answer)]) if answer else ""
     record = {
         "rows": text.listed(inputs),
         "f": text.listed(f),
         "formula": None if formula is None else text.listed(formula),
+        "debiased": bool(answer and answer.debiasing),
     }
     shown = table.rename_axis(columns="row").to_string(float_format="{:.6g}".format)
     _show_use(arguments, answer or result, f"{heading}\n{shown}", record, frame)
@@ -183,10 +186,17 @@ def _suggest(arguments: Namespace, words: list[str]) -> None:
     table = suggest(answer, arguments.count, candidates)
     shown = table.to_string(index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format})
     advice = "Measure next, in this order. Narrowing is the expected fall in the coefficients' sd, so far:"
+    warnings = [
+        *answer.warnings,
+        *(skipped := () if candidates is None else said_of(candidates, "In the candidates: ")[1]),
+    ]
+    extras = {"suggestions": text.listed(table), "warnings": warnings, "warning_codes": [w.code for w in warnings]}
     _show(
         arguments,
-        lambda: f"{text.describe(answer, arguments.level)}\n\n{advice}\n{shown}",
-        lambda: text.as_json(answer, arguments.level) | {"suggestions": text.listed(table)},
+        lambda: "\n".join(
+            [text.describe(answer, arguments.level), *map(text.warning_line, skipped), "", advice, shown]
+        ),
+        lambda: text.as_json(answer, arguments.level) | extras,
     )
 
 

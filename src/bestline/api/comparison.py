@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fits import fit, result_of, structure_for
+from bestline.api.fits import fitted, sampling_from, structure_for
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
@@ -43,10 +43,12 @@ class Comparison:
         return found
 
     def __repr__(self) -> str:
+        debiased = ", ".join(name for name, found in self.projections.items() if answer_of(found).debiasing)
         return "\n\n".join(
             [
                 "Leave-one-out prediction, best first:\n" + self.loo.to_string(float_format="{:.2f}".format),
-                "Coefficients:\n" + self.coefficients.to_string(float_format="{:.5g}".format),
+                f"Coefficients{f' (debiased for {debiased})' if debiased else ''}:\n"
+                + self.coefficients.to_string(float_format="{:.5g}".format),
                 "Leave-one-out judges only where there are data. Where the models' coefficients differ by more "
                 "than their intervals, the data do not settle the answer.",
                 *map(warning_line, self.warnings),
@@ -72,6 +74,7 @@ def compare(
     lines: tuple[int, int] | None = None,
     level: float = 0.95,
     link: str = "identity",
+    debias: bool | None = None,
     family: str | None = None,
     trials: str | int | None = None,
     exposure: str | float | None = None,
@@ -80,21 +83,18 @@ def compare(
     input_errors: Mapping[str, str | float] | None = None,
     **sampling: Any,
 ) -> Comparison:
-    """Fit each model (by default, all that suit the rows) and project it onto `formula`. `sampling` goes to `fit`."""
+    """Fit each model (by default, all that suit the rows) and project it onto `formula`. `sampling` is as for `fit`."""
     import arviz_stats
 
-    chosen = [zoo.resolve(model) for model in models or ()]
+    chosen, settings = [zoo.resolve(model) for model in models or ()], sampling_from(**sampling)
     structure = structure_for(chosen, standard_errors, family, trials, exposure, groups, time, input_errors)
     frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
-    columns = syntax.roles(inputs, categorical, standard_errors)
-    observations = read(frame, **columns, structure=structure)
     # Zeros and ones alone are no reason to leave the four plain models out.
-    if not (chosen or structure.arguments or observations.success or link != "identity"):
-        observations = read(frame, **columns)
-    question = Question.ask(observations, syntax.text, over, weights, start, bounds, link)
-    # Every model must explain the same thing, or their predictions could not be compared.
-    columns |= vars(observations.structure)
+    is_plain = not (chosen or structure.arguments or link != "identity")
+    roles = syntax.roles(inputs, categorical, standard_errors)
+    observations = read(frame, **roles, structure=structure, numbers_are_gaussian=is_plain)
+    question = Question.ask(observations, syntax.text, over, weights, start, bounds, link, debias)
     suitable = zoo.GENERAL if observations.structure.arguments else zoo.PLAIN
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
@@ -103,7 +103,7 @@ def compare(
         if name in projections or name in failures:
             name += f" ({len(projections) + len(failures) + 1})"
         try:
-            projections[name] = Projection(project(result_of(fit(frame, model=model, **columns, **sampling)), question))
+            projections[name] = Projection(project(fitted(observations, frame, model, *settings), question))
         except InputError as error:
             failures[name] = str(error)
     if not projections:

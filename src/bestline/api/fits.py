@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from bestline import zoo
 from bestline.api.projections import Projection
 from bestline.basics.errors import InputError
 from bestline.basics.threads import graphs
-from bestline.data.observations import as_names
+from bestline.data.observations import Observations, as_names
 from bestline.data.structure import Structure
 from bestline.data.tables import read_table
 from bestline.inference.clusters import with_clusters_noticed
@@ -29,6 +30,8 @@ from bestline.question.syntax import mentioned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 
 
 class Fit:
@@ -241,7 +244,28 @@ def fit(
     wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns]
     frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     observations = read(frame, response, inputs, categorical, standard_errors, structure)
-    return Fit(with_clusters_noticed(infer(observations, model, settings, cores, progress), frame))
+    return Fit(fitted(observations, frame, model, settings, cores, progress))
+
+
+def fitted(
+    observations: Observations,
+    frame: pd.DataFrame,
+    model: zoo.Model,
+    settings: Settings,
+    cores: int | None,
+    progress: bool,
+) -> Result:
+    """For rows that have been read already. Their `frame` is searched for groups that were not declared."""
+    return with_clusters_noticed(infer(observations, model, settings, cores, progress), frame)
+
+
+def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
+    """The last three arguments of `fitted`, from any of `fit`'s on sampling, with its defaults for the rest."""
+    defaults = {name: signature(fit).parameters[name].default for name in (*SAMPLING, "progress")}
+    for name in given.keys() - defaults.keys():
+        raise TypeError(f"Unexpected keyword argument {name!r}.")
+    *settings, cores, progress = (defaults | given).values()
+    return Settings.checked(*settings), cores, progress
 
 
 def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any, **named: Any) -> Structure:

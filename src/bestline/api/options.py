@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fits import fit, load, result_of, structure_for
+from bestline.api.fits import SAMPLING, fitted, load, result_of, sampling_from, structure_for
 from bestline.basics.errors import InputError
 from bestline.data.columns import read_column
 from bestline.data.names import matching_columns
@@ -24,7 +24,6 @@ from bestline.question.curve import vet_either
 from bestline.question.reading import possible_inputs, read
 from bestline.question.syntax import mentioned
 
-SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 _MODEL_OPTIONS = ("degree", "kernel", "basis_size")
 _TABLE_OPTIONS = (
     "inputs",
@@ -118,15 +117,14 @@ class Source:
             return
         if not arguments.formula:
             raise InputError('To fit a table first, name its columns in a formula such as "y ~ x".')
-        (self._frame, self._described), self._model = table(arguments), _model(arguments)
-        errors = self._described.pop("standard_errors", None)
-        structure = structure_for([self._model], errors, **self._described)
+        (self._frame, described), self._model = table(arguments), _model(arguments)
+        errors = described.pop("standard_errors", None)
+        structure = structure_for([self._model], errors, **described)
         columns = possible_inputs(self._frame, errors, structure)
         syntax = vet_either(arguments.formula, columns, getattr(arguments, "start", None))
-        self._columns, self.formula = syntax.roles(arguments.inputs, arguments.categorical, errors), syntax.text
-        if self._columns["inputs"]:
-            self._model.require_rows(read(self._frame, **self._columns, structure=structure, allow_constant=True))
-        self.observations = read(self._frame, **self._columns, structure=structure)
+        roles, self.formula = syntax.roles(arguments.inputs, arguments.categorical, errors), syntax.text
+        self.observations = read(self._frame, **roles, structure=structure)
+        self._model.require_rows(self.observations)
 
     def result(self) -> Result:
         arguments = self._arguments
@@ -134,8 +132,8 @@ class Source:
             _require_writable(Path(out), ["report.html", *["fit.nc"] * (arguments.command == "fit")])
         if self._saved:
             return self._saved
-        options = {"model": self._model, "progress": not arguments.quiet, **given(arguments, SAMPLING)}
-        return result_of(fit(self._frame, **self._columns, **self._described, **options))
+        sampling = sampling_from(progress=not arguments.quiet, **given(arguments, SAMPLING))
+        return fitted(self.observations, self._frame, self._model, *sampling)
 
 
 def _require_writable(folder: Path, names: list[str]) -> None:

@@ -12,6 +12,8 @@ from bestline.basics.errors import InputError
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A scratch path that takes the place of `path` once whole, so a failed write harms nothing."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be the name of a file, not {path!r:.60}.")
     final = Path(path)
     scratch = final.parent / f".{uuid4().hex}.partial"
     try:

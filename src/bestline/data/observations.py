@@ -15,7 +15,7 @@ from bestline.data.columns import Column, read_column
 from bestline.data.missing import suspected_codes
 from bestline.data.names import find_column
 from bestline.data.structure import Structure
-from bestline.data.tables import notes_on, read_table
+from bestline.data.tables import read_table, said_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,7 +179,8 @@ def observe(
     cells = {**(also or {}), **{name: values for name, (_, values) in read.items()}}
     clean = pd.DataFrame({name: values.to_numpy() for name, values in cells.items()}, index=frame.index)
     incomplete = clean.isna().any(axis=1).to_numpy()
-    warnings = [note for note in notes_on(frame) if isinstance(note, Alert)]
+    notes, skipped = said_of(frame)
+    warnings = list(skipped)
     if incomplete.any():
         where = ", ".join(repr(name) for name in clean.columns[clean.isna().any()])
         message = (
@@ -207,8 +208,7 @@ def observe(
             f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
         )
     y = clean[response].to_numpy(float)
-    notes = [*notes_on(frame), *(note for name in measured for note in read[name][0].notes)]
-    remarks, unit = tuple(note for note in notes if not isinstance(note, Alert)), read[response][0].unit
+    remarks, unit = (*notes, *(note for name in measured for note in read[name][0].notes)), read[response][0].unit
     if standard_errors is not None and read[standard_errors][0].unit not in {"", unit}:
         raise InputError(
             f"The standard errors are in {read[standard_errors][0].unit}. Give them in the response's unit."

@@ -1,13 +1,13 @@
 """Rows of totals, means and the like, which people leave under their data."""
 
 import re
+from collections import Counter
 
 import pandas as pd
 
-_TOTAL = r"\b(?:(?:sub-?)?totals?|totaal|totale|sums?|summe|suma|somme|gesamt)\b"
 # The statistics that each label may stand for.
 _LABELS = {
-    f".*{_TOTAL}.*|all|overall": ["sum", "mean"],
+    r".*\b(?:(?:sub-?)?totals?|totaal|totale|sums?|summe|suma|somme|gesamt)\b.*|all|overall": ["sum", "mean"],
     "mean|average|avg|mittelwert|moyenne|media|promedio": ["mean"],
     r"s\.?d|std?\.? ?dev\w*|std|standard deviation": ["std", "population_std"],
     r"s\.?e\.?m?|standard error": ["sem"],
@@ -17,9 +17,9 @@ _LABELS = {
     "max|maximum": ["max"],
     "count|n": ["count"],
 }
-_FOOT_ROWS = 12
-# How many digits must agree to rule out chance: when all of a row's numbers do, and when only some do.
-_DIGITS_IF_ALL, _DIGITS_IF_SOME = 3, 5
+_FOOT_ROWS, _MOST_ROWS = 12, 300
+# How many digits must agree, in all such rows together, to rule out chance.
+_DIGITS = 3
 
 
 def _numbers(cells: pd.DataFrame) -> pd.DataFrame:
@@ -50,35 +50,29 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
     """Those that are summaries, since their numbers are what their labels say; and those that only may be."""
     if len(body) < 3:
         return [], []
-    foot: dict[int, list[str]] = {}
-    for row, cells in body.tail(_FOOT_ROWS)[::-1].iterrows():
-        # A label that its column repeats is a category.
-        named = [names for k, cell in cells.items() if (names := _statistics(cell)) and body[k].eq(cell).sum() == 1]
-        if not named:
-            break
-        foot[row] = named[0]
-    totals = body.index[body.apply(lambda column: column.str.contains(_TOTAL, case=False)).any(axis=1)]
-    subtotals = [row for row in totals if row not in foot]
-    if not foot and not subtotals:
-        # A top standard can be the sum of the others too. A few columns show it as well as all.
-        values = _numbers(body[_numbers(body.tail(1)).dropna(axis=1).columns[:8]])
-        is_sum, digits = _agreement(body.iloc[-1], values.iloc[-1], values.iloc[:-1], ["sum"])
-        return [], [body.index[-1]] * (is_sum and digits >= _DIGITS_IF_ALL)
-
-    values, found, start = _numbers(body), dict[int, tuple[bool, int]](), 0
-    for row in subtotals:
-        found[row], start = _agreement(body.loc[row], values.loc[row], values.loc[start : row - 1], ["sum"]), row + 1
-        if not any(found[row]):  # Then the word is part of a category's name.
-            found, start = {}, 0
-            break
-    data = values.drop(index=[*found, *foot])
-    for row, statistics in foot.items():
-        found[row] = max(_agreement(body.loc[row], values.loc[row], d, statistics) for d in (data, data.loc[start:]))
-    certain = {row for row, (_, digits) in found.items() if digits >= _DIGITS_IF_SOME}
+    is_label = body.apply(lambda column: column.str.fullmatch(f"(?:{'|'.join(_LABELS)})[.:]?", case=False))
+    labels = [
+        (row, body.loc[row, k]) for row, k in is_label[is_label.any(axis=1)].tail(_MOST_ROWS).idxmax(axis=1).items()
+    ]
+    counts = Counter(label for _, label in labels)
+    foot, last = body.index[-_FOOT_ROWS:], body.index[-1]
+    values = _numbers(body if labels else body[_numbers(body.tail(1)).dropna(axis=1).columns[:8]])
+    found, categories = dict[int, tuple[bool, int]](), set[str]()
+    # A top standard can be the sum of the others too, so a last row with no label is at most in doubt.
+    for row, label in labels or [(last, "sum")]:
+        if label in categories:
+            continue
+        above = values.loc[: row - 1].drop(index=list(found))
+        section = above.loc[max((r for r in found if len(above) and r < above.index[-1]), default=0) :]
+        found[row] = max(_agreement(body.loc[row], values.loc[row], d, _statistics(label)) for d in (above, section))
+        if not any(found[row]) and (counts[label] > 1 or row not in foot or "mean" not in _statistics(label)):
+            categories.add(label)
+            found = {other: found[other] for other, text in labels if other in found and text != label}
     agreeing = {row: digits for row, (is_all, digits) in found.items() if is_all}
-    if certain or sum(agreeing.values()) >= _DIGITS_IF_ALL:
-        certain |= set(agreeing)
-    # Data do not resume under a summary with the name of another.
-    certain |= {row for row in foot if row > min(certain & set(foot), default=row)}
-    doubtful = {row for row in found if certain or any(found[row]) or "mean" in foot.get(row, ())}
-    return sorted(certain), sorted(doubtful - certain)
+    certain = set(agreeing) if sum(agreeing.values()) >= _DIGITS else set()
+    if not labels:
+        return [], list(certain)
+    # What follows the last summaries may be more of them, with labels that are not known here.
+    closing = min((row for row, label in labels if row in certain & set(foot) and counts[label] == 1), default=last)
+    doubtful = {row for row, (_, digits) in found.items() if certain or row in foot or digits >= _DIGITS}
+    return sorted(certain), sorted((doubtful | set(foot[foot > closing])) - certain)

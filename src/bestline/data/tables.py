@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from bestline.basics import limits
+from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
 from bestline.data import cells
 from bestline.data.layout import table_in
@@ -31,7 +32,7 @@ def read_table(
 ) -> pd.DataFrame:
     """A path, "-" for standard input, a pandas or Polars frame, or a dict of arrays, as a pandas frame.
 
-    `wanted` is names that the header is likely to hold. `notes_on` says what was skipped.
+    `wanted` is names that the header is likely to hold. `said_of` says what was skipped.
     """
     if thousands is not None and thousands not in THOUSANDS:
         raise unknown("thousands separator", thousands, THOUSANDS)
@@ -74,9 +75,11 @@ def _checked(lines: Any) -> cells.Lines:
     )
 
 
-def notes_on(frame: pd.DataFrame) -> tuple[str, ...]:
-    """Those that are warnings are `Alert`s."""
-    return frame.attrs.get("notes_on_reading", ())
+def said_of(frame: pd.DataFrame, prefix: str = "") -> tuple[tuple[str, ...], tuple[Alert, ...]]:
+    """The notes, and the warnings, from reading it."""
+    said = frame.attrs.get("notes_on_reading", ())
+    notes = tuple(prefix + note for note in said if not isinstance(note, Alert))
+    return notes, tuple(Alert(note.code, prefix + note) for note in said if isinstance(note, Alert))
 
 
 def _read_file(

@@ -76,7 +76,8 @@ class Empirical(Mixture):
 
     @property
     def sd(self) -> np.ndarray:
-        return self.means.std(axis=0, ddof=1)
+        with np.errstate(over="ignore"):  # Runaway draws have an infinite sd.
+            return self.means.std(axis=0, ddof=1)
 
     def cdf(self, at: np.ndarray | float) -> np.ndarray:
         return np.mean(self.means <= at, axis=0)
@@ -105,8 +106,7 @@ class Censored(Empirical):
 
     @property
     def sd(self) -> np.ndarray:
-        with np.errstate(over="ignore"):
-            return np.where(np.isfinite(self.interval(0.95)).all(axis=0), super().sd, np.inf)
+        return np.where(np.isfinite(self.interval(0.95)).all(axis=0), super().sd, np.inf)
 
     def cdf(self, at: np.ndarray | float) -> np.ndarray:
         return np.where(self.is_unknown, np.nan, super().cdf(at))

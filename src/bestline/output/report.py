@@ -80,7 +80,8 @@ def _python_to_reproduce(answer: Answer) -> str:
 
     result, observations = answer.result, answer.result.observations
     formula, target = answer.question.formula.text, answer.question.target.description
-    projecting = f"fit.project({formula!r}, over=target{_options(answer)})  # {target}"
+    debias = f", debias={answer.question.debias}" * (answer.question.debias is not None)
+    projecting = f"fit.project({formula!r}, over=target{_options(answer)}{debias})  # {target}"
     if not isinstance(result, ZooResult):
         return f"fit = bestline.from_pymc(model, trace, data, response={observations.response!r}, ...)\n{projecting}"
     given = result.model.settings()
@@ -128,8 +129,6 @@ def write_report(
     tables: Mapping[str, pd.DataFrame] | None = None,
 ) -> None:
     result, tables = answer.result, tables or {}
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be the name of a file, not {path!r}.")
     for name, table in tables.items():
         if name not in _SECTIONS:
             raise unknown("section", name, _SECTIONS)

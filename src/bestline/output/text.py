@@ -93,6 +93,10 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
     return [header, *([term, *left, *right] for term, left, right in zip(answer.terms, ours, theirs))]
 
 
+def debiased(answer: Answer) -> list[str]:
+    return ["The answer is debiased: the rows' residuals correct the model's own projection."] * bool(answer.debiasing)
+
+
 def notes(answer: Answer) -> list[str]:
     explained = answer.explained
     if not answer.question.formula.columns:
@@ -111,6 +115,7 @@ def notes(answer: Answer) -> list[str]:
         "rows, wherever they fell."
         + " It also takes the inputs as exact, which flattens its slopes."
         * bool(answer.question.observations.structure.input_errors),
+        *debiased(answer),
         fit,
         *([] if any(beyond[:-1] in w for w in answer.warnings) else [beyond]),
         *answer.question.formula.notes,
@@ -234,6 +239,7 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "least_squares": records(classical.summary(level)) if classical else {},
         "least_squares_hc3": records(classical.summary(level, errors="hc3")) if classical else {},
         "link": answer.question.link.name if answer.question.link else "identity",
+        "debiased": bool(answer.debiasing),
         "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) else {},
         "classical": rival
         and {"name": rival.name, "errors": rival.errors, "coefficients": records(rival.summary(level))},

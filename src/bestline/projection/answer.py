@@ -20,6 +20,7 @@ from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
 from bestline.projection.refinement import converged_rule, require_finite
 from bestline.projection.serial import serial_noise
+from bestline.projection.within_between import within_between
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
 from bestline.question.rivals import Classical, classical
@@ -146,7 +147,7 @@ class Answer:
     @single_blas_thread
     def warnings(self) -> list[Alert]:
         result, question = self.result, self.question
-        found = list(result.warnings)
+        found = [*result.warnings, *question.target.warnings, *within_between(question)]
         if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
             labels = [f"the coefficient of {term}" for term in self.terms]
             found += result.health.judge(labels, lambda: self.distribution)

@@ -9,7 +9,6 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.errors import require_integer
 from bestline.basics.threads import single_blas_thread
-from bestline.data.times import as_dates
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 from bestline.projection.functional import Functional
@@ -87,6 +86,6 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     table = rows.iloc[chosen][observations.names].reset_index(drop=True)
     for column in observations.inputs:
         if column.kind == "date":
-            table[column.name] = as_dates(table[column.name].to_numpy())
+            table[column.name] = column.as_dates(table[column.name].to_numpy())
     table.insert(table.shape[1], "narrowing", narrowing, allow_duplicates=True)
     return table

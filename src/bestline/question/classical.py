@@ -29,7 +29,7 @@ class LeastSquares:
         residual_sd: sqrt(SSE / residual degrees of freedom); infinite when there are none.
         noise_sd: The maximum-likelihood estimate, sqrt(SSE / N).
         warnings: Sentences on what is wrong with the data or the fit.
-        notes: Sentences on how the table was read.
+        notes: Sentences on how the formula and the table were read.
     """
 
     def __init__(self, observations: Observations, formula: Terms, ridge: float = 0, weights: Any = None) -> None:
@@ -68,7 +68,7 @@ class LeastSquares:
         error = float(np.linalg.norm(self._scaled))
         self.noise_sd = error / np.sqrt(rows)
         self.residual_sd = error / np.sqrt(self._freedom) if self._freedom > 1e-6 else np.inf
-        self.warnings, self.notes = list(observations.warnings), observations.notes
+        self.warnings, self.notes = list(observations.warnings), [*formula.notes, *observations.notes]
         if np.isinf(self.residual_sd):
             message = "Least squares passes through every row, so its error cannot be estimated."
             self.warnings.append(Alert("no-residuals", message))

@@ -45,6 +45,7 @@ def read(
     structure: Structure | None = None,
     *,
     allow_constant: bool = False,
+    numbers_are_gaussian: bool = False,
 ) -> Observations:
     if not isinstance(response, str):
         raise InputError(f"response must be a column's name, not {response!r}.")
@@ -52,6 +53,8 @@ def read(
     columns = named_columns(frame, structure)
     inputs = _inputs(frame, response, inputs, standard_errors, structure) if columns else inputs
     frame, success = yes_as_one(frame, response, structure.family)
+    if numbers_are_gaussian and not success:
+        structure = replace(structure, family=structure.family or "gaussian")
     options = {"allow_constant": allow_constant, "also": columns}
     plain = _read_plain(frame, response, inputs, categorical, standard_errors, **options)
     remarks = [f"In {response}, {success!r} counts as 1. To count the other label, recode it."] * bool(success)

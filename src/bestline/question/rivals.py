@@ -69,6 +69,7 @@ def classical(seen: Observations, formula: Terms, link: Link | None) -> Classica
         raise InputError("The rows do not determine the classical fit.")
     variance = np.einsum("tk,kl,tl->t", solver.to_terms, fitted.cov_params(), solver.to_terms)
     mean, sd = solver.to_terms @ fitted.params, np.sqrt(variance.clip(0))
+    mean = formula.point if isinstance(formula, Curve) else mean  # The tangent has no term for a fixed coefficient.
     name = {"logit": "logistic GLM", "log": "Poisson GLM"}[link.name] if link else "least squares"
     return Classical(name, errors, pd.Series(mean, formula.terms), partial(_summary, formula.terms, mean, sd, freedom))
 

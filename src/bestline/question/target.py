@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
-from bestline.data.tables import notes_on, read_table
-from bestline.data.times import as_dates
+from bestline.data.tables import read_table, said_of
 from bestline.question.distributions import from_new_style
 from bestline.question.reading import per_row
 
@@ -44,6 +44,7 @@ class Target:
     weights: np.ndarray
     description: str
     notes: tuple[str, ...] = ()
+    warnings: tuple[Alert, ...] = ()
     # By input, the normal scores at which the formula jumps.
     breaks: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -128,8 +129,9 @@ def make_target(observations: Observations, over: Any = None, weights: Any = Non
     frame = read_table(over, observations.names)
     rows = observations.read_rows(frame)
     description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
-    notes = tuple(f"In the target rows: {note}" for note in notes_on(frame))
-    return Target({}, *_merged(rows, read_weights(frame, weights)), description, notes)
+    return Target(
+        {}, *_merged(rows, read_weights(frame, weights)), description, *said_of(frame, "In the target rows: ")
+    )
 
 
 def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
@@ -175,7 +177,7 @@ def _is_discrete(distribution: Any) -> bool:
 
 def _describe(column: Column, distribution: Any) -> str:
     def shown(value: float) -> str:
-        return f"{as_dates(np.array([value]))[0]:%Y-%m-%d}" if column.kind == "date" else f"{value:.6g}"
+        return f"{column.as_dates(np.array([value]))[0]:%Y-%m-%d}" if column.kind == "date" else f"{value:.6g}"
 
     family = getattr(getattr(distribution, "dist", distribution), "name", "distribution")
     if family == "uniform":

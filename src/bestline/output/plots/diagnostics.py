@@ -16,6 +16,8 @@ from bestline.output.plots.canvas import legend, literal, panels
 from bestline.output.plots.curves import histogram
 
 _MOST_PANELS = 18
+# ArviZ fits a Pareto tail to a fifth of the draws, and needs five in it.
+_FEWEST_DRAWS = 25
 
 
 def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) -> Figure:
@@ -66,12 +68,14 @@ def _titled(figure: Figure, result: Result) -> Figure:
     return figure
 
 
-def loo_pit(result: Result) -> Figure:
-    return _titled(from_arviz("plot_loo_pit", loo_tree(result), (7, 3.5)), result)
+def loo_pit(result: Result, **options: Any) -> Figure:
+    if result.settings.total < _FEWEST_DRAWS:
+        raise InputError(f"This plot needs at least {_FEWEST_DRAWS} draws. Raise draws.")
+    return _titled(from_arviz("plot_loo_pit", loo_tree(result), (7, 3.5), **options), result)
 
 
 def coverage(result: Result) -> Figure:
-    return _titled(from_arviz("plot_loo_pit", loo_tree(result), (7, 3.5), coverage=True), result)
+    return loo_pit(result, coverage=True)
 
 
 def _predictive(result: Result, prior: bool) -> Figure:
