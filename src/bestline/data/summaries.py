@@ -18,8 +18,8 @@ _LABELS = {
     "count|n": ["count"],
 }
 _FOOT_ROWS, _MOST_ROWS = 12, 300
-# How many digits must agree, in all such rows together, to rule out chance.
-_DIGITS = 3
+# How many digits must agree to rule out chance: when all of a row's numbers do, and when only some do.
+_DIGITS, _DIGITS_IF_SOME = 3, 5
 
 
 def _numbers(cells: pd.DataFrame) -> pd.DataFrame:
@@ -70,9 +70,11 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
             found = {other: found[other] for other, text in labels if other in found and text != label}
     agreeing = {row: digits for row, (is_all, digits) in found.items() if is_all}
     certain = set(agreeing) if sum(agreeing.values()) >= _DIGITS else set()
+    certain |= {row for row, (_, digits) in found.items() if digits >= _DIGITS_IF_SOME}
     if not labels:
         return [], list(certain)
-    # What follows the last summaries may be more of them, with labels that are not known here.
+    # Data do not resume under the last summaries with the name of another. With any other name, they hardly do.
     closing = min((row for row, label in labels if row in certain & set(foot) and counts[label] == 1), default=last)
+    certain |= {row for row, _ in labels if row > closing}
     doubtful = {row for row, (_, digits) in found.items() if certain or row in foot or digits >= _DIGITS}
     return sorted(certain), sorted((doubtful | set(foot[foot > closing])) - certain)
