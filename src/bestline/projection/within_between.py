@@ -58,7 +58,7 @@ class _Regression(NamedTuple):
             slopes = link.slope(mean)
         else:
             found = basis.T @ (self.y - self.known)
-            mean, slopes = basis @ found + self.known, 1.0
+            mean, slopes = basis @ found + self.known, np.ones(len(basis))
         weighted = basis * (self.weights * slopes)[:, None]
         information = weighted.T @ basis
         scores = pd.DataFrame(basis * (self.weights * (self.y - mean))[:, None]).groupby(self.groups).sum().to_numpy()
