@@ -37,12 +37,14 @@ def effects(
             for b in range(a, terms):
                 band[first[i] + a, b - a] += weighted * loadings[i, b]
     for j in range(size):
-        band[j, 0] = root = np.sqrt(band[j, 0])
+        root = np.sqrt(band[j, 0])
+        band[j, 0] = root
         log_jacobian -= np.log(root)
         for k in range(1, width + 1):
             band[j, k] /= root
         for k in range(1, width):
-            if entry := band[j, k]:
+            entry = band[j, k]
+            if entry != 0:
                 band[j + k, width] -= entry * band[j, width]
                 for m in range(k, width):
                     band[j + k, m - k] -= entry * band[j, m]
@@ -73,7 +75,8 @@ def gradient(
     size, terms, width = len(sd), loadings.shape[1], band.shape[1] - 1
     by, by_scores = np.zeros(band.shape), np.zeros(size + width)
     for j in range(size):
-        by[j, width] = by_scores[j] = (by_scores[j] + by_effects[j]) / band[j, 0]
+        by_scores[j] = (by_scores[j] + by_effects[j]) / band[j, 0]
+        by[j, width] = by_scores[j]
         by[j, 0] = -by_scores[j] * found[j] - by_jacobian / band[j, 0]
         for k in range(1, min(width, size - j)):
             by[j, k] = -by_scores[j] * found[j + k]

@@ -13,9 +13,9 @@ from bestline.parts.curve.warping import Warping
 from bestline.parts.variables import Given, Labels, vector
 
 # The priors' scales: for each sd of an input, and of f. Their tails are Student's, since over decades noise grows fast.
-TILT_SCALE, POWER_SCALE, FREEDOM = 0.33, 0.25, 4
+TILT_SCALE, POWER_SCALE, FREEDOM = 0.27, 0.2, 4
 # A smooth's terms have this scale over their order, so even noise stays nearly even.
-SHAPE_SCALE = 0.2
+SHAPE_SCALE = 0.15
 # A smooth gets one term for this many rows, and all smooths together get no more than the second.
 _ROWS_PER_TERM, _MOST_TERMS = 12, 12
 

@@ -18,6 +18,7 @@ from bestline.gaussian.mixture import Empirical
 from bestline.inference.result import Result
 from bestline.projection.answer import Answer, linear_answer
 from bestline.projection.functional import thinned
+from bestline.projection.within_between import within_between
 from bestline.question.links import Link, matching
 from bestline.question.question import Quadrature, Question
 from bestline.question.separation import separation
@@ -85,7 +86,8 @@ class LinkedAnswer(Answer):
 
     @cached_property
     def warnings(self) -> list[Alert]:
-        found, seen, total = list(self.plain.warnings), self.result.observations, self.result.settings.total
+        found, seen, total = within_between(self.question), self.result.observations, self.result.settings.total
+        found = [warning for warning in self.plain.warnings if warning.code != "within-between"] + found
         if self.classical is None and not any(warning.code == "separation" for warning in found):
             found += _separation(self.question)
         if self.unsolved > _MOST_UNSOLVED * total:

@@ -5,13 +5,13 @@ PRIORS = {
     "slope_size": (-0.5, 1.0),
     "bend_size": (-1.5, 1.3),
     # One size for all of an input's curvature, so that a line stays one. The next four are ratios to it.
-    "nonlinearity": (-1.0, 1.05),
+    "nonlinearity": (-0.6, 1.05),
     "quadratic_size": (-1.2, 1.4),
     "cubic_size": (-1.8, 2.3),
-    "smooth_slope": (-1.2, 1.45),
-    "rough_slope": (-1.8, 1.8),
+    "smooth_slope": (-0.9, 1.45),
+    "rough_slope": (-2.3, 1.8),
     # In sds of the warped input.
-    "length_scale": (0.1, 0.95),
+    "length_scale": (0.3, 0.9),
     "detail_size": (-2.0, 1.5),
     "interaction_size": (-1.8, 1.4),
     "interaction_decay": (-0.3, 0.5),
@@ -23,8 +23,9 @@ PRIORS = {
 }
 RATIOS = ("quadratic_size", "cubic_size", "smooth_slope", "rough_slope")
 LOCAL_FROM = 99
-LINE_FADE, BEND_GAIN = 0.0, 0.0
-QUADRATIC_POWER, CUBIC_POWER, SKEW_FADE, COARSE, ROUGH_LENGTH = 0.0, 0.0, 0.0, 2.0, 1.0
+BOWL = 2.0
+LINE_FADE, BEND_GAIN = 0.2, 1.0
+QUADRATIC_POWER, CUBIC_POWER, SKEW_FADE, COARSE, ROUGH_LENGTH = 0.0, 0.0, 0.3, 2.0, 1.0
 # The level's sd is wide, since the response is centred.
 LEVEL_SD = 2.5
 # The inputs share the response's variance, so each one's size falls with their number to this power.

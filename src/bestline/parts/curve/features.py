@@ -90,7 +90,9 @@ class Curve:
         """The quadratics, the cubics and the smooths."""
         raw = 2 * self._stopped(self.warping.share(x), self.scale, further)[:, self.curved] - 1
         position = self._stopped(self.warping.position(x), self.warping.sd, further)
-        return np.hstack([raw**2, raw * (raw**2 - 0.6), radial(position, self.knots)])
+        return np.hstack(
+            [(2 * position[:, self.curved] - 1) ** 2, raw**2, raw * (raw**2 - 0.6), radial(position, self.knots)]
+        )
 
     def features(self, x: np.ndarray) -> np.ndarray:
         """(points, features)"""
@@ -110,7 +112,7 @@ class Curve:
         shares, first, found = self.warping.share(x), 1 + len(self.owner), np.zeros((2, len(x), len(self.means)))
         past, stopped = (shares - shares.clip(0, 1)) / self.scale, self._curves(x)
         curves = slice(first + len(self.curved), first + len(self.curved) + stopped.shape[1])
-        columns = np.r_[self.curved, self.curved, self.knots[:, 0]].astype(int)
+        columns = np.r_[np.tile(self.curved, 3), self.knots[:, 0]].astype(int)
         for turn, is_past, reach in zip(found, (past < 0, past > 0), self.reach):
             stops = c.STRETCH / (c.STRETCH + reach)
             turn[:, curves] = (c.TURN + c.TURN_IF_STOPPED * stops[columns]) * (self._curves(x, is_past) - stopped)

@@ -61,19 +61,25 @@ def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] =
     # In sds of the warped input.
     spacing = 0.5**resolution / warping.sd[column]
     at = (place * spacing - (warping.mean / warping.sd)[column]).clip(-3, 3)
-    ends = np.cumsum([1, len(owner), *[len(curves)] * 3, len(own), len(interaction), 4 * len(season)])
-    _, lines, bends, quadratics, cubics, knots, products, seasons = np.split(np.arange(ends[-1]), ends[:-1])
+    ends = np.cumsum([1, len(owner), *[len(curves)] * 4, len(own), len(interaction), 4 * len(season)])
+    _, lines, bends, bowls, quadratics, cubics, knots, products, seasons = np.split(np.arange(ends[-1]), ends[:-1])
     # For each part of each feature's sd: the power of each hyperparameter, and last the log of a factor.
     size, decay, rough = tables = np.zeros((3, ends[-1], sum(counts.values()) + 1))
     decay[:, -1] = rough[:, -1] = _NONE
     size[0, -1] = np.log(c.LEVEL_SD)
     size[lines, first["slope_size"] + owner] = 1
-    for features, name in ((bends, "bend_size"), (quadratics, "quadratic_size"), (cubics, "cubic_size")):
+    for features, name in (
+        (bends, "bend_size"),
+        (bowls, "quadratic_size"),
+        (quadratics, "quadratic_size"),
+        (cubics, "cubic_size"),
+    ):
         size[features, first[name] + curves] = 1
     for features, power in ((quadratics, c.QUADRATIC_POWER), (cubics, c.CUBIC_POWER)):
         size[features, -1] = power * np.log(2 * curve.scale[curve.curved]) - c.SKEW_FADE * np.abs(
             warping.skew[curve.curved]
         )
+    size[bowls, -1] = np.log(c.BOWL * np.tanh(np.abs(warping.skew[curve.curved]) / 3) + 1e-3)
     size[lines, -1] = -c.LINE_FADE * np.abs(warping.skew)
     size[bends, -1] = c.BEND_GAIN * np.tanh(np.abs(warping.skew[curve.curved]) / 3)
     smooth, length = knots[is_smooth], first["length_scale"] + own[is_smooth]
@@ -116,7 +122,9 @@ def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] =
 def features(curve: Curve, columns: list[str]) -> list[str]:
     """A label for each."""
     found = ["level", *(f"{column}: slope" for column in columns)]
-    found += [f"{columns[j]}: {shape}" for shape in ("bend", "quadratic", "cubic") for j in curve.curved]
+    found += [
+        f"{columns[j]}: {shape}" for shape in ("bend", "warped quadratic", "quadratic", "cubic") for j in curve.curved
+    ]
     found += [f"{columns[j]}: {'detail' if d else 'knot'} {k}/{2**r}" for j, r, k, d in curve.knots.astype(int)]
     for row in curve.products.astype(int):
         found.append(" × ".join(f"{columns[j]} {order}" for j, order in zip(row[:3], row[3:]) if order))

@@ -72,8 +72,12 @@ class Warping:
         if len(distinct) > 2:
             distinct = np.quantile(distinct, np.linspace(0, 1, min(len(distinct), _MOST_VALUES)))
             found = _l_moments(distinct)[0]
-            left = found * np.exp(-min(len(values), _MOST_VALUES) * (found / _CHANCE_SKEW) ** 2 / 2)
+            left = found * np.exp(-(count := min(len(values), _MOST_VALUES)) * (found / _CHANCE_SKEW) ** 2 / 2)
             skew = _root(lambda s: _l_moments(_unskewed(distinct, s))[0] - left, -_STRONGEST, _STRONGEST)
+            if low > 0 and found > 0:  # The plain logarithm is preferred, as far as it is skewed only by chance.
+                plain = min(np.log(high / low), _STRONGEST)
+                chance = np.exp(-count * (_l_moments(_unskewed(distinct, plain))[0] / _CHANCE_SKEW) ** 2 / 8)
+                skew = round(skew + (plain - skew) * chance * (1 - left / found) ** 2, 4)
             middle = round(np.median(even := _unskewed(distinct, skew)), 6)
             tails = _root(lambda t: _l_moments(_drawn_in(even, middle, t))[1] - _MOST_KURTOSIS, 0, _STRONGEST)
         positions = steady(_drawn_in(_unskewed(shares, skew), middle, tails))
