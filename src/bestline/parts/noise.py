@@ -27,17 +27,19 @@ class Noise:
     orders: np.ndarray
     weights: np.ndarray
     warping: Warping | None = None
+    # What heavy tails leave of the prior's scale for the smooths, which would else follow single wild rows.
+    trust: Any = 1.0
 
     @classmethod
     def of(cls, curve: Curve, rows: int, *, varies: bool) -> Self:
         each = min(rows // _ROWS_PER_TERM, _MOST_TERMS) // max(len(curve.curved), 1)
         return cls(np.minimum(curve.orders, 1 + max(each, len(curve.owner) == 1)) * varies, np.zeros(0))
 
-    def following(self, weights: np.ndarray, level: np.ndarray) -> Self:
-        """With a term for the level of f, which is `level` at the rows."""
+    def following(self, weights: np.ndarray, level: np.ndarray, kurtosis: float) -> Self:
+        """With a term for the level of f, which is `level` at the rows; for noise of this kurtosis."""
         if not self.orders.any() or np.ptp(level) < 1e-6:
             return self
-        return type(self)(self.orders, weights, Warping.of(np.round(level, 6)[:, None]))
+        return type(self)(self.orders, weights, Warping.of(np.round(level, 6)[:, None]), round(2 / max(kurtosis - 1, 2), 3))
 
     @property
     def _chosen(self) -> tuple[np.ndarray, np.ndarray]:
@@ -59,7 +61,7 @@ class Noise:
 
     def given(self) -> Given:
         orders, root = self._chosen[0], np.sqrt(len(self.orders))
-        scales = np.where(orders == 1, TILT_SCALE, SHAPE_SCALE / orders) / root
+        scales = np.where(orders == 1, TILT_SCALE, self.trust * SHAPE_SCALE / orders) / root
         return {"noise_scales": np.r_[scales, [POWER_SCALE] * bool(self.warping)]}
 
     def labels(self, columns: list[str]) -> Labels:

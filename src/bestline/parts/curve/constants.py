@@ -19,10 +19,10 @@ PRIORS = {
     # A smooth's log size may change along its input, and with the log of the distance from the middle.
     "curve_tilt": (0.0, 0.35),
     "curve_power": (0.0, 0.7),
-    "local_size": (0.0, 0.8),
+    "local_size": (-0.5, 1.4),
 }
 RATIOS = ("quadratic_size", "cubic_size", "smooth_slope", "rough_slope")
-LOCAL_FROM = 99
+LOCAL_FROM = 3
 BOWL = 2.0
 LINE_FADE, BEND_GAIN = 0.2, 1.0
 QUADRATIC_POWER, CUBIC_POWER, SKEW_FADE, COARSE, ROUGH_LENGTH = 0.0, 0.0, 0.3, 2.0, 1.0

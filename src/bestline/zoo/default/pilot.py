@@ -153,8 +153,10 @@ def pilot(
     estimate = _settled(rows, _Estimate({}, {}, {}, family.link(start)))
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
-        weights = estimate.point["weights"]
-        rows = rows.under(replace(rows.design, noise=noise.following(weights, rows.features @ weights)))
+        weights, working = estimate.point["weights"], rows.working(estimate.link)
+        squares = (working.response - estimate.link) ** 2 / rows.covariance(working, estimate.point).variance
+        kurtosis = np.mean(squares**2) / max(np.mean(squares) ** 2, 1e-300)
+        rows = rows.under(replace(rows.design, noise=noise.following(weights, rows.features @ weights, kurtosis)))
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
     design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate)))
 
