@@ -34,25 +34,12 @@ def test_the_compiled_density_is_the_pymc_models(model, fitted):
     assert_allclose(gradient, differences, rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", ["adaptive", "gp"])
 @pytest.mark.parametrize("rows", [20, 300])
-def test_the_sampled_density_is_the_one_that_predictions_assume(model, rows):
-    fit = small_fit(surface(rows).assign(se=0.05), model, standard_errors="se", draws=10, tune=30, chains=1)
+def test_the_sampled_density_is_the_one_that_predictions_assume(rows):
+    fit = small_fit(surface(rows).assign(se=0.05), "gp", standard_errors="se", draws=10, tune=30, chains=1)
     hyper, density = Hyperposterior(fit._result), fit.model.density(fit._result.observations.sorted, fit._result.data)
     differences = hyper.log_density(hyper.draws) - [density(position)[0] for position in hyper.draws]
     assert np.ptp(differences) < 1e-4
-
-
-@pytest.mark.parametrize("rows", [20, 300])
-def test_the_written_out_gradient_is_the_graphs(rows):
-    result = small_fit(surface(rows), "adaptive", standard_errors=0.05, method="optimize", draws=10)._result
-    density, graph = (
-        result.model.density(result.observations.sorted, result.data),
-        result.model.sampled_model(result.data),
-    )
-    position = np.random.default_rng(0).normal(0, 0.5, len(density.start))
-    point = {name: value[0] for name, value in density.split(position[None]).items()}
-    assert_allclose(density(position)[1], graph.compile_dlogp(mode="FAST_COMPILE")(point), rtol=1e-7, atol=1e-7)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -46,18 +46,6 @@ def test_many_target_rows_give_what_the_direct_formula_does(inputs, rows):
     assert_agree(fixed_gp(data.assign(y=y), 1.2).project("y ~ a", target).summary(), expected, sds=0.03)
 
 
-@pytest.mark.slow
-def test_the_first_adaptive_model_discounts_outliers_but_not_skewed_noise():
-    rng = np.random.default_rng(0)
-    x = rng.uniform(-1, 1, 3000)
-    typos = 2 * x + rng.normal(0, 0.1, 3000) + rng.choice([0, -30, 30], 3000, p=[0.99, 0.005, 0.005])
-    for y, widest in [(typos, 0.006), (2 * x + rng.exponential(1, 3000) - 1, 0.05)]:
-        found = (
-            small_fit({"x": x, "y": y}, bestline.Adaptive(version=1), draws=100, tune=150).project("y ~ x").summary()
-        )
-        assert np.all(np.abs(found["mean"] - [0, 2]) < 4 * found["sd"]) and found["sd"].max() < widest
-
-
 def test_leave_one_out_stays_finite_when_f_is_rougher_than_the_basis():
     fit = small_fit(curve(150), bestline.GaussianProcess(0.3, 2, 0.1, "matern12", basis_size=20, exact_rows=100))
     assert fit.loo().elpd_i.min() > -50

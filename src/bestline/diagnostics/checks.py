@@ -98,22 +98,12 @@ def _against_scores(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
     draws = _thinned(result, hyper.draws)
     positions = draws.reshape(-1, draws.shape[-1])
     for h, part in hyper.free:
-        if h.dimension == "row":
+        if h.name in hyper.result.model.incidental:
             continue
         for k in range(part.start, part.stop):
             step = 0.01 * positions[:, k].std() * np.eye(positions.shape[1])[k]
             change = hyper.log_density(positions + step) - hyper.log_density(positions - step)
             yield from _score_rows(hyper.labels[k], draws[..., k], change.reshape(len(draws), -1) / (2 * step[k]))
-
-
-def _against_own_scores(result: ZooResult, hyper: Hyperposterior) -> Iterator[Row]:
-    """From the sampler's own gradient, where every coordinate's draws were kept."""
-    if not (density := result.model.density(result.observations.sorted, result.data)).hidden:
-        free = [result.draws.free[name].reshape(result.settings.total, -1) for name in density.starts]
-        draws = _thinned(result, np.hstack(free))
-        scores = np.array([[density(position)[1] for position in chain] for chain in draws])
-        for k, label in enumerate(hyper.labels):
-            yield from _score_rows(label, draws[..., k], scores[..., k])
 
 
 def _thinned(result: Result, draws: np.ndarray) -> np.ndarray:
@@ -180,11 +170,9 @@ def check_answer(answer: Answer) -> pd.DataFrame:
 @single_blas_thread
 def check_sampler(result: ZooResult) -> pd.DataFrame:
     rows: list[Row] = []
-    if Hyperposterior.is_available(result):
+    if Hyperposterior.is_available(result) and isinstance(result.posterior, GaussianPosterior):
         hyper = Hyperposterior(result)
-        if not isinstance(result.posterior, GaussianPosterior):
-            rows += _against_own_scores(result, hyper)
-        elif marginals := result.model.exact_marginals(result.observations, result.data):
+        if marginals := result.model.exact_marginals(result.observations, result.data):
             rows += _against_formulas(result, marginals)
         elif len(hyper.labels) <= MOST_GRID_DIMENSIONS:
             rows += _against_grid(result, hyper)

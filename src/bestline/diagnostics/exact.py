@@ -39,28 +39,24 @@ class Hyperposterior:
         has_text_prior = any(isinstance(h.setting, PriorText) for h in result.model.hyperparameters)
         return bool(result.draws.statistics) and not has_text_prior
 
+    def _split(self, positions: np.ndarray) -> Values:
+        return {h.name: positions[:, part].reshape(len(positions), *self._units[h.name].shape) for h, part in self.free}
+
     def decode(self, positions: np.ndarray) -> tuple[Values, np.ndarray]:
         """The hyperparameters in the user's units, and their log prior density."""
-        values, log_prior = self.result.model.fixed(self.result.data, len(positions)), np.zeros(len(positions))
-        for h, part in self.free:
-            unit = self._units[h.name]
-            values[h.name], density = h.decode(positions[:, part].reshape(len(positions), *unit.shape), unit, values)
-            log_prior += density.reshape(len(positions), -1).sum(axis=1)
-        return values, log_prior
+        model, data, count = self.result.model, self.result.data, len(positions)
+        values, densities = model.decode(data, self._split(positions))
+        log_prior = sum((each.reshape(count, -1).sum(axis=1) for each in densities.values()), np.zeros(count))
+        return model.fixed(data, count) | values, log_prior
 
     def log_priors(self, *, in_units: bool = False) -> dict[str, np.ndarray]:
         """Each top-level hyperparameter's log prior density at the draws: of its coordinate, or of its value."""
-        values, found = self.decode(self.draws)[0], {}
-        for h, part in self.free:
-            if h.dimension != "row":
-                unit = self._units[h.name]
-                at = self.draws[:, part].reshape(len(self.draws), *unit.shape)
-                density = h.decode(at, unit, values)[1]
-                if in_units:
-                    rise = h.decode(at + 1e-5, unit, values)[0] - h.decode(at - 1e-5, unit, values)[0]
-                    density = density - np.log(np.abs(rise) / 2e-5 + 1e-300)
-                found[h.name] = density.reshape(len(at), -1).sum(axis=1)
-        return found
+        model, data = self.result.model, self.result.data
+        found = model.decode(data, self._split(self.draws))[1]
+        if in_units:
+            above, below = (model.decode(data, self._split(self.draws + step))[0] for step in (1e-5, -1e-5))
+            found = {k: v - np.log(np.abs(above[k] - below[k]) / 2e-5 + 1e-300) for k, v in found.items()}
+        return {k: v.reshape(len(v), -1).sum(axis=1) for k, v in found.items() if k not in model.incidental}
 
     def flat(self, values: Values) -> np.ndarray:
         """The free hyperparameters, a column for each label."""

@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy import special
 
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
@@ -42,31 +41,8 @@ class Conditionals:
 
     def __init__(self, result: Result, posterior: GaussianPosterior) -> None:
         self.rows, chosen = checked_rows(result)
-        self.y, self._f = result.observations.y[self.rows], posterior.leave_one_out(chosen)
-        self._factors, self._chances = posterior.noise_factors
-        self._noise, self._known = posterior.row_noise(chosen)
-
-    def _scale(self, factor: Any) -> np.ndarray:
-        return np.sqrt(self._f.variances + (factor * self._noise) ** 2 + self._known**2)
-
-    def log_density(self) -> np.ndarray:
-        total = np.full(self._noise.shape, -np.inf)
-        for factor, chance in zip(self._factors, self._chances):
-            scale = self._scale(factor)
-            total = np.logaddexp(total, np.log(chance / scale) - 0.5 * ((self.y - self._f.means) / scale) ** 2)
-        return total - 0.5 * np.log(2 * np.pi)
-
-    def cdf(self) -> np.ndarray:
-        total = np.zeros(self._noise.shape)
-        for factor, chance in zip(self._factors, self._chances):
-            total += chance * special.ndtr((self.y - self._f.means) / self._scale(factor))
-        return total
-
-    def simulate(self, total: int, rng: np.random.Generator) -> np.ndarray:
-        shape = (total, len(self.y))
-        return self._f.means + self._scale(rng.choice(self._factors, shape, p=self._chances)) * rng.standard_normal(
-            shape
-        )
+        found = posterior.conditionals(chosen)
+        self.y, self.log_density, self.cdf, self.simulate = found.y, found.log_density, found.cdf, found.simulate
 
 
 def rows_tree(result: Result, groups: dict[str, np.ndarray], chains: int) -> Any:
@@ -159,25 +135,12 @@ def loo_pit(result: Result) -> pd.Series:
     return pd.Series(values.to_numpy(), result.observations.rows.index[values["row"].to_numpy()], name="loo_pit")
 
 
-def prior_hyperparameters(result: ZooResult, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    model, single = result.model, dict[str, np.ndarray]()
-    for h in model.hyperparameters:
-        single[h.name] = h.simulate(model.units(result.data)[h.name], single, rng)
-    return {name: value[None] for name, value in single.items()}
-
-
-def prior_draw(result: ZooResult, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Of every variable of a generative model."""
-    values = prior_hyperparameters(result, rng)
-    return values | result.model.prior_weights(result.data, values, rng)
-
-
 def simulate_prior(
     result: ZooResult, x: np.ndarray, rng: np.random.Generator
 ) -> tuple[dict, np.ndarray, GaussianPosterior]:
     """Hyperparameters and f(x) from the prior, and the model's noise under those hyperparameters."""
     assert isinstance(result.model, ClosedFormModel)
-    values = prior_hyperparameters(result, rng)
+    values = result.model.draw_prior(result.data, rng)
     drawn, f = result.model.prior_f(result.data, values, x, rng)
     return values | drawn, f, result.posterior_at(values)
 
@@ -200,7 +163,10 @@ def predictive_tree(result: Result, prior: bool) -> Any:
     result = result.of_zoo("A predictive check")
     (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
     if isinstance(result.posterior, Generative):
-        sources = ((result.posterior_at(prior_draw(result, rng)), 0) if prior else (result.posterior, k) for k in draws)
+        sources = (
+            (result.posterior_at(result.model.draw_prior(result.data, rng)), 0) if prior else (result.posterior, k)
+            for k in draws
+        )
         return rows_tree(result, {group: np.array([source.simulate(k, rng).y[chosen] for source, k in sources])}, 1)
     if not prior:
         return rows_tree(result, {group: replicates(result, draws)}, 1)

@@ -6,6 +6,7 @@ After that a gradient costs the same for any number of rows.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 
@@ -15,7 +16,6 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from bestline.basics.batches import chunks, some_rows
 from bestline.gaussian.mixture import Mixture
 from bestline.gaussian.normal import pick
-from bestline.gaussian.row_noise import LEAST_NOISE, RowNoise
 from bestline.gaussian.table import Compression, Leftover, Table, steady
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -38,39 +38,51 @@ class Basis:
         chosen, factor = pick(
             lambda i: kernel(candidates[i : i + 1], candidates)[0], variances, np.ones(len(candidates)), most, tolerance
         )
-        self._x, self._kernel, self._is_full = x, kernel, len(chosen) == most
+        self.x, self._kernel, self._is_full = x, kernel, len(chosen) == most
         self.landmarks, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
         self.distinct_rows = len(candidates)
         self.unexplained_variance = np.mean(variances - np.sum(factor**2, axis=0))
 
     @cached_property
     def _kept(self) -> list[np.ndarray]:
-        return [self._at(part) for part in islice(chunks(len(self._x)), _KEPT_CHUNKS)]
+        return [self._at(part) for part in islice(chunks(len(self.x)), _KEPT_CHUNKS)]
 
     def _at(self, rows: slice | np.ndarray) -> np.ndarray:
-        cross = self._kernel(self.landmarks, self._x[rows])
+        cross = self._kernel(self.landmarks, self.x[rows])
         weights = solve_triangular(self._triangle, solve_triangular(self._triangle, cross, trans="T"))
         # Weights that sum to one carry a constant exactly, however far from zero the response lies.
         return weights + (1 - weights.sum(axis=0)) / len(weights)
 
     def _parts(self) -> Iterator[tuple[slice, np.ndarray]]:
-        for k, part in enumerate(chunks(len(self._x))):
+        for k, part in enumerate(chunks(len(self.x))):
             yield part, self._kept[k] if k < len(self._kept) else self._at(part)
 
-    def reduce(
-        self, y: np.ndarray, errors: np.ndarray, noise: RowNoise, terms: np.ndarray, f: Moments | None = None
-    ) -> Table:
-        """`terms` are the functions, at every row, whose weighted sum is the shape of the noise's log sd.
+    def reduce(self, y: np.ndarray, errors: np.ndarray, noise_sd: float, f: Moments | None = None) -> Table:
+        """`f` is the posterior at the landmarks from an earlier pass, if there was one."""
+        variance = noise_sd**2 + errors**2
+        shares = noise_sd**2 / variance
+        table, _, squares, spare = self.least_squares(
+            y, errors, np.full(len(y), noise_sd), np.sqrt(variance), shares, f
+        )
+        return replace(table, leftover=Leftover.of(squares, spare, shares, noise_sd))
 
-        `f` is the posterior at the landmarks from an earlier pass, if there was one.
-        """
-        size, unknown = len(self.landmarks), noise.noise_sd * np.exp(noise.shape @ terms)
+    def least_squares(
+        self,
+        y: np.ndarray,
+        errors: np.ndarray,
+        unknown: np.ndarray,
+        row_sd: np.ndarray,
+        shares: np.ndarray,
+        f: Moments | None,
+    ) -> tuple[Table, np.ndarray, float, np.ndarray]:
+        """The pseudo-observations; and the scaled residuals, their weighted squares and their degrees of freedom."""
+        size = len(self.landmarks)
         # The landmarks are among the rows, so these normal equations are well conditioned.
         precision, moment, of_errors = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
         for part, basis in self._parts():
-            weighted = basis / noise.sd[part]
+            weighted = basis / row_sd[part]
             precision += weighted @ weighted.T
-            moment += weighted @ (y[part] / noise.sd[part])
+            moment += weighted @ (y[part] / row_sd[part])
             if errors.any():
                 of_errors += (weighted / (1 + (unknown[part] / errors[part].clip(1e-100)) ** 2)) @ weighted.T
         solver = cho_factor(precision)
@@ -79,31 +91,24 @@ class Basis:
         known = np.clip(np.diag(covariance @ of_errors @ covariance) / np.diag(covariance), 0, 1 - 1e-12)
         sd = unknown[self._rows] / np.sqrt(1 - known)
         fitted = self.interpolate(values, covariance)
-        residuals, spare = (y - fitted.means) / noise.sd, np.maximum(1 - fitted.variances / noise.sd**2, 1e-9)
-        squares = noise.share @ residuals**2
+        residuals, spare = (y - fitted.means) / row_sd, np.maximum(1 - fitted.variances / row_sd**2, 1e-9)
+        squares = shares @ residuals**2
         if f is not None and errors.any():
             # One error per landmark only approximates how their covariance follows the noise. The residuals take
             # up the difference, so that the log density has the whole table's slope in the noise.
             at_rows, gap = self.interpolate(*f), values - f[0]
-            whole = noise.share @ (((y - at_rows.means) ** 2 + at_rows.variances) / noise.sd**2 - 1)
+            whole = shares @ (((y - at_rows.means) ** 2 + at_rows.variances) / row_sd**2 - 1)
             at_landmarks = (1 - known) @ (np.diag((np.outer(gap, gap) + f[1]) @ precision) - 1)
-            matched = whole - at_landmarks + spare @ noise.share
+            matched = whole - at_landmarks + spare @ shares
             # A large difference only shows that the earlier pass weighed the rows otherwise.
             squares = matched if squares / 2 < matched < 2 * squares else squares
-        compression = Compression(
-            coupling=noise.caution * covariance / np.outer(sd, sd),
-            row_factor=np.sqrt(noise.caution) * noise.sd / np.hypot(unknown, errors),
-            checked_rows=(checked := np.sort(some_rows(len(y), CHECKED_ROWS))),
-            checked_basis=self._at(checked),
-            missed_share=_missed_share(self._x, residuals) if self._is_full else 0,
-            misses_a_feature=noise.misses_a_feature,
+        checked, missed = (
+            np.sort(some_rows(len(y), CHECKED_ROWS)),
+            _missed_share(self.x, residuals) if self._is_full else 0,
         )
-        leftover = _residual_likelihood(residuals, squares, spare, noise, terms)
-        return Table(self.landmarks.T, values, steady(sd * np.sqrt(known)), leftover, compression)
-
-    @cached_property
-    def neighbours(self) -> Callable[[np.ndarray], np.ndarray]:
-        return _neighbours(self._x)
+        compression = Compression(covariance / np.outer(sd, sd), checked, self._at(checked), missed)
+        table = Table(self.landmarks.T, values, steady(sd * np.sqrt(known)), compression=compression)
+        return table, residuals, squares, spare
 
     def interpolate(self, mean: np.ndarray, covariance: np.ndarray) -> Mixture:
         """f at every row, from its distribution at the landmarks."""
@@ -112,24 +117,7 @@ class Basis:
         return Mixture(means, variances.clip(0))
 
 
-def _residual_likelihood(
-    residuals: np.ndarray, squares: float, spare: np.ndarray, noise: RowNoise, terms: np.ndarray
-) -> Leftover:
-    """What scaled residuals, each with `spare` degrees of freedom, and their weighted `squares` say of the noise.
-
-    That is as many typical rows as have the same slope and curvature in the noise.
-    """
-    weights = spare * noise.share
-    centre, share = terms @ weights / weights.sum(), min(weights @ noise.share / weights.sum(), 1)
-    typical = noise.noise_sd * np.exp(noise.shape @ centre) / np.sqrt(share)
-    mean_square = max(squares / weights.sum(), (LEAST_NOISE / typical) ** 2)
-    centred, excess = terms - centre[:, None], np.minimum(residuals**2 / mean_square, 30) - spare
-    curvature = 2 * (centred * weights**2) @ centred.T
-    rows, pull = weights.sum() / share, centred @ (noise.share * excess) + curvature @ noise.shape
-    return Leftover(rows, typical**2 * mean_square * rows, typical * np.sqrt(1 - share), centre, pull, curvature)
-
-
-def _neighbours(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def neighbours(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """A function from some rows to the row nearest each, or nearly so."""
     from scipy.spatial import KDTree
 
@@ -142,6 +130,6 @@ def _neighbours(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 def _missed_share(x: np.ndarray, residuals: np.ndarray) -> float:
     """The share of the residual variance that neighbouring rows have in common, less three standard errors."""
     rows = some_rows(len(x), 20_000)
-    products = residuals[rows] * residuals[rows[_neighbours(x[rows])(np.arange(len(rows)))]]
+    products = residuals[rows] * residuals[rows[neighbours(x[rows])(np.arange(len(rows)))]]
     excess = products.mean() - 3 * products.std() * np.sqrt(2 / len(rows))
     return float(excess / max(np.mean(residuals[rows] ** 2), 1e-300))

@@ -27,7 +27,3 @@ def _keyed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def jit(function: Callable[..., Any]) -> Any:
     return numba.njit(_keyed(function), cache=True, nogil=True, error_model="numpy", fastmath=_FASTMATH)
-
-
-def c_function(function: Callable[..., Any], signature: Any) -> Any:
-    return numba.cfunc(signature, cache=True, error_model="numpy", fastmath=_FASTMATH)(_keyed(function))

@@ -108,13 +108,3 @@ def gram(orders: np.ndarray, amplitudes: np.ndarray, rates: np.ndarray, left: Po
             for j in range(columns):
                 row[j] += here * there[j]
     return out
-
-
-def paired(orders: np.ndarray, amplitudes: np.ndarray, rates: np.ndarray, left: Points, right: Points) -> np.ndarray:
-    """The diagonal of `gram`."""
-    squares = np.sum((left.coordinates - right.coordinates) ** 2, axis=0)
-    total, value, slope = np.zeros((3, len(squares)))
-    for order, amplitude, rate in zip(orders, amplitudes, rates):
-        correlate(order, rate, squares, value, slope, len(squares))
-        total += amplitude**2 * value
-    return total * left.envelope * right.envelope + np.sum(left.features * right.features, axis=0)

@@ -1,9 +1,12 @@
 """What a kernel model conditions on: the scaled rows themselves, or a few pseudo-observations that stand for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
+
+# In units of the response's sd. Exact data would otherwise weigh infinitely.
+LEAST_NOISE = 1e-9
 
 
 def steady(values: np.ndarray) -> np.ndarray:
@@ -29,26 +32,26 @@ class Scaling:
 class Leftover:
     """What a compressed table's residuals say of the noise. Fields are arrays or PyTensor variables.
 
-    They count as `rows` typical rows with a known `error` and a sum of `squares`, whose noise terms are the `centre`.
-    For the weights w of those terms, the log density is taken to second order: `pull` · w − w `curvature` w / 2.
+    They count as `rows` typical rows with a known `error` and a sum of `squares`.
     """
 
-    rows: Any
-    squares: Any
-    error: Any
-    centre: Any
-    pull: Any
-    curvature: Any
+    rows: Any = 0.0
+    squares: Any = 0.0
+    error: Any = 0.0
 
     @classmethod
-    def none(cls, terms: int) -> Self:
-        return cls(0.0, 0.0, 0.0, np.zeros(terms), np.zeros(terms), np.zeros((terms, terms)))
+    def of(cls, squares: float, spare: np.ndarray, shares: np.ndarray, noise_sd: float) -> Self:
+        """As many typical rows as give the same slope and curvature in the noise.
 
-    def log_density(self, xp: Any, noise_sd: Any, weights: Any = None) -> Any:
-        if weights is not None:
-            pull = self.pull - (self.curvature * weights[..., None, :]).sum(axis=-1) / 2
-            typical = noise_sd * xp.exp((weights * self.centre).sum(axis=-1))
-            return self.log_density(xp, typical) + (pull * weights).sum(axis=-1)
+        Each scaled residual has `spare` degrees of freedom, and `shares` of its variance is not known error.
+        """
+        weights = spare * shares
+        share = min(weights @ shares / weights.sum(), 1)
+        rows, typical = weights.sum() / share, noise_sd / np.sqrt(share)
+        mean_square = max(squares / weights.sum(), (LEAST_NOISE / typical) ** 2)
+        return cls(rows, typical**2 * mean_square * rows, typical * np.sqrt(1 - share))
+
+    def log_density(self, xp: Any, noise_sd: Any) -> Any:
         variance = noise_sd**2 + self.error**2
         return -(self.rows * xp.log(variance) + self.squares / variance) / 2
 
@@ -59,14 +62,11 @@ class Compression:
 
     # Their noise covariance is noiseᵢ noiseⱼ couplingᵢⱼ.
     coupling: np.ndarray
-    # The noise sd that each row was weighed by, over its ordinary one.
-    row_factor: np.ndarray
     # The rows that leave-one-out uses, and the weights that interpolate to them.
     checked_rows: np.ndarray
     checked_basis: np.ndarray
-    # Two signs that the landmarks are too few.
+    # A sign that the landmarks are too few.
     missed_share: Any
-    misses_a_feature: Any
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Table:
     x: np.ndarray
     y: np.ndarray
     errors: np.ndarray
-    leftover: Leftover
+    leftover: Leftover = field(default_factory=Leftover)
     compression: Compression | None = None
 
     @property

@@ -20,11 +20,11 @@ from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 from bestline.inference.health import Health
 from bestline.inference.result import Draws, Result, Settings, ZooResult
-from bestline.output import hdf, migrations
+from bestline.output import hdf
 from bestline.output.hdf import Groups
 from bestline.zoo.priors import PriorText
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def _checksum(groups: Groups, description: str) -> str:
@@ -135,7 +135,9 @@ def _restore(groups: Groups, description: dict[str, Any], version: int) -> ZooRe
     )
     arrays = groups["model_data"] | {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
     if version == 1:
-        description, arrays = migrations.from_format_1(description, arrays)
+        from bestline.compat.migrations import from_format_1
+
+        description, arrays = from_format_1(description, arrays)
     warnings, reading = tuple(Alert(*pair) for pair in description["warnings"]), description["reading"]
     observations = replace(observations, warnings=warnings, **reading | {"remarks": tuple(reading["remarks"])})
     observations = replace(

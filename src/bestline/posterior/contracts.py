@@ -5,10 +5,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
@@ -91,19 +93,16 @@ class Posterior(ABC):
 class GaussianPosterior(Posterior):
     """The Gaussian contract: f also has a mean and a covariance for each draw of the hyperparameters."""
 
-    # The noise as a scale mixture: multiples of its ordinary sd, and their probabilities.
-    noise_factors: tuple[np.ndarray, np.ndarray] = (np.ones(1), np.ones(1))
-
     @abstractmethod
     def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]: ...
 
     @abstractmethod
-    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
-        """The noise on a new measurement, whose unknown part is `factor` times the ordinary: (draws, points)."""
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """The noise on a new measurement: (draws, points)."""
 
     @abstractmethod
-    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        """For the sorted observations' `rows`: the ordinary noise sd (draws, rows), and the known errors."""
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The noise sd, with any known error, of the sorted observations' `rows`: (draws, rows)."""
 
     @abstractmethod
     def log_evidence(self) -> np.ndarray:
@@ -142,17 +141,33 @@ class GaussianPosterior(Posterior):
         return f
 
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
-        factors, chances = self.noise_factors
-        # Each draw takes one of the noise factors, in proportion to their chances.
-        cycle = np.arange(max(len(draws), 200) if len(factors) > 1 else len(draws))
-        shares, cycle = (cycle * 0.6180339887498949 + 0.5) % 1, cycle % len(draws)
-        factor = factors[np.searchsorted(np.cumsum(chances), shares).clip(max=len(factors) - 1), None]
-        return Mixture(f.means[cycle], f.variances[cycle] + self.noise_sd(x, draws[cycle], factor) ** 2 / replicates)
+        return Mixture(f.means, f.variances + self.noise_sd(x, draws) ** 2 / replicates)
 
     def draw_noise(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Fresh noise for the sorted observations' `rows`: (draws, rows)."""
-        (factors, chances), (noise, known) = self.noise_factors, self.row_noise(rows, draws)
-        return np.hypot(noise * rng.choice(factors, noise.shape, p=chances), known) * rng.standard_normal(noise.shape)
+        return rng.normal(0, self.row_noise(rows, draws))
+
+    def conditionals(self, rows: np.ndarray) -> "Conditionals":
+        f = self.leave_one_out(rows)
+        return Conditionals(self.observations.y[rows], f.means, np.sqrt(f.variances + self.row_noise(rows) ** 2))
+
+
+@dataclass(frozen=True)
+class Conditionals:
+    """The distribution of each response `y`, given the other rows and each draw of the hyperparameters."""
+
+    y: np.ndarray
+    means: np.ndarray
+    sds: np.ndarray
+
+    def log_density(self) -> np.ndarray:
+        return -np.log(np.sqrt(2 * np.pi) * self.sds) - 0.5 * ((self.y - self.means) / self.sds) ** 2
+
+    def cdf(self) -> np.ndarray:
+        return special.ndtr((self.y - self.means) / self.sds)
+
+    def simulate(self, total: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.normal(self.means, self.sds, (total, len(self.y)))
 
 
 class LeftOut(NamedTuple):
@@ -165,16 +180,6 @@ class LeftOut(NamedTuple):
     y: np.ndarray
     log_density: np.ndarray
     simulated: np.ndarray
-
-
-class Balance(NamedTuple):
-    """By quantity: `weights` on the sorted rows that estimate it, and the `covariance` and `freedom` of their noise."""
-
-    weights: np.ndarray
-    covariance: np.ndarray
-    freedom: np.ndarray
-    # Whether the posterior alone is not to be relied on for these quantities.
-    is_needed: bool
 
 
 class Generative(Posterior):

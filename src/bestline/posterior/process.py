@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -10,7 +9,7 @@ from scipy.linalg import blas, lapack
 from bestline.data.observations import Observations
 from bestline.gaussian import square_root
 from bestline.gaussian.dense import NUGGET
-from bestline.gaussian.kernels import Points, Process, gram, paired
+from bestline.gaussian.kernels import Points, Process, gram
 from bestline.gaussian.mixture import Mixture
 from bestline.gaussian.moments import moments
 from bestline.gaussian.normal import Gaussian, RootGaussian
@@ -20,72 +19,45 @@ from bestline.posterior.contracts import GaussianPosterior, without_own_row
 _NUMBERS_PER_BATCH = 200_000
 
 
-def folded(values: np.ndarray, echoed: np.ndarray) -> np.ndarray:
-    """Values at a kernel's points, on the last axis, as values at the inputs: each echo is added to its own."""
-    if not len(echoed):
-        return values
-    own = values[..., : -len(echoed)].copy()
-    own[..., echoed] += values[..., -len(echoed) :]
-    return own
-
-
-def _some(points: Points, chosen: Any) -> Points:
-    return Points(*(np.ascontiguousarray(part[..., chosen]) for part in points))
-
-
 @dataclass(slots=True)
-class _Conditioned:
+class Conditioned:
     """`explained` is L⁻¹ K(data, inputs); `scale` converts to the user's units."""
 
     mean: np.ndarray
     kernel: tuple[np.ndarray, np.ndarray, np.ndarray]
     points: Points
-    echoed: np.ndarray
     explained: np.ndarray
     scale: float
 
     def variance(self) -> np.ndarray:
-        prior = folded(_prior_variance(self.kernel[1], self.points), self.echoed)
-        if len(self.echoed):
-            pairs = _some(self.points, self.echoed), _some(self.points, slice(len(prior), None))
-            prior[self.echoed] += 2 * paired(*self.kernel, *pairs)
+        prior = prior_variance(self.kernel[1], self.points)
         return np.maximum(prior - np.einsum("ij,ij->j", self.explained, self.explained), 0) * self.scale**2
 
     def covariance(self, chosen: np.ndarray | slice) -> np.ndarray:
-        count = len(self.mean)
-        rows = np.arange(count)[chosen]
-        echoed = np.flatnonzero(np.isin(rows, self.echoed)) if len(self.echoed) else self.echoed
-        left = _some(self.points, np.r_[rows, count + np.searchsorted(self.echoed, rows[echoed])])
-        covariance = folded(folded(gram(*self.kernel, left, self.points), self.echoed).T, echoed).T
+        covariance = gram(
+            *self.kernel, Points(*(np.ascontiguousarray(p[..., chosen]) for p in self.points)), self.points
+        )
         covariance -= self.explained[:, chosen].T @ self.explained
         covariance *= self.scale**2
         return covariance
 
 
-def _prior_variance(amplitudes: np.ndarray, points: Points) -> np.ndarray:
+def prior_variance(amplitudes: np.ndarray, points: Points) -> np.ndarray:
     return np.sum(amplitudes**2) * points.envelope**2 + np.sum(points.features**2, axis=0)
 
 
 @dataclass
 class ProcessPosterior(GaussianPosterior):
-    """`process` and `new_noise` take scaled inputs (inputs, points) and draws; `noise` is (draws, rows of data)."""
+    """`process` takes scaled inputs (inputs, points) and draws. `noise` is `level` with the table's known errors."""
 
     observations: Observations
-    errors: np.ndarray | None
     table: Table
     scaling: Scaling
     orders: np.ndarray
     process: Callable[[np.ndarray, np.ndarray], Process]
-    # Its covariance with the rows is the average over f's random turns beyond the data.
-    unturned: Callable[[np.ndarray, np.ndarray], Process]
-    echoed: Callable[[np.ndarray], np.ndarray]
+    level: np.ndarray
     noise: np.ndarray
-    new_noise: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    # The log density of what the compressed form of a large table leaves over.
-    leftover: np.ndarray
     has_square_root: bool
-    noise_factors: tuple[np.ndarray, np.ndarray]
-    trusts_residuals: bool = False
 
     def __post_init__(self) -> None:
         self.count = len(self.noise)
@@ -134,21 +106,20 @@ class ProcessPosterior(GaussianPosterior):
         return None if failed else factor
 
     def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]:
-        echoed = self.echoed(at := self.scaling.inputs(x))
-        for index, kernel, seen, new in self._each(at, draws):
+        for index, kernel, seen, new in self._each(self.scaling.inputs(x), draws):
             if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
                 yield RootGaussian(self._centre + self._scale * exact[1], self._scale * exact[2])
                 continue
             factor = self._factor(index, kernel, seen)
             assert factor is not None, "The sampler only keeps draws whose covariance it could factorise."
-            cross = folded(gram(*kernel, seen, new), echoed)
+            cross = gram(*kernel, seen, new)
             explained = blas.dtrsm(1.0, factor, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
             mean = blas.dtrsv(factor, self._y, lower=1) @ explained
-            yield _Conditioned(self._centre + self._scale * mean, kernel, new, echoed, explained, self._scale)
+            yield Conditioned(self._centre + self._scale * mean, kernel, new, explained, self._scale)
 
     def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         at, y, parts = self.scaling.inputs(x), np.array(self._y), []
-        weights = np.ascontiguousarray(self._scale * np.hstack([operator, operator[:, self.echoed(at)]]))
+        weights = np.ascontiguousarray(self._scale * operator)
         for some, sizes, seen, new in self._batches(at, draws):
             noise = self.noise[some]
             if self.has_square_root:
@@ -161,22 +132,13 @@ class ProcessPosterior(GaussianPosterior):
             means[left], covariances[left] = super().moments(x, operator, draws[left])
         return means, covariances
 
-    def prior_covariance(self, rows: np.ndarray, x: np.ndarray, index: int) -> np.ndarray:
-        left, at = self.scaling.inputs(rows), self.scaling.inputs(x)
-        points, amplitudes, rates = self.unturned(np.hstack([left, at]), np.array([index]))
-        kernel, points = (self.orders, amplitudes[0].copy(), rates[0].copy()), Points(*(part[0] for part in points))
-        pair = _some(points, slice(len(rows))), _some(points, slice(len(rows), None))
-        return self._scale**2 * folded(gram(*kernel, *pair), self.echoed(at))
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        known = 0 if self.observations.errors is None else np.median(self.observations.errors)
+        return np.repeat(np.hypot(self._scale * self.level[draws, None], known), len(x), axis=1)
 
-    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
-        known = 0 if self.errors is None else np.median(self.errors)
-        return np.hypot(factor * self._scale * self.new_noise(self.scaling.inputs(x), draws), known)
-
-    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        noise = self._scale * self.new_noise(
-            self.scaling.inputs(self.observations.x[rows]), np.arange(self.count)[draws]
-        )
-        return noise, np.zeros(len(rows)) if self.errors is None else self.errors[rows]
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> np.ndarray:
+        known = np.zeros(len(rows)) if self.observations.errors is None else self.observations.errors[rows]
+        return np.hypot(self._scale * self.level[draws, None], known)
 
     def log_evidence(self) -> np.ndarray:
         evidence = np.full(self.count, -np.inf)
@@ -187,14 +149,14 @@ class ProcessPosterior(GaussianPosterior):
                 whitened = blas.dtrsv(factor, self._y, lower=1)
                 constant = 0.5 * len(whitened) * np.log(2 * np.pi)
                 evidence[index] = -0.5 * whitened @ whitened - np.log(factor.diagonal()).sum() - constant
-        return evidence + self.leftover - len(self._y) * np.log(self._scale)
+        return evidence + self.table.leftover.log_density(np, self.level) - len(self._y) * np.log(self._scale)
 
     def leave_one_out(self, rows: np.ndarray) -> Mixture:
         draws = np.arange(self.count)
         if self.has_square_root:
             return self._square_root_leave_one_out(rows)
         if self.table.compression:
-            return self.without_compressed(rows, self._interpolant(rows, draws))
+            return self.without_compressed(rows, self._interpolant(rows, draws), self.row_noise(rows))
         means, variances = np.empty((2, self.count, len(rows)))
         for index, kernel, seen, _ in self._each(self.table.x[:, :1], draws):
             means[index], variances[index] = self._dense_leave_one_out(index, kernel, seen, rows)
@@ -235,6 +197,11 @@ class ProcessPosterior(GaussianPosterior):
     def landmarks(self) -> np.ndarray:
         return self.table.x.T * self.scaling.x_scale + self.scaling.x_centre
 
+    def at_landmarks(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance of the scaled f there, for the first draw."""
+        (f,) = self.gaussians(self.landmarks, np.zeros(1, int))
+        return (f.mean - self._centre) / self._scale, f.covariance(slice(None)) / self._scale**2
+
     def _interpolant(self, rows: np.ndarray, draws: np.ndarray) -> Mixture:
         """What the checked rows of a compressed table measure: not f, but f interpolated from the landmarks."""
         basis = self._compression.checked_basis[:, np.searchsorted(self._compression.checked_rows, rows)]
@@ -244,28 +211,30 @@ class ProcessPosterior(GaussianPosterior):
             variances[k] = np.einsum("ij,ij->j", gaussian.covariance(slice(None)) @ basis, basis)
         return Mixture(means, variances.clip(0))
 
-    def without_compressed(self, rows: np.ndarray, fitted: Mixture) -> Mixture:
+    def without_compressed(self, rows: np.ndarray, fitted: Mixture, noise: np.ndarray) -> Mixture:
         """The interpolant at a compressed table's `rows`, each without its own row."""
         kernels = self._each(self.table.x[:, :1], np.arange(self.count))
-        nugget = NUGGET * np.array([[_prior_variance(kernel[1], seen).max()] for _, kernel, seen, _ in kernels])
-        noise = np.hypot(
-            np.hypot(*self.row_noise(rows)) * self._compression.row_factor[rows], 2 * self._scale * nugget**0.5
-        )
+        nugget = NUGGET * np.array([[prior_variance(kernel[1], seen).max()] for _, kernel, seen, _ in kernels])
+        noise = np.hypot(noise, 2 * self._scale * nugget**0.5)
         # A row's weight is only approximate here, and must not seem to exceed the whole.
         return without_own_row(fitted, self.observations.y[rows], np.maximum(noise, 1.001 * fitted.scales))
 
-    def doubt_between_landmarks(self) -> float:
-        """f's variance beyond its interpolant's, over the noise's, at a typical row of a compressed table."""
+    def coarseness(self) -> str | None:
+        """Any sign that a compressed table has too few landmarks."""
+        if (missed := self._compression.missed_share) > 0.05:
+            return f"about {missed:.0%} of what it counts as noise is shared by neighbouring rows"
         rows, draws = self._compression.checked_rows.astype(int), self.spread(8)
         excess = self.pointwise(self.observations.x[rows], draws).variances - self._interpolant(rows, draws).variances
-        return float(np.median(excess / np.hypot(*self.row_noise(rows, draws)) ** 2))
+        if np.median(excess / self.row_noise(rows, draws) ** 2) > 0.5:
+            return "the model lets f vary between them about as much as the noise, or more"
+        return None
 
     def floor_share(self) -> float:
         """The typical share of the noise variance that is the numerical nugget."""
         if self.has_square_root:
             return 0.0
         shares = [
-            np.median(1 / (1 + self.noise[index] ** 2 / (NUGGET * _prior_variance(kernel[1], seen))))
+            np.median(1 / (1 + self.noise[index] ** 2 / (NUGGET * prior_variance(kernel[1], seen))))
             for index, kernel, seen, _ in self._each(self.table.x[:, :1], self.spread(20))
         ]
         return float(np.median(shares))

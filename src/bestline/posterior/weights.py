@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -51,11 +50,11 @@ class WeightPosterior(GaussianPosterior):
         basis = self.basis(x).T
         return Mixture(self.means[draws] @ basis, self.sds[draws] ** 2 @ basis**2)
 
-    def noise_sd(self, x: np.ndarray, draws: np.ndarray, factor: Any = 1.0) -> np.ndarray:
-        return np.repeat(factor * self.noise[draws, None], len(x), axis=1)
+    def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        return np.repeat(self.noise[draws, None], len(x), axis=1)
 
-    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        return np.repeat(self.noise[draws, None], len(rows), axis=1), np.zeros(len(rows))
+    def row_noise(self, rows: np.ndarray, draws: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.repeat(self.noise[draws, None], len(rows), axis=1)
 
     def log_evidence(self) -> np.ndarray:
         return self.evidence

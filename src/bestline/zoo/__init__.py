@@ -6,7 +6,6 @@ from bestline.basics.errors import InputError, unknown
 from bestline.zoo.base import Model
 from bestline.zoo.default.model import Adaptive, General, Straight
 from bestline.zoo.gp import GaussianProcess
-from bestline.zoo.legacy.adaptive import FirstAdaptive
 from bestline.zoo.polynomial import Polynomial
 from bestline.zoo.weight_prior import WeightPrior
 
@@ -16,23 +15,30 @@ __all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "Weig
 PLAIN: tuple[type[Model], ...] = (Adaptive, GaussianProcess, Polynomial, WeightPrior)
 GENERAL: tuple[type[Model], ...] = (General, Straight)
 MODELS = {model.name: model for model in (*PLAIN, *GENERAL)}
-# Every model that a saved fit can name, by name and version.
-_RELEASED = {(model.name, model.version): model for model in MODELS.values()} | {("adaptive", 1): FirstAdaptive}
+
+
+def _released(name: str, version: int) -> type[Model] | None:
+    if name in MODELS and MODELS[name].version == version:
+        return MODELS[name]
+    from bestline.compat.released import REPLACED
+
+    return REPLACED.get((name, version))
 
 
 def has(model: Model) -> bool:
-    return _RELEASED.get((model.name, model.version)) is type(model)
+    return _released(model.name, model.version) is type(model)
 
 
 def takes_families(model: Model) -> bool:
     """A setting of the default's once meant a Gaussian response, so zeros and ones still stay one there."""
-    return type(model) in {Adaptive, *GENERAL} and model.settings() == Adaptive().settings()
+    is_adaptive = isinstance(model, Adaptive) and has(model) and model.version > 1
+    return isinstance(model, GENERAL) or (is_adaptive and model.settings() == type(model)().settings())
 
 
 def saved(name: str, version: int, settings: dict[str, Any]) -> Model:
-    if (name, version) not in _RELEASED:
+    if not (kind := _released(name, version)):
         raise InputError(f"This fit is of version {version} of the {name} model, from a newer bestline. Upgrade.")
-    return _RELEASED[name, version](**settings)
+    return kind(**settings)
 
 
 def resolve(model: str | Model) -> Model:

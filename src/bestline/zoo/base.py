@@ -42,8 +42,6 @@ class Model[Data](ABC):
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
     incidental: ClassVar[tuple[str, ...]] = ()
-    # Whether projections are corrected by the residuals, and take their noise from them.
-    trusts_residuals: ClassVar[bool] = False
     # The share of draws that may diverge before the run is repeated, or warned of.
     tolerated_divergences: ClassVar[float] = 0.0
     # A model whose saved numbers would come to mean something else gets a new version instead.
@@ -98,9 +96,16 @@ class Model[Data](ABC):
         """Exact draws of whatever is not to be optimised, for a fit that was not sampled."""
         return {}
 
-    def prior_weights(self, data: Data, values: Values, rng: np.random.Generator) -> Values:
-        """For a posterior that is made of weights: one draw of them from the prior, given the hyperparameters."""
-        return {}
+    def draw_prior(self, data: Data, rng: np.random.Generator) -> Values:
+        """One draw from the prior, of all that `posterior` takes."""
+        units = self.units(data)
+        return {h.name: np.asarray(h.simulate(units[h.name], rng))[None] for h in self.hyperparameters}
+
+    def decode(self, data: Data, free: Values) -> tuple[Values, Values]:
+        """From the sampler's coordinates: those hyperparameters in the user's units, and their log prior densities."""
+        units = self.units(data)
+        found = {h.name: h.decode(free[h.name], units[h.name]) for h in self.hyperparameters if h.name in free}
+        return {name: pair[0] for name, pair in found.items()}, {name: pair[1] for name, pair in found.items()}
 
     def for_pymc(self, total: int, rng: np.random.Generator) -> Values:
         """Further variables that the trace needs for PyMC to predict from it."""
@@ -167,10 +172,9 @@ class Model[Data](ABC):
         """The same model over the trace's variables. It takes the observations in the user's order."""
         import pymc as pm
 
-        units, values = self.units(data), dict[str, Any]()
+        units = self.units(data)
         with pm.Model(model=None) as model:
-            for h in self.hyperparameters:
-                values[h.name] = h.expose(np.asarray(units[h.name], float), self.scaled(data, values))
+            values = {h.name: h.expose(np.asarray(units[h.name], float)) for h in self.hyperparameters}
             self.expose(observations, data, values)
         return model
 

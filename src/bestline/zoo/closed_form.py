@@ -36,12 +36,10 @@ class ClosedFormModel[Data](Model[Data]):
         """The `pm.Model` that NUTS samples, in coordinates that suit it."""
         import pymc as pm
 
-        units, hyper = self.units(data), dict[str, Any]()
+        units = self.units(data)
         with pm.Model(model=None) as model:
             given = mapped(self.given(data), pm.Data)
-            for h in self.hyperparameters:
-                hyper[h.name] = h.declare(np.asarray(units[h.name], float), hyper)
-            self.observe(given, hyper)
+            self.observe(given, {h.name: h.declare(np.asarray(units[h.name], float)) for h in self.hyperparameters})
         return model
 
     def density(self, observations: Observations, data: Data) -> "Density":

@@ -10,8 +10,7 @@ from bestline.basics.errors import unknown
 from bestline.data.observations import Observations
 from bestline.gaussian.evidence import maximise_evidence
 from bestline.gaussian.kernels import ORDERS, Points, Process
-from bestline.gaussian.row_noise import LEAST_NOISE
-from bestline.gaussian.table import Scaling, Table, steady
+from bestline.gaussian.table import LEAST_NOISE, Scaling, Table, steady
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.base import Values
 from bestline.zoo.kernel_model import KernelData, KernelModel
@@ -41,7 +40,6 @@ class GaussianProcess(KernelModel[StationaryData]):
     name = "gp"
     data_type = StationaryData
     adaptation = "low_rank"  # Length and signal lie on a narrow ridge.
-    is_stationary = True
 
     def __post_init__(self) -> None:
         if self.kernel not in ORDERS:

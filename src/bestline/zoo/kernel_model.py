@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -13,9 +13,9 @@ from bestline.basics.errors import require_integer
 from bestline.data.observations import Observations
 from bestline.gaussian import dense
 from bestline.gaussian.kernels import Points, Process, gram
-from bestline.gaussian.table import Compression, Leftover, Scaling, Table, steady
+from bestline.gaussian.table import Leftover, Scaling, Table, steady
 from bestline.posterior.contracts import GaussianPosterior
-from bestline.posterior.process import ProcessPosterior, folded
+from bestline.posterior.process import ProcessPosterior
 from bestline.zoo import large_tables
 from bestline.zoo.base import Values, as_data
 from bestline.zoo.closed_form import ClosedFormModel
@@ -38,7 +38,6 @@ class KernelGiven:
     errors: Any
     coupling: Any
     leftover: Leftover
-    noise_terms: Any
     kernel: Any
 
 
@@ -52,9 +51,6 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
     exact_rows: int | None = as_data(kw_only=True)
     basis_size: int | None = as_data(kw_only=True)
     takes_standard_errors = True
-    is_stationary: ClassVar[bool] = False
-    # Hyperparameters of mean zero that only scale what f does beyond the data.
-    turns: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
         for name in ("exact_rows", "basis_size"):
@@ -83,55 +79,26 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
         """The kernel at the table's inputs."""
 
     def process(self, x: np.ndarray, hyper: Values, data: Data) -> Process:
-        """The kernel at any inputs, and after them at their echoes."""
+        """The kernel at any inputs."""
         return self.seen_process(np, self.kernel_given(x, data), hyper)
 
-    def echoed(self, x: np.ndarray, data: Data) -> np.ndarray:
-        """The positions of the inputs at which f is the sum of two of the kernel's points."""
-        return np.zeros(0, int)
-
-    def noise_terms(self, x: np.ndarray, data: Data) -> np.ndarray:
-        """The functions of the inputs that shape the log of the noise sd: (terms, points)."""
-        return np.zeros((0, x.shape[1]))
-
-    def noise_weights(self, xp: Any, hyper: dict[str, Any]) -> Any:
-        """The weights of those terms, or None for even noise."""
-        return None
-
-    def noise_factors(self) -> tuple[np.ndarray, np.ndarray]:
-        return GaussianPosterior.noise_factors
-
-    def unknown_noise(self, xp: Any, hyper: dict[str, Any], terms: Any) -> Any:
-        """The noise sd of an ordinary measurement, known errors aside."""
-        weights, level = self.noise_weights(xp, hyper), hyper["noise_sd"][..., None]
-        if weights is None:
-            return level * xp.ones(terms.shape[-1])
-        return level * xp.exp(weights @ terms if xp is np else (weights[:, None] * terms).sum(axis=0))
-
-    def noise(self, xp: Any, hyper: dict[str, Any], given: KernelGiven) -> Any:
-        """The noise sd of each row of the table."""
-        return xp.sqrt(self.unknown_noise(xp, hyper, given.noise_terms) ** 2 + given.errors**2)
-
-    def has_square_root(self, data: Data) -> bool:
-        return False
+    @abstractmethod
+    def has_square_root(self, data: Data) -> bool: ...
 
     def has_evidence(self, data: Data) -> bool:
         return not data.table.compression
 
-    def _known_errors(self, observations: Observations) -> np.ndarray | None:
-        return observations.errors
-
     def _prepare(self, observations: Observations) -> Data:
+        return self._sized(observations, self._whole(observations))
+
+    def _whole(self, observations: Observations) -> Data:
         is_category = np.array([level is not None for _, level in observations.layout])
         # A rare category is not a far-away point.
         x_scale = np.where(is_category, 0.5, observations.x.std(axis=0))
         scaling = Scaling(observations.x.mean(axis=0), x_scale, *self._response_scale(observations.y))
         x, y = scaling.inputs(observations.x), (observations.y - scaling.y_centre) / scaling.y_scale
-        known = self._known_errors(observations)
-        errors = np.zeros(len(y)) if known is None else steady(known / scaling.y_scale)
-        whole = self._describe(observations, table := Table(x, y, errors, Leftover.none(0)), scaling)
-        whole = replace(whole, table=replace(table, leftover=Leftover.none(len(self.noise_terms(x[:, :1], whole)))))
-        return self._sized(observations, whole)
+        errors = np.zeros(len(y)) if observations.errors is None else steady(observations.errors / scaling.y_scale)
+        return self._describe(observations, Table(x, y, errors), scaling)
 
     def _sized(self, observations: Observations, whole: Data) -> Data:
         """The table whole, or compressed where that is the quicker to sample. With nothing to sample, all is quick."""
@@ -139,24 +106,18 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
         most = (100 if inputs == 1 else 200) if self.has_free_variables else 500
         return whole if rows <= (self.exact_rows or most) else large_tables.compressed(self, observations, whole)
 
-    def given_at(self, data: Data) -> tuple[np.ndarray, Any]:
-        """The noise's terms and the kernel's record, at the table's inputs."""
-        return self.noise_terms(x := steady(data.table.x), data), self.kernel_given(x, data)
-
     def given(self, data: Data) -> KernelGiven:
-        table = data.table
-        return KernelGiven(steady(table.y), table.errors, table.coupling, table.leftover, *self.given_at(data))
+        table, kernel = data.table, self.kernel_given(steady(data.table.x), data)
+        return KernelGiven(steady(table.y), table.errors, table.coupling, table.leftover, kernel)
 
     def _log_likelihood(self, given: KernelGiven, hyper: dict[str, Any]) -> Any:
         import pytensor.tensor as pt
 
         from bestline.compiling.likelihood import log_density
 
-        process, noise = self.seen_process(pt, given.kernel, hyper), self.noise(pt, hyper, given)
-        leftover = given.leftover.log_density(pt, hyper["noise_sd"], self.noise_weights(pt, hyper))
-        return (
-            log_density(self.orders, process, noise, given.coupling, given.y, stationary=self.is_stationary) + leftover
-        )
+        process, noise = self.seen_process(pt, given.kernel, hyper), pt.sqrt(hyper["noise_sd"] ** 2 + given.errors**2)
+        density = log_density(self.orders, process, noise, given.coupling, given.y, stationary=True)
+        return density + given.leftover.log_density(pt, hyper["noise_sd"])
 
     def observe(self, given: KernelGiven, hyper: dict[str, Any]) -> None:
         import pymc as pm
@@ -211,35 +172,19 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
     def posterior(self, observations: Observations, data: Data, values: Values) -> ProcessPosterior:
         hyper = self.scaled(data, values)
 
-        def of(draws: np.ndarray) -> Values:
-            return {name: value[draws] for name, value in hyper.items()}
+        def process(x: np.ndarray, draws: np.ndarray) -> Process:
+            return self.process(x, {name: value[draws] for name, value in hyper.items()}, data)
 
-        def unturned(draws: np.ndarray) -> Values:
-            return of(draws) | dict.fromkeys(self.turns, np.zeros(len(draws)))
-
-        return ProcessPosterior(
-            observations,
-            self._known_errors(observations),
-            data.table,
-            data.scaling,
-            self.orders,
-            lambda x, draws: self.process(x, of(draws), data),
-            lambda x, draws: self.process(x, unturned(draws), data),
-            partial(self.echoed, data=data),
-            np.ascontiguousarray(self.noise(np, hyper, self.given(data))),
-            lambda x, draws: self.unknown_noise(np, of(draws), self.noise_terms(x, data)),
-            data.table.leftover.log_density(np, hyper["noise_sd"], self.noise_weights(np, hyper)),
-            self.has_square_root(data),
-            self.noise_factors(),
-            self.trusts_residuals,
-        )
+        noise = np.sqrt(hyper["noise_sd"][:, None] ** 2 + data.table.errors**2)
+        known = data.table, data.scaling, self.orders
+        return ProcessPosterior(observations, *known, process, hyper["noise_sd"], noise, self.has_square_root(data))
 
     def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
-        points, amplitudes, rates = self.process(scaled := data.scaling.inputs(x), self.scaled(data, values), data)
+        points, amplitudes, rates = self.process(data.scaling.inputs(x), self.scaled(data, values), data)
         points = Points(*(np.ascontiguousarray(part[0]) for part in points))
         covariance = gram(self.orders, amplitudes[0].copy(), rates[0].copy(), points, points)
         f = rng.multivariate_normal(np.zeros(len(covariance)), covariance, method="eigh", check_valid="ignore")
-        return {}, data.scaling.y_centre + data.scaling.y_scale * folded(f, self.echoed(scaled, data))
+        return {}, data.scaling.y_centre + data.scaling.y_scale * f
 
     def notes(self, observations: Observations, data: Data) -> list[str]:
         if not data.table.compression:
@@ -255,17 +200,7 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
                 "The true noise may be smaller, and the intervals wider than they need be."
             )
             found.append(Alert("noise-floor", message))
-        if data.table.compression and (symptom := _coarseness(data.table.compression, posterior)):
+        if data.table.compression and (symptom := posterior.coarseness()):
             message = f"The basis of {size} points is too coarse: {symptom}. Raise basis_size, or use fewer inputs."
             found.append(Alert("coarse-basis", message))
         return found
-
-
-def _coarseness(compression: Compression, posterior: ProcessPosterior) -> str | None:
-    if compression.missed_share > 0.05:
-        return f"about {compression.missed_share:.0%} of what it counts as noise is shared by neighbouring rows"
-    if compression.misses_a_feature:
-        return "the rows that it misses by most lie side by side, as at a step"
-    if posterior.doubt_between_landmarks() > 0.5:
-        return "the model lets f vary between them about as much as the noise, or more"
-    return None

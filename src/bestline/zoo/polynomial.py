@@ -23,12 +23,12 @@ _IMPROPER = "The polynomial model's flat prior cannot be simulated. Use weight-p
 class _ScaleFree(Hyperparameter):
     """Flat in the logarithm."""
 
-    def _scaled(self, shape: Any, earlier: dict[str, Any]) -> Any:
+    def _scaled(self, shape: Any) -> Any:
         import pymc as pm
 
         return pm.math.exp(pm.Flat(self.random_name))
 
-    def expose(self, unit: np.ndarray, earlier: dict[str, Any]) -> Any:
+    def expose(self, unit: np.ndarray) -> Any:
         import pymc as pm
 
         start = {
@@ -37,10 +37,10 @@ class _ScaleFree(Hyperparameter):
         }
         return pm.CustomDist(self.name, logp=lambda value: -pm.math.log(value), **start)
 
-    def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
+    def decode(self, unconstrained: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.exp(unconstrained) * unit, np.zeros_like(unconstrained)
 
-    def simulate(self, unit: np.ndarray, earlier: dict, rng: np.random.Generator) -> np.ndarray:
+    def simulate(self, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         raise InputError(_IMPROPER)
 
 

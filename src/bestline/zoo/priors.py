@@ -21,22 +21,16 @@ class PriorText:
 
 @dataclass(frozen=True, eq=False)
 class Hyperparameter:
-    """By default, `centre` + `spread` z for a standard normal z, exponentiated if `positive`.
+    """By default, exp(`centre` + `spread` z) + `floor` for a standard normal z.
 
     That is in the model's scaled units; the model's `units` convert to the user's, and give the shape.
-    `skew` stretches the upper tail (or, when negative, the lower), and `floor` is added last.
-    With a `parent`, an earlier hyperparameter, the prior is for the ratio to it. The sampler still moves the value
-    itself, since that is what the data pin down.
     """
 
     name: str
     centre: float
     spread: float
-    skew: float = 0.0
-    parent: str | None = None
-    positive: bool = True
     floor: float = 0.0
-    dimension: Literal["input", "row", "term"] | None = None
+    dimension: Literal["input"] | None = None
     setting: Any = None
 
     @cached_property
@@ -97,19 +91,14 @@ class Hyperparameter:
         return np.broadcast_to(values, unit.shape).copy()
 
     def default(self, xp: Any, score: Any) -> Any:
-        value = self.centre + self.spread * (xp.expm1(self.skew * score) / self.skew if self.skew else score)
-        return xp.exp(value) + self.floor if self.positive else value
+        return xp.exp(self.centre + self.spread * score) + self.floor
 
-    def _mean_score(self, xp: Any, earlier: dict[str, Any]) -> Any:
-        return xp.log(earlier[self.parent]) / self.spread if self.parent else 0.0
-
-    def _scaled(self, shape: Any, earlier: dict[str, Any]) -> Any:
+    def _scaled(self, shape: Any) -> Any:
         import pymc as pm
-        import pytensor.tensor as pt
 
-        return self.default(pt, pm.Normal(self.random_name, self._mean_score(pt, earlier), shape=shape))
+        return self.default(pm.math, pm.Normal(self.random_name, shape=shape))
 
-    def declare(self, unit_value: np.ndarray, earlier: dict[str, Any]) -> Any:
+    def declare(self, unit_value: np.ndarray) -> Any:
         """Add this to the PyMC model that NUTS samples, reported in the user's units; return it in scaled ones."""
         import pymc as pm
 
@@ -117,7 +106,7 @@ class Hyperparameter:
         if fixed:
             return fixed[0] / unit
         if self.kind == "default":
-            scaled = self._scaled(unit.shape, earlier)
+            scaled = self._scaled(unit.shape)
             pm.Deterministic(self.name, scaled * unit)
             return scaled
         from pymc.distributions.shape_utils import change_dist_size
@@ -127,49 +116,48 @@ class Hyperparameter:
         pm.modelcontext(None).register_rv(source, self.random_name)
         return pm.Deterministic(self.name, vectorize_graph(self.setting, {self._source: source}).copy()) / unit
 
-    def expose(self, unit: np.ndarray, earlier: dict[str, Any]) -> Any:
+    def expose(self, unit: np.ndarray) -> Any:
         """Add this to the current PyMC model as the trace has it: by its own name, in the user's units.
 
-        Returns it in the shape of `unit`. `earlier` is in scaled units.
+        Returns it in the shape of `unit`.
         """
         import pymc as pm
         import pytensor.tensor as pt
         from pymc.distributions.shape_utils import change_dist_size
         from pytensor.graph import vectorize_graph
 
-        if self.kind == "fixed" or not unit.size:
-            return pt.as_tensor(self.fixed_value(unit) if unit.size else unit)
+        if self.kind == "fixed":
+            return pt.as_tensor(self.fixed_value(unit))
         shape = () if self.dimension == "input" and unit.size == 1 else unit.shape
         source = self._source if self.kind == "prior" else None
 
-        def prior(mean_score: Any, size: Any) -> Any:
+        def prior(size: Any) -> Any:
             if source is not None:
                 return vectorize_graph(self.setting, {source: change_dist_size(source, shape)})
-            return self.default(pt, pm.Normal.dist(mean_score, size=shape)) * unit.reshape(shape)
+            return self.default(pt, pm.Normal.dist(size=shape)) * unit.reshape(shape)
 
         # PyMC knows the bounds of its own distributions, but not those of a transformed one.
         if source is self.setting is not None:
-            variable = pm.modelcontext(None).register_rv(prior(0, shape), self.name)
+            variable = pm.modelcontext(None).register_rv(prior(shape), self.name)
         else:
-            transform = pm.distributions.transforms.log if self.positive else None
-            mean_score = self._mean_score(pt, earlier)
-            variable = pm.CustomDist(self.name, mean_score, dist=prior, shape=shape, default_transform=transform)
+            variable = pm.CustomDist(
+                self.name, dist=prior, shape=shape, default_transform=pm.distributions.transforms.log
+            )
         return variable.reshape(unit.shape)
 
-    def decode(self, unconstrained: np.ndarray, unit: np.ndarray, earlier: dict) -> tuple[np.ndarray, np.ndarray]:
+    def decode(self, unconstrained: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The value in the user's units, and the log prior density, at the sampler's coordinates."""
         if self.kind == "default":
-            excess = (unconstrained.T - self._mean_score(np, earlier)).T
-            return self.default(np, unconstrained) * unit, -0.5 * excess**2
+            return self.default(np, unconstrained) * unit, -0.5 * unconstrained**2
         value, log_density = self._decoder(unconstrained.ravel())
         return value.reshape(unconstrained.shape), log_density.reshape(unconstrained.shape)
 
-    def simulate(self, unit: np.ndarray, earlier: dict, rng: np.random.Generator) -> np.ndarray:
+    def simulate(self, unit: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """One draw from the prior, in the user's units."""
         if self.kind == "fixed":
             return self.fixed_value(unit)
         if self.kind == "default":
-            return self.default(np, self._mean_score(np, earlier) + rng.standard_normal(unit.shape)) * unit
+            return self.default(np, rng.standard_normal(unit.shape)) * unit
         return np.reshape(
             [self._sampler(np.random.default_rng(rng.integers(2**63)))[0] for _ in range(unit.size)], unit.shape
         )

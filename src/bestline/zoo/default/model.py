@@ -47,9 +47,9 @@ class Adaptive(Model[Pilot]):
     def __new__(cls, *arguments: Any, version: int = 3, **settings: Any) -> Any:
         if require_integer("version", version, 1, 3) == 3:
             return super().__new__(cls)
-        from bestline.zoo.adaptive import Adaptive as Earlier
+        from bestline.compat.released import REPLACED
 
-        return Earlier(*arguments, version=version, **settings)
+        return REPLACED["adaptive", version](*arguments, **settings)
 
     def __post_init__(self) -> None:
         if (self.response_mean is None) != (self.response_sd is None):
