@@ -89,6 +89,10 @@ class Posterior(ABC):
         """Whether that is applied, unless the user says."""
         return False
 
+    def with_error(self, found: Mixture, covariance: np.ndarray, scales: np.ndarray, draws: np.ndarray) -> Mixture:
+        """Some quantities at `draws`, plus debiasing's normal error, whose size has `scales` for every draw."""
+        return Mixture(found.means, found.variances + np.diag(covariance) * scales[draws] ** 2)
+
 
 class GaussianPosterior(Posterior):
     """The Gaussian contract: f also has a mean and a covariance for each draw of the hyperparameters."""

@@ -30,7 +30,9 @@ def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, te
     if not (posterior.is_debiased(rule, terms) if question.debias is None else question.debias):
         return None
     if (found := posterior.debiasing(rule, terms)) is None and question.debias:
-        raise InputError("With input_errors there is no debiasing, as a measured input has no residual from f.")
+        raise InputError(
+            "This answer cannot be debiased: it has input_errors, or is a derivative of a fit by an earlier release."
+        )
     return found
 
 
@@ -57,8 +59,8 @@ class Debiased(Functional):
         return np.sqrt(self.freedom / special.chdtri(self.freedom, shares))
 
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
-        found, scales = self.of_f(posterior, draws), self._scales(draws, posterior.count)
-        return Mixture(found.means, found.variances + np.diag(self.covariance) * scales**2)
+        scales = self._scales(np.arange(posterior.count), posterior.count)
+        return posterior.with_error(self.of_f(posterior, draws), self.covariance, scales, draws)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (means, covariances), scales = super().moments(posterior, draws), self._scales(draws, posterior.count)

@@ -16,6 +16,7 @@ from bestline.compat.general.rows import GAUSSIAN, Rows, scatter_of
 from bestline.data.observations import Observations
 from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.gaussian.normal import square_root
 from bestline.posterior.contracts import Generative, LeftOut
 from bestline.posterior.debiasing import Debiasing
 from bestline.question.linear import Solver
@@ -166,3 +167,9 @@ class GeneralPosterior(Generative):
         if is_needed(self._rows, terms.basis[sequence(self.observations)]):
             return True
         return is_contradicted(found, self.mapped(rule.x, rule.operator, np.arange(self.count)).sd, self.observations.y)
+
+    def with_error(self, found: Mixture, covariance: np.ndarray, scales: np.ndarray, draws: np.ndarray) -> Mixture:
+        """The error is drawn, as it was when these fits were saved."""
+        root = square_root(covariance)
+        scores = np.random.default_rng(0).standard_normal((self.count, len(root)))
+        return Empirical.of(found.means + (scores @ root * scales)[draws])
