@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from bestline.zoo.general.model import General
 from ranks import ranked, ranks_tree, uniformity
 from scipy import stats
 from study import Study
@@ -18,7 +19,6 @@ from bestline.basics import limits
 from bestline.diagnostics.calibration import refit
 from bestline.diagnostics.predictive import prior_draw
 from bestline.output.plots.diagnostics import from_arviz
-from bestline.zoo.general.model import General
 
 DRAWS = 250
 KINDS = {

@@ -92,7 +92,7 @@ def in_process(study, rng):
     from sklearn.gaussian_process import GaussianProcessRegressor, kernels
     from stock_gp import slopes
 
-    from bestline.gaussian.evidence import STARTS
+    from bestline.linalg.evidence import STARTS
 
     data = benchmarks.cubic(rng)
     x, y = data["x"].to_numpy(), data["y"].to_numpy()

@@ -15,7 +15,7 @@ from scipy import linalg, special
 
 from bestline import InputError
 from bestline.basics.batches import some_rows
-from bestline.gaussian.mixture import Mixture
+from bestline.linalg.mixture import Mixture
 from workbench.graph import LeftOut, depends, interpreted
 
 _GRID_POINTS = {1: 101, 2: 41, 3: 19}

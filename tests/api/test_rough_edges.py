@@ -9,7 +9,7 @@ from support import curve, small_fit
 
 import bestline
 from bestline.data.structure import Structure
-from bestline.gaussian.mixture import Empirical
+from bestline.linalg.mixture import Empirical
 from bestline.question.curve import Curve
 from bestline.question.reading import read
 from bestline.question.rivals import classical

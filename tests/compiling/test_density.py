@@ -83,7 +83,7 @@ def test_an_edit_to_an_inlined_function_reaches_cached_callers(tmp_path):
     shutil.copytree(ROOT / "src" / "bestline", tmp_path / "bestline", ignore=shutil.ignore_patterns("__pycache__"))
     code = """
 import numpy as np
-from bestline.gaussian.square_root import _first_term
+from bestline.linalg.square_root import _first_term
 print(_first_term(np.zeros(1))[0])"""
 
     def exp_of_zero():

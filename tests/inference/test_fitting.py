@@ -6,8 +6,8 @@ from scipy import signal, stats
 from support import MODELS, curve, small_fit
 
 import bestline
-from bestline.gaussian.mixture import Mixture
 from bestline.inference.health import Health
+from bestline.linalg.mixture import Mixture
 
 
 @pytest.mark.parametrize("model", MODELS)

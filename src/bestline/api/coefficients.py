@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.errors import InputError, require_between, unknown
-from bestline.gaussian.mixture import Mixture
+from bestline.linalg.mixture import Mixture
 
 
 class Coefficients(ABC):

@@ -12,7 +12,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.observations import observe
 from bestline.data.tables import read_table
-from bestline.gaussian.mixture import Empirical
+from bestline.linalg.mixture import Empirical
 from bestline.question.formula import Formula
 from bestline.question.syntax import mentioned, vet
 from bestline.question.target import read_weights

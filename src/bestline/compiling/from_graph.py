@@ -29,7 +29,6 @@ from bestline.compiling.density import RECOVERABLE, SIGNATURE, Density
 from bestline.compiling.interpreter import Function, interpreted
 from bestline.compiling.jitted import with_quick_products
 
-
 _COMPILED: dict[Hashable, "Compiled"] = {}
 
 

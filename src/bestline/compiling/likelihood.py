@@ -10,9 +10,9 @@ from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 
-from bestline.gaussian import dense, square_root
-from bestline.gaussian.jit import SOURCE_KEY
-from bestline.gaussian.kernels import Process
+from bestline.linalg import dense, square_root
+from bestline.linalg.jit import SOURCE_KEY
+from bestline.linalg.kernels import Process
 
 _DIFFERENTIABLE = 6
 # PyTensor's cache cannot see into the functions that the operation calls, so their source is the key.

@@ -13,8 +13,8 @@ from bestline.basics.threads import single_blas_thread
 from bestline.diagnostics.direct import direct_moments
 from bestline.diagnostics.exact import MOST_GRID_DIMENSIONS, Grid, Hyperposterior
 from bestline.diagnostics.trees import sampled_series
-from bestline.gaussian.mixture import Mixture
 from bestline.inference.result import Result, ZooResult
+from bestline.linalg.mixture import Mixture
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 from bestline.projection.projecting import project

@@ -18,9 +18,9 @@ from bestline.basics.errors import InputError
 from bestline.basics.threads import graphs, single_blas_thread
 from bestline.diagnostics.psis import by_psis
 from bestline.diagnostics.trees import SAMPLE
-from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result, ZooResult
+from bestline.linalg.compression import CHECKED_ROWS
 from bestline.posterior.contracts import GaussianPosterior, Generative, LeftOut
 from bestline.zoo.closed_form import ClosedFormModel
 

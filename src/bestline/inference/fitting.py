@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from bestline import zoo
 from bestline.basics.errors import require_integer
 from bestline.basics.progress import working
 from bestline.basics.threads import single_blas_thread

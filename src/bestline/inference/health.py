@@ -7,7 +7,7 @@ from math import ceil
 import numpy as np
 
 from bestline.basics.alerts import Alert
-from bestline.gaussian.mixture import Mixture
+from bestline.linalg.mixture import Mixture
 
 SAMPLER_CODES = {"divergences", "chains-disagree", "few-draws"}
 R_HAT_LIMIT = 1.01

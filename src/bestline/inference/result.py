@@ -14,8 +14,8 @@ from bestline.basics.errors import InputError, require_between, require_integer,
 from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
 from bestline.data.oddities import oddities
-from bestline.gaussian.mixture import Mixture
 from bestline.inference.health import Health
+from bestline.linalg.mixture import Mixture
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.base import Model, Values
 

@@ -1,1 +1,1 @@
-"""Accelerators, and the algebra of Gaussians."""
+"""Accelerators, and the exact algebra of Gaussian processes."""

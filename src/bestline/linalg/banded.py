@@ -7,7 +7,7 @@ P = LLᵀ is banded, and entry [j, k] of a band is P[j + k, j]. The effects are 
 
 import numpy as np
 
-from bestline.gaussian.jit import jit
+from bestline.linalg.jit import jit
 
 
 @jit

@@ -7,8 +7,8 @@ are their mean plus L⁻ᵀ scores.
 
 import numpy as np
 
-from bestline.gaussian import tiles
-from bestline.gaussian.jit import jit
+from bestline.linalg import tiles
+from bestline.linalg.jit import jit
 
 
 @jit
@@ -40,11 +40,11 @@ def weights(
     for k in range(padded):
         precision[k, k] += 1 / (sd[k] * sd[k]) if k < size else 1.0
         solved[k, first + k] = 1.0
-    tiles.subtract_product(precision, left, right)
+    tiles.subtract_product(precision, left, right, True)
     for k in range(size):
         precision[k, k] *= 1 + 1e-14  # Keeps the factorisation whole on data that are exact to rounding.
     log_jacobian = -tiles.factorise(precision) / 2
-    tiles.solve(precision, solved, False)
+    tiles.solve(precision, solved, True, first)
     found = np.zeros(size)
     for j in range(size):
         inverse, whitened = solved[j, first:], scores[j]

@@ -39,7 +39,9 @@ class Noise:
         """With a term for the level of f, which is `level` at the rows; for noise of this kurtosis."""
         if not self.orders.any() or np.ptp(level) < 1e-6:
             return self
-        return type(self)(self.orders, weights, Warping.of(np.round(level, 6)[:, None]), round(2 / max(kurtosis - 1, 2), 3))
+        return type(self)(
+            self.orders, weights, Warping.of(np.round(level, 6)[:, None]), round(2 / max(kurtosis - 1, 2), 3)
+        )
 
     @property
     def _chosen(self) -> tuple[np.ndarray, np.ndarray]:

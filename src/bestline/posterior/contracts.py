@@ -14,9 +14,9 @@ from scipy import special
 
 from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Empirical, Mixture
-from bestline.gaussian.normal import Gaussian, covariance_of, draw
 from bestline.linalg.covariance import Covariance
+from bestline.linalg.mixture import Empirical, Mixture
+from bestline.linalg.normal import Gaussian, covariance_of, draw
 from bestline.posterior.debiasing import Debiaser, Debiasing, Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature

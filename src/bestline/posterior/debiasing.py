@@ -17,8 +17,8 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from bestline.basics.batches import chunks, some_rows
 from bestline.data.spread import evening
-from bestline.gaussian.normal import pick
 from bestline.linalg.covariance import Covariance
+from bestline.linalg.normal import pick
 from bestline.question.linear import Solver
 
 # The misfit that the weights allow for, in sds of the noise. More would cost variance, and less would trust f more.

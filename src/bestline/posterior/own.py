@@ -8,7 +8,7 @@ import numpy as np
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.contracts import Posterior
 
 # From encoded inputs, positions of draws and a generator, to values (draws, points).

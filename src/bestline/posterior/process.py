@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from bestline.data.observations import Observations
-from bestline.gaussian import square_root
-from bestline.gaussian.dense import NUGGET
-from bestline.gaussian.kernels import Points, Process, gram
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.moments import moments
-from bestline.gaussian.normal import Gaussian, RootGaussian
-from bestline.gaussian.table import Compression, Scaling, Table
+from bestline.linalg import square_root
+from bestline.linalg.dense import NUGGET
+from bestline.linalg.kernels import Points, Process, gram
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.moments import moments
+from bestline.linalg.normal import Gaussian, RootGaussian
+from bestline.linalg.table import Compression, Scaling, Table
 from bestline.posterior.contracts import GaussianPosterior, without_own_row
 
 _NUMBERS_PER_BATCH = 200_000

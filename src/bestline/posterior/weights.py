@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.normal import RootGaussian
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.normal import RootGaussian
 from bestline.posterior.contracts import GaussianPosterior, without_own_row
 
 

@@ -11,9 +11,9 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
-from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.inference.health import SAMPLER_CODES
 from bestline.inference.result import Result, ZooResult
+from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.debiasing import Debiasing
 from bestline.projection.debiased import Debiased, debiasing_for, terms_on_rows
 from bestline.projection.functional import Functional, compress

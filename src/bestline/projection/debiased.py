@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 
 from bestline.basics.errors import InputError
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.normal import square_root
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.normal import square_root
 from bestline.posterior.contracts import Posterior
 from bestline.posterior.debiasing import Debiasing
 from bestline.projection.functional import Functional, compress

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from bestline.basics.batches import chunks, some_rows
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.normal import pick, square_root
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.normal import pick, square_root
 from bestline.posterior.contracts import GaussianPosterior, Posterior
 from bestline.question.question import Quadrature
 

@@ -6,7 +6,7 @@ from scipy import special
 from bestline.basics.alerts import Alert
 from bestline.data.oddities import oddities
 from bestline.data.spread import spans_decades
-from bestline.gaussian.mixture import Mixture
+from bestline.linalg.mixture import Mixture
 from bestline.posterior.debiasing import Debiasing
 from bestline.question.question import Question
 

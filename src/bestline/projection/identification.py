@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bestline.basics.alerts import Alert
-from bestline.gaussian.mixture import Censored, Empirical
+from bestline.linalg.mixture import Censored, Empirical
 from bestline.question.curve import Curve
 
 # A coefficient is not pinned down if its interval is this many times as wide as its quartiles suggest.

@@ -14,8 +14,8 @@ from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column, read_column
 from bestline.data.observations import Observations
 from bestline.data.spread import evening, spans_decades
-from bestline.gaussian.mixture import Empirical
 from bestline.inference.result import Result
+from bestline.linalg.mixture import Empirical
 
 _POINTS, _DRAWS = 601, 1000
 # How far past each end of the data to look, as a share of their range on the input's axis.

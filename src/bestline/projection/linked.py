@@ -14,8 +14,8 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
-from bestline.gaussian.mixture import Empirical
 from bestline.inference.result import Result
+from bestline.linalg.mixture import Empirical
 from bestline.projection.answer import Answer, linear_answer
 from bestline.projection.functional import thinned
 from bestline.projection.within_between import within_between

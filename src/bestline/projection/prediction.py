@@ -10,8 +10,8 @@ from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError, require_between, unknown
 from bestline.basics.threads import single_blas_thread
 from bestline.data.tables import read_table
-from bestline.gaussian.mixture import Censored
 from bestline.inference.result import Result
+from bestline.linalg.mixture import Censored
 from bestline.projection.answer import Answer
 from bestline.projection.curves import CurveAnswer
 from bestline.question.expressions import Expression

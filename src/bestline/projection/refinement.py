@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from bestline.basics.errors import InputError
-from bestline.gaussian.mixture import Empirical, Mixture
+from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.contracts import GaussianPosterior, Posterior
 from bestline.projection.functional import Functional, compress, interpolated
 from bestline.question.question import Quadrature, Question

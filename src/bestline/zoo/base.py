@@ -10,7 +10,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.basics.records import mapped
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Mixture
+from bestline.linalg.mixture import Mixture
 from bestline.posterior.contracts import GaussianPosterior, Posterior
 from bestline.zoo.priors import Hyperparameter
 

@@ -8,9 +8,9 @@ import numpy as np
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import unknown
 from bestline.data.observations import Observations
-from bestline.gaussian.evidence import maximise_evidence
-from bestline.gaussian.kernels import ORDERS, Points, Process
-from bestline.gaussian.table import LEAST_NOISE, Scaling, Table, steady
+from bestline.linalg.evidence import maximise_evidence
+from bestline.linalg.kernels import ORDERS, Points, Process
+from bestline.linalg.table import LEAST_NOISE, Scaling, Table, steady
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.base import Values
 from bestline.zoo.kernel_model import KernelData, KernelModel

@@ -11,9 +11,9 @@ from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import require_integer
 from bestline.data.observations import Observations
-from bestline.gaussian import dense
-from bestline.gaussian.kernels import Points, Process, gram
-from bestline.gaussian.table import Leftover, Scaling, Table, steady
+from bestline.linalg import dense
+from bestline.linalg.kernels import Points, Process, gram
+from bestline.linalg.table import Leftover, Scaling, Table, steady
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.posterior.process import ProcessPosterior
 from bestline.zoo import large_tables

@@ -10,10 +10,10 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
-from bestline.gaussian.compression import Basis
-from bestline.gaussian.evidence import maximise_evidence
-from bestline.gaussian.kernels import Points, gram
-from bestline.gaussian.table import LEAST_NOISE, Table, steady
+from bestline.linalg.compression import Basis
+from bestline.linalg.evidence import maximise_evidence
+from bestline.linalg.kernels import Points, gram
+from bestline.linalg.table import LEAST_NOISE, Table, steady
 
 # kernel_model.py calls this module, so its classes cannot be named here.
 type KernelModel = Any

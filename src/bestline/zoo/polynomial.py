@@ -9,7 +9,7 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.errors import InputError, require_integer
 from bestline.data.observations import Observations
-from bestline.gaussian.table import steady
+from bestline.linalg.table import steady
 from bestline.posterior.weights import WeightPosterior
 from bestline.question.linear import Solver
 from bestline.zoo import powers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Mixture
+from bestline.linalg.mixture import Mixture
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.posterior.weights import WeightPosterior
 from bestline.zoo import powers

@@ -11,7 +11,7 @@ from scipy.linalg import lapack
 from bestline.basics import limits
 from bestline.basics.errors import InputError, require_integer
 from bestline.data.observations import Observations
-from bestline.gaussian.table import steady
+from bestline.linalg.table import steady
 from bestline.posterior.weights import WeightPosterior
 from bestline.zoo import powers
 from bestline.zoo.base import Values, as_data

@@ -12,8 +12,8 @@ from bestline.compat.adaptive.posterior import ShapedPosterior, folded
 from bestline.compat.adaptive.table import ShapedData, ShapedLeftover, ShapedTable
 from bestline.compat.priors import Hierarchical
 from bestline.data.observations import Observations
-from bestline.gaussian.kernels import ORDERS, Process
-from bestline.gaussian.table import steady
+from bestline.linalg.kernels import ORDERS, Process
+from bestline.linalg.table import steady
 from bestline.zoo.base import Values, as_data
 from bestline.zoo.kernel_model import KernelGiven, KernelModel
 

@@ -12,8 +12,8 @@ from bestline.compat.adaptive.first_kernel import Curves, curves_at, trend_at, w
 from bestline.compat.adaptive.table import ShapedData, reweighed
 from bestline.compat.priors import Prior
 from bestline.data.observations import Observations
-from bestline.gaussian.kernels import ORDERS, Process
-from bestline.gaussian.table import Scaling, steady
+from bestline.linalg.kernels import ORDERS, Process
+from bestline.linalg.table import Scaling, steady
 from bestline.zoo import large_tables
 from bestline.zoo.base import Values, as_data
 

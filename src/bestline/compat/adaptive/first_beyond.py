@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bestline.compat.adaptive.first_kernel import Curves, curves_at, envelope_at, growth_at, trend_at, within
-from bestline.gaussian.kernels import Points, Process
+from bestline.linalg.kernels import Points, Process
 from bestline.zoo.base import Values
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bestline.gaussian.kernels import Points, Process
+from bestline.linalg.kernels import Points, Process
 
 
 @dataclass(frozen=True)

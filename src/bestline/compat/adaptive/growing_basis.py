@@ -6,8 +6,8 @@ import numpy as np
 
 from bestline.compat.adaptive.table import reweighed
 from bestline.data.observations import Observations
-from bestline.gaussian.compression import Basis
-from bestline.gaussian.kernels import Points, gram
+from bestline.linalg.compression import Basis
+from bestline.linalg.kernels import Points, gram
 from bestline.zoo.base import Values
 from bestline.zoo.large_tables import KernelData, KernelModel
 

@@ -12,11 +12,11 @@ import numpy as np
 from scipy import special
 
 from bestline.compat.adaptive.table import ShapedTable
-from bestline.gaussian.dense import NUGGET
-from bestline.gaussian.kernels import Points, correlate, gram
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.moments import moments
-from bestline.gaussian.normal import Gaussian
+from bestline.linalg.dense import NUGGET
+from bestline.linalg.kernels import Points, correlate, gram
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.moments import moments
+from bestline.linalg.normal import Gaussian
 from bestline.posterior.contracts import Conditionals, GaussianPosterior
 from bestline.posterior.process import Conditioned, ProcessPosterior, prior_variance
 from bestline.zoo.base import Values

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bestline.gaussian.table import LEAST_NOISE
+from bestline.linalg.table import LEAST_NOISE
 
 _STEPS = 8
 

@@ -13,8 +13,8 @@ from bestline.compat.adaptive.table import ShapedData
 from bestline.compat.priors import Prior
 from bestline.data.observations import Observations
 from bestline.data.spread import evening, is_common
-from bestline.gaussian.kernels import Process
-from bestline.gaussian.table import Scaling, steady
+from bestline.linalg.kernels import Process
+from bestline.linalg.table import Scaling, steady
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.base import Model, Values, as_data
 from bestline.zoo.default.model import Adaptive

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bestline.gaussian.kernels import Points, Process
+from bestline.linalg.kernels import Points, Process
 
 # The prior sd of f's level, in sds of the response: wide, since the response is centred.
 LEVEL_SD = 2.0

@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 from bestline.basics.batches import chunks, some_rows
 from bestline.compat.adaptive.posterior import ShapedPosterior, folded, some
 from bestline.compat.adaptive.smoother import misfit_kernel, smoother
-from bestline.gaussian.kernels import Points, gram
+from bestline.linalg.kernels import Points, gram
 from bestline.posterior.debiasing import Debiasing
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature

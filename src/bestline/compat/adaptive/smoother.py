@@ -12,7 +12,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from bestline.basics.batches import chunks, some_rows
 from bestline.data.observations import Observations
 from bestline.data.spread import evening
-from bestline.gaussian.normal import pick
+from bestline.linalg.normal import pick
 
 # Between some observed rows and any inputs.
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -7,9 +7,9 @@ import numpy as np
 
 from bestline.compat.adaptive.row_noise import Misses, RowNoise
 from bestline.data.observations import Observations
-from bestline.gaussian.compression import Basis, Moments, neighbours
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.table import Compression, Leftover, Scaling, Table, steady
+from bestline.linalg.compression import Basis, Moments, neighbours
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.table import Compression, Leftover, Scaling, Table, steady
 from bestline.zoo.base import Values
 from bestline.zoo.kernel_model import KernelData
 

@@ -10,7 +10,7 @@ from bestline.compat.general.design import Design
 from bestline.compat.general.priors import family_code
 from bestline.compat.general.rows import GAUSSIAN, Rows
 from bestline.data.observations import Observations
-from bestline.gaussian.table import steady
+from bestline.linalg.table import steady
 
 # In sds of an input's error: how far its nodes reach, and their spacing, in blurs and at most.
 _NODE_REACH, _NODE_SPACING, _WIDEST_SPACING = 4.2, 1.8, 1.4

@@ -7,7 +7,7 @@ import numpy as np
 
 from bestline.compat.general import triangles
 from bestline.compat.general.rows import Scatter
-from bestline.gaussian.jit import jit
+from bestline.linalg.jit import jit
 
 
 @jit

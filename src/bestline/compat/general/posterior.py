@@ -14,9 +14,9 @@ from bestline.compat.general.design import Design
 from bestline.compat.general.priors import family_code
 from bestline.compat.general.rows import GAUSSIAN, Rows, scatter_of
 from bestline.data.observations import Observations
-from bestline.gaussian.compression import CHECKED_ROWS
-from bestline.gaussian.mixture import Empirical, Mixture
-from bestline.gaussian.normal import square_root
+from bestline.linalg.compression import CHECKED_ROWS
+from bestline.linalg.mixture import Empirical, Mixture
+from bestline.linalg.normal import square_root
 from bestline.posterior.contracts import Generative, LeftOut
 from bestline.posterior.debiasing import Debiasing
 from bestline.question.linear import Solver

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bestline.gaussian.jit import jit
+from bestline.linalg.jit import jit
 
 
 @jit

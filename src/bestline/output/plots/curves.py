@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bestline.basics.errors import InputError
-from bestline.gaussian.mixture import Empirical
 from bestline.inference.result import Result
+from bestline.linalg.mixture import Empirical
 from bestline.output.plots.canvas import BLUE, GREEN, ORANGE, legend, literal, panels
 from bestline.output.plots.slices import DRAWS, Slice, slices_of, spaced
 from bestline.projection.answer import Answer

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from bestline.basics.batches import some_rows
 from bestline.data.columns import Column
 from bestline.data.spread import evening, spans_decades
-from bestline.gaussian.mixture import Mixture
 from bestline.inference.result import Result
+from bestline.linalg.mixture import Mixture
 from bestline.output.plots.canvas import GREY, literal, panels
 from bestline.projection.answer import Answer
 

@@ -19,7 +19,7 @@ PRIORS = {
     # A smooth's log size may change along its input, and with the log of the distance from the middle.
     "curve_tilt": (0.0, 0.35),
     "curve_power": (0.0, 0.7),
-    "local_size": (-0.5, 1.4),
+    "local_size": (-0.2, 1.1),
 }
 RATIOS = ("quadratic_size", "cubic_size", "smooth_slope", "rough_slope")
 LOCAL_FROM = 3

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bestline.gaussian.table import steady
+from bestline.linalg.table import steady
 
 _MOST_VALUES = 200
 # A normal sample's L-skewness has this sd, times the root of its size. Less than that is left as it is.

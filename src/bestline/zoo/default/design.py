@@ -9,8 +9,8 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
-from bestline.gaussian.table import steady
 from bestline.linalg.covariance import Covariance
+from bestline.linalg.table import steady
 from bestline.parts import noise
 from bestline.parts.curve import prior
 from bestline.parts.curve.features import Curve

@@ -39,7 +39,7 @@ class Adaptive(Model[Pilot]):
     name = "adaptive"
     data_type = Pilot
     takes_standard_errors = True
-    incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "noise_coefficients")
+    incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "local_size", "noise_coefficients")
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True

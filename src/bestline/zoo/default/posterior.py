@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bestline.basics.batches import chunks, some_rows
+from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.linalg.covariance import Covariance
+from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.contracts import Generative, LeftOut
 from bestline.posterior.debiasing import Linearisation
 from bestline.question.linear import Solver

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bestline.gaussian import tiles
-from bestline.gaussian.jit import jit
-from bestline.gaussian.kernels import correlate
+from bestline.linalg import tiles
+from bestline.linalg.jit import jit
+from bestline.linalg.kernels import correlate
 
 # The log density, then its gradient by coordinates, envelope, features, amplitudes, rates and noise.
 type Gradient = tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]

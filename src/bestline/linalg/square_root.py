@@ -7,9 +7,9 @@ kernel's Taylor series; further out it is Gaussian bumps on a grid, whose overla
 
 import numpy as np
 
-from bestline.gaussian import dense
-from bestline.gaussian.jit import jit
-from bestline.gaussian.kernels import decay
+from bestline.linalg import dense
+from bestline.linalg.jit import jit
+from bestline.linalg.kernels import decay
 
 _SERIES_REACH = 8.0
 _BUMPS_PER_LENGTH = 4

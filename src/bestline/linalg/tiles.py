@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bestline.gaussian.jit import jit
+from bestline.linalg.jit import jit
 
 _ROWS, _COLUMNS = 4, 8
 
@@ -90,12 +90,12 @@ def factorise(matrix: np.ndarray) -> float:
 
 
 @jit
-def solve(factor: np.ndarray, right: np.ndarray, is_lower: bool) -> None:
-    """Replace `right`, which may be lower triangular, by U⁻ᵀ right."""
+def solve(factor: np.ndarray, right: np.ndarray, is_lower: bool, full: int = 0) -> None:
+    """Replace `right` by U⁻ᵀ right. Past its first `full` columns, it may be lower triangular."""
     for i in range(0, len(factor), _ROWS):
-        width = i + _ROWS if is_lower else right.shape[1]
+        width = full + i + _ROWS if is_lower else right.shape[1]
         for j in range(0, width, _COLUMNS):
-            _block(right, factor, right, i, j, j if is_lower else 0, i, 1.0)
+            _block(right, factor, right, i, j, max(j - full, 0) if is_lower else 0, i, 1.0)
         for row in range(i, i + _ROWS):
             scale = 1 / factor[row, row]
             for j in range(0, width, _COLUMNS):
@@ -103,10 +103,10 @@ def solve(factor: np.ndarray, right: np.ndarray, is_lower: bool) -> None:
 
 
 @jit
-def subtract_product(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
-    """out −= leftᵀ right."""
+def subtract_product(out: np.ndarray, left: np.ndarray, right: np.ndarray, is_upper: bool = False) -> None:
+    """out −= leftᵀ right, in all of `out` or at least in its upper triangle."""
     for i in range(0, len(out), _ROWS):
-        for j in range(0, out.shape[1], _COLUMNS):
+        for j in range(i // _COLUMNS * _COLUMNS if is_upper else 0, out.shape[1], _COLUMNS):
             _block(out, left, right, i, j, 0, len(right), 1.0)
 
 

@@ -5,9 +5,9 @@ Arguments that vary by draw have draws on their first axis.
 
 import numpy as np
 
-from bestline.gaussian import tiles
-from bestline.gaussian.jit import jit
-from bestline.gaussian.kernels import Points, correlate, gram
+from bestline.linalg import tiles
+from bestline.linalg.jit import jit
+from bestline.linalg.kernels import Points, correlate, gram
 
 
 @jit

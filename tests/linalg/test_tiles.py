@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import solve_triangular
 
-from bestline.gaussian import tiles
+from bestline.linalg import tiles
 
 
 @pytest.mark.parametrize("size", [8, 16, 40, 136])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bestline.gaussian import dense
-from bestline.gaussian.square_root import log_density
-from bestline.gaussian.table import Table, steady
+from bestline.linalg import dense
+from bestline.linalg.square_root import log_density
+from bestline.linalg.table import Table, steady
 
 # Length scale and noise: a wiggly and exact start, a middling one, and a smooth and noisy one.
 STARTS = ((0.3, 0.03), (1.0, 0.1), (3.0, 0.5))

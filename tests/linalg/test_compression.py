@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from support import curve, fixed_gp, small_fit, surface, textbook_gp
 
 import bestline
-from bestline.gaussian import compression
+from bestline.linalg import compression
 from bestline.zoo import large_tables
 
 

@@ -13,7 +13,7 @@ import numba
 import numpy as np
 from numba.extending import intrinsic
 
-from bestline.gaussian.jit import jit
+from bestline.linalg.jit import jit
 
 # Twice the Matérn smoothness; zero stands for its limit.
 ORDERS = {"squared-exponential": 0, "matern12": 1, "matern32": 3, "matern52": 5}

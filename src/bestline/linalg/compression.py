@@ -14,9 +14,9 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bestline.basics.batches import chunks, some_rows
-from bestline.gaussian.mixture import Mixture
-from bestline.gaussian.normal import pick
-from bestline.gaussian.table import Compression, Leftover, Table, steady
+from bestline.linalg.mixture import Mixture
+from bestline.linalg.normal import pick
+from bestline.linalg.table import Compression, Leftover, Table, steady
 
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 type Moments = tuple[np.ndarray, np.ndarray]

@@ -8,8 +8,8 @@ from scipy import stats
 from support import curve, fixed_gp
 
 import bestline
-from bestline.gaussian import dense, square_root
-from bestline.gaussian.kernels import Points, gram
+from bestline.linalg import dense, square_root
+from bestline.linalg.kernels import Points, gram
 
 
 def plain_graph(orders, u, envelope, features, amplitudes, rates, noise, coupling, y):

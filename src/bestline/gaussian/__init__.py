@@ -1,1 +1,0 @@
-"""Linear algebra for Gaussians: kernels, densities and the compression of large tables."""
