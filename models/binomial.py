@@ -1,29 +1,45 @@
 """Yes or no, or successes out of trials, on 200 simulated rows. f is the probability in one trial."""
 
 import pymc as pm
-from general_curve import flexible_curve, noise_growth
-from scipy import special
 from workbench import benchmarks
-from workbench.general import walk_through
+from workbench.piloted import Piloted
+from workbench.walkthrough import walk_through
+
+import bestline
+from bestline.parts import noise
+from bestline.parts.curve.prior import weight_sd
+from bestline.parts.families.binomial import LEAST_DISPERSION
+from bestline.zoo.default.graph import curve_weights
+
+# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
+PRIORS = {}
 
 
-def build(table):
-    """`table` has an input `x`, and `y` successes out of `n` trials."""
-    x, y, n = (table[name].to_numpy(float) for name in ("x", "y", "n"))
+def build(inputs, y, trials):
+    """`y` counts the successes in each row's `trials`."""
+    pilot = Piloted(inputs, y, PRIORS, "binomial", trials=trials)
     with pm.Model() as model:
-        curve, centre = flexible_curve(x), special.logit(y.sum() / n.sum())
-        if n.max() == 1:
-            pm.Bernoulli("y", logit_p=centre + curve(x), observed=y)
+        features, sd = pilot.features(), weight_sd(pilot.given)
+
+        # A row's trials may share conditions. Their correlation is about the square of the dispersion.
+        dispersion, growth = 1.0, pm.math.ones(len(y))
+        if trials.max() > 1:
+            dispersion = pm.LogNormal("dispersion", -2.7, 1.2)
+            growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(pilot.given))
+
+        weights = curve_weights(pilot.given, sd, dispersion, dispersion * growth)  # Normal(0, sd), in log odds.
+        link = pm.math.logit(y.sum() / trials.sum()) + features @ weights
+        f = pm.Deterministic("f", pm.math.sigmoid(link))
+
+        if trials.max() > 1:
+            total = 1 / ((dispersion * growth) ** 2 + LEAST_DISPERSION**2)
+            pm.BetaBinomial("y", n=trials, alpha=total * f, beta=total * pm.math.sigmoid(-link), observed=y)
         else:
-            # A row's trials may share conditions. Their correlation is about the square of the dispersion.
-            dispersion = pm.LogNormal("dispersion", -2.7, 1.2) * noise_growth(x)(x)
-            p = pm.math.sigmoid(centre + curve(x))
-            pm.BetaBinomial("y", n=n.astype(int), alpha=p / dispersion**2, beta=(1 - p) / dispersion**2, observed=y)
-        pm.Deterministic("f", pm.math.sigmoid(centre + curve(pm.Data("x", x))))
+            pm.Bernoulli("y", p=f, observed=y)
     return model
 
 
-ARGUMENTS = {"family": "binomial", "trials": "n"}
+FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"family": "binomial", "trials": "n"}
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, ARGUMENTS, benchmarks.yes_or_no, link="logit"))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.yes_or_no, "y ~ x", link="logit", **ARGUMENTS))

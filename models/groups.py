@@ -2,32 +2,41 @@
 
 import numpy as np
 import pymc as pm
-from general_curve import even_scale, flexible_curve, noise_growth, working_scale
 from workbench import benchmarks
-from workbench.general import walk_through
+from workbench.piloted import Piloted
+from workbench.walkthrough import walk_through
+
+import bestline
+from bestline.parts import noise
+from bestline.parts.curve.prior import weight_sd
+from bestline.zoo.default.graph import curve_weights, with_effects
+
+# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
+PRIORS = {}
 
 
-def build(table):
-    """`table` has an input `x` that varies within each `group`, and a response `y`."""
-    x, y, (group, labels) = table["x"].to_numpy(float), table["y"].to_numpy(float), table["group"].factorize(sort=True)
+def build(inputs, y, groups):
+    """`groups` has the code of each row's group, from 0."""
+    pilot = Piloted(inputs, y, PRIORS, groups=groups)
+    given, family, effects = pilot.given, pilot.rows.family, pilot.rows.effects
     with pm.Model() as model:
-        curve, u, bowl = flexible_curve(x), working_scale(x)(x), even_scale(x)(x) ** 2 - 1
-        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.5) * noise_growth(x)(x)
-        # Each group departs from the curve in its level, its slope and its curvature, each less than the last.
-        group_sd = pm.LogNormal("group_sd", np.log(y.std()) - 0.7, 1.1)
-        slope_sd = pm.LogNormal("group_slope_sd", np.log(y.std()) - 1.7, 1.2)
-        curve_sd = pm.LogNormal("group_curve_sd", np.log(y.std()) - 3.0, 1.2)
-        lean = pm.Normal("group_lean", 0, 0.35, shape=2)  # A group that is high is often steep too, as in growth.
-        scores = pm.Normal("group_scores", shape=(len(labels), 3))
-        level, slope, bend = (scores[group, k] for k in range(3))
-        departure = group_sd * level * (1 + lean[0] * u + lean[1] * bowl)
-        departure += slope_sd * slope * u + curve_sd * bend * bowl
-        pm.Normal("y", y.mean() + y.std() * curve(x) + departure, noise_sd, observed=y)
-        pm.Deterministic("f", y.mean() + y.std() * curve(pm.Data("x", x)))
+        features, sd = pilot.features(), weight_sd(given)
+
+        level = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.9) / y.std()  # Of each row's own noise.
+        growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(given))
+        # The sds of a group's level, slopes and curvature, and their correlations: bestline/parts/effects/groups.py.
+        hyper = effects[0].declare(given, y.std())
+
+        curve = features @ curve_weights(given, sd, level, level * growth)  # Normal(0, sd), in sds of the response.
+        pm.Deterministic("f", y.mean() + y.std() * curve)
+
+        mean = y.mean() + y.std() * with_effects(given, family, effects, hyper, curve, level * growth, growth)
+        sigma = pm.math.sqrt((y.std() * level * growth) ** 2 + pilot.least_noise() ** 2)
+        pm.Normal("y", mu=mean, sigma=sigma, observed=y)
     return model
 
 
-ARGUMENTS = {"groups": "group"}
+FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"groups": "group"}
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, ARGUMENTS, benchmarks.repeated_measures, link="identity"))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.repeated_measures, "y ~ x", **ARGUMENTS))

@@ -2,30 +2,41 @@
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
-from general_curve import flexible_curve, noise_growth
 from workbench import benchmarks
-from workbench.general import walk_through
+from workbench.piloted import Piloted
+from workbench.walkthrough import walk_through
+
+import bestline
+from bestline.parts import noise
+from bestline.parts.curve.prior import weight_sd
+from bestline.zoo.default.graph import curve_weights, with_effects
+
+# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
+PRIORS = {}
 
 
-def build(table):
-    """`table` has an input `x`, a response `y`, and each row's `time`, which may be `x` again."""
-    x, y, time = (table[name].to_numpy(float) for name in ("x", "y", "time"))
-    steps = np.diff(np.unique(time))
+def build(inputs, y, time):
+    """`time` is when each row was measured. It may be an input as well."""
+    pilot = Piloted(inputs, y, PRIORS, time=time)
+    given, family, effects = pilot.given, pilot.rows.family, pilot.rows.effects
     with pm.Model() as model:
-        curve, growth = flexible_curve(x), noise_growth(x)(x)
-        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.5)  # Each row's own.
-        serial_sd = pm.LogNormal("serial_sd", np.log(y.std()) - 0.7, 1.1)
-        # The noise forgets within a few steps: more of them in a long series, where that can be told from a trend.
-        time_scale = pm.LogNormal("time_scale", np.log(np.median(steps) * (len(steps) + 1) ** 0.25), 1.1)
-        # An Ornstein-Uhlenbeck process, which is AR(1) at even steps. The library filters it, in linear time.
-        covariance = serial_sd**2 * pt.exp(-np.abs(time[:, None] - time) / time_scale) + noise_sd**2 * np.eye(len(y))
-        pm.MvNormal("y", y.mean() + y.std() * curve(x), pt.outer(growth, growth) * covariance, observed=y)
-        pm.Deterministic("f", y.mean() + y.std() * curve(pm.Data("x", x)))
+        features, sd = pilot.features(), weight_sd(given)
+
+        level = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.9) / y.std()  # Of each row's own noise.
+        growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(given))
+        # The sd and the time scale of noise that is AR(1) at even steps: bestline/parts/effects/serial.py.
+        hyper = effects[0].declare(given, y.std())
+
+        curve = features @ curve_weights(given, sd, level, level * growth)  # Normal(0, sd), in sds of the response.
+        pm.Deterministic("f", y.mean() + y.std() * curve)
+
+        mean = y.mean() + y.std() * with_effects(given, family, effects, hyper, curve, level * growth, growth)
+        sigma = pm.math.sqrt((y.std() * level * growth) ** 2 + pilot.least_noise() ** 2)
+        pm.Normal("y", mu=mean, sigma=sigma, observed=y)
     return model
 
 
-ARGUMENTS = {"time": "time"}
+FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"time": "time"}
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, ARGUMENTS, benchmarks.yearly_trend, link="identity"))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.yearly_trend, "y ~ x", **ARGUMENTS))

@@ -15,6 +15,7 @@ from scipy import linalg, special
 
 from bestline import InputError
 from bestline.basics.batches import some_rows
+from bestline.compiling.coordinates import normal_weights
 from bestline.linalg.mixture import Mixture
 from workbench.graph import LeftOut, depends, interpreted
 
@@ -24,6 +25,9 @@ _GRID_POINTS = {1: 101, 2: 41, 3: 19}
 def gaussian(variable):
     """Its mean, and its sd or covariance matrix; None if it is not Gaussian."""
     op = variable.owner.op
+    # The default model's weights are a pm.CustomDist, whose other parameters only set the sampler's coordinates.
+    if getattr(op, "_random_fn", gaussian).__qualname__.startswith(f"{normal_weights.__name__}."):
+        return [pt.zeros(()), _parameters(variable)[0]]
     if isinstance(op, pm.Normal):
         return [pt.broadcast_to(p, variable.type.shape) if _is_sized(variable) else p for p in _parameters(variable)]
     return _parameters(variable) if isinstance(op, pm.MvNormal) and variable.ndim == 1 else None
@@ -130,8 +134,11 @@ class ClosedForm:
         steps = np.random.default_rng(0).normal(size=len(centre)) * np.array([[0], [1], [-1], [1e4], [-1e4]])
         probes = centre + steps
         means = model.replace_rvs_by_values([self._mean, *([] if self._f is None else [self._f])])
+        if self._f is not None:  # Beyond the data too, where a variable that no row feels may multiply the weights.
+            means += graph.at(2 * graph.inputs - graph.inputs.mean(axis=0), [self._f])
         outputs = [self._at_units(mean, weights, rows) for mean in means for rows in (None, probes)]
         found = interpreted(graph.values, outputs)(*self._point.values())
+        found[4:] = [np.where(np.isfinite(values), values, 0) for values in found[4:]]  # f need not exist there.
         for units, probed in zip(found[::2], found[1::2]):
             slack = 1e-10 * (1 + np.abs(probes)) @ (np.abs(units[1:]) + np.abs(units[0])).max(axis=1, keepdims=True)
             if not np.all(np.abs(units[0] + probes @ (units[1:] - units[0]) - probed) <= slack):
@@ -170,7 +177,7 @@ class ClosedForm:
         graph = self.graph
         if self._f is None or not (self._f_scatter or depends([self._f], self.weights)):
             raise LeftOut(
-                "f is not Gaussian given the hyperparameters: it is not linear in any normal or flat variable."
+                "f is not linear in any normal or flat variable, or only in one that random effects are built on."
             )
         mean, *scatter = graph.at(x, [self._f, *self._f_scatter])
         parts, means, variances = interpreted(graph.values, [self._at_units(mean, self.weights), *scatter]), [], []

@@ -3,7 +3,7 @@
 import numpy as np
 
 from bestline.api.fits import result_of
-from workbench.graph import Densities, LeftOut, interpreted
+from workbench.graph import Densities, LeftOut, interpreted, without_scores
 
 _PROBES = 20
 _LOG_DENSITY_TOLERANCE = 1e-3
@@ -12,8 +12,14 @@ _F_TOLERANCE = 0.05  # In posterior sds.
 
 def require_same(graph, form, fitted):
     """Raises `LeftOut` unless `fitted` is of the graph's model. `form` is the graph's closed form, or None."""
-    trace, theirs = fitted.trace, Densities(fitted.pymc_model, fitted.pymc_model.free_RVs)
-    posterior, start = trace["posterior"], graph.model.initial_point()
+    model = without_scores(fitted.pymc_model)
+    theirs, start = Densities(model, model.free_RVs), graph.model.initial_point()
+    posterior, rng = fitted.trace["posterior"].to_dataset(), np.random.default_rng(0)
+    # The trace leaves random effects out. One model has one density at any values of them.
+    for name in [variable.name for variable in model.free_RVs if variable.name not in posterior]:
+        shape = posterior.sizes["chain"], posterior.sizes["draw"], model.initial_point()[name].size
+        posterior[name] = ("chain", "draw", f"{name}_of"), rng.normal(0, 0.1, shape)
+    trace = {"posterior": posterior}
     for variable, value in zip(graph.sampled, graph.values):
         if variable.name not in posterior or posterior[variable.name][0, 0].size != start[value.name].size:
             raise LeftOut(f"It has no variable {variable.name!r} of this size, so it is not the model in this file.")

@@ -7,7 +7,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
-from pymc.model.transform.conditioning import do
+from pymc.model.transform.conditioning import do, remove_value_transforms
 from pymc.model.transform.optimization import freeze_dims_and_data
 from pytensor.compile.ops import wrap_py
 from pytensor.graph import clone_replace
@@ -32,7 +32,8 @@ def features_at(features, inputs):
     def evaluated(x):
         return remembered(x.tobytes()).copy()
 
-    return evaluated(pm.Data("x", np.asarray(inputs, float)))
+    model = pm.modelcontext(None)
+    return evaluated(model["x"] if "x" in model.named_vars else pm.Data("x", np.asarray(inputs, float)))
 
 
 def depends(outputs, variables):
@@ -42,6 +43,13 @@ def depends(outputs, variables):
 def interpreted(inputs, outputs):
     """Compiling to machine code would take longer than the few thousand calls that these functions get."""
     return pm.compile(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore", random_seed=0)
+
+
+def without_scores(model):
+    """A copy in which the default model's weights and effects are their own coordinates, as a `pm.Normal` is."""
+    model = copy_of(model)
+    scored = [v for v, transform in model.rvs_to_transforms.items() if transform and transform.name == "scores"]
+    return remove_value_transforms(model, scored) if scored else model
 
 
 class Densities:
@@ -73,7 +81,7 @@ class Graph(Densities):
     """`x` is the `pm.Data` of the inputs, and `y` the observed variable that holds the response, if one does."""
 
     def __init__(self, written, inputs, y):
-        self.written, model = written, copy_of(written)
+        self.written, model = written, without_scores(written)
         containers = [v for v in model.data_vars if _holds(v.get_value(), inputs)]
         explains = set(ancestors([*model.observed_RVs, *model.potentials]))
         # A GP's conditional explains no data, and would only slow the sampler.
@@ -81,7 +89,7 @@ class Graph(Densities):
         self.f = _find_f(model, [v for v in [*model.deterministics, *self.conditionals] if depends([v], containers)])
         if len(containers := [v for v in containers if depends([self.f], [v])]) != 1:
             raise InputError(f'{self.f.name!r} must be computed from one pm.Data("x", inputs), of the inputs as given.')
-        self.x = containers[0]
+        self.x, self.inputs = containers[0], inputs
         seen = {v: model.rvs_to_values[v].eval(mode="FAST_COMPILE") for v in model.observed_RVs}
         self.y = next((v for v, values in seen.items() if values.ndim == 1 and _holds(values, y)), None)
         self.observed = y
@@ -102,7 +110,7 @@ class Graph(Densities):
             coords = {"chain": range(size["chains"]), "draw": range(size["draws"])}
             return xr.DataTree.from_dict({"posterior": xr.Dataset(coords=coords)})
         starts = {v.name: start for v, start in self.written.rvs_to_initial_values.items() if start is not None}
-        model = do(self.model, {v.name: np.zeros(len(self.observed)) for v in self.conditionals})
+        model = do(copy_of(self.written), {v.name: np.zeros(len(self.observed)) for v in self.conditionals})
         # A dense mass matrix pays for correlated weights, but not for hundreds of random effects.
         adaptation = "low_rank" if sum(np.prod([n or 1 for n in v.type.shape]) for v in self.sampled) < 25 else "diag"
         nuts = {"nuts_sampler": "nutpie", "nuts": {"target_accept": 0.9, "adaptation": adaptation}}
@@ -118,7 +126,9 @@ class Graph(Densities):
 
 
 def _holds(values, given):
-    return np.size(values) == given.size and np.array_equal(np.reshape(values, given.shape), given)
+    """To within the rounding of a response that was standardised and then put back."""
+    slack = 1e-7 * np.ptp(given, axis=0)
+    return np.size(values) == given.size and bool(np.all(np.abs(np.reshape(values, given.shape) - given) <= slack))
 
 
 def _find_f(model, following):

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 
 from bestline import InputError
 from bestline.data.structure import Structure
@@ -17,7 +16,7 @@ from bestline.question.syntax import mentioned, vet
 from workbench.graph import LeftOut
 
 # The arguments of `bestline.fit` that name a column, and what the observations call its values.
-_BY_ROW = {"trials": "size", "exposure": "size", "groups": "group", "time": "time", "input_errors": "input_errors"}
+BY_ROW = {"trials": "size", "exposure": "size", "groups": "group", "time": "time", "input_errors": "input_errors"}
 
 
 def options(name, described):
@@ -28,13 +27,13 @@ def options(name, described):
     parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("out") / name, help="the folder for plots")
-    for key in described.keys() & _BY_ROW:
+    for key in described.keys() & BY_ROW:
         kind, form = (_errors, "INPUT=COLUMN,...") if key == "input_errors" else (_column_or_number, "COLUMN")
         parser.add_argument(f"--{key.replace('_', '-')}", type=kind, metavar=form, help=f"default: {described[key]}")
     arguments = parser.parse_args()
     if arguments.seed < 0:
         parser.error("--seed cannot be negative")
-    arguments.described = described | {k: v for k, v in vars(arguments).items() if k in _BY_ROW and v is not None}
+    arguments.described = described | {k: v for k, v in vars(arguments).items() if k in BY_ROW and v is not None}
     arguments.size = (
         {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
     )
@@ -68,15 +67,9 @@ def read_rows(arguments, benchmark, formula):
 
 def for_build(seen, described):
     """The arguments of a script's `build`: counts as counts, and groups as codes from 0."""
-    by_row = {key: seen.by_row[name] for key, name in _BY_ROW.items() if key in described}
+    by_row = {key: seen.by_row[name] for key, name in BY_ROW.items() if key in described}
     by_row |= {key: by_row[key].astype(int) for key in by_row.keys() & {"trials", "groups"}}
     return seen.x, np.round(seen.y * seen.by_row["size"]) if "size" in seen.by_row else seen.y, by_row
-
-
-def plain_trace(model, seed, size, adaptation):
-    """`pm.sample` and nothing else, for the speed study to time."""
-    options = {"nuts_sampler": "nutpie", "nuts": {"target_accept": 0.9, "adaptation": adaptation}, "progressbar": False}
-    return pm.sample(model=model, random_seed=seed, var_names=[v.name for v in model.free_RVs], **options, **size)
 
 
 def section(title, body):

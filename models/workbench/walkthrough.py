@@ -158,13 +158,12 @@ class Walk:
                 **table, model=fast_form, seed=self.arguments.seed, progress=False, **self.arguments.size
             )
             require_same(self.graph, self.form, fitted)
-            line = fitted.project(**self.question)
+            line = fitted.project(**self.question, debias=False)
         except bestline.InputError as error:
             raise LeftOut(f"The library refuses it. {error}") from error
         print("\nThe library's fast form and this file are one model: their log densities and their f agree.")
-        is_debiased = bool(answer_of(line).correction)
-        self.columns["fast form, debiased" if is_debiased else "fast form"] = line.summary()
-        for k, term in enumerate([] if is_debiased else line.terms):
+        self.columns["fast form"] = line.summary()
+        for k, term in enumerate(line.terms):
             theirs = line.draws.to_numpy()[..., k]
             (row,) = diagnostics.against(term, self.draws[..., k], theirs.mean(), error=array_stats.mcse(theirs))
             self.checks.append(row | {"quantity": f"coefficient[{term}] mean, fast form"})

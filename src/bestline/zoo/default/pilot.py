@@ -113,6 +113,13 @@ def _settled(rows: Rows, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Es
     return estimate
 
 
+def _first_estimate(rows: Rows) -> _Estimate:
+    # Each row's own value, moved half a count towards the mean.
+    family, mean = rows.family, rows.family.mean(np.array(rows.link_centre))
+    start = rows.y if family.has_units else (rows.y * rows.size + mean / 2) / (rows.size + 0.5)
+    return _settled(rows, _Estimate({}, {}, {}, family.link(start)))
+
+
 def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: int) -> tuple[Rows, _Estimate]:
     for _ in range(_MOST_GROWTHS):
         point, working, curve = estimate.point, rows.working(estimate.link), rows.design.curve
@@ -148,9 +155,7 @@ def pilot(
     if is_curved:
         curve = selection.first_features(curve, seen.x, whole.y, finest, most_features)
         rows = rows.under(replace(rows.design, curve=curve))
-    # Each row's own value, moved half a count towards the mean.
-    start = rows.y if family.has_units else (rows.y * rows.size + family.mean(np.array(centre)) / 2) / (rows.size + 0.5)
-    estimate = _settled(rows, _Estimate({}, {}, {}, family.link(start)))
+    estimate = _first_estimate(rows)
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
         weights, working = estimate.point["weights"], rows.working(estimate.link)
@@ -175,6 +180,15 @@ def pilot(
                 break
     elif len(rows) < len(whole):
         rows, estimate = whole, _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
+    return _finished(rows, estimate, summary)
+
+
+def with_design(seen: Observations, design: Design) -> Pilot:
+    """Only the sampler's coordinates are fitted, so the prior does not depend on this response. No row is summarised."""
+    return _finished(rows := Rows(seen, design), _first_estimate(rows), None)
+
+
+def _finished(rows: Rows, estimate: _Estimate, summary: Summary | None) -> Pilot:
     approximation = Approximation.about(rows, estimate.link, estimate.point, summary)
     free = estimate.free | {"weights": 0 * estimate.point["weights"]}
-    return Pilot(design, approximation, summary, np.concatenate([free[name] for name in rows.labels]))
+    return Pilot(rows.design, approximation, summary, np.concatenate([free[name] for name in rows.labels]))
