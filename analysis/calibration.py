@@ -1,6 +1,7 @@
-"""Simulation-based calibration of each zoo model, under fixed priors."""
+"""Simulation-based calibration of each zoo model under fixed priors, and of the default for each kind of rows."""
 
 import argparse
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,17 +9,31 @@ import pymc as pm
 from ranks import ranks_tree, simulation_ranks, uniformity
 from scipy import stats
 from study import Study, seed_from
+from workbench import benchmarks
 
 import bestline
 from bestline.output.plots.diagnostics import from_arviz
 
 X = stats.norm.ppf(np.linspace(0.04, 0.96, 15))
 FORMULA, TARGET = "y ~ x", {"x": stats.norm(0.3, 0.9)}
+_MOST_PANELS = 18
 NOISE = pm.LogNormal.dist(np.log(0.2), 0.7)
 MODELS = {
     "weight-prior": bestline.WeightPrior(degree=3, weight_variance=pm.LogNormal.dist(0, 1), noise_sd=NOISE),
     "gp": bestline.GaussianProcess(pm.LogNormal.dist(0, 0.5), pm.LogNormal.dist(0, 0.5), NOISE),
-    "adaptive": bestline.Adaptive(response_mean=0, response_sd=1),
+}
+# For the default model. Input errors are missing: its integral over the true inputs is built on the measured ones.
+KINDS = {
+    "adaptive": (lambda rng: pd.DataFrame({"x": X, "y": np.sin(X) + rng.normal(0, 0.2, len(X))}), {}),
+    "yes-or-no": (partial(benchmarks.yes_or_no, rows=60), {}),
+    "proportions": (partial(benchmarks.counts, rows=12), {"trials": 60}),
+    "counts": (partial(benchmarks.counts, rows=30), {"exposure": "exposure"}),
+    "groups": (partial(benchmarks.repeated_measures, rows=60), {"groups": "group"}),
+    "serial": (partial(benchmarks.yearly_trend, rows=40), {"time": "time"}),
+    "proportions-groups-serial": (
+        lambda rng: benchmarks.repeated_measures(rng, 50).assign(y=rng.integers(5, size=50)),
+        {"trials": 5, "groups": "group", "time": "x"},
+    ),
 }
 
 
@@ -45,21 +60,28 @@ def polynomial_pivots(rng):
 def ranks_of(study, name, count):
     if name == "polynomial":
         return study.repeat(polynomial_pivots, count, name)
-    # Only the inputs of this first fit are used.
-    design = bestline.fit({"x": X, "y": np.sin(X)}, response="y", model=MODELS[name], method="optimize", seed=0)
-    return simulation_ranks(design.project(FORMULA, TARGET), count, draws=300, **study.running(name))
+    simulate, described = KINDS.get(name, KINDS["adaptive"])
+    table, model = simulate(np.random.default_rng(0)), MODELS.get(name, "adaptive")
+    # Of this first fit only the inputs are used, and the default model's features and scales.
+    first = bestline.fit(table, response="y", inputs=["x"], model=model, method="optimize", seed=0, **described)
+    # A little of the target lies beyond the data.
+    target = {"x": stats.norm(table["x"].mean() + 0.3 * table["x"].std(), 0.9 * table["x"].std())}
+    return simulation_ranks(first.project(FORMULA, target), count, draws=study.options.draws, **study.running(name))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--models", nargs="+", choices=["polynomial", *MODELS], default=["polynomial", *MODELS])
+    parser.add_argument("--models", nargs="+", choices=(names := ["polynomial", *MODELS, *KINDS]), default=names)
+    parser.add_argument("--count", type=int, help="simulations of each (default: 500)")
+    parser.add_argument("--draws", type=int, default=300, help="in each of 2 chains, after as many for tuning")
     study, tables = Study("calibration", parser), {}
     for model in study.options.models:
-        ranks = ranks_of(study, model, 12 if study.quick else 500)
+        ranks = ranks_of(study, model, study.options.count or (4 if study.quick else 500))
         covered = (ranks.drop(columns="error") - 0.5).abs().le(0.45).mean()
         tables[model] = pd.DataFrame(
             {"p_value": uniformity(ranks), "coverage_90": covered, "failed": ranks["error"].count()}
         )
-        size = (10, 0.5 + 2 * -(-len(covered) // 3))
-        study.figure(model, from_arviz("plot_ecdf_pit", ranks_tree(ranks), size, col_wrap=3))
+        shown = ranks[[*covered.index[:_MOST_PANELS], "error"]]
+        size = (10, 0.5 + 2 * -(-(shown.shape[1] - 1) // 3))
+        study.figure(model, from_arviz("plot_ecdf_pit", ranks_tree(shown), size, col_wrap=3))
     study.table("uniformity", pd.concat(tables, names=["model", "quantity"]))

@@ -9,15 +9,14 @@ import tempfile
 import time
 import warnings
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy import optimize, special, stats
 from study import Study
 from workbench import benchmarks
-from workbench.script import plain_trace
 
 import bestline
 from bestline.api.projections import answer_of
@@ -118,9 +117,9 @@ def in_process(study, rng):
 
 
 def versions(study, rng):
-    """A default fit beside one of the first adaptive model."""
+    """A default fit beside one of the model that it replaced."""
     record, size = {}, {"seed": 1, "progress": False, **({"draws": 20, "tune": 20} if study.quick else {})}
-    models = bestline.Adaptive(), bestline.Adaptive(version=1)
+    models = bestline.Adaptive(), bestline.Adaptive(version=2)
     for model in models:
         bestline.fit(simulated(rng, 20, 1), response="y", model=model, method="optimize")
     for inputs, rows in [(1, 25), (1, 150), (4, 120), (4, 400)][: 1 if study.quick else None]:
@@ -181,31 +180,32 @@ def large_tables(study, rng):
     return record
 
 
-GENERAL = {
-    "yes or no": ("binomial", benchmarks.yes_or_no, 200, ["--link", "logit"]),
-    "groups": ("groups", benchmarks.repeated_measures, 180, ["--groups", "group"]),
+KINDS = {
+    "yes or no": ({"family": "binomial"}, benchmarks.yes_or_no, 200, ["--link", "logit"]),
+    "groups": ({"groups": "group"}, benchmarks.repeated_measures, 180, ["--groups", "group"]),
 }
 
 
-def general(study, rng):
-    """The general model's fit, beside pm.sample on its plain script's model."""
+def plain_trace(model, size):
+    options = {"nuts_sampler": "nutpie", "nuts": {"target_accept": 0.9}, "progressbar": False}
+    return pm.sample(model=model, random_seed=1, var_names=[v.name for v in model.free_RVs], **options, **size)
+
+
+def kinds_of_rows(study, rng):
+    """A default fit, beside pm.sample on its `pymc_model`."""
     record, size = {}, {"chains": 4, "draws": 20 if study.quick else 1000, "tune": 20 if study.quick else 500}
-    for name, (script, simulate, rows, _) in GENERAL.items():
-        script, table = import_module(script), simulate(rng, rows)
-        ours = partial(
-            bestline.fit, table, response="y", inputs=["x"], seed=1, progress=False, **script.ARGUMENTS, **size
-        )
-        record[f"{name}, rows {rows}"] = (
-            warm(ours, 3),
-            warm(partial(plain_trace, script.build(table), 1, size, "diag"), 1),
-        )
+    for name, (described, simulate, rows, _) in KINDS.items():
+        table = simulate(rng, rows)
+        ours = partial(bestline.fit, table, response="y", inputs=["x"], seed=1, progress=False, **described, **size)
+        model = ours().pymc_model
+        record[f"{name}, rows {rows}"] = seconds(ours, 3), warm(partial(plain_trace, model, size), 1)
     return record
 
 
-def large_general(study, rng):
+def large_kinds_of_rows(study, rng):
     """With 2 chains of 250 draws."""
     record, table = {}, study.out / "large.csv"
-    for name, (_, simulate, _, words) in GENERAL.items():
+    for name, (_, simulate, _, words) in KINDS.items():
         for rows in [1000] if study.quick else [10_000, 100_000]:
             simulate(rng, rows).to_csv(table, index=False)
             size = ["--chains", 2, "--draws", 250, "--tune", 250]
@@ -250,8 +250,8 @@ PARTS = {
     curves: ["bestline, s", "rival, s"],
     simplifying: ["bestline, s", "rival, s"],
     large_tables: ["whole command, s", "peak memory, MB", "warnings"],
-    general: ["bestline, s", "rival, s"],
-    large_general: ["whole command, s", "peak memory, MB", "warnings"],
+    kinds_of_rows: ["bestline, s", "rival, s"],
+    large_kinds_of_rows: ["whole command, s", "peak memory, MB", "warnings"],
     both_forms: [f"{model}: {gap}" for model in ("gp", "adaptive") for gap in ("gap in mean, sds", "gap in sd")],
 }
 

@@ -127,7 +127,7 @@ class Graph(Densities):
 
 def _holds(values, given):
     """To within the rounding of a response that was standardised and then put back."""
-    slack = 1e-7 * np.ptp(given, axis=0)
+    slack = 1e-9 * np.ptp(given, axis=0)
     return np.size(values) == given.size and bool(np.all(np.abs(np.reshape(values, given.shape) - given) <= slack))
 
 

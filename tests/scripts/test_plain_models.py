@@ -9,10 +9,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from support import curve, small_fit, surface
+from workbench import benchmarks
 from workbench.closed_form import ClosedForm
 from workbench.diagnostics import top_level
 from workbench.fast_form import require_same
 from workbench.graph import Graph, LeftOut, features_at
+from workbench.script import for_build
 
 import bestline
 
@@ -36,10 +38,13 @@ def closed(graph):
 
 
 def compare(name, data, *edits):
-    fit = small_fit(data, import_module(name).FAST_FORM, chains=1, draws=20, tune=100)
-    seen = fit._result.observations
-    graph = Graph(edited(name, *edits)(seen.x, seen.y), seen.x, seen.y)
-    require_same(graph, closed(graph)[0], fit)
+    script = import_module(name)
+    described = getattr(script, "ARGUMENTS", {})
+    inputs = {"inputs": ["x"]} if described else {}
+    fit = small_fit(data, script.FAST_FORM, chains=1, draws=20, tune=100, **inputs, **described)
+    x, y, by_row = for_build(fit._result.observations, described)
+    graph = Graph(edited(name, *edits)(x, y, **by_row), x, y)
+    require_same(graph, closed(graph)[0] if graph.conditionals else None, fit)
 
 
 @pytest.mark.slow
@@ -48,6 +53,23 @@ def compare(name, data, *edits):
 def test_the_fast_form_is_the_plain_model(name, data, monkeypatch):
     monkeypatch.setattr("workbench.fast_form._LOG_DENSITY_TOLERANCE", 1e-4)
     compare(name, data)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "simulate"),
+    [
+        ("adaptive", lambda rng: curve(30).assign(site=rng.choice(list("cab"), 30)).eval("y = y * (y > 0)")),
+        ("binomial", lambda rng: benchmarks.yes_or_no(rng, 60)),
+        ("binomial", lambda rng: benchmarks.counts(rng, 20).assign(n=60)),
+        ("count", lambda rng: benchmarks.counts(rng, 30)),
+        ("groups", lambda rng: benchmarks.repeated_measures(rng, 60)),
+        ("serial", lambda rng: benchmarks.yearly_trend(rng, 40).eval("time = time // 2").sample(frac=1, random_state=0)),
+        ("input_errors", lambda rng: benchmarks.blurred_line(rng, 25)),
+    ],
+)
+def test_the_default_is_its_script_for_each_kind_of_rows(name, simulate):
+    compare(name, simulate(np.random.default_rng(0)))
 
 
 @pytest.mark.slow
@@ -64,6 +86,7 @@ def test_the_fast_form_is_the_plain_model(name, data, monkeypatch):
             ("inputs) - centre, jitter", "inputs).clip(inputs.min(), inputs.max()) - centre, jitter"),
             "its f is not",
         ),
+        ("adaptive", ("PRIORS = {}", 'PRIORS = {"length_scale": (-1.0, 0.5)}'), "log densities differ"),
         ("polynomial", ("DEGREE = 3", "DEGREE = 2"), "of this size"),
         ("polynomial", ("-pt.log(noise_sd)", "-2 * pt.log(noise_sd)"), "log densities differ"),
     ],
@@ -141,10 +164,29 @@ def test_flat_weights_that_the_rows_leave_open_are_refused():
         closed(Graph(edited("polynomial")(X.round() % 2, Y), X.round() % 2, Y))[0].require_proper()
 
 
-@pytest.mark.parametrize("name", ["gp", "adaptive"])
+@pytest.mark.slow
+def test_the_defaults_weights_have_their_closed_form_and_its_turns_have_none():
+    graph = Graph(edited("adaptive")(X, Y), X, Y)
+    form, point = closed(graph)
+    assert [variable.name for variable in form.weights] == ["weights"]
+    # Given all else the weights are normal, so the joint density peaks at their mean.
+    k, given = graph.sampled.index(form.weights[0]), form.given(point)[1]
+    scores = np.random.default_rng(0).normal(size=len(given.mean))
+    at_mean, away = (
+        graph.joint(*point[:k], given.mean + step, *point[k + 1 :])
+        for step in (0, np.linalg.solve(given.triangle, scores))
+    )
+    assert at_mean - away == pytest.approx(scores @ scores / 2)
+
+
+def test_a_misspelt_prior_is_refused():
+    with pytest.raises(bestline.InputError, match="length_scale"):
+        edited("adaptive", ("PRIORS = {}", 'PRIORS = {"lengthscale": (0, 1)}'))(X, Y)
+
+
 @pytest.mark.parametrize("data", [curve(), curve().eval("x = exp(3 * x)"), surface()])
-def test_both_forms_give_one_f_within_the_data_and_beyond(name, data):
-    script = import_module(name)
+def test_both_forms_of_the_gp_give_one_f_within_the_data_and_beyond(data):
+    script = import_module("gp")
     result = small_fit(data, script.FAST_FORM, chains=1, draws=10, tune=100)._result
     seen = result.observations
     plain = script.build(seen.x, seen.y)

@@ -49,10 +49,10 @@ def test_model_scripts(name, tmp_path):
     assert_routes_agree(printed, 3)
 
 
-@pytest.mark.parametrize("name", ["binomial", "count", "groups", "serial", "input_errors"])
-def test_general_model_scripts(name, tmp_path):
+@pytest.mark.parametrize("name", ["count", "groups", "input_errors"])
+def test_scripts_for_other_kinds_of_rows(name, tmp_path):
     printed = run(f"models/{name}.py", tmp_path)
-    assert all(words in printed for words in ("pm.Model()", "r_hat", "Pareto k", "Power-scaling"))
+    assert all(words in printed for words in ("pm.Model()", "r_hat", "Pareto k", "Power-scaling", "are one model"))
     assert plots_in(tmp_path) >= PLOTS
 
 
@@ -133,7 +133,7 @@ def test_a_model_script_takes_a_file(run_copy):
     assert_routes_agree(printed, 3)
 
 
-@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws", "general_calibration"])
+@pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws"])
 def test_studies(name, tmp_path):
     run(f"analysis/{name}.py", tmp_path, "--workers", "1")
     failures = [table["failed"].sum() for table in map(pd.read_csv, tmp_path.glob("*.csv")) if "failed" in table]
