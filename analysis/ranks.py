@@ -1,33 +1,60 @@
 """Simulation-based calibration of a zoo model's sampler and projection."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import arviz_stats  # noqa: F401  It adds the accessor.
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bestline import InputError
+from bestline import Adaptive, InputError
 from bestline.api.projections import answer_of
+from bestline.basics import limits
 from bestline.basics.runner import repeat
 from bestline.diagnostics.calibration import refit
-from bestline.diagnostics.predictive import simulate_prior
+from bestline.zoo.default.pilot import with_design
 
 RANKS = 99
 
 
+@dataclass(frozen=True, eq=False)
+class Held(Adaptive):
+    """The default with one fit's features and scales, since choosing them by the response is no part of the prior."""
+
+    design: Any = None
+
+    def _prepare(self, observations):
+        return with_design(observations, self.design)
+
+    def require_response(self, observations):
+        """Counts that are all zero are as much the prior's as any others."""
+
+
+def simulated(result, x, rng):
+    """From the prior: the variables, f at `x`, and observations."""
+    model, seen = result.model, result.observations.sorted
+    if not isinstance(model, Held):
+        values, f, posterior = model.simulate_prior(seen, result.data, np.vstack([seen.x, x]), rng)
+        y = f[: len(seen)] + posterior.draw_noise(np.arange(len(seen)), np.zeros(1, int), rng)[0]
+        return values, f[len(seen) :], replace(seen, y=y)
+    # Counts past the limit would be refused. Choosing tables by their data alone leaves the ranks uniform.
+    while True:
+        posterior = result.posterior_at(values := model.sample_prior(seen, result.data, 1, rng))
+        f, new = posterior.simulate_with_f(x, 0, rng)
+        if "size" not in new.by_row or np.max(new.y * new.by_row["size"]) <= limits.COUNT:
+            return values | posterior.rows.named(np, posterior.point), f, new
+
+
 def from_prior(result, question, draws, rng):
-    observed = result.observations.sorted
     # The truth uses a fine rule of its own, so quadrature error in the refit would show.
     rule = question.quadrature(3 if question.target.can_refine else 0)
-    values, f, posterior = simulate_prior(result, np.vstack([observed.x, rule.x]), rng)
-    y = f[: len(observed)] + posterior.draw_noise(np.arange(len(observed)), np.zeros(1, int), rng)[0]
-    refitted = refit(result, question, replace(observed, y=y), draws, rng)
-    truth = rule.operator @ f[len(y) :] + rule.offset
+    values, f, seen = simulated(result, rule.x, rng)
+    refitted, truth = refit(result, question, seen, draws, rng), rule.operator @ f + rule.offset
     routes = {"coefficient": refitted.of_f.sample(refitted.result.posterior, 2 * draws, rng)}
-    if refitted.correction:  # It is not the model's posterior, so its ranks need only be near uniform.
-        routes["corrected coefficient"] = refitted.draws.reshape(2 * draws, -1)
+    if refitted.debiasing:  # It is not the model's posterior, so its ranks need only be near uniform.
+        routes["debiased coefficient"] = refitted.draws.reshape(2 * draws, -1)
     pairs = {
         f"{route}[{term}]": pair
         for route, found in routes.items()
@@ -53,19 +80,21 @@ def ranked(pairs, values, variables, rng):
 def simulation_ranks(projection, simulations, *, draws=500, seed=0, **running):
     """Where each true value falls among its draws, from 0 to 1.
 
-    The projection gives the model, inputs and question; its response is not used.
+    The projection gives the model, inputs and question; its response sets only the default model's features and scales.
     """
     answer = answer_of(projection)
     result, model = answer.result, answer.result.model
-    if not model.has_proper_prior or not model.ignores_response:
+    name, settings = f"ranks of {model.name}", [model.settings(), draws]
+    if isinstance(model, Adaptive):
+        if result.observations.structure.input_errors:
+            raise InputError("Simulation-based calibration needs exact inputs.")
+        model = Held(design=result.data.design)
+    elif not model.has_proper_prior or not model.ignores_response:
         raise InputError("Simulation-based calibration needs proper priors that are not scaled to the response.")
     # It is the sampler that is on trial, however the projection's own fit was made.
-    task = partial(
-        from_prior, replace(result, settings=replace(result.settings, method="nuts")), answer.question, draws
-    )
-    return repeat(
-        task, simulations, name=f"ranks of {model.name}", seed=seed, settings=[model.settings(), draws], **running
-    )
+    result = replace(result, model=model, settings=replace(result.settings, method="nuts"))
+    task = partial(from_prior, result, answer.question, draws)
+    return repeat(task, simulations, name=name, seed=seed, settings=settings, **running)
 
 
 def ranks_tree(ranks):
