@@ -64,7 +64,10 @@ def test_the_fast_form_is_the_plain_model(name, data, monkeypatch):
         ("binomial", lambda rng: benchmarks.counts(rng, 20).assign(n=60)),
         ("count", lambda rng: benchmarks.counts(rng, 30)),
         ("groups", lambda rng: benchmarks.repeated_measures(rng, 60)),
-        ("serial", lambda rng: benchmarks.yearly_trend(rng, 40).eval("time = time // 2").sample(frac=1, random_state=0)),
+        (
+            "serial",
+            lambda rng: benchmarks.yearly_trend(rng, 40).eval("time = time // 2").sample(frac=1, random_state=0),
+        ),
         ("input_errors", lambda rng: benchmarks.blurred_line(rng, 25)),
     ],
 )
