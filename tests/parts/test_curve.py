@@ -42,7 +42,9 @@ def grown(data, f, rng):
     finest = np.full(seen.x.shape[1], 8)
     curve = selection.first_features(Curve.of(seen, is_curved=True), seen.x, rng.normal(size=len(seen)), finest, 250)
     features, noise = curve.features(seen.x), Covariance(np.ones(len(seen)))
-    return curve, selection.more_features(curve, seen.x, features, np.ones(features.shape[1]), seen.y, noise, finest, 250)
+    return curve, selection.more_features(
+        curve, seen.x, features, np.ones(features.shape[1]), seen.y, noise, finest, 250
+    )
 
 
 def test_noise_seldom_asks_for_more_features():

@@ -10,7 +10,9 @@ from bestline.parts.families.count import NegativeBinomial
 from bestline.parts.families.gaussian import Gaussian
 
 
-@pytest.mark.parametrize(("family", "size"), [(Gaussian(), 0.5), (Bernoulli(), 1), (BetaBinomial(), 9), (NegativeBinomial(), 2.5)])
+@pytest.mark.parametrize(
+    ("family", "size"), [(Gaussian(), 0.5), (Bernoulli(), 1), (BetaBinomial(), 9), (NegativeBinomial(), 2.5)]
+)
 def test_the_mean_and_variance_are_the_distributions(family, size):
     link, size = np.full(40_000, 0.7), np.full(40_000, float(size))
     y, mean = family.draw(link, 0.2, size, np.random.default_rng(0)), family.mean(link)

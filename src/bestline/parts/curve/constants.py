@@ -23,6 +23,8 @@ PRIORS = {
 }
 RATIOS = ("quadratic_size", "cubic_size", "smooth_slope", "rough_slope")
 LOCAL_FROM = 3
+END = 2.0
+FOLLOWS_NOISE = 0.8
 BOWL = 2.0
 LINE_FADE, BEND_GAIN = 0.2, 1.0
 QUADRATIC_POWER, CUBIC_POWER, SKEW_FADE, COARSE, ROUGH_LENGTH = 0.0, 0.0, 0.3, 2.0, 1.0
@@ -41,10 +43,10 @@ WIDTH = 0.75
 MOST_ORDER, GRID_SHARE = 8, 0.2
 
 # Beyond the data the curve runs on for this many sds of the input, over the noise in sds of the response.
-REACH = 0.05
+REACH = 0.025
 # It may then turn: by a multiple of its change over a further stretch of at most this many sds.
 STRETCH = 0.5
 # The sd of that multiple where the curve ran on far, and how much more where it stopped at once.
-TURN, TURN_IF_STOPPED = 0.7, 3.2
+TURN, TURN_IF_STOPPED = 1.0, 2.2
 # Where the curve stopped, the line turns with it: by this share of its slope, over at most this many sds.
-LINE_TURN, LINE_STRETCH = 0.7, 3.0
+LINE_TURN, LINE_STRETCH = 0.8, 3.0

@@ -23,7 +23,7 @@ _SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Curve:
-    """The first seven have an entry for each column of the encoded inputs."""
+    """The first eight have an entry for each column of the encoded inputs."""
 
     warping: Warping
     # The position of its input, and how many orthogonal polynomials its values can tell apart.
@@ -33,6 +33,8 @@ class Curve:
     centre: np.ndarray
     scale: np.ndarray
     reach: np.ndarray
+    # The slope of the noise's log sd along it, in a pilot fit.
+    noise_tilt: np.ndarray
     # From Chebyshev's polynomials to ones that are orthonormal on the rows.
     to_orthogonal: np.ndarray
     # Rows of: a column, a resolution, a place on that resolution's grid, and whether it is local detail.
@@ -54,7 +56,17 @@ class Curve:
         scale = np.where(is_number & (orders > 1) | (not is_curved) & is_number, shares.std(axis=0), 0.5)
         to_orthogonal = np.array([_orthonormal(*pair) for pair in zip(positions.T, orders)])
         empty = np.zeros((0, 4)), np.zeros((0, 6)), np.zeros((0, 2)), np.zeros(1)
-        bare = cls(warping, owner, orders, shares.mean(axis=0), scale, np.ones((2, len(owner))), to_orthogonal, *empty)
+        bare = cls(
+            warping,
+            owner,
+            orders,
+            shares.mean(axis=0),
+            scale,
+            np.ones((2, len(owner))),
+            0.0 * owner,
+            to_orthogonal,
+            *empty,
+        )
         return bare.extended(seen.x)
 
     def extended(self, x: np.ndarray, **more: np.ndarray) -> Self:
@@ -86,37 +98,42 @@ class Curve:
         past, reach = (values - edge) / sd, np.where(values > 1, self.reach[1], self.reach[0])
         return edge + sd * (reach * np.tanh(past / reach) + further * c.STRETCH * np.tanh(past))
 
-    def _curves(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
-        """The quadratics, the cubics and the smooths."""
-        raw = 2 * self._stopped(self.warping.share(x), self.scale, further)[:, self.curved] - 1
-        position = self._stopped(self.warping.position(x), self.warping.sd, further)
-        return np.hstack(
-            [(2 * position[:, self.curved] - 1) ** 2, raw**2, raw * (raw**2 - 0.6), radial(position, self.knots)]
-        )
+    def _additive(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
+        """The features of one column each: the lines and bends, and then the curves, which stop beyond the data."""
+        warping, shares, positions = self.warping, self.warping.share(x), self.warping.position(x)
+        lines, bends = (shares - self.centre) / self.scale, (positions - warping.mean) / warping.sd
+        shares, positions = self._stopped(shares, self.scale, further), self._stopped(positions, warping.sd, further)
+        raw, warped = 2 * shares[:, self.curved] - 1, 2 * positions[:, self.curved] - 1
+        curves = warped**2, raw**2, raw * (raw**2 - 0.6), radial(positions, self.knots)
+        return np.hstack([lines, bends[:, self.curved], *curves])
 
     def features(self, x: np.ndarray) -> np.ndarray:
         """(points, features)"""
-        lines, warping = (self.warping.share(x) - self.centre) / self.scale, self.warping
-        bends = ((warping.position(x) - warping.mean) / warping.sd)[:, self.curved]
+        additive, columns = self._additive(x), self.seasons[:, 0].astype(int)
         products = multiplied(self.polynomials(x), self.products) if len(self.products) else x[:, :0]
-        columns = self.seasons[:, 0].astype(int)
-        angles, drift = warping.share(x)[:, columns] * self.seasons[:, 1], np.tanh(lines[:, columns] / 2)
+        angles, drift = self.warping.share(x)[:, columns] * self.seasons[:, 1], np.tanh(additive[:, columns] / 2)
         seasons = [wave(angles) * factor for factor in (1, drift) for wave in (np.cos, np.sin)]
-        return np.hstack([np.ones((len(x), 1)), lines, bends, self._curves(x), products, *seasons]) - self.means
+        return np.hstack([np.ones((len(x), 1)), additive, products, *seasons]) - self.means
 
     def turns(self, x: np.ndarray) -> np.ndarray:
         """(below or above, points, features): what the features gain beyond the data, if f turns there by one sd.
 
-        That is a multiple of what the curve was about to do. So a precise line hardly turns, and a steep curve does.
+        That is a multiple of what the curves were about to do. So a precise line hardly turns, and a steep curve does.
+        Where noise stops the curves at once, f's slope over the end of the data may change too.
         """
-        shares, first, found = self.warping.share(x), 1 + len(self.owner), np.zeros((2, len(x), len(self.means)))
-        past, stopped = (shares - shares.clip(0, 1)) / self.scale, self._curves(x)
-        curves = slice(first + len(self.curved), first + len(self.curved) + stopped.shape[1])
-        columns = np.r_[np.tile(self.curved, 3), self.knots[:, 0]].astype(int)
-        for turn, is_past, reach in zip(found, (past < 0, past > 0), self.reach):
-            stops = c.STRETCH / (c.STRETCH + reach)
-            turn[:, curves] = (c.TURN + c.TURN_IF_STOPPED * stops[columns]) * (self._curves(x, is_past) - stopped)
-            turn[:, 1:first] = c.LINE_TURN * stops * c.LINE_STRETCH * np.tanh(is_past * past / c.LINE_STRETCH)
+        warping, shares, found = self.warping, self.warping.share(x), np.zeros((2, len(x), len(self.means)))
+        past, stopped = (shares - shares.clip(0, 1)) / self.scale, self._additive(x)
+        columns = np.r_[np.arange(len(self.owner)), np.tile(self.curved, 4), self.knots[:, 0]].astype(int)
+        span = np.minimum(c.END * self.scale, 1)
+        ends = self._additive(
+            warping.low + (warping.high - warping.low) * ([[0], [0], [1], [1]] + [[0], [1], [-1], [0]] * span)
+        )
+        slopes = (ends[1::2] - ends[::2]) * (self.scale / span)[columns]
+        for turn, is_past, reach, slope in zip(found, (past < 0, past > 0), self.reach, slopes):
+            stops = (c.STRETCH / (c.STRETCH + reach))[columns]
+            of_curves = (c.TURN + c.TURN_IF_STOPPED * stops) * (self._additive(x, is_past) - stopped)
+            distance = c.LINE_STRETCH * np.tanh(is_past * past / c.LINE_STRETCH)[:, columns]
+            turn[:, 1 : 1 + len(columns)] = of_curves + c.LINE_TURN * stops * slope * distance
         return found * (len(self.curved) > 0)
 
     def is_beyond(self, x: np.ndarray) -> np.ndarray:

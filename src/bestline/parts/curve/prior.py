@@ -90,6 +90,7 @@ def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] =
     rough[knots, -1] = c.ROUGHNESS * np.log(spacing / np.hypot(1, spacing / c.ROUGH_LENGTH))
     tables[::2, knots, first["curve_tilt"] + own] = at
     tables[::2, knots, first["curve_power"] + own] = np.log1p(at**2) / 2 - 0.3
+    tables[::2, knots, -1] += c.FOLLOWS_NOISE * curve.noise_tilt[column] * at
     local = knots[is_smooth & (resolution >= c.LOCAL_FROM)]
     rough[local, first["local_size"] + np.arange(len(local))] = 1
     size[knots[~is_smooth], first["detail_size"] + np.searchsorted(detailed, column[~is_smooth])] = 1

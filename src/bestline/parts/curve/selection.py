@@ -17,7 +17,7 @@ from bestline.parts.curve.features import Curve, multiplied, radial
 MOST_FEATURES = 250
 # By the number of curved inputs, the coarsest and finest resolution that each has from the start.
 _RESOLUTIONS = {1: (0, 4), 2: (1, 3), 3: (1, 3), 4: (1, 2), 5: (1, 2), 6: (1, 2)}
-_FINEST, _FIRST_PRODUCTS = 10, 40
+_FIRST_PRODUCTS = 40
 # An interaction's products come in tiers, by how far their orders together exceed those of lines.
 _TIERS = (0, 1, 3, 5, 7, 10)
 # Interactions that are tested in full, in each round.

@@ -153,6 +153,12 @@ def pilot(
     estimate = _settled(rows, _Estimate({}, {}, {}, family.link(start)))
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
+        tilt = (
+            np.zeros(len(curve.owner)) + estimate.point["noise_coefficients"][: len(curve.owner)]
+            if family.has_units
+            else 0.0 * curve.owner
+        )
+        rows = rows.under(replace(rows.design, curve=replace(rows.design.curve, noise_tilt=tilt.round(3))))
         weights, working = estimate.point["weights"], rows.working(estimate.link)
         squares = (working.response - estimate.link) ** 2 / rows.covariance(working, estimate.point).variance
         kurtosis = np.mean(squares**2) / max(np.mean(squares) ** 2, 1e-300)

@@ -19,7 +19,7 @@ from bestline.zoo.default.design import Point, Rows
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
-PRIOR_QUANTILE = 0.7
+PRIOR_QUANTILE = 0.5
 
 
 class CurvePosterior(Generative):
