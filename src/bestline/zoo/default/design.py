@@ -15,6 +15,7 @@ from bestline.parts import noise
 from bestline.parts.curve import prior
 from bestline.parts.curve.features import Curve
 from bestline.parts.effects import Effect, effects_of
+from bestline.parts.effects.input_errors import InputErrors
 from bestline.parts.families import Family, family_of
 from bestline.parts.variables import Given, Labels
 
@@ -71,7 +72,14 @@ class Rows:
         return effects_of(self.seen, self.design.curve)
 
     @cached_property
+    def input_errors(self) -> InputErrors | None:
+        is_noisy = np.any(self.seen.by_row.get("input_errors", 0))
+        return InputErrors(self.seen, self.design.curve, self.design.noise) if is_noisy else None
+
+    @cached_property
     def features(self) -> np.ndarray:
+        if self.input_errors:
+            return self.input_errors.expected_features
         x, curve, remedy = self.seen.x, self.design.curve, "Use fewer inputs, or a sample of the rows."
         limits.require_at_most("rows times features of the curve", len(x) * len(curve.means), 2 * limits.CELLS, remedy)
         return np.vstack([curve.features(x[part]) for part in chunks(len(x))])
@@ -101,6 +109,7 @@ class Rows:
         found |= {self.family.scale.name: [""]} if self.family.scale else {}
         for effect in self.effects:
             found |= effect.labels(self.seen.labels)
+        found |= self.input_errors.labels() if self.input_errors else {}
         return found | {"weights": prior.features(self.design.curve, self.seen.labels)}
 
     def named(self, xp: Any, point: dict[str, Any]) -> dict[str, Any]:
@@ -136,6 +145,8 @@ class Rows:
     def working(self, link: np.ndarray) -> Working:
         mean, derivative = self.family.mean(link), self.family.derivative(link)
         fixed, scaled = self.family.variances(mean, self.size)
+        if self.input_errors:
+            fixed = fixed + self.input_errors.variance(link)
         return Working(link + (self.y - mean) / derivative, fixed / derivative**2, scaled / derivative**2)
 
     def covariance(self, working: Working, point: Point) -> Covariance:

@@ -10,6 +10,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer
 from bestline.data.observations import Observations
 from bestline.parts.curve.selection import MOST_FEATURES
+from bestline.parts.effects import input_errors
 from bestline.parts.families import family_of
 from bestline.zoo.base import Model, Values, as_data
 from bestline.zoo.default import sampled
@@ -150,6 +151,9 @@ class Adaptive(Model[Pilot]):
             pt, {name: model[name].ravel() for name in rows.members if name in model}
         ).items():
             pm.Deterministic(name, value.squeeze())
+        if rows.input_errors:
+            input_errors.observe(given, link, scale, rows.input_errors.count, design.centre, design.unit, back)
+            return
         link, scale, size = link[back], scale[back], rows.size[back]
         if not observations.structure.arguments:
             graph.observe("y_scaled", rows.family, link, scale, size, given["count"][back])

@@ -9,6 +9,7 @@ from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
 from bestline.parts.curve import constants, prior, selection
 from bestline.parts.curve.features import Curve
+from bestline.parts.effects import input_errors
 from bestline.parts.families import family_of
 from bestline.parts.noise import Noise
 from bestline.parts.variables import Labels
@@ -142,9 +143,11 @@ def pilot(
     curve, family = Curve.of(seen, is_curved=is_curved), family_of(seen)
     noise = Noise.of(curve, len(seen), varies=is_curved and bool(family.scale))
     whole = Rows(seen, Design(curve, noise, centre, unit))
-    rows = whole if whole.effects else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
+    is_whole = whole.effects or whole.input_errors
+    rows = whole if is_whole else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
     # No finer than two knots to a value.
     finest = np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in seen.x.T])
+    finest = np.minimum(finest, input_errors.finest(seen, curve))
     if is_curved:
         curve = selection.first_features(curve, seen.x, whole.y, finest, most_features)
         rows = rows.under(replace(rows.design, curve=curve))
@@ -161,7 +164,7 @@ def pilot(
     whole, summary = whole.under(design), None
     if (
         len(whole) > exact_rows
-        and not whole.effects
+        and not is_whole
         and len(exact := uncertain_rows(whole, rows, estimate.point)) < 0.7 * len(whole)
     ):
         rows = whole.take(exact)

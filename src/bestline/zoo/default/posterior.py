@@ -11,7 +11,7 @@ from bestline.data.observations import Observations
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.linalg.covariance import Covariance
 from bestline.posterior.contracts import Generative, LeftOut
-from bestline.posterior.debiasing import Linearisation
+from bestline.posterior.debiasing import Debiasing, Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 from bestline.zoo.default import left_out, residual_shape
@@ -38,7 +38,11 @@ class CurvePosterior(Generative):
         return {name: values[draws] for name, values in self.point.items()}
 
     def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
-        return True
+        return not self.rows.input_errors
+
+    def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
+        # A residual at a measured input is no residual from f.
+        return None if self.rows.input_errors else super().debiasing(rule, terms)
 
     def _link(self, x: np.ndarray, point: Point, features: np.ndarray) -> np.ndarray:
         curve, weights = self._design.curve, point["weights"]

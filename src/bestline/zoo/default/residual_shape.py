@@ -27,7 +27,7 @@ class ResidualShape:
     @classmethod
     def of(cls, rows: Rows, point: Point) -> Self:
         """`point` has some draws."""
-        some, y = rows if rows.effects else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))), rows.seen.y
+        some, y = rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))), rows.seen.y
         link, growth = point["weights"] @ some.features.T, some.growth(point)
         variance = (some.level(point) * growth) ** 2 + some.size**2
         variance = np.mean(variance + (some.effects_variance(point, growth) if rows.effects else 0), axis=0)
@@ -37,6 +37,7 @@ class ResidualShape:
         low = 0.0 if y.min() >= 0 and len(y) >= _FEWEST_BOUNDED else -np.inf
         high = y.max() if low == 0 and y.max() in {1, 100} else np.inf
         count = free.sum() if not rows.effects else len(np.unique(rows.effects[0].clusters))
+        count *= not rows.input_errors  # Their residuals are mostly the inputs' errors.
         return cls(np.sort(scores), count / (count + NORMAL_ROWS), (low, high))
 
     def measurements(self, f: np.ndarray, sd: np.ndarray, replicates: int) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bestline.parts.effects import input_errors
 from bestline.parts.variables import Given
 from bestline.zoo.default.design import Point, Rows
 from bestline.zoo.default.summary import Summary, summary_given
@@ -55,7 +56,7 @@ class Approximation:
 
     def given(self, rows: Rows) -> Given:
         working, followed = rows.working(self.link), self.followed.astype(int)
-        return rows.given(working) | {
+        found = rows.given(working) | {
             "information": self.information,
             "pull": self.pull,
             "fixed_share": np.array(self.shares[0]),
@@ -66,6 +67,7 @@ class Approximation:
             "followed_fixed": working.fixed[followed],
             "followed_scaled": working.scaled[followed],
         }
+        return rows.input_errors.given(found, rows.members["log_sizes"]) if rows.input_errors else found
 
 
 def density(rows: Rows, approximation: Approximation, summary: Summary | None, free: Point) -> "Density":
@@ -73,6 +75,7 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
     from bestline.compiling.from_graph import compiled_once, on_data
 
     given = approximation.given(rows) | summary_given(summary, rows.features.shape[1], rows.noise_terms.shape[1])
+    noisy = rows.input_errors.count if rows.input_errors else 0
 
     def build() -> Any:
         import pymc as pm
@@ -82,10 +85,13 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
         with pm.Model(model=None, check_bounds=False) as model:
             data = {name: pm.Data(name, values) for name, values in given.items()}
             link, scale = graph.compose(data, rows.family, rows.effects)
-            graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"])
+            if noisy:
+                input_errors.observe(data, link, scale, noisy)
+            else:
+                graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"])
         return model
 
-    compiled = compiled_once((type(rows.family), *map(type, rows.effects)), build)
+    compiled = compiled_once((type(rows.family), *map(type, rows.effects), noisy), build)
     sizes = {name: len(labels) for name, labels in rows.labels.items()}
     sizes |= {f"{effect.name}_effects": len(effect.lag) for effect in rows.effects}
     starts = {

@@ -1,0 +1,228 @@
+"""Errors in variables. Each row's true inputs are integrated out, under a population of them that is learned.
+
+Each noisy input has a sinh-arcsinh distribution, whose centre is a smooth of each exact input and each earlier noisy
+one. Its parameters are in sds of the measured input. `xp` is PyTensor or NumPy.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bestline.data.observations import Observations
+from bestline.parts.curve.features import Curve
+from bestline.parts.effects.nodes import Nodes
+from bestline.parts.noise import Noise
+from bestline.parts.variables import Given, Labels, vector
+
+# Student's scales for the centre: a level or line, and a polynomial times its order. Many inputs share them.
+LINE_SCALE, SHAPE_SCALE, FREEDOM, MOST_ORDER = 0.6, 0.4, 3, 6
+# The centre and spread of the skew, and of the others' logarithms.
+INPUT_SD, INPUT_SKEW, INPUT_TAILS = (-0.4, 0.8), (0.0, 0.5), (0.0, 0.3)
+# Errors hide f's detail, so rows that look smooth must not be taken to show that it is. These replace the curve's
+# priors along a noisy input. The roughness is still a ratio to its nonlinearity, so a line stays one.
+HIDDEN_DETAIL = {"rough_slope": (-0.5, 0.7)}
+# Knots lie no closer than this many errors.
+_CLOSEST_KNOTS = 0.7
+
+
+class Components(NamedTuple):
+    """Each row's normal mixture, as (rows, nodes). Its weights sum to the density of the row's measured inputs."""
+
+    weights: Any
+    means: Any
+    variances: Any
+
+
+def finest(seen: Observations, curve: Curve) -> np.ndarray:
+    """The finest resolution that each column's errors leave visible."""
+    errors, position = seen.by_row.get("input_errors", 0 * seen.x), curve.warping.position
+    hidden = np.median(position(seen.x + errors) - position(seen.x - errors), axis=0) / 2
+    return np.log2(1 / (_CLOSEST_KNOTS * hidden).clip(1e-9, 0.25)).astype(int)
+
+
+def population(xp: Any, given: Given, hyper: Mapping[str, Any], count: int) -> Any:
+    """The density of the true inputs at each point."""
+    total = 0.0
+    centres = (given["input_predictors"] @ hyper["input_centre"]).reshape((count, -1))
+    for k in range(count):
+        skew, tails = hyper["input_skew"][k], hyper["input_tails"][k]
+        # Scaled and shifted so that the shape hardly moves the mean or the sd, and never too narrow for the lattice.
+        sd = xp.sqrt(hyper["input_sd"][k] ** 2 + given["input_kernel"][k] ** 2)
+        rate = xp.cosh(skew) * xp.sinh(1.25 / tails) / (np.sinh(1.25) * sd)
+        u = (given["input_places"][k] - centres[k]) * rate + 1.35 * xp.sinh(skew)
+        score = xp.sinh(tails * (xp.arcsinh(u) - skew))
+        total += xp.log(rate * tails) + (xp.log((1 + score**2) / (1 + u**2) / (2 * np.pi)) - score**2) / 2
+    return xp.exp(total) + 1e-100
+
+
+def components(given: Given, density: Any, link: Any, scale: Any, count: int) -> Components:
+    """`density` and the noise's `scale` are at the points. `link` is f there, and then its slope along each input."""
+    index, link = given["node_index"], link.reshape((1 + count, -1))
+
+    def at_nodes(values: Any) -> Any:
+        return values[index.ravel()].reshape(index.shape)
+
+    means, variances = at_nodes(link[0]), at_nodes(scale**2) + given["size_of_row"][:, None] ** 2
+    for k in range(count):
+        slopes = at_nodes(link[1 + k])
+        means = means + slopes * given["node_shifts"][k]
+        variances = variances + slopes**2 * given["node_variances"][k][:, None]
+    return Components(given["node_weights"] * at_nodes(density), means, variances)
+
+
+def log_density(xp: Any, y: Any, weights: Any, means: Any, variances: Any) -> Any:
+    """Of each response, given that row's measured inputs."""
+    misses = (y[..., None] - means) ** 2 / variances
+    least = misses.min(axis=-1)
+    total = (weights * xp.exp((least[..., None] - misses) / 2) / xp.sqrt(2 * np.pi * variances)).sum(axis=-1)
+    return xp.log(total / weights.sum(axis=-1)) - least / 2
+
+
+def draw(weights: Any, means: Any, variances: Any, rng: np.random.Generator, size: Any = None) -> np.ndarray:
+    """New responses, given the rows' measured inputs."""
+    shape = (*size, weights.shape[-1]) if size else weights.shape
+    chosen = np.argmax(np.log(weights) + rng.gumbel(size=shape), axis=-1)[..., None]
+    mean, variance = (np.take_along_axis(np.broadcast_to(v, shape), chosen, -1)[..., 0] for v in (means, variances))
+    return rng.normal(mean, np.sqrt(variance))
+
+
+def observe(
+    given: Given, link: Any, scale: Any, count: int, centre: float = 0.0, unit: float = 1.0, order: Any = slice(None)
+) -> Any:
+    """Add the population, the measured inputs and `y` to the current PyMC model. The rest is the user's view of `y`."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    each = pt.zeros_like(given["input_kernel"])
+    hyper = {
+        "input_centre": vector(pm.StudentT, "input_centre", nu=FREEDOM, sigma=given["input_scales"]),
+        "input_sd": vector(pm.LogNormal, "input_sd", INPUT_SD[0] + each, INPUT_SD[1]),
+        "input_skew": vector(pm.Normal, "input_skew", INPUT_SKEW[0] + each, INPUT_SKEW[1]),
+        "input_tails": vector(pm.LogNormal, "input_tails", INPUT_TAILS[0] + each, INPUT_TAILS[1]),
+    }
+    weights, means, variances = components(given, population(pt, given, hyper, count), link, scale, count)
+    pm.Potential("measured_inputs", pt.log(weights.sum(axis=-1)))
+    mixture = weights[order], centre + unit * means[order], unit**2 * variances[order]
+    options = {"logp": lambda *values: log_density(pt, *values), "random": draw, "signature": "(k),(k),(k)->()"}
+    return pm.CustomDist("y", *mixture, **options, observed=centre + unit * given["count"][order])
+
+
+def remeasured(seen: Observations, rng: np.random.Generator) -> tuple[Observations, Observations]:
+    """The rows with inputs at their true spread, and those with new errors."""
+    true, errors = replace(seen, rows=seen.true_rows), seen.by_row["input_errors"]
+    new = {seen.layout[j][0].name: rng.normal(true.x[:, j], errors[:, j]) for j in np.flatnonzero(errors.any(axis=0))}
+    return true, replace(true, rows=true.rows.assign(**new))
+
+
+class _Predictors:
+    """Of one input's centre: a level, lines and polynomials, each less what the earlier ones explain on the rows."""
+
+    def __init__(self, x: np.ndarray, curve: Curve, column: int, others: list[int]) -> None:
+        self._curve, self._others, self._mean, self._sd = curve, others, x.mean(axis=0), x.std(axis=0)
+        highest = np.minimum(curve.orders, MOST_ORDER) * (curve.orders > 1)
+        self.terms = [(j, order) for order in range(1, MOST_ORDER + 1) for j in others if order <= highest[j]]
+        scales = [LINE_SCALE] * len(others) + [SHAPE_SCALE / max(order, 2) for _, order in self.terms]
+        self.scales = np.r_[LINE_SCALE, np.divide(scales, np.sqrt(max(len(others), 1)))]
+        raw = self._raw(x)
+        # The ridge fades a term that says nothing new.
+        self._rotation = np.linalg.inv(np.linalg.cholesky(raw.T @ raw / len(x) + 0.02 * np.eye(raw.shape[1])).T)
+        # A rough normal population, by moments.
+        terms, measured = raw @ self._rotation, (x[:, column] - self._mean[column]) / self._sd[column]
+        self.rough = np.linalg.solve(terms.T @ terms + np.diag(0.3 / self.scales**2), measured @ terms)
+        self.unexplained = np.mean((measured - terms @ self.rough) ** 2)
+
+    def _raw(self, x: np.ndarray) -> np.ndarray:
+        columns, orders = np.array(self.terms, int).reshape(-1, 2).T
+        lines = ((x - self._mean) / self._sd)[:, self._others]
+        return np.hstack([np.ones((len(x), 1)), lines, self._curve.polynomials_within(x)[:, columns, orders]])
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return self._raw(x) @ self._rotation
+
+    def labels(self, columns: list[str]) -> list[str]:
+        return ["level", *(columns[j] for j in self._others), *(f"{columns[j]} {order}" for j, order in self.terms)]
+
+
+class InputErrors:
+    """The fixed arrays of one table under one curve."""
+
+    def __init__(self, seen: Observations, curve: Curve, noise: Noise) -> None:
+        x, errors = seen.x, seen.by_row["input_errors"]
+        self._seen, self._curve, self._noise, every = seen, curve, noise, range(x.shape[1])
+
+        def predictors(column: int, without: list[int]) -> _Predictors:
+            return _Predictors(x, curve, column, [j for j in every if j not in without])
+
+        # The input that the others explain best comes last, since x may follow z where z does not follow x.
+        noisy = np.flatnonzero(errors.any(axis=0)).tolist()
+        noisy.sort(key=lambda j: -round(predictors(j, [j]).unexplained, 6))
+        self.count, self._predictors = len(noisy), [predictors(j, noisy[k:]) for k, j in enumerate(noisy)]
+        self.nodes = Nodes.of(x, errors, np.array(noisy), len(curve.means))
+
+    @cached_property
+    def _arrays(self) -> Given:
+        from scipy.linalg import block_diag
+
+        nodes, measured = self.nodes, self._seen.x[:, self.nodes.columns]
+        features, sd = nodes.features(self._curve), measured.std(axis=0)
+        return {
+            "features": features.reshape(-1, features.shape[2]),
+            "noise_terms": self._noise.terms(self._curve, nodes.points, features[0]),
+            "input_predictors": block_diag(*(each(nodes.points) for each in self._predictors)),
+            "input_scales": np.concatenate([each.scales for each in self._predictors]),
+            "input_places": ((nodes.points[:, nodes.columns] - measured.mean(axis=0)) / sd).T.copy(),
+            "input_kernel": nodes.kernels[:, nodes.index[:, 0]].mean(axis=1) / sd,
+            **{f"node_{name}": getattr(nodes, name) for name in ("index", "weights", "shifts", "variances")},
+        }
+
+    def given(self, of_rows: Given, sizes: Labels) -> Given:
+        """What the graph takes, with the curve and the noise at the points. `sizes` says what `log_sizes` holds."""
+        noisy, table = [self._seen.labels[j] for j in self.nodes.columns], np.c_[of_rows["centre"], of_rows["spread"]]
+        for k, (name, label) in enumerate((name, label) for name, each in sizes.items() for label in each):
+            if name in HIDDEN_DETAIL and label in noisy:
+                table[k] = HIDDEN_DETAIL[name]
+        # A row's noise is about that at its middle node.
+        followed = self.nodes.index[of_rows["followed"], self.nodes.index.shape[1] // 2]
+        return of_rows | self._arrays | {"centre": table[:, 0], "spread": table[:, 1], "followed": followed}
+
+    def labels(self) -> Labels:
+        columns = self._seen.labels
+        noisy = [columns[j] for j in self.nodes.columns]
+        centre = [f"{name}: {term}" for name, each in zip(noisy, self._predictors) for term in each.labels(columns)]
+        return {"input_centre": centre} | dict.fromkeys(("input_sd", "input_skew", "input_tails"), noisy)
+
+    def components(self, point: Mapping[str, np.ndarray], size: np.ndarray) -> Components:
+        """Under one draw, for a standardised response with known errors `size`."""
+        given = self._arrays | {"size_of_row": size}
+        scale = point["noise_sd"] * np.exp(given["noise_terms"] @ point["noise_coefficients"])
+        density = population(np, given, point, self.count)
+        return components(given, density, given["features"] @ point["weights"], scale, self.count)
+
+    @cached_property
+    def _rough_shares(self) -> np.ndarray:
+        """Each node's chance, given the row's measured inputs, under the rough population."""
+        columns, given, seen = self.nodes.columns, self._arrays, self._seen
+        errors = np.mean(seen.by_row["input_errors"][:, columns] ** 2, axis=0) / seen.x[:, columns].var(axis=0)
+        sd = np.sqrt(np.maximum([each.unexplained for each in self._predictors] - errors, errors / 4))
+        hyper = {"input_sd": sd, "input_skew": 0 * sd, "input_tails": 1 + 0 * sd}
+        hyper["input_centre"] = np.concatenate([each.rough for each in self._predictors])
+        weights = self.nodes.weights * population(np, given, hyper, self.count)[self.nodes.index]
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    @cached_property
+    def expected_features(self) -> np.ndarray:
+        """Given the measured inputs: regression calibration, which guides the pilot and the sampler's coordinates."""
+        nodes, shares = self.nodes, self._rough_shares
+        features = self._arrays["features"].reshape(1 + self.count, len(nodes.points), -1)
+        return sum(np.einsum("rn,rnf->rf", shares * by, of[nodes.index]) for by, of in zip([1, *nodes.shifts], features))
+
+    def variance(self, link: np.ndarray) -> np.ndarray:
+        """About what the errors add to each row's variance, if `link` is its expected f."""
+        expected, shares, none = self.expected_features, self._rough_shares, np.zeros(len(self.nodes.points))
+        weights = np.linalg.solve(expected.T @ expected + 0.3 * np.eye(expected.shape[1]), link @ expected)
+        given = self._arrays | {"size_of_row": 0 * link}
+        _, means, variances = components(given, none, given["features"] @ weights, none, self.count)
+        return np.sum(shares * (variances + (means - (expected @ weights)[:, None]) ** 2), axis=1)
