@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bestline.data.observations import Observations
 from bestline.parts.variables import Given, Labels
 
 
@@ -22,6 +23,10 @@ class Effect(ABC):
     loadings: np.ndarray
     # Rows with different labels share none of it, or little.
     clusters: np.ndarray
+
+    @abstractmethod
+    def among(self, seen: Observations) -> "Effect":
+        """The same effect, with the same hyperparameters, on some of its rows."""
 
     @abstractmethod
     def declare(self, given: Given, unit: float) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Random effects for groups: a level, a slope along each input that varies within them, and perhaps a curvature."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,14 @@ class Groups(Effect):
         distinct = pd.DataFrame(seen.x).groupby(self.clusters).nunique().max().to_numpy()
         self._sloped = np.flatnonzero(distinct > 1)
         self._curved = np.flatnonzero((distinct > 2) & (curve.orders > 1) & (len(self._sloped) <= _MOST_CURVED))
+        self._place(seen)
+
+    def among(self, seen: Observations) -> "Groups":
+        (some := copy(self)).clusters = np.unique(seen.by_row["group"], return_inverse=True)[1]
+        Groups._place(some, seen)
+        return some
+
+    def _place(self, seen: Observations) -> None:
         self.loadings = self.loadings_at(seen.x)
         terms = self.loadings.shape[1]
         self.first, self.lag = terms * self.clusters, np.tile(np.arange(terms), self.clusters.max() + 1)

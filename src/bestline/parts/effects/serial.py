@@ -18,7 +18,7 @@ _FOREVER = 1e9
 class Serial(Effect):
     name = "serial"
 
-    def __init__(self, seen: Observations) -> None:
+    def __init__(self, seen: Observations, time_unit: float | None = None) -> None:
         when = np.column_stack([seen.by_row.get("group", np.zeros(len(seen))), seen.by_row["time"]])
         # Rows at one time share one effect, whose size is that of the noise at the first of them.
         states, self._rows, first = np.unique(when, axis=0, return_index=True, return_inverse=True)
@@ -29,9 +29,12 @@ class Serial(Effect):
         )
         gaps, length = np.diff(states[:, 1], prepend=0), pd.Series(states[:, 0]).value_counts().median()
         # A few typical steps: more of them in a long series, where longer memories can be told from a trend.
-        self.time_unit = np.median(gaps[self.lag > 0]) * length**0.25
+        self.time_unit = time_unit or np.median(gaps[self.lag > 0]) * length**0.25
         self._gaps = np.round(np.where(self.lag, gaps / self.time_unit, _FOREVER), 9)
         self.clusters = self.first // int(np.sqrt(len(states)))
+
+    def among(self, seen: Observations) -> "Serial":
+        return Serial(seen, self.time_unit)
 
     def declare(self, given: Given, unit: float) -> dict[str, Any]:
         import pymc as pm
