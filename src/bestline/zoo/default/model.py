@@ -1,6 +1,6 @@
 """`adaptive`, the default model for every kind of rows, and its names `general` and `straight`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer
+from bestline.basics.threads import graphs
 from bestline.data.observations import Observations
 from bestline.parts.curve.selection import MOST_FEATURES
 from bestline.parts.families import family_of
@@ -40,6 +41,8 @@ class Adaptive(Model[Pilot]):
     data_type = Pilot
     takes_standard_errors = True
     incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "noise_coefficients")
+    untraced = ("weight_sd",)
+    has_free_hyperparameters = True
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True
@@ -126,44 +129,31 @@ class Adaptive(Model[Pilot]):
         rows, count = Rows(observations, data.design), len(values["weights"])
         point: Point = {name: np.zeros((count, 0)) for name in rows.labels}
         units = self._units(rows)
-        return CurvePosterior(rows, point | {n: v.reshape(count, -1) / units.get(n, 1) for n, v in values.items()})
+        point |= {name: v.reshape(count, -1) / units.get(name, 1) for name, v in values.items()}
+        return CurvePosterior(rows, point, data.summary)
 
     def expose(self, observations: Observations, data: Pilot, values: dict[str, Any]) -> None:
-        import pymc as pm
-        import pytensor.tensor as pt
+        from bestline.zoo.default.exposed import expose
 
-        from bestline.zoo.default import graph
+        expose(observations, data, self._units(Rows(observations.sorted, data.design)).get("time_scale", 1.0))
 
-        rows, design, back = Rows(observations.sorted, data.design), data.design, np.argsort(observations.order)
-        approximation = data.approximation
-        if data.summary:  # Users get every row's exact likelihood.
-            exact, link = (
-                data.summary.exact.astype(int),
-                rows.link_centre + rows.features @ data.summary.centre[: rows.features.shape[1]],
-            )
-            link[exact] = approximation.link
-            approximation = replace(approximation, link=link, followed=exact[approximation.followed.astype(int)])
-        given = approximation.given(rows) | {"time_unit": self._units(rows).get("time_scale")}
-        link, scale = graph.compose(given, rows.family, rows.effects, float(design.unit))
-        model = pm.modelcontext(None)
-        for name, value in rows.named(
-            pt, {name: model[name].ravel() for name in rows.members if name in model}
-        ).items():
-            pm.Deterministic(name, value.squeeze())
-        link, scale, size = link[back], scale[back], rows.size[back]
-        if not observations.structure.arguments:
-            graph.observe("y_scaled", rows.family, link, scale, size, given["count"][back])
-        elif rows.family.has_units:
-            graph.observe(
-                "y",
-                rows.family,
-                design.centre + design.unit * link,
-                design.unit * scale,
-                design.unit * size,
-                observations.y,
-            )
-        else:
-            graph.observe("y", rows.family, link, scale, size, given["count"][back])
+    def declared_priors(self, observations: Observations, data: Pilot, values: Values, *, in_units: bool) -> Values:
+        from bestline.zoo.default.exposed import log_priors
+
+        with graphs():
+            return log_priors(self.exposed_model(observations, data), values, in_units=in_units)
+
+    def sample_prior(self, observations: Observations, data: Pilot, count: int, rng: np.random.Generator) -> Values:
+        from bestline.zoo.default.exposed import prior_draws
+
+        with graphs():
+            names = [*Rows(observations, data.design).labels, "weight_sd"]
+            return prior_draws(self.exposed_model(observations, data), names, count, rng)
+
+    def kept_coordinates(self, observations: Observations, data: Pilot) -> list[str]:
+        rows = Rows(observations, data.design)
+        each = [name if len(of) == 1 else f"{name}[{label}]" for name, of in rows.labels.items() for label in of]
+        return [] if rows.effects else each
 
     def coordinates(self, observations: Observations, data: Pilot) -> dict[str, tuple[str, list]]:
         rows = Rows(observations.sorted, data.design)

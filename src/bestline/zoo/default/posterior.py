@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from bestline.basics.batches import chunks, some_rows
+from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
 from bestline.gaussian.mixture import Empirical, Mixture
 from bestline.linalg.covariance import Covariance
-from bestline.posterior.contracts import Generative, LeftOut
+from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
 from bestline.posterior.debiasing import Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 from bestline.zoo.default import left_out, residual_shape
 from bestline.zoo.default.design import Point, Rows
+from bestline.zoo.default.integrated import Integrated
+from bestline.zoo.default.summary import Summary, summary_given
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
@@ -27,9 +29,9 @@ class CurvePosterior(Generative):
 
     direct_points = np.inf
 
-    def __init__(self, rows: Rows, point: Point) -> None:
+    def __init__(self, rows: Rows, point: Point, summary: Summary | None = None) -> None:
         self.rows, self.point, self.observations, self.count = rows, point, rows.seen, len(point["weights"])
-        self._design, self._family = rows.design, rows.family
+        self._design, self._family, self._summary = rows.design, rows.family, summary
         # From the family's scale to the user's.
         self._origin = float(rows.design.centre) - rows.link_centre
         self._unit = float(rows.design.unit)
@@ -146,8 +148,46 @@ class CurvePosterior(Generative):
         )
 
     def simulate(self, index: int, rng: np.random.Generator) -> Observations:
-        y = left_out.simulated(self.rows, self.at(index), rng)
+        y = Integrated(self.rows, self.at(np.array([index]))).simulated(rng)[0]
         return replace(self.observations, y=self._origin + self._unit * y, warnings=())
 
-    def left_out(self, rng: np.random.Generator) -> LeftOut:
-        raise NotImplementedError
+    def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
+        if "group" in self.observations.by_row:
+            found, sizes = left_out.of_groups(self.rows, self.point, rng)
+        else:
+            found, sizes = left_out.of_rows(self.rows, rows, self.point, rng), np.ones(1)
+        y, simulated = (self._origin + self._unit * values for values in (found.y, found.simulated))
+        return found._replace(y=y, simulated=simulated, log_density=found.log_density - sizes * np.log(self._unit))
+
+    @cached_property
+    def _exact_rows(self) -> Rows:
+        return self.rows.take(self._summary.exact.astype(int)) if self._summary else self.rows
+
+    def log_likelihood(self) -> np.ndarray:
+        point, batches = self.point, left_out.in_batches(self._exact_rows, self.point)
+        found = np.concatenate([batch.of_groups(start).sum(axis=1) for batch, _, start in batches])
+        if summary := self._summary:
+            noise = [np.log(self.rows.level(point)), point["noise_coefficients"]] if self._family.scale else []
+            step = np.hstack([point["weights"], *noise]) - summary.centre
+            found += step @ summary.score - np.sum(step @ summary.information * step, axis=1) / 2
+        return found
+
+    def normal_weights(self, draws: np.ndarray) -> NormalWeights | None:
+        """By least squares on the rows, any summary and the prior, which shares nothing with the sampler's map."""
+        if not self._family.has_units:
+            return None
+        rows, size, found = self._exact_rows, self.point["weights"].shape[1], []
+        working, summary = rows.working(rows.y), summary_given(self._summary, size, 0)
+        summarised = np.column_stack([summary["summary_weights"], summary["summary_target"]])
+        for point in map(self.at, draws):
+            whitened = rows.covariance(working, point).whiten(np.column_stack([rows.features, rows.y]))
+            if self._summary:
+                noise = summary["summary_level"] * np.log(rows.level(point))
+                summarised[:, -1] = summary["summary_target"] - noise - summary["summary_noise"] @ point["noise_coefficients"]
+            sd = point["weight_sd"]
+            stacked = np.vstack([np.vstack([whitened, summarised]) * np.r_[sd, 1], np.eye(size, size + 1)])
+            root, pull = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
+            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - pull[:, 0]
+            found.append((sd * (inverse @ pull[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
+        labels = [f"weights[{label}]" for label in rows.labels["weights"]]
+        return NormalWeights(labels, self.point["weights"][draws], *map(np.array, zip(*found)))
