@@ -4,7 +4,7 @@ Each noisy input has a sinh-arcsinh distribution, whose centre is a smooth of ea
 one. Its parameters are in sds of the measured input. `xp` is PyTensor or NumPy.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -111,10 +111,10 @@ def observe(
 
 
 def remeasured(seen: Observations, rng: np.random.Generator) -> tuple[Observations, Observations]:
-    """The rows with inputs at their true spread, and those with new errors."""
+    """The rows with exact inputs at their true spread, and those with new errors."""
     true, errors = replace(seen, rows=seen.true_rows), seen.by_row["input_errors"]
     new = {seen.layout[j][0].name: rng.normal(true.x[:, j], errors[:, j]) for j in np.flatnonzero(errors.any(axis=0))}
-    return true, replace(true, rows=true.rows.assign(**new))
+    return replace(true, by_row={}), replace(true, rows=true.rows.assign(**new))
 
 
 class _Predictors:
@@ -194,12 +194,28 @@ class InputErrors:
         centre = [f"{name}: {term}" for name, each in zip(noisy, self._predictors) for term in each.labels(columns)]
         return {"input_centre": centre} | dict.fromkeys(("input_sd", "input_skew", "input_tails"), noisy)
 
-    def components(self, point: Mapping[str, np.ndarray], size: np.ndarray) -> Components:
-        """Under one draw, for a standardised response with known errors `size`."""
-        given = self._arrays | {"size_of_row": size}
-        scale = point["noise_sd"] * np.exp(given["noise_terms"] @ point["noise_coefficients"])
-        density = population(np, given, point, self.count)
-        return components(given, density, given["features"] @ point["weights"], scale, self.count)
+    def mixtures(self, draws: Given, size: np.ndarray, chosen: Any = slice(None)) -> Iterator[Components]:
+        """Of the `chosen` rows under each draw, for a standardised response with known errors `size`."""
+        nodes, given = self.nodes, self._arrays | {"size_of_row": size[chosen]}
+        given |= {"node_index": nodes.index[chosen], "node_weights": nodes.weights[chosen]}
+        given |= {"node_shifts": nodes.shifts[:, chosen], "node_variances": nodes.variances[:, chosen]}
+        for k in range(len(draws["weights"])):
+            point = {name: values[k] for name, values in draws.items()}
+            scale = point["noise_sd"] * np.exp(given["noise_terms"] @ point["noise_coefficients"])
+            density = population(np, given, point, self.count)
+            yield components(given, density, given["features"] @ point["weights"], scale, self.count)
+
+    def predictions(
+        self, draws: Given, y: np.ndarray, size: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Given the measured inputs of the `chosen` rows, by draw: each response's log density, and a new response."""
+        found = [(log_density(np, y[chosen], *each), draw(*each, rng)) for each in self.mixtures(draws, size, chosen)]
+        return np.array([density for density, _ in found]), np.array([new for _, new in found])
+
+    def log_likelihood(self, draws: Given, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """Of the responses and the measured inputs together, by draw."""
+        mixtures = self.mixtures(draws, size)
+        return np.array([np.sum(log_density(np, y, *each) + np.log(each.weights.sum(axis=1))) for each in mixtures])
 
     @cached_property
     def _rough_shares(self) -> np.ndarray:
