@@ -12,7 +12,6 @@ from bestline import InputError
 from bestline.api.projections import answer_of
 from bestline.basics.runner import repeat
 from bestline.diagnostics.calibration import refit
-from bestline.diagnostics.predictive import simulate_prior
 
 RANKS = 99
 
@@ -21,7 +20,7 @@ def from_prior(result, question, draws, rng):
     observed = result.observations.sorted
     # The truth uses a fine rule of its own, so quadrature error in the refit would show.
     rule = question.quadrature(3 if question.target.can_refine else 0)
-    values, f, posterior = simulate_prior(result, np.vstack([observed.x, rule.x]), rng)
+    values, f, posterior = result.model.simulate_prior(observed, result.data, np.vstack([observed.x, rule.x]), rng)
     y = f[: len(observed)] + posterior.draw_noise(np.arange(len(observed)), np.zeros(1, int), rng)[0]
     refitted = refit(result, question, replace(observed, y=y), draws, rng)
     truth = rule.operator @ f[len(y) :] + rule.offset

@@ -5,7 +5,6 @@ from scipy import stats
 from support import curve, small_fit
 
 import bestline
-from bestline.diagnostics.predictive import simulate_prior
 
 pytestmark = pytest.mark.slow  # The first version takes a minute to compile.
 FIRST = bestline.Adaptive(version=1)
@@ -62,7 +61,7 @@ def test_optimising_gives_nearly_the_sampled_answer():
 def test_a_size_is_its_parents_times_an_independent_share():
     fit = small_fit(curve(), FIRST, draws=20, tune=50)
     rng, x = np.random.default_rng(0), np.zeros((1, 1))
-    draws = [simulate_prior(fit._result, x, rng)[0] for _ in range(400)]
+    draws = [fit.model.simulate_prior(fit._result.observations.sorted, fit._result.data, x, rng)[0] for _ in range(400)]
     parent, child = np.log([[draw[name].item() for draw in draws] for name in ("nonlinearity", "smooth_size")])
     line = stats.linregress(parent, child)
     assert abs(line.slope - 1) < 4 * line.stderr and abs(line.intercept + 1.35) < 4 * line.intercept_stderr

@@ -13,7 +13,6 @@ from bestline.basics.runner import repeat
 from bestline.data.observations import Observations
 from bestline.inference.fitting import infer
 from bestline.inference.result import Settings, ZooResult
-from bestline.posterior.contracts import Generative
 from bestline.projection.answer import Answer
 from bestline.projection.projecting import project
 from bestline.question.classical import LeastSquares
@@ -36,13 +35,8 @@ def refit(
 
 def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Generator) -> dict[str, Any]:
     result, functional = answer.result.of_zoo("calibrate"), answer.of_f
-    posterior, seen, index = result.posterior, result.observations.sorted, rng.integers(result.posterior.count, size=1)
-    at_target, f = np.split(posterior.draw(np.vstack([functional.x, seen.x]), index, rng)[0], [len(functional.x)])
-    truth = answer.truth(functional.operator @ at_target + functional.offset)
-    if isinstance(posterior, Generative):
-        simulated = posterior.simulate(index[0], rng)
-    else:
-        simulated = replace(seen, y=f + posterior.draw_noise(np.arange(len(f)), index, rng)[0], warnings=())
+    f, simulated = result.posterior.simulate_with_f(functional.x, int(rng.integers(result.posterior.count)), rng)
+    truth = answer.truth(functional.operator @ f + functional.offset)
     refitted = refit(result, answer.question, simulated, draws, rng)
     answers = {"bestline": refitted.summary(level)}
     if refitted.least_squares:

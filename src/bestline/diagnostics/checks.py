@@ -15,7 +15,7 @@ from bestline.diagnostics.exact import MOST_GRID_DIMENSIONS, Grid, Hyperposterio
 from bestline.diagnostics.trees import sampled_series
 from bestline.gaussian.mixture import Mixture
 from bestline.inference.result import Result, ZooResult
-from bestline.posterior.contracts import GaussianPosterior
+from bestline.posterior.contracts import NormalWeights
 from bestline.projection.answer import Answer
 from bestline.projection.projecting import project
 from bestline.question.question import Question
@@ -23,6 +23,8 @@ from bestline.question.question import Question
 Z_LIMIT = 4.0
 _QUANTILES = (0.1, 0.9)
 _SCORE_DRAWS = 1000
+# The weights' closed form is found for as many draws as make this many rows, within those limits.
+_WEIGHT_ROWS, _WEIGHT_DRAWS = 300_000, (40, 500)
 _DIRECT_DRAWS = 2
 _DIRECT_ROWS = 1000
 _DIRECT_SHARE = 0.04
@@ -106,9 +108,35 @@ def _against_scores(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
             yield from _score_rows(hyper.labels[k], draws[..., k], change.reshape(len(draws), -1) / (2 * step[k]))
 
 
-def _thinned(result: Result, draws: np.ndarray) -> np.ndarray:
+def _against_own_scores(result: ZooResult, without: list[str]) -> Iterator[Row]:
+    """From the graph's own gradient, where every coordinate's draws were kept."""
+    if labels := result.model.kept_coordinates(result.observations.sorted, result.data):
+        density = result.model.density(result.observations.sorted, result.data)
+        free = [result.draws.free[name].reshape(result.settings.total, -1) for name in density.starts if np.size(density.starts[name])]
+        draws = _thinned(result, np.hstack(free))
+        scores = np.array([[density(position)[1] for position in chain] for chain in draws])
+        for k, label in enumerate(labels):
+            if label not in without:
+                yield from _score_rows(label, draws[..., k], scores[..., k])
+
+
+def _against_normal_weights(weights: NormalWeights, shape: tuple[int, ...]) -> Iterator[Row]:
+    """Each draw is set against its own hyperparameters' Gaussian, so that its error has a known distribution."""
+
+    def z(scores: np.ndarray) -> float:
+        return float(scores.mean() * np.sqrt(_effective(scores.reshape(shape))))
+
+    for label, sampled, mean, sd in zip(weights.labels, weights.sampled.T, weights.means.T, weights.sds.T):
+        yield Row(f"{label} mean", sampled.mean(), mean.mean(), z((sampled - mean) / sd))
+    size, distances = len(weights.labels), weights.distances
+    yield Row("weights squared distance", distances.mean(), size, z((distances - size) / np.sqrt(2 * size)))
+
+
+def _thinned(result: Result, draws: np.ndarray, most: int = _SCORE_DRAWS) -> np.ndarray:
+    """About `most` in all, but enough in each chain to show its autocorrelation."""
     settings = result.settings
-    return draws.reshape(settings.chains, settings.draws, -1)[:, :: max(settings.total // _SCORE_DRAWS, 1)]
+    step = max(min(settings.total // most, settings.draws // 10), 1)
+    return draws.reshape(settings.chains, settings.draws, -1)[:, ::step]
 
 
 def _score_rows(label: str, draws: np.ndarray, score: np.ndarray) -> Iterator[Row]:
@@ -158,7 +186,7 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
 @single_blas_thread
 def check_answer(answer: Answer) -> pd.DataFrame:
     answer.linear("check()").result.of_zoo("check()")
-    if not isinstance(answer.result.posterior, GaussianPosterior):
+    if not answer.result.posterior.is_gaussian:
         return _table([row for row in _against_direct_sums(answer) if "mean" in row.quantity.rpartition("]")[2]])
     labels, draws = [f"coefficient[{term}]" for term in answer.terms], answer.draws
     rows = [
@@ -170,7 +198,7 @@ def check_answer(answer: Answer) -> pd.DataFrame:
 @single_blas_thread
 def check_sampler(result: ZooResult) -> pd.DataFrame:
     rows: list[Row] = []
-    if Hyperposterior.is_available(result) and isinstance(result.posterior, GaussianPosterior):
+    if Hyperposterior.is_available(result) and result.posterior.is_gaussian:
         hyper = Hyperposterior(result)
         if marginals := result.model.exact_marginals(result.observations, result.data):
             rows += _against_formulas(result, marginals)
@@ -178,6 +206,12 @@ def check_sampler(result: ZooResult) -> pd.DataFrame:
             rows += _against_grid(result, hyper)
         else:
             rows += _against_scores(result, hyper)
+    elif result.draws.statistics:
+        settings, most = result.settings, np.clip(_WEIGHT_ROWS // len(result.observations), *_WEIGHT_DRAWS)
+        draws = _thinned(result, np.arange(settings.total), most)[..., 0]
+        if weights := result.posterior.normal_weights(draws.ravel()):
+            rows += _against_normal_weights(weights, draws.shape)
+        rows += _against_own_scores(result, weights.labels if weights else [])
     return _table(rows)
 
 

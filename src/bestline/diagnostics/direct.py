@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 
 # Independent batches of points, whose scatter gives the error of their average.
@@ -61,7 +60,7 @@ def direct_moments(answer: Answer, draws: np.ndarray, row_weights: np.ndarray | 
     operator, on_rows = solver.operator, np.zeros((len(answer.terms), 0)) if row_weights is None else row_weights
     x = np.vstack([seen.encode(rows), seen.x[: on_rows.shape[1]]])
     f, covariance = np.zeros(len(x)), np.zeros((len(x),) * 2)
-    if isinstance(result.posterior, GaussianPosterior):
+    if result.posterior.is_gaussian:
         for gaussian in result.posterior.gaussians(x, draws):
             f, covariance = f + gaussian.mean / len(draws), covariance + gaussian.covariance(slice(None)) / len(draws)
     else:

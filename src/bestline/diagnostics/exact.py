@@ -106,9 +106,17 @@ def gridded(result: ZooResult) -> Hyperposterior | None:
     return hyper if len(hyper.labels) <= MOST_GRID_DIMENSIONS else None
 
 
+def log_priors(result: ZooResult, *, in_units: bool = False) -> Values:
+    """Each top-level hyperparameter's at the draws. There are none if nothing was sampled, or a prior is only text."""
+    if not Hyperposterior.is_available(result):
+        return {}
+    declared = result.model.declared_priors(result.observations, result.data, result.draws.values, in_units=in_units)
+    return Hyperposterior(result).log_priors(in_units=in_units) | declared
+
+
 def log_evidence(result: ZooResult) -> float:
     hyperparameters = result.model.hyperparameters
-    is_sampled = result.draws.statistics and any(h.kind != "fixed" for h in hyperparameters)
+    is_sampled = result.draws.statistics and result.model.has_free_hyperparameters
     if is_sampled or not result.model.has_evidence(result.data):
         raise InputError(
             "The evidence needs a proper prior, an uncompressed table and one value of each hyperparameter. "

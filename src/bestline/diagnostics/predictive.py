@@ -1,10 +1,11 @@
-"""Leave-one-out and predictive checks: the groups that ArviZ needs, and the closed forms beside them.
+"""Leave-one-out and predictive checks: the groups that ArviZ needs.
 
 With f integrated out the likelihood is one joint term, so the pointwise term for a row is its density
 given all other rows and the hyperparameters. Importance sampling then reweights only the hyperparameters.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,13 +17,13 @@ import xarray as xr
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.basics.threads import graphs, single_blas_thread
+from bestline.data.observations import Observations
 from bestline.diagnostics.psis import by_psis
 from bestline.diagnostics.trees import SAMPLE
 from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.inference.own import OwnResult
-from bestline.inference.result import Result, ZooResult
-from bestline.posterior.contracts import GaussianPosterior, Generative, LeftOut
-from bestline.zoo.closed_form import ClosedFormModel
+from bestline.inference.result import Result
+from bestline.posterior.contracts import LeftOut
 
 _PREDICTIVE_DRAWS = 200
 _LOO_TREES: WeakKeyDictionary[Result, Any] = WeakKeyDictionary()
@@ -30,25 +31,22 @@ _LOO_TREES: WeakKeyDictionary[Result, Any] = WeakKeyDictionary()
 
 def checked_rows(result: Result) -> tuple[np.ndarray, np.ndarray]:
     """All rows, or a fixed sample of a large table: their positions as given, and among the sorted rows."""
-    order = result.observations.order
-    chosen = some_rows(len(order), CHECKED_ROWS)
-    chosen = chosen[np.argsort(order[chosen])]
-    return order[chosen], chosen
+    seen = result.observations
+    # Times break ties in the sorted order, but fits with and without them must be checked on the same rows.
+    timeless = replace(seen, by_row={name: values for name, values in seen.by_row.items() if name != "time"})
+    rows = np.sort(timeless.order[some_rows(len(seen), CHECKED_ROWS)])
+    return rows, np.argsort(seen.order)[rows]
 
 
-class Conditionals:
-    """Each checked row's predictive distribution, given the other rows and each draw of the hyperparameters."""
-
-    def __init__(self, result: Result, posterior: GaussianPosterior) -> None:
-        self.rows, chosen = checked_rows(result)
-        found = posterior.conditionals(chosen)
-        self.y, self.log_density, self.cdf, self.simulate = found.y, found.log_density, found.cdf, found.simulate
+def as_recorded(seen: Observations, y: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Responses as PyMC observes them: counts, where f is per trial or per unit of exposure."""
+    return np.round(y * seen.by_row["size"][rows]) if "size" in seen.by_row else y
 
 
 def rows_tree(result: Result, groups: dict[str, np.ndarray], chains: int) -> Any:
     """Groups of values at the checked rows, with the response there."""
-    rows = checked_rows(result)[0]
-    return _tree("row", rows, result.observations.y[rows], groups, chains)
+    seen, rows = result.observations, checked_rows(result)[0]
+    return _tree("row", rows, as_recorded(seen, seen.y)[rows], groups, chains)
 
 
 def _tree(unit: str, labels: Any, y: np.ndarray, groups: dict[str, np.ndarray], chains: int) -> Any:
@@ -66,10 +64,13 @@ def unit_left_out(result: Result) -> str:
 
 def _left_out_tree(result: Result, found: LeftOut) -> Any:
     """Rows come in the user's order, and groups in that of their labels."""
-    labels = np.array(found.labels) if found.rows is None else result.observations.order[found.rows]
-    order = np.arange(len(labels)) if found.rows is None else np.argsort(labels)
-    groups = {"log_likelihood": found.log_density[:, order], "posterior_predictive": found.simulated[:, order]}
-    return _tree(unit_left_out(result), labels[order], found.y[order], groups, result.settings.chains)
+    seen, chains = result.observations, result.settings.chains
+    if found.rows is None:
+        groups = {"log_likelihood": found.log_density, "posterior_predictive": found.simulated}
+        return _tree("group", np.array(found.labels), found.y, groups, chains)
+    order = np.argsort(rows := seen.order[found.rows])
+    simulated = as_recorded(seen, found.simulated, rows)[:, order]
+    return rows_tree(result, {"log_likelihood": found.log_density[:, order], "posterior_predictive": simulated}, chains)
 
 
 def _by_pymc(result: OwnResult, purpose: str, simulate: Callable[..., Any], group: str) -> np.ndarray:
@@ -110,15 +111,11 @@ def loo_tree(result: Result) -> Any:
         if isinstance(result, OwnResult):
             groups = _own_groups(result, "Leave-one-out", "log_likelihood", "posterior_predictive")
             tree = rows_tree(result, groups, settings.chains)
-        elif isinstance(result.posterior, Generative):
-            tree = _left_out_tree(result, result.posterior.left_out(rng))
         else:
-            conditionals = Conditionals(result, result.posterior)
-            log_density = np.broadcast_to(conditionals.log_density(), (settings.total, len(conditionals.y)))
+            found = result.posterior.left_out(checked_rows(result)[1], settings.total, rng)
             # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
-            groups = {"log_likelihood": log_density + 1e-9 * rng.random(log_density.shape)}
-            groups["posterior_predictive"] = conditionals.simulate(settings.total, rng)
-            tree = rows_tree(result, groups, settings.chains)
+            log_density = found.log_density + 1e-9 * settings.rng("ties").random(found.log_density.shape)
+            tree = _left_out_tree(result, found._replace(log_density=log_density))
         _LOO_TREES[result] = tree
         tree["posterior"] = xr.Dataset({"log_likelihood": tree["log_likelihood"]["y"].sum(unit_left_out(result))})
     return _LOO_TREES[result]
@@ -135,24 +132,6 @@ def loo_pit(result: Result) -> pd.Series:
     return pd.Series(values.to_numpy(), result.observations.rows.index[values["row"].to_numpy()], name="loo_pit")
 
 
-def simulate_prior(
-    result: ZooResult, x: np.ndarray, rng: np.random.Generator
-) -> tuple[dict, np.ndarray, GaussianPosterior]:
-    """Hyperparameters and f(x) from the prior, and the model's noise under those hyperparameters."""
-    assert isinstance(result.model, ClosedFormModel)
-    values = result.model.draw_prior(result.data, rng)
-    drawn, f = result.model.prior_f(result.data, values, x, rng)
-    return values | drawn, f, result.posterior_at(values)
-
-
-def replicates(result: ZooResult, draws: np.ndarray) -> np.ndarray:
-    """New responses at the checked rows, one set for each of `draws`."""
-    (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
-    return result.posterior.draw(result.observations.x[rows], draws, rng) + result.posterior.draw_noise(
-        chosen, draws, rng
-    )
-
-
 @single_blas_thread
 def predictive_tree(result: Result, prior: bool) -> Any:
     group = "prior_predictive" if prior else "posterior_predictive"
@@ -162,14 +141,8 @@ def predictive_tree(result: Result, prior: bool) -> Any:
         return rows_tree(result, {group: simulated if prior else simulated[draws]}, 1)
     result = result.of_zoo("A predictive check")
     (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
-    if isinstance(result.posterior, Generative):
-        sources = (
-            (result.posterior_at(result.model.draw_prior(result.data, rng)), 0) if prior else (result.posterior, k)
-            for k in draws
-        )
-        return rows_tree(result, {group: np.array([source.simulate(k, rng).y[chosen] for source, k in sources])}, 1)
-    if not prior:
-        return rows_tree(result, {group: replicates(result, draws)}, 1)
-    priors = (simulate_prior(result, result.observations.x[rows], rng) for _ in draws)
-    simulated = np.array([f + noise.draw_noise(chosen, np.zeros(1, int), rng)[0] for _, f, noise in priors])
-    return rows_tree(result, {group: simulated}, 1)
+    if prior:
+        simulated = result.model.prior_replicates(result.observations.sorted, result.data, chosen, len(draws), rng)
+    else:
+        simulated = result.posterior.replicates(chosen, draws, rng)
+    return rows_tree(result, {group: as_recorded(result.observations, simulated, rows)}, 1)

@@ -6,11 +6,9 @@ import xarray as xr
 
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
-from bestline.diagnostics.exact import Hyperposterior
-from bestline.diagnostics.predictive import loo_tree
+from bestline.diagnostics.exact import log_priors
 from bestline.diagnostics.psis import by_psis
 from bestline.diagnostics.trees import SAMPLE
-from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 
 
@@ -18,21 +16,12 @@ from bestline.projection.answer import Answer
 def sensitivity(answer: Answer) -> pd.DataFrame:
     """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out where it can be."""
     result = answer.result.of_zoo("sensitivity()")
-    if not (
-        result.model.has_proper_prior
-        and Hyperposterior.is_available(result)
-        and (hyper := Hyperposterior(result)).labels
-    ):
+    if not (result.model.has_proper_prior and (priors := log_priors(result))):
         raise InputError(
             "Sensitivity needs hyperparameters sampled by NUTS under proper priors that are not just saved text."
         )
     shape = answer.draws.shape[:2]
-    terms = {
-        "log_prior": np.sum(list(hyper.log_priors().values()), axis=0),
-        "log_likelihood": result.posterior.log_evidence()
-        if isinstance(result.posterior, GaussianPosterior)
-        else loo_tree(result)["posterior"]["log_likelihood"].to_numpy(),
-    }
+    terms = {"log_prior": np.sum(list(priors.values()), axis=0), "log_likelihood": result.posterior.log_likelihood()}
     groups = {name: xr.Dataset({"all": (SAMPLE, values.reshape(shape))}) for name, values in terms.items()}
     tree = xr.DataTree.from_dict(
         {"posterior": xr.Dataset({"coefficients": ((*SAMPLE, "term"), answer.draws)}), **groups}

@@ -6,10 +6,21 @@ import numpy as np
 import xarray as xr
 
 from bestline.basics.threads import single_blas_thread
-from bestline.diagnostics.exact import Hyperposterior
-from bestline.diagnostics.predictive import loo_tree
+from bestline.diagnostics.exact import log_priors
+from bestline.diagnostics.predictive import as_recorded, loo_tree
 from bestline.diagnostics.trees import SAMPLE, sampled_tree
 from bestline.inference.result import ZooResult
+
+_MOST_PANELS = 200
+
+
+def _make_room(posterior: Any) -> None:
+    """PyMC predicts from the weights in the trace, but ArviZ refuses to plot more variables than its limit."""
+    from arviz_base import rcParams
+
+    panels = sum(variable[0, 0].size for variable in posterior.values())
+    if (limit := rcParams["plot.max_subplots"]) is not None:
+        rcParams["plot.max_subplots"] = max(limit, min(panels, _MOST_PANELS))
 
 
 @single_blas_thread
@@ -21,7 +32,12 @@ def full_tree(result: ZooResult) -> Any:
         return {name: (SAMPLE, values.reshape(settings.chains, -1)) for name, values in variables.items()}
 
     extras = result.model.for_pymc(settings.total, settings.rng("PyMC"))
-    groups["posterior"] = groups["posterior"].assign(by_draw(extras))
+    posterior, seen = groups["posterior"].assign(by_draw(extras)), result.observations
+    incidental = [name for name in result.model.incidental if name in posterior and name not in result.model.untraced]
+    groups["posterior"] = posterior[[*(name for name in posterior if name not in result.model.incidental), *incidental]]
+    if "weights" in incidental:
+        _make_room(groups["posterior"])
+    groups["observed_data"] = groups["observed_data"].assign(y=("row", as_recorded(seen, seen.y)))
     # Groups, or a large table's sample of rows, must line up with an observed variable of their own.
     rows = checked["observed_data"].sizes.get("row")
     is_whole = rows == len(result.observations)
@@ -31,6 +47,6 @@ def full_tree(result: ZooResult) -> Any:
     if not is_whole:  # As a coordinate the whole response can still be read, and ArviZ passes over it.
         sample = checked["observed_data"].to_dataset().rename(names)
         groups["observed_data"] = groups["observed_data"].set_coords("y").assign(sample)
-    if Hyperposterior.is_available(result) and (log_priors := Hyperposterior(result).log_priors(in_units=True)):
-        groups["log_prior"] = xr.Dataset(by_draw(log_priors), groups["sample_stats"].coords)
+    if priors := log_priors(result, in_units=True):
+        groups["log_prior"] = xr.Dataset(by_draw(priors), groups["sample_stats"].coords)
     return xr.DataTree.from_dict(groups)

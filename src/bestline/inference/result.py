@@ -16,7 +16,6 @@ from bestline.data.observations import Observations
 from bestline.data.oddities import oddities
 from bestline.gaussian.mixture import Mixture
 from bestline.inference.health import Health
-from bestline.posterior.contracts import GaussianPosterior
 from bestline.zoo.base import Model, Values
 
 # nutpie's names for the statistics we keep, and the ones that ArviZ looks for.
@@ -153,7 +152,7 @@ class Result(ABC):
 
     def closed_form(self, purpose: str) -> "ZooResult":
         """This result, for a `purpose` that needs f to be Gaussian given the hyperparameters."""
-        if not isinstance(self.of_zoo(purpose).posterior, GaussianPosterior):
+        if not self.of_zoo(purpose).posterior.is_gaussian:
             raise InputError(f"{purpose} needs a closed form, which {self.maker} does not have.")
         return self.of_zoo(purpose)
 
@@ -208,7 +207,7 @@ class ZooResult(Result):
             how, used = self.health.describe(self.sampler_warnings), self.draws.statistics["target_accept"].max()
             if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
                 how += f" This is a second run, at target_accept {used:g}, because the first diverged."
-        elif any(h.kind != "fixed" for h in self.model.hyperparameters):
+        elif self.model.has_free_hyperparameters:
             how = "The hyperparameters were optimised, so the intervals leave out the doubt about them."
         else:
             how = "Every hyperparameter is fixed, so the posterior is exact."

@@ -98,7 +98,7 @@ def _python_to_reproduce(answer: Answer) -> str:
         observations.errors is not None
     )
     kind = zoo.MODELS.get(result.name, type(result.model)).__name__
-    model = repr(result.name) if isinstance(result.model, zoo.GENERAL) else f"bestline.{kind}({settings})"
+    model = repr(result.name) if zoo.MODELS.get(result.name) in zoo.GENERAL else f"bestline.{kind}({settings})"
     return f"{priors}fit = bestline.fit(data, model={model}, {listed})\n{projecting}"
 
 

@@ -5,7 +5,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,6 +36,8 @@ class Posterior(ABC):
     direct_points: float = 160
     # Quadrature is refined until it moves an answer by less than this share of its sd.
     tolerance = 0.01
+    # Whether f has a mean and a covariance for each draw of the hyperparameters.
+    is_gaussian = False
 
     @abstractmethod
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -90,8 +92,62 @@ class Posterior(ABC):
         return False
 
 
-class GaussianPosterior(Posterior):
+class LeftOut(NamedTuple):
+    """For each unit, a row or a whole group: its mean response, and by draw, given all other units, its log density
+    and a simulated mean response. `rows` are the units' positions among the sorted rows, if they are rows.
+    """
+
+    rows: np.ndarray | None
+    labels: list
+    y: np.ndarray
+    log_density: np.ndarray
+    simulated: np.ndarray
+
+
+class NormalWeights(NamedTuple):
+    """By draw: the sampled weights; their exact means and sds given its hyperparameters; and their squared
+    Mahalanobis distance from those means.
+    """
+
+    labels: list[str]
+    sampled: np.ndarray
+    means: np.ndarray
+    sds: np.ndarray
+    distances: np.ndarray
+
+
+class Generative(Posterior):
+    """The draws contract, with a likelihood of its own. `rows` are positions among the sorted observations."""
+
+    @abstractmethod
+    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
+        """The sorted observations as they might have been under one draw, with new groups and new noise."""
+
+    @abstractmethod
+    def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
+        """For `total` draws: those rows, in any order; or with groups all groups, or a fixed sample of many."""
+
+    @abstractmethod
+    def log_likelihood(self) -> np.ndarray:
+        """Of the whole table for each draw, up to a constant, with all that was not kept integrated out."""
+
+    def simulate_with_f(self, x: np.ndarray, index: int, rng: np.random.Generator) -> tuple[np.ndarray, Observations]:
+        """f at `x`, and observations that were simulated from that same f."""
+        return self.draw(x, np.array([index]), rng)[0], self.simulate(index, rng)
+
+    def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """New responses: (draws, rows)."""
+        return np.array([self.simulate(index, rng).y[rows] for index in draws])
+
+    def normal_weights(self, draws: np.ndarray) -> NormalWeights | None:
+        """If f's weights were sampled, although they are Gaussian given the hyperparameters."""
+        return None
+
+
+class GaussianPosterior(Generative):
     """The Gaussian contract: f also has a mean and a covariance for each draw of the hyperparameters."""
+
+    is_gaussian = True
 
     @abstractmethod
     def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]: ...
@@ -147,6 +203,25 @@ class GaussianPosterior(Posterior):
         """Fresh noise for the sorted observations' `rows`: (draws, rows)."""
         return rng.normal(0, self.row_noise(rows, draws))
 
+    def log_likelihood(self) -> np.ndarray:
+        return self.log_evidence()
+
+    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
+        return self.simulate_with_f(self.observations.x[:0], index, rng)[1]
+
+    def simulate_with_f(self, x: np.ndarray, index: int, rng: np.random.Generator) -> tuple[np.ndarray, Observations]:
+        seen, draws = self.observations, np.array([index])
+        at_x, f = np.split(self.draw(np.vstack([x, seen.x]), draws, rng)[0], [len(x)])
+        return at_x, replace(seen, y=f + self.draw_noise(np.arange(len(f)), draws, rng)[0], warnings=())
+
+    def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.draw(self.observations.x[rows], draws, rng) + self.draw_noise(rows, draws, rng)
+
+    def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
+        found, labels = self.conditionals(rows), list(self.observations.rows.index[rows])
+        log_density = np.broadcast_to(found.log_density(), (total, len(rows)))
+        return LeftOut(rows, labels, found.y, log_density, found.simulate(total, rng))
+
     def conditionals(self, rows: np.ndarray) -> "Conditionals":
         f = self.leave_one_out(rows)
         return Conditionals(self.observations.y[rows], f.means, np.sqrt(f.variances + self.row_noise(rows) ** 2))
@@ -168,30 +243,6 @@ class Conditionals:
 
     def simulate(self, total: int, rng: np.random.Generator) -> np.ndarray:
         return rng.normal(self.means, self.sds, (total, len(self.y)))
-
-
-class LeftOut(NamedTuple):
-    """For each unit, a row or a whole group: its mean response, and by draw, given all other units, its log density
-    and a simulated mean response. `rows` are the units' positions among the sorted rows, if they are rows.
-    """
-
-    rows: np.ndarray | None
-    labels: list
-    y: np.ndarray
-    log_density: np.ndarray
-    simulated: np.ndarray
-
-
-class Generative(Posterior):
-    """The draws contract, with a likelihood of its own that need be neither Gaussian nor independent."""
-
-    @abstractmethod
-    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
-        """The sorted observations as they might have been under one draw, with new groups and new noise."""
-
-    @abstractmethod
-    def left_out(self, rng: np.random.Generator) -> LeftOut:
-        """For all units, or a fixed sample of many."""
 
 
 def without_own_row(fitted: Mixture, y: np.ndarray, noise_sd: np.ndarray) -> Mixture:

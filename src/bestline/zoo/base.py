@@ -1,6 +1,7 @@
 """The contract between a zoo model and everything else."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -42,6 +43,8 @@ class Model[Data](ABC):
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
     incidental: ClassVar[tuple[str, ...]] = ()
+    # Those of them that follow from the others, and that `Fit.trace` leaves out too.
+    untraced: ClassVar[tuple[str, ...]] = ()
     # The share of draws that may diverge before the run is repeated, or warned of.
     tolerated_divergences: ClassVar[float] = 0.0
     # A model whose saved numbers would come to mean something else gets a new version instead.
@@ -59,6 +62,10 @@ class Model[Data](ABC):
     @property
     def has_free_variables(self) -> bool:
         return True
+
+    @property
+    def has_free_hyperparameters(self) -> bool:
+        return any(h.kind != "fixed" for h in self.hyperparameters)
 
     @property
     def ignores_response(self) -> bool:
@@ -100,6 +107,24 @@ class Model[Data](ABC):
         """One draw from the prior, of all that `posterior` takes."""
         units = self.units(data)
         return {h.name: np.asarray(h.simulate(units[h.name], rng))[None] for h in self.hyperparameters}
+
+    def prior_replicates(
+        self, observations: Observations, data: Data, rows: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Responses at these rows, simulated from the prior: (count, rows)."""
+        priors: Iterator[Any] = (self.posterior(observations, data, self.draw_prior(data, rng)) for _ in range(count))
+        return np.vstack([prior.replicates(rows, np.zeros(1, int), rng) for prior in priors])
+
+    def declared_priors(self, observations: Observations, data: Data, values: Values, *, in_units: bool) -> Values:
+        """By draw, the log prior density of any hyperparameter that only the PyMC graph declares.
+
+        That of its value, or else of the sampler's coordinate for it.
+        """
+        return {}
+
+    def kept_coordinates(self, observations: Observations, data: Data) -> list[str]:
+        """A label for each coordinate of `density`, if the draws of all were kept and its gradient is to test them."""
+        return []
 
     def decode(self, data: Data, free: Values) -> tuple[Values, Values]:
         """From the sampler's coordinates: those hyperparameters in the user's units, and their log prior densities."""

@@ -32,6 +32,19 @@ class ClosedFormModel[Data](Model[Data]):
     @abstractmethod
     def posterior(self, observations: Observations, data: Data, values: Values) -> GaussianPosterior: ...
 
+    def simulate_prior(
+        self, observations: Observations, data: Data, x: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Values, np.ndarray, GaussianPosterior]:
+        """Hyperparameters and f(x) from the prior, and the model's noise under those hyperparameters."""
+        drawn, f = self.prior_f(data, values := self.draw_prior(data, rng), x, rng)
+        return values | drawn, f, self.posterior(observations, data, values)
+
+    def prior_replicates(
+        self, observations: Observations, data: Data, rows: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        priors = (self.simulate_prior(observations, data, observations.x[rows], rng) for _ in range(count))
+        return np.array([f + noise.draw_noise(rows, np.zeros(1, int), rng)[0] for _, f, noise in priors])
+
     def sampled_model(self, data: Data) -> Any:
         """The `pm.Model` that NUTS samples, in coordinates that suit it."""
         import pymc as pm

@@ -110,18 +110,28 @@ class GeneralPosterior(Generative):
         simulated = replace(seen, rows=seen.rows.assign(**measured), y=self._in_units(y), warnings=())
         return simulated.take(np.argsort(sequence(self.observations)))
 
-    def _checked(self) -> np.ndarray:
+    def _checked(self, rows: np.ndarray) -> np.ndarray:
         seen, order = self.observations, sequence(self.observations)
         if (group := seen.by_row.get("group")) is not None:
             shuffled = some_rows(len(seen.group_labels), CHECKED_ROWS)
             within = np.sum(np.cumsum(np.bincount(group.astype(int))[shuffled]) <= _CHECKED_GROUP_ROWS)
             return order[np.isin(group[order], shuffled[: max(within, _FEWEST_CHECKED_GROUPS)])]
-        if "time" in seen.by_row:  # One stretch, since a row is predicted from its neighbours.
-            return order[max(len(order) - CHECKED_ROWS, 0) // 2 :][:CHECKED_ROWS]
-        return np.sort(some_rows(len(seen), CHECKED_ROWS))
+        return order if "time" in seen.by_row else np.sort(rows)
 
-    def left_out(self, rng: np.random.Generator) -> LeftOut:
-        seen = self.observations.take(chosen := self._checked())
+    def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
+        found = self._predicted(self._checked(rows), rng)
+        if found.rows is None:
+            return found
+        at = np.flatnonzero(np.isin(found.rows, rows))
+        labels = [found.labels[k] for k in at]
+        return LeftOut(found.rows[at], labels, found.y[at], found.log_density[:, at], found.simulated[:, at])
+
+    def log_likelihood(self) -> np.ndarray:
+        """Along time, the sum of each row's density given the others stands in for it."""
+        return self._predicted(sequence(self.observations), np.random.default_rng(0)).log_density.sum(axis=1)
+
+    def _predicted(self, chosen: np.ndarray, rng: np.random.Generator) -> LeftOut:
+        seen = self.observations.take(chosen)
         rows = as_rows(seen, self.design, self.starts)._replace(family=self._family)
         each = (left_out.predicted(rows, at, weights, rng) for at, weights in zip(self.at, self.weights))
         density, simulated = map(np.array, zip(*each))

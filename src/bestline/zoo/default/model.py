@@ -42,7 +42,6 @@ class Adaptive(Model[Pilot]):
     takes_standard_errors = True
     incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "noise_coefficients")
     untraced = ("weight_sd",)
-    has_free_hyperparameters = True
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True
@@ -68,6 +67,10 @@ class Adaptive(Model[Pilot]):
     def hyperparameters(self) -> tuple:
         """None that a user sets: its priors are in its graph."""
         return ()
+
+    @property
+    def has_free_hyperparameters(self) -> bool:
+        return True
 
     @property
     def ignores_response(self) -> bool:
@@ -144,11 +147,18 @@ class Adaptive(Model[Pilot]):
             return log_priors(self.exposed_model(observations, data), values, in_units=in_units)
 
     def sample_prior(self, observations: Observations, data: Pilot, count: int, rng: np.random.Generator) -> Values:
+        """Of all that `posterior` takes."""
         from bestline.zoo.default.exposed import prior_draws
 
         with graphs():
             names = [*Rows(observations, data.design).labels, "weight_sd"]
             return prior_draws(self.exposed_model(observations, data), names, count, rng)
+
+    def prior_replicates(
+        self, observations: Observations, data: Pilot, rows: np.ndarray, count: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        prior = self.posterior(observations, data, self.sample_prior(observations, data, count, rng))
+        return prior.replicates(rows, np.arange(count), rng)
 
     def kept_coordinates(self, observations: Observations, data: Pilot) -> list[str]:
         rows = Rows(observations, data.design)
