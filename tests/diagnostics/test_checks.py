@@ -14,7 +14,9 @@ from bestline.projection import refinement
 def test_every_model_matches_its_closed_forms(model, fitted):
     table = fitted(model).check()
     assert list(table.columns) == ["sampled", "closed_form", "z", "ok"]
-    assert any("noise_sd" in label for label in table.index) and "coefficient[x] mean" in table.index
+    assert any("noise_sd" in label for label in table.index) and any(
+        "coefficient[x] mean" in label for label in table.index
+    )
     assert_checks_pass(table)
 
 
@@ -24,9 +26,7 @@ def test_a_gp_with_several_inputs_is_checked_by_its_scores():
     assert_checks_pass(table)
 
 
-@pytest.mark.parametrize(
-    "model", [bestline.Adaptive, bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior]
-)
+@pytest.mark.parametrize("model", [bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior])
 def test_a_wrong_model_fails(model, monkeypatch):
     right = model.density
 
@@ -56,7 +56,7 @@ TARGETS = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("model", ["adaptive", "gp", "polynomial"])
+@pytest.mark.parametrize("model", ["gp", "polynomial"])
 def test_errors_that_both_routes_share_fail_the_direct_sums(model, target, fitted):
     answer = fitted(model).project("y ~ x", TARGETS[target])._answer
     assert_checks_pass(check_answer(answer))

@@ -112,7 +112,11 @@ def _against_own_scores(result: ZooResult, without: list[str]) -> Iterator[Row]:
     """From the graph's own gradient, where every coordinate's draws were kept."""
     if labels := result.model.kept_coordinates(result.observations.sorted, result.data):
         density = result.model.density(result.observations.sorted, result.data)
-        free = [result.draws.free[name].reshape(result.settings.total, -1) for name in density.starts if np.size(density.starts[name])]
+        free = [
+            result.draws.free[name].reshape(result.settings.total, -1)
+            for name in density.starts
+            if np.size(density.starts[name])
+        ]
         draws = _thinned(result, np.hstack(free))
         scores = np.array([[density(position)[1] for position in chain] for chain in draws])
         for k, label in enumerate(labels):

@@ -84,7 +84,9 @@ def _predictive(result: Result, prior: bool) -> Figure:
     tree, seen = predictive_tree(result, prior), result.observations
     figure, y = from_arviz("plot_ppc_dist", tree, (7, 3.5), **options), tree["observed_data"]["y"].to_numpy()
     figure.axes[0].set_title(f"{group.replace('_', ' ').capitalize()} simulations, and the data in black")
-    figure.axes[0].set(xlabel=literal(seen.quantity if seen.success else seen.response), ylabel="cumulative share of rows")
+    figure.axes[0].set(
+        xlabel=literal(seen.quantity if seen.success else seen.response), ylabel="cumulative share of rows"
+    )
     margin = np.ptp(y) * (2 if prior else 0.3)
     figure.axes[0].set_xlim(y.min() - margin, y.max() + margin)
     return figure

@@ -121,8 +121,8 @@ class Adaptive(Model[Pilot]):
     ) -> Values:
         """Laplace's approximation to the weights, which is exact for a Gaussian response; and the turns' prior."""
         density = self.density(observations, data)
-        is_drawn = [name.startswith(("weights", "turns")) for name in density.starts]
-        is_drawn = np.repeat(is_drawn, [np.size(start) for start in density.starts.values()])[: density.kept]
+        drawn = [name.startswith(("weights", "turns")) for name in density.starts]
+        is_drawn = np.repeat(drawn, [np.size(start) for start in density.starts.values()])[: density.kept]
         # In opposite pairs, so that their mean is exact.
         scores = np.repeat(rng.standard_normal(((total + 1) // 2, density.kept)), 2, axis=0)[:total]
         positions = density.start[: density.kept] + is_drawn * scores * np.resize([1, -1], total)[:, None]

@@ -183,7 +183,9 @@ class CurvePosterior(Generative):
             whitened = rows.covariance(working, point).whiten(np.column_stack([rows.features, rows.y]))
             if self._summary:
                 noise = summary["summary_level"] * np.log(rows.level(point))
-                summarised[:, -1] = summary["summary_target"] - noise - summary["summary_noise"] @ point["noise_coefficients"]
+                summarised[:, -1] = (
+                    summary["summary_target"] - noise - summary["summary_noise"] @ point["noise_coefficients"]
+                )
             sd = point["weight_sd"]
             stacked = np.vstack([np.vstack([whitened, summarised]) * np.r_[sd, 1], np.eye(size, size + 1)])
             root, pull = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
