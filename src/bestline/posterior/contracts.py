@@ -14,9 +14,9 @@ from scipy import special
 
 from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
-from bestline.gaussian.mixture import Empirical, Mixture
-from bestline.gaussian.normal import Gaussian, covariance_of, draw
 from bestline.linalg.covariance import Covariance
+from bestline.linalg.mixture import Empirical, Mixture
+from bestline.linalg.normal import Gaussian, covariance_of, draw
 from bestline.posterior.debiasing import Debiaser, Debiasing, Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
@@ -90,6 +90,10 @@ class Posterior(ABC):
     def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
         """Whether that is applied, unless the user says."""
         return False
+
+    def with_error(self, found: Mixture, covariance: np.ndarray, scales: np.ndarray, draws: np.ndarray) -> Mixture:
+        """Some quantities at `draws`, plus debiasing's normal error, whose size has `scales` for every draw."""
+        return Mixture(found.means, found.variances + np.diag(covariance) * scales[draws] ** 2)
 
 
 class LeftOut(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 
 from bestline.basics import limits
 from bestline.basics.batches import chunks
-from bestline.gaussian.table import steady
+from bestline.linalg.table import steady
 from bestline.parts.curve.features import Curve
 
 # The kernel's sd, in sds of the input. It stays between these shares of the error, by the number of noisy inputs:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bestline.basics.batches import chunks, some_rows
-from bestline.gaussian.compression import CHECKED_ROWS
+from bestline.linalg.compression import CHECKED_ROWS
 from bestline.posterior.contracts import LeftOut
 from bestline.zoo.default.design import Point, Rows
 from bestline.zoo.default.integrated import Integrated
