@@ -14,7 +14,7 @@ SHORT = {"response": "y", "chains": 2, "draws": 250, "tune": 250, "cores": 1, "p
 
 
 def slope(fit, formula="y ~ x"):
-    draws = np.asarray(fit.project(formula).draws["x"])
+    draws = np.asarray(fit.project(formula).draws.sel(term="x"))
     return draws.mean(), draws.std()
 
 

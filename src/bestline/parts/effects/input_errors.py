@@ -233,7 +233,9 @@ class InputErrors:
         """Given the measured inputs: regression calibration, which guides the pilot and the sampler's coordinates."""
         nodes, shares = self.nodes, self._rough_shares
         features = self._arrays["features"].reshape(1 + self.count, len(nodes.points), -1)
-        return sum(np.einsum("rn,rnf->rf", shares * by, of[nodes.index]) for by, of in zip([1, *nodes.shifts], features))
+        return sum(
+            np.einsum("rn,rnf->rf", shares * by, of[nodes.index]) for by, of in zip([1, *nodes.shifts], features)
+        )
 
     def variance(self, link: np.ndarray) -> np.ndarray:
         """About what the errors add to each row's variance, if `link` is its expected f."""

@@ -60,7 +60,9 @@ class Nodes:
         table[..., columns] = centre + sd * places
         distinct, index = np.unique(table.reshape(-1, table.shape[2]), axis=0, return_inverse=True)
         weights = np.prod(spacings / spread * np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi), axis=2)
-        shifts, variances = (np.moveaxis(v, 2, 0) for v in (scores * kernels[:, None] / spread, errors[:, None] / spread))
+        shifts, variances = (
+            np.moveaxis(v, 2, 0) for v in (scores * kernels[:, None] / spread, errors[:, None] / spread)
+        )
         points, kernels = np.hsplit(distinct, [x.shape[1]])
         return cls(columns, points, kernels.T, index.reshape(weights.shape), weights, shifts, variances[..., 0] ** 2)
 

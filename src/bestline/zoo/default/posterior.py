@@ -160,6 +160,13 @@ class CurvePosterior(Generative):
         y = Integrated(rows, self.at(np.array([index]))).simulated(rng)[0]
         return replace(seen, y=self._origin + self._unit * y, warnings=())
 
+    def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if noisy := self.rows.input_errors:  # At the inputs as they were measured.
+            return (
+                self._origin + self._unit * noisy.predictions(self.at(draws), self.rows.y, self.rows.size, rows, rng)[1]
+            )
+        return super().replicates(rows, draws, rng)
+
     def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
         if "group" in self.observations.by_row:
             found, sizes = left_out.of_groups(self.rows, self.point, rng)
