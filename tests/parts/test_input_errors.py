@@ -32,17 +32,19 @@ def test_the_mixture_agrees_with_fine_quadrature(curved):
     posterior = curved[1]._result.posterior
     rows, seen, draws = posterior.rows, posterior.observations, posterior.spread(5)
     measured, errors, curve = seen.x[:, 0], seen.by_row["input_errors"][:, 0], rows.design.curve
-    grid = np.linspace(measured.min() - 2, measured.max() + 2, 4001)
+    grid = np.linspace(measured.min() - 2, measured.max() + 2, 1001)
     features, sd = curve.features(grid[:, None]), measured.std()
     terms, kernel = rows.design.noise.terms(curve, grid[:, None], features), rows.input_errors._arrays["input_kernel"]
+    nodes = rows.input_errors.nodes
+    widths, of_row = np.unique(nodes.kernels[0, nodes.index[:, 0]], return_inverse=True)
     for k, mixture in zip(draws, rows.input_errors.mixtures(posterior.at(draws), rows.size)):
-        # The population by its quantiles, and then its kernel.
+        # The population by its quantiles, and then each row's kernel.
         point, scores = posterior.at(k), stats.norm.ppf((np.arange(1000) + 0.5) / 1000)
         skew, tails = point["input_skew"], point["input_tails"]
         shaped = (np.sinh(np.arcsinh(scores) / tails + skew) - 1.35 * np.sinh(skew)) / np.cosh(skew)
         shaped *= np.hypot(point["input_sd"], kernel) * np.sinh(1.25) / np.sinh(1.25 / tails)
         places = measured.mean() + sd * (point["input_centre"] / np.sqrt(1.02) + shaped)
-        population = stats.norm.pdf(grid[:, None], places, sd * kernel).mean(axis=1)
+        population = np.array([stats.norm.pdf(grid[:, None], places, w).mean(axis=1) for w in widths])[of_row]
         inputs = population * stats.norm.pdf(measured[:, None], grid, errors[:, None]) * (grid[1] - grid[0])
         noise = np.hypot(point["noise_sd"] * np.exp(terms @ point["noise_coefficients"]), rows.size[:, None])
         joint = np.sum(inputs * stats.norm.pdf(rows.y[:, None], features @ point["weights"], noise), axis=1)
@@ -65,10 +67,10 @@ def test_the_pymc_model_observes_y_in_the_users_units_and_order(curved):
     y = graph_replace(model["y"], {rv: rv.type.constant_type(rv.type, v) for rv, v in values.items()}, strict=False)
     left_out = posterior.left_out(np.argsort(fit._result.observations.order), 500, np.random.default_rng(0))
     assert [rv.name for rv in model.observed_RVs] == ["y"]
-    np.testing.assert_allclose(model.rvs_to_values[model["y"]].data, table["y"], rtol=1e-6)
+    np.testing.assert_allclose(model.rvs_to_values[model["y"]].eval(mode="FAST_COMPILE"), table["y"], rtol=1e-6)
     found = pm.logp(y, table["y"].to_numpy()).eval(mode="FAST_COMPILE")
     np.testing.assert_allclose(found, left_out.log_density[7], atol=1e-5)
-    assert 0.85 < np.mean(np.abs(stats.zscore(np.vstack([table["y"], left_out.simulated]))[0]) < 2)
+    assert np.mean(np.abs(stats.zscore(np.vstack([table["y"], left_out.simulated]))[0]) < 2) > 0.85
     assert np.corrcoef(pm.draw(y, random_seed=0, mode="FAST_COMPILE"), table["y"])[0, 1] > 0.8
 
 
@@ -84,7 +86,7 @@ def test_simulation_measures_the_inputs_anew(curved):
 
 @pytest.mark.slow
 def test_residuals_at_measured_inputs_are_not_used(curved):
-    with pytest.raises(bestline.InputError, match="no debiasing"):
+    with pytest.raises(bestline.InputError, match="input_errors"):
         curved[1].project("y ~ x", debias=True)
     assert curved[1]._result.posterior._residual_shape.share == 0
 
