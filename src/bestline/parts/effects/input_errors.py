@@ -233,9 +233,8 @@ class InputErrors:
         """Given the measured inputs: regression calibration, which guides the pilot and the sampler's coordinates."""
         nodes, shares = self.nodes, self._rough_shares
         features = self._arrays["features"].reshape(1 + self.count, len(nodes.points), -1)
-        return sum(
-            np.einsum("rn,rnf->rf", shares * by, of[nodes.index]) for by, of in zip([1, *nodes.shifts], features)
-        )
+        pairs = zip([1, *nodes.shifts], features)
+        return np.sum([np.einsum("rn,rnf->rf", shares * by, of[nodes.index]) for by, of in pairs], axis=0)
 
     def variance(self, link: np.ndarray) -> np.ndarray:
         """About what the errors add to each row's variance, if `link` is its expected f."""
