@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-from bestline.parts.effects.input_errors import observe
 from workbench import benchmarks
 from workbench.piloted import Piloted
 from workbench.walkthrough import walk_through
@@ -10,6 +9,7 @@ from workbench.walkthrough import walk_through
 import bestline
 from bestline.parts import noise
 from bestline.parts.curve.prior import weight_sd
+from bestline.parts.effects.input_errors import observe
 from bestline.zoo.default.graph import curve_weights
 
 # Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.

@@ -1,15 +1,31 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 from support import MODELS, curve, fixed_gp, small_fit, surface, textbook_gp
-from workbench import references
 
 import bestline
+from bestline.diagnostics.exact import gridded
+from bestline.diagnostics.predictive import checked_rows
 
 
 def closed_form_loo(fit):
-    return references.closed_form_loo(fit._result)
+    """Each row's exact `elpd` and `pit`, and how the hyperparameters were treated."""
+    result = fit._result
+    if hyper := gridded(result):
+        grid = hyper.grid()
+        values, weights, method = grid.values, grid.weights, "integrated on a grid"
+    else:
+        values = {h.name: np.median(result.draws.values[h.name], axis=0)[None] for h in result.model.hyperparameters}
+        weights, method = np.ones(1), "held at their posterior medians"
+    rows, chosen = checked_rows(result)
+    conditionals = result.posterior_at(values).conditionals(chosen)
+    # Dividing by a row's density gives the hyperparameters' posterior without that row.
+    without = np.log(weights)[:, None] - conditionals.log_density()
+    pit = np.sum(special.softmax(without, axis=0) * conditionals.cdf(), axis=0)
+    index = result.observations.rows.index[rows]
+    return pd.DataFrame({"elpd": -special.logsumexp(without, axis=0), "pit": pit}, index), method
 
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
