@@ -193,7 +193,7 @@ def pilot(
 
 
 def with_design(seen: Observations, design: Design) -> Pilot:
-    """Only the sampler's coordinates are fitted, so the prior does not depend on this response. No row is summarised."""
+    """Only the sampler's coordinates are fitted, so the prior ignores this response. No row is summarised."""
     return _finished(rows := Rows(seen, design), _first_estimate(rows), None)
 
 
