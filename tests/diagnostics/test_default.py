@@ -105,7 +105,9 @@ def test_the_checks_pass_and_fail_for_spoilt_draws(kind):
         weights = result.draws.values["weights"]
         moved = weights + 0.5 * weights.std(axis=0) * (np.arange(weights.shape[1]) == 0)
         assert "weights[level] mean" in failures(values=result.draws.values | {"weights": moved})
-        narrowed = weights.mean(axis=0) + 0.9 * (weights - weights.mean(axis=0))
+        scores = [0.9 * v if name.startswith("weights") else v for name, v in result.draws.free.items()]
+        density = result.model.density(result.observations.sorted, result.data)
+        narrowed = density.report(np.column_stack(scores), ["weights"])["weights"]
         assert "weights squared distance" in failures(values=result.draws.values | {"weights": narrowed})
     if kind not in {"groups", "time"}:
         free = result.draws.free

@@ -88,7 +88,8 @@ def _predictive(result: Result, prior: bool) -> Figure:
         xlabel=literal(seen.quantity if seen.success else seen.response), ylabel="cumulative share of rows"
     )
     margin = np.ptp(y) * (2 if prior else 0.3)
-    figure.axes[0].set_xlim(y.min() - margin, y.max() + margin)
+    lowest = -np.inf if seen.structure.family == "gaussian" else -0.05 * y.max()
+    figure.axes[0].set_xlim(max(y.min() - margin, lowest), y.max() + margin)
     return figure
 
 
