@@ -20,9 +20,9 @@ from bestline.basics.threads import graphs, single_blas_thread
 from bestline.data.observations import Observations
 from bestline.diagnostics.psis import by_psis
 from bestline.diagnostics.trees import SAMPLE
-from bestline.gaussian.compression import CHECKED_ROWS
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result
+from bestline.linalg.compression import CHECKED_ROWS
 from bestline.posterior.contracts import LeftOut
 
 _PREDICTIVE_DRAWS = 200

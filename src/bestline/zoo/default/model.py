@@ -40,8 +40,8 @@ class Adaptive(Model[Pilot]):
     name = "adaptive"
     data_type = Pilot
     takes_standard_errors = True
-    incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "noise_coefficients")
-    untraced = ("weight_sd",)
+    incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "local_size", "noise_coefficients")
+    untraced = ("weight_sd", "local_size")
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True
