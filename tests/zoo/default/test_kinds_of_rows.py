@@ -200,3 +200,51 @@ def test_the_average_over_groups_is_flatter_than_each_group():
     data = {"x": x, "g": group, "y": rng.binomial(1, special.expit(2 * x + rng.normal(0, 2, 60)[group]))}
     found = small_fit(data, "adaptive", groups="g").predict({"x": [1.0]}).iloc[0]
     assert found["lower"] < special.expit(2 + 2 * nodes).mean() < found["upper"] < special.expit(2)
+
+
+@pytest.mark.parametrize(("levels", "f"), [(16, "0.2 + 0.6 * x * b"), (2, "0.2 + 0.6 * x * b * c")])
+def test_an_effect_in_one_subgroup_beside_idle_categories(levels, f):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(0, 2, (800, 3)), columns=["x", "b", "c"])
+    data["y"] = 1 * (rng.random(800) < data.eval(f))
+    data[["site", "batch"]] = np.char.add("n", rng.integers(0, levels, (800, 2)).astype(str))
+    found = small_fit(data, "adaptive", draws=150, tune=200).project("y ~ x", {"b": 1, "c": 1}).summary().loc["x"]
+    assert abs(found["mean"] - 0.6) < 3 * found["sd"] < 0.2
+
+
+@pytest.mark.slow
+def test_counts_keep_the_height_of_a_narrow_peak():
+    x = np.linspace(0, 100, 400)
+    y = np.random.default_rng(0).poisson(20 + 100 * np.exp(-((x - 40) ** 2) / 2))
+    found = small_fit({"x": x, "y": y}, "adaptive", family="count").predict({"x": [40]}).iloc[0]
+    assert abs(found["mean"] - 120) < 3 * found["sd"] < 25
+
+
+def warned(code, tables, **options):
+    fits = (small_fit(data, "adaptive", method="optimize", draws=20, **options) for data in tables)
+    return np.mean([code in codes(fit) for fit in fits])
+
+
+@pytest.mark.slow
+def test_a_random_walk_is_named_and_noise_that_forgets_is_not():
+    x, rng = np.arange(100.0), np.random.default_rng(0)
+    walks = [{"x": x, "y": 0.1 * x + rng.normal(size=100).cumsum()} for _ in range(20)]
+    forgetful = [{"x": x, "y": 0.1 * x + wandering(rng, 100, 0.5)} for _ in range(20)]
+    assert warned("random-walk", walks, time="x") >= 0.7 and warned("random-walk", forgetful, time="x") <= 0.1
+
+
+@pytest.mark.slow
+def test_rare_bursts_are_named_and_overdispersion_is_not():
+    x, rng = np.linspace(0, 1, 150), np.random.default_rng(0)
+    bursts = [{"x": x, "y": rng.poisson(3 * np.exp(x) * np.where(rng.random(150) < 0.03, 20, 1))} for _ in range(20)]
+    spread = [{"x": x, "y": rng.poisson(3 * np.exp(x) * rng.exponential(size=150))} for _ in range(20)]
+    assert warned("rare-bursts", bursts, family="count") >= 0.8 and warned("rare-bursts", spread, family="count") <= 0.1
+
+
+@pytest.mark.slow
+def test_levels_that_go_with_the_inputs_are_named():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(20), 8)
+    middle = rng.normal(size=20)[group]
+    x = middle + rng.normal(0, 0.5, 160)
+    fit = small_fit({"g": group, "x": x, "y": rng.normal(2 * middle - x, 0.3)}, "adaptive", groups="g")
+    assert "within-between" in codes(fit.project("y ~ x"))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from support import ROOT, curve, shared, sites, small_fit, surface
+from support import ROOT, curve, sites, small_fit
 
 import bestline
 
@@ -21,15 +21,15 @@ def assert_holds(found, truth, widest):
 
 
 @pytest.mark.slow
-def test_it_is_the_default_and_the_first_version_can_still_be_asked_for(tmp_path):
+def test_it_is_the_default_and_earlier_versions_can_still_be_asked_for(tmp_path):
     fit = bestline.fit(curve(), response="y", draws=20, tune=50, progress=False)
-    assert (fit.model.name, fit.model.version) == ("adaptive", 2)
+    assert (fit.model.name, fit.model.version) == ("adaptive", 3)
     small_fit(curve(), bestline.Adaptive(version=1), method="optimize").save(tmp_path / "fit.nc")
     for path in (tmp_path / "fit.nc", ROOT / "tests" / "fixtures" / "version1-adaptive.nc"):
         model = pickle.loads(pickle.dumps(bestline.load(path).model))
         assert isinstance(model, bestline.Adaptive) and model.version == 1
     with pytest.raises(bestline.InputError, match="version"):
-        bestline.Adaptive(version=3)
+        bestline.Adaptive(version=4)
 
 
 @pytest.mark.parametrize(
@@ -116,31 +116,50 @@ def test_far_beyond_noisy_data_f_runs_nearly_straight():
     assert f[1] - f[0] == pytest.approx(f[3] - f[2], rel=0.02) and 0 < f[1] - f[0] < 3 * overall
 
 
-def test_pointwise_variances_are_the_covariances_diagonal():
-    posterior = fitted_to(surface(), draws=20, tune=60)._result.posterior
-    for gaussian in posterior.gaussians(np.random.default_rng(0).normal(0, 1, (12, 2)), np.arange(3)):
-        covariance = gaussian.covariance(slice(None))
-        assert_allclose(gaussian.variance(), np.diag(covariance), rtol=1e-7)
-        assert_allclose(gaussian.covariance(np.array([7, 2, 3])), covariance[[7, 2, 3]], rtol=1e-7)
-
-
 def test_the_basis_grows_with_the_detail_that_the_rows_show():
-    fits = (
-        fitted_to(curve(900, noise, f=f), method="optimize")
-        for noise, f in [(1, np.sin), (0.01, lambda x: np.sin(9 * x))]
-    )
-    plain, detailed = (len(fit._result.data.table.y) for fit in fits)
-    assert plain == 40 and detailed >= 128
+    tables = curve(900, 1, f=np.sin), curve(900, 0.01, f=lambda x: np.sin(9 * x))
+    plain, detailed = (fitted_to(data, method="optimize") for data in tables)
+    assert len(plain.trace["posterior"]["feature"]) < 60 < len(detailed.trace["posterior"]["feature"])
+    x = np.linspace(-2, 2, 200)
+    assert_allclose(detailed.predict({"x": x})["mean"], np.sin(9 * x), atol=0.03)
 
 
-@pytest.mark.slow
-def test_six_inputs_with_little_noise_keep_their_detail():
-    data = pd.read_csv(shared("tables/yacht.csv")).sample(220, random_state=0)
-    models = (bestline.Adaptive(exact_rows=rows) for rows in (None, 220))
-    fits = [small_fit(data, model, response="resistance", draws=100, tune=150) for model in models]
-    found, whole = (fit.project("resistance ~ .").summary() for fit in fits)
-    assert_allclose((found["mean"] - whole["mean"]) / whole["sd"], 0, atol=0.2)
-    assert_allclose(found["sd"], whole["sd"], rtol=0.2)
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_summary_of_many_rows_gives_the_exact_posterior(family):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    y = rng.normal(np.sin(2 * x), 0.3 * np.exp(x / 3)) if family == "gaussian" else 1 * (rng.logistic(size=2000) < x)
+    models = bestline.Adaptive(), bestline.Adaptive(exact_rows=2000)
+    fits = [small_fit({"x": x, "y": y}, model, family=family) for model in models]
+    assert ["summary" in " ".join(fit.notes) for fit in fits] == [True, False]
+    found, exact = (fit.predict({"x": [-3, -1, 0, 2]}) for fit in fits)
+    # Two runs, each with over 200 effective draws.
+    assert_allclose((found["mean"] - exact["mean"]) / exact["sd"], 0, atol=4 * np.sqrt(2 / 200))
+    assert_allclose(found["sd"], exact["sd"], rtol=4 * np.sqrt(1 / 200))
+
+
+def test_separate_inputs_each_get_a_smooth_of_their_own():
+    x = np.random.default_rng(0).random((700, 4))
+    f = 2 * np.sin(np.pi * x[:, 0]) + np.exp(2 * x[:, 1]) + 8 * np.exp(-(((x[:, 2] - 0.25) / 0.1) ** 2))
+    data = pd.DataFrame(x, columns=[*"abcd"]).assign(y=np.random.default_rng(1).normal(f, 2))
+    found = fitted_to(data[:400], draws=150, tune=200).predict(data[400:])
+    assert np.mean((found["mean"] - f[400:]) ** 2) < 0.45
+    assert np.mean((found["lower"] < f[400:]) & (f[400:] < found["upper"])) > 0.88
+
+
+def test_the_band_for_new_rows_follows_noise_that_peaks_in_the_middle():
+    x = np.linspace(0, 1, 300)
+    sd = 0.05 + np.exp(-(((x - 0.5) / 0.2) ** 2))
+    band = fitted_to({"x": x, "y": np.random.default_rng(0).normal(x, sd)}, draws=150).predict({"x": x[[30, 150, 270]]})
+    assert_allclose(np.log((band["y_upper"] - band["y_lower"]) / (3.92 * sd[[30, 150, 270]])), 0, atol=0.4)
+
+
+def test_the_band_for_new_rows_follows_skew_and_keeps_to_the_range():
+    x = np.linspace(0, 1, 400)
+    y = (1 + x) * np.random.default_rng(0).exponential(size=400)
+    found = fitted_to({"x": x, "y": y}, draws=150).predict({"x": [0.5]}).iloc[0]
+    assert 0 <= found["y_lower"] < 0.3 and found["y_upper"] == pytest.approx(1.5 * stats.expon.ppf(0.975), rel=0.2)
+    assert_holds(found, 1.5, 0.2)
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from bestline.parts.families import family_of
 from bestline.zoo.base import Model, Values, as_data
 from bestline.zoo.default import sampled
 from bestline.zoo.default.design import Point, Rows
+from bestline.zoo.default.noise_checks import noise_warnings
 from bestline.zoo.default.pilot import Pilot, pilot
 from bestline.zoo.default.posterior import CurvePosterior
 
@@ -41,7 +42,7 @@ class Adaptive(Model[Pilot]):
     data_type = Pilot
     takes_standard_errors = True
     incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "local_size", "noise_coefficients")
-    untraced = ("weight_sd",)
+    untraced = ("weight_sd", "local_size")
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True
@@ -178,7 +179,8 @@ class Adaptive(Model[Pilot]):
 
         seen, curve = posterior.observations, data.design.curve
         lines = curve.polynomials(seen.x)[..., 1] if seen.structure.family != "gaussian" else seen.x
-        return separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
+        found = separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
+        return found + noise_warnings(posterior.rows, posterior.typical)
 
     def notes(self, observations: Observations, data: Pilot) -> list[str]:
         structure, curve, response = observations.structure, data.design.curve, observations.response

@@ -22,6 +22,8 @@ _MOST_ROUNDS, _MOST_GROWTHS, _STEPS = 5, 5, 30
 _SETTLED = 0.5
 # Features are chosen on a sample of this many rows.
 _SAMPLE = 10_000
+# A summary is not worth its approximation if it leaves more than this share of the rows exact.
+_MOST_EXACT = 0.7
 
 
 @dataclass(frozen=True)
@@ -85,25 +87,14 @@ def _improved(rows: Rows, estimate: _Estimate, summary: Summary | None = None) -
     point = {name: np.ravel(v) for name, v in log_density.report(found[None], log_density.reported).items()}
     link = rows.curve(point)
     for effect in rows.effects:
-        link = (
-            link
-            + effect.matrices(*effect.prior(np, effect.given(), point, np.ones(len(rows))))[0]
-            @ point[f"{effect.name}_effects"]
-        )
-    old, new = (
-        rows.covariance(rows.working(at), hyper).variance for at, hyper in ((estimate.link, before), (link, point))
-    )
-    moved = [np.log(point[name] / before[name]) for effect in rows.effects for name in effect.units(1)]
-    changes = np.log(new / old)
-    is_settled = (
-        np.abs(
-            np.r_[changes - changes.mean() * (not rows.effects), *moved, found[is_score][: len(point["weights"])] / 2]
-        ).max()
-        < _SETTLED
-    )
-    return _Estimate(
-        rows.labels, dict(zip(names, map(np.ravel, log_density.split(found[None]).values()))), point, link
-    ), is_settled
+        drawn = point[f"{effect.name}_effects"][effect.first[:, None] + np.arange(effect.loadings.shape[1])]
+        link = link + np.sum(effect.loadings * drawn, axis=1)
+    old, new = (rows.covariance(rows.working(at), h).variance for at, h in ((estimate.link, before), (link, point)))
+    # Without effects the coordinates follow the noise's level, so only a change in its shape counts.
+    changes = [np.log(new / old) - np.mean(np.log(new / old)) * (not rows.effects)]
+    changes += [np.log(point[name] / before[name]) for effect in rows.effects for name in effect.units(1)]
+    free = dict(zip(names, map(np.ravel, log_density.split(found[None]).values())))
+    return _Estimate(rows.labels, free, point, link), np.abs(np.r_[*changes, free["weights"] / 2]).max() < _SETTLED
 
 
 def _settled(rows: Rows, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Estimate:
@@ -124,6 +115,29 @@ def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: in
         rows = rows.under(replace(rows.design, curve=wider))
         estimate = _settled(rows, estimate, 2)
     return rows, estimate
+
+
+def _following_noise(rows: Rows, estimate: _Estimate) -> Rows:
+    """The noise may follow the level of f, and the size of f's curvature follows a continuous response's noise."""
+    curve, weights, working = rows.design.curve, estimate.point["weights"], rows.working(estimate.link)
+    if rows.family.has_units:
+        curve = replace(curve, noise_tilt=estimate.point["noise_coefficients"][: len(curve.owner)].round(3))
+    squares = (working.response - estimate.link) ** 2 / rows.covariance(working, estimate.point).variance
+    kurtosis = np.mean(squares**2) / max(np.mean(squares) ** 2, 1e-300)
+    noise = rows.design.noise.following(weights, rows.features @ weights, kurtosis)
+    return rows.under(replace(rows.design, curve=curve, noise=noise))
+
+
+def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Rows, _Estimate, Summary]:
+    """Newton's method, until the summary is centred within a posterior sd of the estimate that it gives."""
+    rows = whole.take(exact)
+    for _ in range(_MOST_ROUNDS):
+        summary = Summary.of(whole, exact, estimate.point)
+        estimate = _improved(rows, estimate._replace(link=rows.curve(estimate.point)), summary)[0]
+        step = Summary.of(rows, np.arange(len(rows)), estimate.point).centre - summary.centre
+        if step @ summary.information @ step < 1:
+            break
+    return rows, estimate, summary
 
 
 def _reach(rows: Rows, estimate: _Estimate) -> np.ndarray:
@@ -156,32 +170,14 @@ def pilot(
     estimate = _settled(rows, _Estimate({}, {}, {}, family.link(start)))
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
-        tilt = (
-            np.zeros(len(curve.owner)) + estimate.point["noise_coefficients"][: len(curve.owner)]
-            if family.has_units
-            else 0.0 * curve.owner
-        )
-        rows = rows.under(replace(rows.design, curve=replace(rows.design.curve, noise_tilt=tilt.round(3))))
-        weights, working = estimate.point["weights"], rows.working(estimate.link)
-        squares = (working.response - estimate.link) ** 2 / rows.covariance(working, estimate.point).variance
-        kurtosis = np.mean(squares**2) / max(np.mean(squares) ** 2, 1e-300)
-        rows = rows.under(replace(rows.design, noise=noise.following(weights, rows.features @ weights, kurtosis)))
+        rows = _following_noise(rows, estimate)
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
     design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate)))
 
     whole, summary = whole.under(design), None
-    if (
-        len(whole) > exact_rows
-        and not is_whole
-        and len(exact := uncertain_rows(whole, rows, estimate.point)) < 0.7 * len(whole)
-    ):
-        rows = whole.take(exact)
-        for _ in range(_MOST_ROUNDS):
-            summary, before = Summary.of(whole, exact, estimate.point), estimate.point
-            estimate = _improved(rows, estimate._replace(link=rows.curve(before)), summary)[0]
-            step = Summary.of(rows, np.arange(len(rows)), estimate.point).centre - summary.centre
-            if step @ summary.information @ step < 1:
-                break
+    exact = uncertain_rows(whole, rows, estimate.point) if len(whole) > exact_rows and not is_whole else None
+    if exact is not None and len(exact) < _MOST_EXACT * len(whole):
+        rows, estimate, summary = _summarised(whole, exact, estimate)
     elif len(rows) < len(whole):
         rows, estimate = whole, _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
     approximation = Approximation.about(rows, estimate.link, estimate.point, summary)

@@ -22,7 +22,6 @@ from bestline.zoo.default.summary import Summary, summary_given
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
-PRIOR_QUANTILE = 0.5
 
 
 class CurvePosterior(Generative):
@@ -132,7 +131,7 @@ class CurvePosterior(Generative):
         draws, parts = self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))), list(chunks(len(seen)))
         residuals = seen.y - np.concatenate([self.pointwise(seen.x[part], draws).mean for part in parts])
         derivative, own, _ = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
-        covariance, sd = Covariance(own), np.quantile(self.point["weight_sd"][draws], PRIOR_QUANTILE, axis=0)
+        covariance, sd = Covariance(own), self.typical["weight_sd"]
         if rows.effects:
             # Root mean squares, as for the rows' own noise.
             point = self.typical | {

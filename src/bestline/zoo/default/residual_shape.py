@@ -27,7 +27,10 @@ class ResidualShape:
     @classmethod
     def of(cls, rows: Rows, point: Point) -> Self:
         """`point` has some draws."""
-        some, y = rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))), rows.seen.y
+        some, y = (
+            rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))),
+            rows.seen.y,
+        )
         link, growth = point["weights"] @ some.features.T, some.growth(point)
         variance = (some.level(point) * growth) ** 2 + some.size**2
         variance = np.mean(variance + (some.effects_variance(point, growth) if rows.effects else 0), axis=0)

@@ -1,0 +1,94 @@
+"""Warn of noise that the model cannot describe: none at all, a random walk, or rare bursts."""
+
+import numpy as np
+
+from bestline.basics.alerts import Alert
+from bestline.basics.batches import chunks
+from bestline.parts.families.gaussian import LEAST_NOISE
+from bestline.zoo.default.design import Point, Rows
+
+# Dickey and Fuller's 5% limit, with a trend.
+_UNIT_ROOT = -3.45
+# The noise persists if this much of it carries over from one step to the next.
+_PERSISTENT = 0.6
+_FEWEST_TIMES = 20
+# A row is a burst if chance would seldom give so large a one in the whole table, and it is this many times its mean.
+_SELDOM, _BURST = 0.02, 4
+
+
+def noise_warnings(rows: Rows, typical: Point) -> list[Alert]:
+    return [*_exact(rows, typical), *_random_walk(rows, typical), *_bursts(rows, typical)]
+
+
+def _exact(rows: Rows, typical: Point) -> list[Alert]:
+    if "noise_sd" not in typical or rows.seen.errors is not None or typical["noise_sd"] > LEAST_NOISE:
+        return []
+    message = f"The noise is at the model's floor, {LEAST_NOISE:.0e} of the response's sd: the data look exact."
+    return [Alert("noise-floor", message)]
+
+
+def _random_walk(rows: Rows, typical: Point) -> list[Alert]:
+    """The fitted noise persists, and what a line in the inputs leaves shows no clear pull back towards that line."""
+    seen = rows.seen
+    if "time" not in seen.by_row or "group" in seen.by_row:
+        return []
+    times, at = np.unique(seen.by_row["time"], return_inverse=True)
+    working, serial = rows.working(rows.curve(typical)), typical["serial_sd"].item() ** 2
+    own = np.median(working.fixed + working.scaled * rows.level(typical) ** 2) * len(times) / len(seen)
+    memory = np.exp(
+        -np.median(np.diff(times)) / (typical["time_scale"].item() * rows.effects[0].units(1)["time_scale"])
+    )
+    if len(times) < _FEWEST_TIMES or memory * serial / (serial + own) < _PERSISTENT:
+        return []
+    # Along an input other than the time, f's own shape is no part of the noise.
+    is_time = np.array([_is_monotone(values, at) for values in seen.x.T])
+    terms = np.column_stack(
+        [
+            np.ones(len(seen)),
+            seen.x - seen.x.mean(axis=0),
+            rows.design.curve.polynomials(seen.x)[:, ~is_time, 2:4].reshape(len(seen), -1),
+        ]
+    )
+    rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
+    pull = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
+    if pull * np.linalg.norm(rest[:-1]) < _UNIT_ROOT * np.std(np.diff(rest) - pull * rest[:-1]):
+        return []
+    message = (
+        f"The series may be a random walk along {seen.structure.time}: it shows no clear pull back towards a line. The "
+        "model takes noise to forget, and slow changes to be f, so if they are noise the intervals are far too narrow. "
+        "For a series such as a price, fit its changes instead."
+    )
+    return [Alert("random-walk", message)]
+
+
+def _is_monotone(values: np.ndarray, at: np.ndarray) -> bool:
+    steps = np.diff(values[np.argsort(at)])
+    return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _bursts(rows: Rows, typical: Point) -> list[Alert]:
+    """A few huge counts raise the fitted dispersion, so they are judged by the scatter of the other rows."""
+    from scipy import stats
+
+    if rows.seen.structure.family != "count" or rows.effects:
+        return []
+    count, mean = (
+        rows.y * rows.size,
+        np.concatenate([rows.family.mean(rows.take(p).curve(typical)) for p in chunks(len(rows))]) * rows.size,
+    )
+    is_usual = count < _BURST * mean + _BURST
+    if is_usual.all():
+        return []
+    usual = mean * max(count[is_usual].sum(), 0.5) / mean[is_usual].sum()
+    dispersion = max(np.sum(((count - usual) ** 2 - usual)[is_usual]) / np.sum(usual[is_usual] ** 2), 0.1)
+    # Leaving out the largest rows understates the others' dispersion, which is doubled for that.
+    chance = stats.nbinom.sf(count - 1, 0.5 / dispersion, 1 / (1 + 2 * dispersion * usual))
+    is_burst = ~is_usual & (chance < _SELDOM / len(count))
+    if not is_burst.any() or (share := count[is_burst].sum() / count.sum()) < 1 / np.sqrt(len(count)):
+        return []
+    message = (
+        f"The counts come in rare bursts: {is_burst.sum():,} of {len(count):,} rows hold {share:.0%} of the total, the "
+        f"largest in row {rows.seen.rows.index[np.argmax(count * is_burst)]}. The mean rests on how often those happen, "
+        "which so few cannot tell, so its interval may be too narrow. Add rows, or fit the bursts apart."
+    )
+    return [Alert("rare-bursts", message)]
