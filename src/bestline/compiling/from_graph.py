@@ -118,7 +118,8 @@ def _wrap(function: pytensor.compile.Function, free_count: int) -> Any:
     source = f"""
 def density(size, position, gradient, value, table_address):
     table = carray(pointer(table_address), ({next(slots)},), np.int64)
-    out, totals = carray(pointer(gradient), (size,), np.float64), carray(pointer(value), ({len(outputs) + 1},), np.float64)
+    out = carray(pointer(gradient), (size,), np.float64)
+    totals = carray(pointer(value), ({len(outputs) + 1},), np.float64)
     try:
         logp, {"".join(f"g{k}, " for k in range(len(outputs)))} = graph(*({groups}))
     except Exception:

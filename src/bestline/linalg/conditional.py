@@ -70,7 +70,7 @@ def gradient(
     by_weights: np.ndarray,
     by_jacobian: float,
 ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
-    """By the first four arguments. A weight's prior is one more measurement, of zero, so each is a column of `solved`."""
+    """By the first four arguments. A weight's prior is one more measurement, of zero, and a column of `solved`."""
     size, first, columns, spread = len(sd), tiles.padded(len(variance)), solved.shape[1], 0.0
     by_scores, by_pull, miss, by_precision = np.empty(size), np.zeros(columns), np.zeros(columns), np.zeros(columns)
     for k in range(size):

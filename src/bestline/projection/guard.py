@@ -37,7 +37,8 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
         return [Alert("f-misses-a-pattern", message)]
     message = (
         f"The residuals contradict this answer: they put the coefficient of {terms[k]} near "
-        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} Project with debias=True, or fit with the default model."
+        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} "
+        "Project with debias=True, or fit with the default model."
     )
     return [Alert("residuals-contradict", message)]
 

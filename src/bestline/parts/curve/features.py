@@ -7,7 +7,7 @@ orthogonal polynomials, for interactions; and seasons.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
@@ -71,7 +71,9 @@ class Curve:
 
     def extended(self, x: np.ndarray, **more: np.ndarray) -> Self:
         """With more `knots`, `products` or `seasons`, and every feature but the level centred on the rows `x`."""
-        tables = {name: np.unique(np.vstack([getattr(self, name), rows]), axis=0) for name, rows in more.items()}
+        tables: dict[str, Any] = {
+            name: np.unique(np.vstack([getattr(self, name), rows]), axis=0) for name, rows in more.items()
+        }
         wider = replace(self, means=np.zeros(1), **tables)
         return replace(wider, means=np.r_[0, wider.features(x[some_rows(len(x), _SAMPLE)])[:, 1:].mean(axis=0)])
 

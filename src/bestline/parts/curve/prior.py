@@ -60,7 +60,7 @@ def _powers(curve: Curve, first: Mapping[str, int], count: int) -> np.ndarray:
     size, decay, rough = tables = np.zeros((3, ends[-1], count + 1))
     decay[:, -1] = rough[:, -1] = _NONE
 
-    def give(table: np.ndarray, features: np.ndarray, name: str, element: np.ndarray, log_factor: Any = 0.0) -> None:
+    def give(table: np.ndarray, features: np.ndarray, name: str, element: Any, log_factor: Any = 0.0) -> None:
         table[features, first[name] + element], table[features, -1] = 1, log_factor
 
     size[0, -1], warped = np.log(c.LEVEL_SD), np.tanh(skew[curve.curved] / 3)

@@ -53,7 +53,7 @@ def _products(curve: Curve, inputs: tuple[int, ...], tier: int) -> np.ndarray:
         for i in inputs
     ]
     rows = [(*picks, (0, 0))[:3] for picks in product(*factors) if sum(order - 1 for _, order in picks) <= tier]
-    return np.transpose(rows, (0, 2, 1)).reshape(-1, 6).astype(float)
+    return np.array(rows).transpose(0, 2, 1).reshape(-1, 6).astype(float)
 
 
 def first_features(curve: Curve, x: np.ndarray, y: np.ndarray, finest: np.ndarray, most: int) -> Curve:
@@ -90,7 +90,7 @@ def _without(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _finer(curve: Curve, finest: np.ndarray) -> Iterator[_Block]:
-    """For each input, each finer resolution as a whole. It brings the next one too, so that the finest is seldom used."""
+    """For each input, each finer resolution as a whole. A coarse one brings the next too."""
     for j in curve.curved:
         held = curve.knots[(curve.knots[:, 0] == j) & (curve.knots[:, 3] == 0), 1]
         top = int(held.max(initial=0))
@@ -104,7 +104,7 @@ def _interactions(curve: Curve, polynomials: np.ndarray, scores: np.ndarray, pre
     """The next tiers of those that f has, and of the pairs and triples that a quick screen finds likeliest."""
     columns, orders = np.nonzero(np.arange(2) < curve.orders[:, None])
     low, lines, owner = polynomials[:, columns, orders + 1], polynomials[:, :, 1], curve.owner.astype(int)
-    inputs, screened = owner.max() + 1, {}
+    inputs, screened = owner.max() + 1, dict[tuple[int, ...], float]()
 
     def screen(left: np.ndarray, owners: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
         """By pair of inputs: the sum of their products' squared z, less what chance gives."""
@@ -115,7 +115,7 @@ def _interactions(curve: Curve, polynomials: np.ndarray, scores: np.ndarray, pre
     by_pair = screen(low, owner[columns], 1.0)
     screened |= {pair: by_pair[pair] for pair in combinations(range(inputs), 2)}
     for i in range(inputs - 2):
-        by_pair = sum(screen(lines[:, owner > i], owner[owner > i], factor) for factor in lines.T[owner == i])
+        by_pair = np.sum([screen(lines[:, owner > i], owner[owner > i], line) for line in lines.T[owner == i]], axis=0)
         screened |= {(i, *pair): by_pair[pair] for pair in combinations(range(i + 1, inputs), 2)}
     held = {tuple(owner[row[:3][row[3:] > 0]]) for row in curve.products.astype(int)}
     likeliest = sorted(screened.keys() - held, key=lambda term: -screened[term])[:_SHORTLIST]

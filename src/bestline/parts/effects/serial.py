@@ -1,4 +1,4 @@
-"""Serial noise, whose correlation is exp(−gap / time_scale): AR(1) at even steps. Each group has a series of its own."""
+"""Serial noise, whose correlation is exp(−gap / time_scale): AR(1) at even steps. Each group has its own series."""
 
 from typing import Any
 

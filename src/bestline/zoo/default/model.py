@@ -84,7 +84,7 @@ class Adaptive(Model[Pilot]):
 
     def _prepare(self, observations: Observations) -> Pilot:
         y, family = observations.y, family_of(observations)
-        centre, unit = (self.response_mean, self.response_sd) if self.ignores_response else (y.mean(), y.std())
+        centre, unit = y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
         if not family.has_units:
             centre, unit = family.link(np.average(y, weights=observations.by_row["size"])), 1.0
         sizes = {"exact_rows": self.exact_rows or _EXACT_ROWS, "most_features": self.basis_size or MOST_FEATURES}

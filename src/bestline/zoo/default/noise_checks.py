@@ -88,7 +88,7 @@ def _bursts(rows: Rows, typical: Point) -> list[Alert]:
         return []
     message = (
         f"The counts come in rare bursts: {is_burst.sum():,} of {len(count):,} rows hold {share:.0%} of the total, the "
-        f"largest in row {rows.seen.rows.index[np.argmax(count * is_burst)]}. The mean rests on how often those happen, "
-        "which so few cannot tell, so its interval may be too narrow. Add rows, or fit the bursts apart."
+        f"largest in row {rows.seen.rows.index[np.argmax(count * is_burst)]}. The mean rests on how often those "
+        "happen, which so few cannot tell, so its interval may be too narrow. Add rows, or fit the bursts apart."
     )
     return [Alert("rare-bursts", message)]

@@ -53,7 +53,7 @@ class _Estimate(NamedTuple):
             *(name for effect in rows.effects for name in effect.units(1)),
             getattr(rows.family.scale, "name", ""),
         ]
-        free, point = {}, {}
+        free, point = dict[str, np.ndarray](), dict[str, np.ndarray]()
         for name, labels in list(rows.labels.items())[:-1]:
             start = centres.get(name, np.full(len(labels), -1.0 * (name in positive)))
             for new, old, default in (

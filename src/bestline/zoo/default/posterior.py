@@ -73,10 +73,10 @@ class CurvePosterior(Generative):
                 np.sum([self.draw(x[p], draws, rng) @ operator[:, p].T for p in chunks(len(x), 512)], axis=0)
             )
         curve, point, is_beyond = self._design.curve, self.at(draws), self._design.curve.is_beyond(x)
-        found = point["weights"] @ sum(operator[:, part] @ curve.features(x[part]) for part in chunks(len(x))).T
+        found = point["weights"] @ np.sum([operator[:, p] @ curve.features(x[p]) for p in chunks(len(x))], axis=0).T
         if is_beyond.any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
-            below, above = sum(on_beyond[:, part] @ curve.turns(x[part]) for part in chunks(len(x)))
+            below, above = np.sum([on_beyond[:, p] @ curve.turns(x[p]) for p in chunks(len(x))], axis=0)
             found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
                 point["weights"] @ above.T
             )
@@ -111,7 +111,7 @@ class CurvePosterior(Generative):
         }
 
     def _local(self, x: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
-        """On the user's scale, averaged over some draws: the link's derivative; a row's own variance; that of effects."""
+        """On the user's scale, over some draws: the inverse link's derivative, a row's variance, and its effects'."""
         point, features, family = (
             self.at(self.spread(_PROBES // (1 + len(x) // 2000))),
             self._design.curve.features(x),

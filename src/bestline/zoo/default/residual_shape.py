@@ -53,5 +53,5 @@ class ResidualShape:
         scores = normal + self.share * departure / np.sqrt(replicates)
         y, (low, high) = f + sd * np.random.default_rng(0).permutation(scores)[:, None], self.bounds
         # Where f itself leaves the range, the range was not natural.
-        middle = f.mean(axis=0) + [[1], [-1]] * sd.mean(axis=0) / 2
+        middle = f.mean(axis=0) + np.outer([0.5, -0.5], sd.mean(axis=0))
         return y.clip(np.where(middle[0] >= low, low, -np.inf), np.where(middle[1] <= high, high, np.inf))

@@ -40,7 +40,7 @@ class Summary:
             score[weights] += whitened[:, -1] @ whitened[:, :-1]
             information[weights, weights] += whitened[:, :-1].T @ whitened[:, :-1]
             if family.scale:
-                scales = some.level(point) * some.growth(point) * np.exp([[-_STEP], [0], [_STEP]])
+                scales = some.level(point) * some.growth(point) * np.exp([[-_STEP], [0.0], [_STEP]])
                 below, here, above = family.log_density(family.count(some.y, some.size), link, scales, some.size)
                 terms = np.column_stack([np.ones(len(some)), some.noise_terms])
                 score[rest] += (above - below) / (2 * _STEP) @ terms
