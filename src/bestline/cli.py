@@ -149,7 +149,7 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
         group.add_argument("--model", choices=MODEL_NAMES, help="(default: adaptive)")
         group.add_argument("--degree", type=_count, help="for polynomial and weight-prior (default: 3)")
         group.add_argument("--kernel", help="for gp: squared-exponential (default), matern52, matern32 or matern12")
-        group.add_argument("--basis-size", type=_count, help="for adaptive and gp: landmarks for a large table")
+        group.add_argument("--basis-size", type=_count, help="for adaptive and gp: inducing points for a large table")
     group.add_argument("--method", choices=("nuts", "optimize"), help="(default: nuts)")
     group.add_argument(
         "--seed",

@@ -25,7 +25,7 @@ def test_the_basis_form_agrees_with_the_whole_table(data, kernel):
         small_fit(data, bestline.GaussianProcess(kernel=kernel, exact_rows=rows), method="optimize")
         for rows in (None, 400)
     ]
-    assert ["landmark" in " ".join(fit.notes) for fit in fits] == [True, False]
+    assert ["inducing" in " ".join(fit.notes) for fit in fits] == [True, False]
     assert_agree(*(fit.project("y ~ .").summary() for fit in fits))
     assert not fits[0].warnings
 
@@ -84,7 +84,7 @@ def test_the_adaptive_models_two_forms_agree(kind):
     data = awkward(kind)
     options = {"standard_errors": "se" if "se" in data else None, "draws": 400, "tune": 200, "target_accept": 0.85}
     fits = [small_fit(data, bestline.Adaptive(exact_rows=rows), **options) for rows in (None, 130)]
-    assert ["landmark" in " ".join(fit.notes) for fit in fits] == [True, False]
+    assert ["inducing" in " ".join(fit.notes) for fit in fits] == [True, False]
     assert_agree(*(fit.project("y ~ x").summary() for fit in fits))
 
 

@@ -115,7 +115,7 @@ def compare(
     high = {name: int((~(result.pareto_k <= result.good_k)).sum()) for name, result in results.items()}
     tables = {name: projection.summary(level) for name, projection in projections.items()}
     first = next(iter(projections.values()))
-    if rival := first.classical if observations.structure.arguments or question.link else first.least_squares:
-        tables[getattr(rival, "name", "least squares")] = rival.summary(level)
+    if baseline := first.classical if observations.structure.arguments or question.link else first.least_squares:
+        tables[getattr(baseline, "name", "least squares")] = baseline.summary(level)
     coefficients = pd.concat(tables, names=["model"]).swaplevel().loc[question.formula.terms]
     return Comparison(ranking.assign(high_pareto_k=pd.Series(high)), coefficients, projections, failures)

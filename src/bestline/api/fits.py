@@ -63,7 +63,7 @@ class Fit:
         if isinstance(self._result, OwnResult):
             return self._result.pymc_model
         with graphs():
-            return self.model.exposed_model(self._result.observations, self._result.of_zoo("pymc_model").data)
+            return self.model.pymc_model(self._result.observations, self._result.of_zoo("pymc_model").data)
 
     @property
     def warnings(self) -> list[str]:
@@ -112,7 +112,7 @@ class Fit:
 
         Args:
             readings: New values of the response.
-            level: Of the intervals, which include the reading's noise and the doubt about f.
+            level: Of the intervals, which include the reading's noise and the uncertainty about f.
             replicates: How many measurements each reading is the mean of.
             at: The value of each other input.
         """

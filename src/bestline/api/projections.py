@@ -15,8 +15,8 @@ from bestline.projection.derivative import average_derivative
 from bestline.projection.linked import LinkedAnswer
 from bestline.projection.prediction import derive, predict_formula
 from bestline.projection.suggestions import suggest
+from bestline.question.baselines import Classical
 from bestline.question.classical import LeastSquares
-from bestline.question.rivals import Classical
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

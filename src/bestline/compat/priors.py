@@ -66,7 +66,7 @@ class Hierarchical[Data](Model[Data]):
         values = super().decode(data, free)[0]
         return values, {h.name: -0.5 * (free[h.name].T - h.mean_score(np, values)).T ** 2 for h in self.hyperparameters}
 
-    def exposed_model(self, observations: Observations, data: Data) -> Any:
+    def pymc_model(self, observations: Observations, data: Data) -> Any:
         import pymc as pm
 
         units, values = self.units(data), dict[str, Any]()

@@ -85,7 +85,7 @@ def _variable(name: str, kind: str, signature: str, parameters: tuple, logp: Any
 
 
 def normal_weights(
-    name: str, sd: Any, gain: Any, variance: Any, information: Any, pull: Any, features: Any, response: Any
+    name: str, sd: Any, gain: Any, variance: Any, information: Any, linear: Any, features: Any, response: Any
 ) -> Any:
     """Normal(0, sd) each. The rest is as in `linalg.conditional`."""
 
@@ -95,7 +95,7 @@ def normal_weights(
     def random(sd: Any, *_: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.normal(0, sd, (*(size or ()), np.shape(sd)[-1]))
 
-    parameters = sd, pt.as_tensor(gain, dtype="float64"), variance, information, pull, features, response
+    parameters = sd, pt.as_tensor(gain, dtype="float64"), variance, information, linear, features, response
     return _variable(name, "weights", "(p),(),(n),(p,p),(p),(p,n),(n)->(p)", parameters, logp, random)
 
 

@@ -23,7 +23,7 @@ def spans_decades(values: np.ndarray, ratio: float = _LEAST_RATIO) -> bool:
     return bool(high > ratio * low and np.log(high / middle) > _LEAST_UPPER_SHARE * np.log(high / low))
 
 
-def evening(values: np.ndarray, ratio: float = _LEAST_RATIO) -> tuple[Any, Any]:
+def asinh_warping(values: np.ndarray, ratio: float = _LEAST_RATIO) -> tuple[Any, Any]:
     """The centre c and width w with which asinh((x − c) / w) spreads the values more evenly.
 
     Over decades that is their logarithm. Otherwise it is straight in the middle, and draws in long tails.
@@ -36,7 +36,7 @@ def evening(values: np.ndarray, ratio: float = _LEAST_RATIO) -> tuple[Any, Any]:
 def is_far_out(value: float, others: np.ndarray, ranges: float = _FAR) -> bool:
     """Whether it lies that many of the others' ranges from them, on the axis that suits those."""
     if spans_decades(others):
-        others, value = (np.arcsinh(v / evening(others)[1]) for v in (others, value))
+        others, value = (np.arcsinh(v / asinh_warping(others)[1]) for v in (others, value))
     return bool(max(value - others.max(), others.min() - value) > ranges * np.ptp(others) > 0)
 
 

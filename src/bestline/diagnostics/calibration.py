@@ -41,8 +41,8 @@ def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Gen
     answers = {"bestline": refitted.summary(level)}
     if refitted.least_squares:
         answers["least squares"] = refitted.least_squares.summary(level)
-    if rival := refitted.classical:
-        answers[f"{rival.name}, {rival.errors}"] = rival.summary(level)
+    if baseline := refitted.classical:
+        answers[f"{baseline.name}, {baseline.errors}"] = baseline.summary(level)
     return {"truth": truth, **{name: table[["mean", "lower", "upper"]].to_numpy() for name, table in answers.items()}}
 
 

@@ -170,7 +170,7 @@ def _table(rows: list[Row]) -> pd.DataFrame:
 
 
 def _against_direct_sums(answer: Answer) -> Iterator[Row]:
-    """The closed form against sums over fresh points of the target, with no quadrature rule and no landmarks."""
+    """The closed form against sums over fresh points of the target, with no quadrature rule and no inducing points."""
     posterior = answer.result.posterior
     probes = posterior.spread(_DIRECT_DRAWS)
     functional, row_weights = answer.functional, answer.debiasing.weights if answer.debiasing else None
@@ -179,7 +179,7 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
     closed, direct = functional.of_f(posterior, probes), direct_moments(answer, probes, row_weights)
     variance, whole = closed.variances.mean(axis=0), answer.distribution
     for k, term in enumerate(answer.terms):
-        # Rules and landmarks are only meant to be right to a small share of the sd.
+        # Rules and inducing points are only meant to be right to a small share of the sd.
         allowed = _DIRECT_SHARE * whole.sd[k] + 1e-12 * abs(whole.mean[k]) + 1e-300
         z = (direct.mean[k] - closed.mean[k]) / np.hypot(direct.mean_error[k], allowed)
         yield Row(f"coefficient[{term}] mean, summed directly", direct.mean[k], closed.mean[k], z)

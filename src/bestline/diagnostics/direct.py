@@ -1,4 +1,4 @@
-"""A projection's moments by plain sums over fresh points of the target: a route that shares no rule and no landmark."""
+"""A projection's moments by plain sums over fresh points of the target: they share no rule and no inducing point."""
 
 from typing import NamedTuple
 

@@ -12,8 +12,8 @@ from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer, unknown
 from bestline.basics.threads import single_blas_thread
+from bestline.data.data_checks import data_checks
 from bestline.data.observations import Observations
-from bestline.data.oddities import oddities
 from bestline.inference.health import Health
 from bestline.linalg.mixture import Mixture
 from bestline.zoo.base import Model, Values
@@ -139,7 +139,7 @@ class Result(ABC):
 
     @cached_property
     def warnings(self) -> list[Alert]:
-        return [*self.observations.warnings, *oddities(self.observations), *self.sampler_warnings]
+        return [*self.observations.warnings, *data_checks(self.observations), *self.sampler_warnings]
 
     def of_zoo(self, purpose: str) -> "ZooResult":
         """This result, for a `purpose` that needs more of the model than draws of f."""
@@ -208,7 +208,7 @@ class ZooResult(Result):
             if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
                 how += f" This is a second run, at target_accept {used:g}, because the first diverged."
         elif self.model.has_free_hyperparameters:
-            how = "The hyperparameters were optimised, so the intervals leave out the doubt about them."
+            how = "The hyperparameters were optimised, so the intervals leave out the uncertainty about them."
         else:
             how = "Every hyperparameter is fixed, so the posterior is exact."
         return [how, *self.observations.notes, *self.model.notes(self.observations, self.data)]

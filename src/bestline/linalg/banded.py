@@ -21,7 +21,7 @@ def effects(
     first: np.ndarray,
     loadings: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray]:
-    """The effects, the log of the map's Jacobian, and L's band, with L⁻¹ times the pull in a last column."""
+    """The effects, the log of the map's Jacobian, and L's band, with L⁻¹ times the linear term in a last column."""
     size, terms = len(sd), loadings.shape[1]
     width = max(terms, 2)
     band, found, log_jacobian = np.zeros((size + width, width + 1)), np.zeros(size + width), 0.0

@@ -1,6 +1,6 @@
 """Squeeze a large table into a few correlated pseudo-observations of f, once, before sampling.
 
-If f is the interpolant of its values at some landmark rows, then weighted least squares for those
+If f is the interpolant of its values at some inducing rows, then weighted least squares for those
 values, with their covariance and the residual sum of squares, carries all that the rows say.
 After that a gradient costs the same for any number of rows.
 """
@@ -39,7 +39,7 @@ class Basis:
             lambda i: kernel(candidates[i : i + 1], candidates)[0], variances, np.ones(len(candidates)), most, tolerance
         )
         self.x, self._kernel, self._is_full = x, kernel, len(chosen) == most
-        self.landmarks, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
+        self.inducing, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
         self.distinct_rows = len(candidates)
         self.unexplained_variance = np.mean(variances - np.sum(factor**2, axis=0))
 
@@ -48,7 +48,7 @@ class Basis:
         return [self._at(part) for part in islice(chunks(len(self.x)), _KEPT_CHUNKS)]
 
     def _at(self, rows: slice | np.ndarray) -> np.ndarray:
-        cross = self._kernel(self.landmarks, self.x[rows])
+        cross = self._kernel(self.inducing, self.x[rows])
         weights = solve_triangular(self._triangle, solve_triangular(self._triangle, cross, trans="T"))
         # Weights that sum to one carry a constant exactly, however far from zero the response lies.
         return weights + (1 - weights.sum(axis=0)) / len(weights)
@@ -58,7 +58,7 @@ class Basis:
             yield part, self._kept[k] if k < len(self._kept) else self._at(part)
 
     def reduce(self, y: np.ndarray, errors: np.ndarray, noise_sd: float, f: Moments | None = None) -> Table:
-        """`f` is the posterior at the landmarks from an earlier pass, if there was one."""
+        """`f` is the posterior at the inducing points from an earlier pass, if there was one."""
         variance = noise_sd**2 + errors**2
         shares = noise_sd**2 / variance
         table, _, squares, spare = self.least_squares(
@@ -76,8 +76,8 @@ class Basis:
         f: Moments | None,
     ) -> tuple[Table, np.ndarray, float, np.ndarray]:
         """The pseudo-observations; and the scaled residuals, their weighted squares and their degrees of freedom."""
-        size = len(self.landmarks)
-        # The landmarks are among the rows, so these normal equations are well conditioned.
+        size = len(self.inducing)
+        # The inducing points are among the rows, so these normal equations are well conditioned.
         precision, moment, of_errors = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
         for part, basis in self._parts():
             weighted = basis / row_sd[part]
@@ -87,19 +87,19 @@ class Basis:
                 of_errors += (weighted / (1 + (unknown[part] / errors[part].clip(1e-100)) ** 2)) @ weighted.T
         solver = cho_factor(precision)
         values, covariance = cho_solve(solver, moment), cho_solve(solver, np.eye(size))
-        # Each landmark gets a known error that makes up as much of its variance as the rows' errors do.
+        # Each inducing point gets a known error that makes up as much of its variance as the rows' errors do.
         known = np.clip(np.diag(covariance @ of_errors @ covariance) / np.diag(covariance), 0, 1 - 1e-12)
         sd = unknown[self._rows] / np.sqrt(1 - known)
         fitted = self.interpolate(values, covariance)
         residuals, spare = (y - fitted.means) / row_sd, np.maximum(1 - fitted.variances / row_sd**2, 1e-9)
         squares = shares @ residuals**2
         if f is not None and errors.any():
-            # One error per landmark only approximates how their covariance follows the noise. The residuals take
+            # One error per inducing point only approximates how their covariance follows the noise. The residuals take
             # up the difference, so that the log density has the whole table's slope in the noise.
             at_rows, gap = self.interpolate(*f), values - f[0]
             whole = shares @ (((y - at_rows.means) ** 2 + at_rows.variances) / row_sd**2 - 1)
-            at_landmarks = (1 - known) @ (np.diag((np.outer(gap, gap) + f[1]) @ precision) - 1)
-            matched = whole - at_landmarks + spare @ shares
+            at_inducing = (1 - known) @ (np.diag((np.outer(gap, gap) + f[1]) @ precision) - 1)
+            matched = whole - at_inducing + spare @ shares
             # A large difference only shows that the earlier pass weighed the rows otherwise.
             squares = matched if squares / 2 < matched < 2 * squares else squares
         checked, missed = (
@@ -107,11 +107,11 @@ class Basis:
             _missed_share(self.x, residuals) if self._is_full else 0,
         )
         compression = Compression(covariance / np.outer(sd, sd), checked, self._at(checked), missed)
-        table = Table(self.landmarks.T, values, steady(sd * np.sqrt(known)), compression=compression)
+        table = Table(self.inducing.T, values, steady(sd * np.sqrt(known)), compression=compression)
         return table, residuals, squares, spare
 
     def interpolate(self, mean: np.ndarray, covariance: np.ndarray) -> Mixture:
-        """f at every row, from its distribution at the landmarks."""
+        """f at every row, from its distribution at the inducing points."""
         pairs = [(mean @ basis, np.einsum("ij,ij->j", covariance @ basis, basis)) for _, basis in self._parts()]
         means, variances = map(np.concatenate, zip(*pairs))
         return Mixture(means, variances.clip(0))

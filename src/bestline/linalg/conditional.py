@@ -1,8 +1,8 @@
 """Weights from standard scores, under a Gaussian approximation to their posterior; and the gradient of that map.
 
 Some rows, the columns of `features`, measure `response` with a `variance` of their own. The others together give
-`gain` × `information` and `gain` × `pull`. With the prior's diag(sd⁻²), the whole precision is P = LLᵀ, and the weights
-are their mean plus L⁻ᵀ scores.
+`gain` × `information` and `gain` × `linear`. With the prior's diag(sd⁻²), the whole precision is P = LLᵀ, and the
+weights are their mean plus L⁻ᵀ scores.
 """
 
 import numpy as np
@@ -18,7 +18,7 @@ def weights(
     variance: np.ndarray,
     scores: np.ndarray,
     information: np.ndarray,
-    pull: np.ndarray,
+    linear: np.ndarray,
     features: np.ndarray,
     response: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray]:
@@ -28,7 +28,7 @@ def weights(
     precision, solved = np.zeros((padded, padded)), np.zeros((padded, tiles.padded(rows) + padded))
     left, right = np.zeros((rows, padded)), np.zeros((rows, padded))
     for k in range(size):
-        total = gain * pull[k]
+        total = gain * linear[k]
         for i in range(rows):
             solved[k, i] = left[i, k] = features[k, i]
             right[i, k] = -features[k, i] / variance[i]
@@ -62,7 +62,7 @@ def gradient(
     variance: np.ndarray,
     scores: np.ndarray,
     information: np.ndarray,
-    pull: np.ndarray,
+    linear: np.ndarray,
     features: np.ndarray,
     response: np.ndarray,
     found: np.ndarray,
@@ -72,7 +72,7 @@ def gradient(
 ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
     """By the first four arguments. A weight's prior is one more measurement, of zero, and a column of `solved`."""
     size, first, columns, spread = len(sd), tiles.padded(len(variance)), solved.shape[1], 0.0
-    by_scores, by_pull, miss, by_precision = np.empty(size), np.zeros(columns), np.zeros(columns), np.zeros(columns)
+    by_scores, by_linear, miss, by_precision = np.empty(size), np.zeros(columns), np.zeros(columns), np.zeros(columns)
     for k in range(size):
         miss[first + k] = -found[k]
         for i in range(len(variance)):
@@ -82,16 +82,16 @@ def gradient(
         for k in range(size):
             along += inverse[k] * by_weights[k]
         for k in range(columns):
-            by_precision[k] -= row[k] * (score * (by_pull[k] + along * row[k] / 2) + by_jacobian * row[k] / 2)
-            by_pull[k] += along * row[k]
+            by_precision[k] -= row[k] * (score * (by_linear[k] + along * row[k] / 2) + by_jacobian * row[k] / 2)
+            by_linear[k] += along * row[k]
             miss[k] += score * row[k]
         by_scores[j], spread = along, spread + along * score
     # Scaling the gain and every precision together leaves the mean alone, which gives the gain's share.
     by_gain, by_sd, by_variance = -(spread + by_jacobian * size) / 2, np.empty(size), np.empty(len(variance))
     for k in range(size):
-        share = (by_precision[first + k] + by_pull[first + k] * miss[first + k]) / (sd[k] * sd[k])
+        share = (by_precision[first + k] + by_linear[first + k] * miss[first + k]) / (sd[k] * sd[k])
         by_gain, by_sd[k] = by_gain - share, -2 * share / sd[k]
     for i in range(len(variance)):
-        share = (by_precision[i] + by_pull[i] * (miss[i] + response[i])) / variance[i]
+        share = (by_precision[i] + by_linear[i] * (miss[i] + response[i])) / variance[i]
         by_gain, by_variance[i] = by_gain - share, -share / variance[i]
     return by_sd, by_gain / gain, by_variance, by_scores

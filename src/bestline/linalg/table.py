@@ -65,7 +65,7 @@ class Compression:
     # The rows that leave-one-out uses, and the weights that interpolate to them.
     checked_rows: np.ndarray
     checked_basis: np.ndarray
-    # A sign that the landmarks are too few.
+    # A sign that the inducing points are too few.
     missed_share: Any
 
 

@@ -60,7 +60,7 @@ def estimates(summary: pd.DataFrame) -> list[list[str]]:
     return rows
 
 
-def rival_name(answer: Answer) -> str:
+def baseline_name(answer: Answer) -> str:
     return answer.classical.name if answer.classical else "GLM" if answer.question.link else "least squares"
 
 
@@ -87,7 +87,7 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
         "term",
         "bestline",
         interval,
-        f"{rival_name(answer)}*",
+        f"{baseline_name(answer)}*",
         interval + (f" ({classical.errors})" if classical else ""),
     ]
     return [header, *([term, *left, *right] for term, left, right in zip(answer.terms, ours, theirs))]
@@ -229,7 +229,7 @@ def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
 def as_json(answer: Answer, level: float) -> dict[str, Any]:
     from dataclasses import asdict
 
-    result, classical, rival = answer.result, answer.least_squares, answer.classical
+    result, classical, baseline = answer.result, answer.least_squares, answer.classical
     return {
         "formula": answer.question.formula.text,
         "equation": equation(answer),
@@ -241,8 +241,8 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "link": answer.question.link.name if answer.question.link else "identity",
         "debiased": bool(answer.debiasing),
         "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) else {},
-        "classical": rival
-        and {"name": rival.name, "errors": rival.errors, "coefficients": records(rival.summary(level))},
+        "classical": baseline
+        and {"name": baseline.name, "errors": baseline.errors, "coefficients": records(baseline.summary(level))},
         "explained": answer.explained,
         "beyond_data": answer.beyond_data,
         "warnings": answer.warnings,

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from bestline.basics.batches import chunks, some_rows
-from bestline.data.spread import evening
+from bestline.data.spread import asinh_warping
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.normal import pick
 from bestline.question.linear import Solver
@@ -66,7 +66,7 @@ def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """Lines, and Matérn 3/2 through inducing points, with a length of one sd of each warped input. Level beyond `x`."""
     from scipy.spatial.distance import cdist
 
-    (centre, width), low, high = np.transpose([evening(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
+    (centre, width), low, high = np.transpose([asinh_warping(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
     length, mean, sd = (
         np.arcsinh((x - centre) / width).std(axis=0) * np.sqrt(x.shape[1] / 3),
         x.mean(axis=0),

@@ -194,19 +194,19 @@ class ProcessPosterior(GaussianPosterior):
         return self.table.compression
 
     @property
-    def landmarks(self) -> np.ndarray:
+    def inducing(self) -> np.ndarray:
         return self.table.x.T * self.scaling.x_scale + self.scaling.x_centre
 
-    def at_landmarks(self) -> tuple[np.ndarray, np.ndarray]:
+    def at_inducing(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance of the scaled f there, for the first draw."""
-        (f,) = self.gaussians(self.landmarks, np.zeros(1, int))
+        (f,) = self.gaussians(self.inducing, np.zeros(1, int))
         return (f.mean - self._centre) / self._scale, f.covariance(slice(None)) / self._scale**2
 
     def _interpolant(self, rows: np.ndarray, draws: np.ndarray) -> Mixture:
-        """What the checked rows of a compressed table measure: not f, but f interpolated from the landmarks."""
+        """What the checked rows of a compressed table measure: not f, but f interpolated from the inducing points."""
         basis = self._compression.checked_basis[:, np.searchsorted(self._compression.checked_rows, rows)]
         means, variances = np.empty((2, len(draws), len(rows)))
-        for k, gaussian in enumerate(self.gaussians(self.landmarks, draws)):
+        for k, gaussian in enumerate(self.gaussians(self.inducing, draws)):
             means[k] = self._centre + (gaussian.mean - self._centre) @ basis
             variances[k] = np.einsum("ij,ij->j", gaussian.covariance(slice(None)) @ basis, basis)
         return Mixture(means, variances.clip(0))
@@ -220,7 +220,7 @@ class ProcessPosterior(GaussianPosterior):
         return without_own_row(fitted, self.observations.y[rows], np.maximum(noise, 1.001 * fitted.scales))
 
     def coarseness(self) -> str | None:
-        """Any sign that a compressed table has too few landmarks."""
+        """Any sign that a compressed table has too few inducing points."""
         if (missed := self._compression.missed_share) > 0.05:
             return f"about {missed:.0%} of what it counts as noise is shared by neighbouring rows"
         rows, draws = self._compression.checked_rows.astype(int), self.spread(8)

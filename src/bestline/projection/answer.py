@@ -21,9 +21,9 @@ from bestline.projection.guard import contradiction
 from bestline.projection.refinement import converged_rule, require_finite
 from bestline.projection.serial import serial_noise
 from bestline.projection.within_between import within_between
+from bestline.question.baselines import Classical, classical
 from bestline.question.classical import LeastSquares
 from bestline.question.question import Quadrature, Question
-from bestline.question.rivals import Classical, classical
 
 # Of samples of 25 from a normal target itself, 4% leave more than this beyond their range.
 BEYOND_DATA_WARNING = 0.4
@@ -95,14 +95,14 @@ class Answer:
         posterior, rule, weights = self.result.posterior, self.rule, self.rule.nodes.weights
         probes = posterior.spread(40 if len(weights) < 5000 else 8)
         parts = [posterior.pointwise(rule.x[part], probes) for part in chunks(len(weights))]
-        means, doubt = np.hstack([p.means for p in parts]), np.hstack([p.variances for p in parts]) @ weights
-        # Doubt about f counts towards its variance, and towards the misfit unless the formula can absorb it.
+        means, uncertainty = np.hstack([p.means for p in parts]), np.hstack([p.variances for p in parts]) @ weights
+        # Uncertainty about f counts towards its variance, and towards the misfit unless the formula can absorb it.
         functional = compress(posterior, rule.x, np.vstack([weights, rule.solver.basis.T * weights]))
         absorbed = functional.mixture(posterior, probes).variances
         misfit = rule.solver.residuals(means - rule.known) ** 2 @ weights + np.maximum(
-            doubt - absorbed[:, 1:].sum(axis=1), 0
+            uncertainty - absorbed[:, 1:].sum(axis=1), 0
         )
-        variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(doubt - absorbed[:, 0], 0)
+        variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(uncertainty - absorbed[:, 0], 0)
         return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
 
     @cached_property

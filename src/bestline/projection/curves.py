@@ -84,7 +84,7 @@ class CurveAnswer(Answer):
 
 @single_blas_thread
 def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswer:
-    settings, (curve, rivals) = result.settings, _placed(result, question, curve)
+    settings, (curve, alternatives) = result.settings, _placed(result, question, curve)
     tangent = linear_answer(result, question.with_formula(curve))
     chosen, weights = thinned(tangent.rule, _MOST_POINTS)
     rows, rng = tangent.rule.nodes.rows.iloc[chosen], settings.rng("curve")
@@ -97,14 +97,16 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
     found, warnings = solve(curve, rows, weights, f, curve.point), []
 
     losses = [found.loss]
-    for rival in rivals:
-        other = solve(curve, rows, weights, f, rival)
+    for alternative in alternatives:
+        other = solve(curve, rows, weights, f, alternative)
         losses.append(np.where(other.has_converged, other.loss, np.inf))
         if np.median(np.abs(other.loss / found.loss.clip(1e-300) - 1)) < 1e-4 or np.median(
             other.loss
         ) < 1e-24 * np.mean(f**2):
             warnings.append(
-                _second_solution(curve, rival, "gives the same curve. The intervals are for the one nearer the start")
+                _second_solution(
+                    curve, alternative, "gives the same curve. The intervals are for the one nearer the start"
+                )
             )
         elif np.mean(is_better := losses[-1] < 0.9999 * found.loss) > 0:
             found = Solution(
@@ -113,7 +115,7 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
             if is_better.mean() > TAIL / 2:
                 warnings.append(
                     _second_solution(
-                        curve, rival, f"is nearer to {is_better.mean():.0%} of the draws. The intervals span both"
+                        curve, alternative, f"is nearer to {is_better.mean():.0%} of the draws. The intervals span both"
                     )
                 )
     is_stuck = ~found.has_converged & (~np.isfinite(found.loss) | (found.coefficients == curve.point).all(axis=1))
@@ -174,8 +176,8 @@ def _placed(result: Result, question: Question, curve: Curve) -> tuple[Curve, li
         if is_near and is_new and not curve.at(others.coefficients[k]).tied(rows, weights)[1].any():
             is_best = len(points) == 1 and others.loss[k] < 0.999 * own - rounding
             points.insert(0 if is_best else len(points), others.coefficients[k])
-    rivals = [point for point in points[1:3] if not curve.at(point).tied(rows, weights)[1].any()]
-    return curve.at(points[0]), rivals
+    alternatives = [point for point in points[1:3] if not curve.at(point).tied(rows, weights)[1].any()]
+    return curve.at(points[0]), alternatives
 
 
 def _joint_draws(tangent: Answer, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
@@ -187,6 +189,6 @@ def _joint_draws(tangent: Answer, x: np.ndarray, rng: np.random.Generator) -> li
     return [coefficients + functional.rest(total, rng), f]
 
 
-def _second_solution(curve: Curve, rival: np.ndarray, consequence: str) -> Alert:
-    values = ", ".join(f"{term} = {value:.3g}" for term, value in zip(curve.terms, rival))
+def _second_solution(curve: Curve, alternative: np.ndarray, consequence: str) -> Alert:
+    values = ", ".join(f"{term} = {value:.3g}" for term, value in zip(curve.terms, alternative))
     return Alert("two-solutions", f"A second solution, near {values}, {consequence}. Give bounds to choose one.")

@@ -9,7 +9,7 @@ import pandas as pd
 from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
-from bestline.data.spread import evening, spans_decades
+from bestline.data.spread import asinh_warping, spans_decades
 from bestline.projection.answer import Answer
 from bestline.projection.debiased import Debiased, debiasing_for
 from bestline.projection.refinement import converged_rule
@@ -31,7 +31,7 @@ def _slope(observations: Observations, column: Column, rule: Quadrature) -> tupl
         return x, np.kron([-1, 1], rule.nodes.weights)[None] / np.ptp(ends), np.zeros(1)
     steps = np.full(len(at), _STEP * seen.std())
     if spans_decades(seen):  # f bends on the scale of the input itself.
-        steps = np.minimum(steps, _STEP * np.hypot(at, evening(seen)[1]))
+        steps = np.minimum(steps, _STEP * np.hypot(at, asinh_warping(seen)[1]))
     x = np.vstack([rule.x + np.outer(offset * steps, np.eye(rule.x.shape[1])[position]) for offset in _OFFSETS])
     return x, np.kron(_WEIGHTS, rule.nodes.weights / steps)[None], np.zeros(1)
 

@@ -13,7 +13,7 @@ from bestline.posterior.contracts import GaussianPosterior, Posterior
 from bestline.question.question import Quadrature
 
 _CANDIDATES = 1200
-_MOST_LANDMARKS = 192
+_MOST_INDUCING = 192
 _PROBES = 12
 
 
@@ -30,7 +30,7 @@ class Functional:
         return self.of_f(posterior, draws)
 
     def of_f(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
-        """The part of `mixture` that comes from doubt about f."""
+        """The part of `mixture` that comes from uncertainty about f."""
         found = posterior.mapped(self.x, self.operator, draws)
         variances = (found.variances + np.diag(self.remainder)).clip(0)
         return replace(found, means=found.means + self.offset, variances=variances)
@@ -82,9 +82,9 @@ def interpolated(x: np.ndarray, operator: np.ndarray, most: int) -> tuple[np.nda
     candidates, _ = _systematic_sample(np.sqrt(importance), _CANDIDATES)
     covariance = kernel(scaled[candidates], scaled[candidates])
     chosen, factor = pick(covariance.__getitem__, np.diag(covariance), np.sqrt(importance[candidates]), most, 0)
-    landmarks, triangle = candidates[chosen], factor[:, chosen]
-    cross = sum(kernel(scaled[landmarks], scaled[part]) @ operator[:, part].T for part in chunks(len(x)))
-    return x[landmarks], solve_triangular(triangle, solve_triangular(triangle, cross, trans="T")).T
+    inducing, triangle = candidates[chosen], factor[:, chosen]
+    cross = sum(kernel(scaled[inducing], scaled[part]) @ operator[:, part].T for part in chunks(len(x)))
+    return x[inducing], solve_triangular(triangle, solve_triangular(triangle, cross, trans="T")).T
 
 
 def thinned(rule: Quadrature, most: int) -> tuple[np.ndarray, np.ndarray]:
@@ -114,23 +114,23 @@ def _under_posterior(posterior: GaussianPosterior, x: np.ndarray, operator: np.n
     estimate = operator[:, candidates] / chance
     variances, weight = np.maximum(np.diag(covariance), 1e-300), importance[candidates] / chance
     tolerance = 1e-5 * (weight @ variances) / len(candidates)
-    chosen, factor = pick(covariance.__getitem__, variances, weight, _MOST_LANDMARKS, tolerance)
+    chosen, factor = pick(covariance.__getitem__, variances, weight, _MOST_INDUCING, tolerance)
     left = covariance - factor.T @ factor
     # A sample's pairs estimate all pairs, but its diagonal counts 1/chance times too often.
     remainder = estimate @ left @ estimate.T - (estimate * (1 - chance) * np.diag(left)) @ estimate.T
     values, vectors = np.linalg.eigh(remainder)
 
-    landmarks, size = x[candidates[chosen]], len(chosen)
+    inducing, size = x[candidates[chosen]], len(chosen)
     cross, coefficients = np.zeros((size, terms)), np.zeros((len(probes), terms))
     for part in chunks(len(x)):
-        for position, gaussian in enumerate(posterior.gaussians(np.vstack([landmarks, x[part]]), probes)):
+        for position, gaussian in enumerate(posterior.gaussians(np.vstack([inducing, x[part]]), probes)):
             cross += gaussian.covariance(slice(size))[:, size:] @ operator[:, part].T / len(probes)
             coefficients[position] += operator[:, part] @ gaussian.mean[size:]
     cross += centred[:, chosen].T @ (coefficients - coefficients.mean(axis=0)) / np.sqrt(len(probes))
     triangle = factor[:, chosen]
     reduced = solve_triangular(triangle, solve_triangular(triangle, cross, trans="T")).T
     offset = coefficients.mean(axis=0) - reduced @ np.mean(means, axis=0)[chosen]
-    return Functional(landmarks, reduced, offset, (vectors * values.clip(0)) @ vectors.T)
+    return Functional(inducing, reduced, offset, (vectors * values.clip(0)) @ vectors.T)
 
 
 def _systematic_sample(weights: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bestline.basics.alerts import Alert
-from bestline.data.oddities import oddities
+from bestline.data.data_checks import data_checks
 from bestline.data.spread import spans_decades
 from bestline.linalg.mixture import Mixture
 from bestline.posterior.debiasing import Debiasing
@@ -45,7 +45,7 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
 
 def _cause(residuals: Debiasing, question: Question) -> str:
     seen = question.observations.sorted
-    if odd := oddities(seen):
+    if odd := data_checks(seen):
         rows = "the copied rows" if odd[0].code == "copied-rows" else "the far-out row"
         return f"The likely cause is {rows}."
     if seen.structure.arguments:

@@ -13,7 +13,7 @@ from bestline.basics.errors import InputError, require_between, require_integer
 from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column, read_column
 from bestline.data.observations import Observations
-from bestline.data.spread import evening, spans_decades
+from bestline.data.spread import asinh_warping, spans_decades
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
 
@@ -62,7 +62,7 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
     )
     seen = result.observations.rows[column.name].to_numpy()
     # The search runs along an axis on which the inputs are even: asinh(x / width) over decades, and else x.
-    width = evening(seen)[1] if spans_decades(seen) else 0
+    width = asinh_warping(seen)[1] if spans_decades(seen) else 0
     low, high = (np.arcsinh(end / width) if width else end for end in (seen.min(), seen.max()))
     axis = np.linspace(low - _MARGIN * (high - low), high + _MARGIN * (high - low), _POINTS)
     axis = np.linspace(min(1e-3, low), axis[-1], _POINTS) if width and axis[0] < 0 else axis

@@ -43,7 +43,7 @@ def converged_rule(
         chosen, coarse = fineness, fine
     x, operator, offset = weigh(rule := question.quadrature(chosen))
     if len(x) > posterior.direct_points and not isinstance(posterior, GaussianPosterior):
-        # Nothing adds back what these landmarks miss, so half as many show how much that may be.
+        # Nothing adds back what these inducing points miss, so half as many show how much that may be.
         halved = compress(posterior, *interpolated(x, operator, len(coarse.x) // 2)).shifted(offset)
         error = max(error, _gap(posterior, halved, coarse))
     return rule, coarse, error

@@ -57,7 +57,7 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     skip = int(answer.question.formula.has_intercept and len(operator) > 1)
     operator, terms = operator[skip:], len(operator) - skip
 
-    # The joint covariance of the coefficients and f at the candidates, doubt about hyperparameters included.
+    # The joint covariance of the coefficients and f at the candidates, uncertainty about hyperparameters included.
     def mapped(values: np.ndarray) -> np.ndarray:
         return np.concatenate([operator @ values[: len(functional.x)], values[len(functional.x) :]])
 

@@ -17,7 +17,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
-from bestline.data.spread import evening, spans_decades
+from bestline.data.spread import asinh_warping, spans_decades
 from bestline.question.curve import Curve
 from bestline.question.links import Link, matching
 from bestline.question.question import Question
@@ -139,5 +139,5 @@ def _splines(seen: Observations, groups: np.ndarray) -> Iterator[np.ndarray]:
     for x in seen.x.T:
         yield x - x.mean()
         if len(np.unique(x)) > 2 and pd.Series(x).groupby(groups).nunique().max() > 1:
-            z = np.arcsinh(x / evening(x)[1]) if spans_decades(x) else (x - x.mean()) / x.std()
+            z = np.arcsinh(x / asinh_warping(x)[1]) if spans_decades(x) else (x - x.mean()) / x.std()
             yield from (z, z**2, z**3, *((z - knot).clip(0) ** 3 for knot in np.quantile(z, knots)))

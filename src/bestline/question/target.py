@@ -150,8 +150,8 @@ def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
     if others := [name for name in observations.names if name not in distributions and name not in fixed]:
         parts.append(f"{', '.join(others)} as observed" if parts else "the observed rows")
     rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
-    blurred = [name for name in observations.structure.input_errors if observations.column(name).name in others]
-    notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in blurred)
+    noisy = [name for name in observations.structure.input_errors if observations.column(name).name in others]
+    notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in noisy)
     return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts), notes)
 
 

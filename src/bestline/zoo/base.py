@@ -193,7 +193,7 @@ class Model[Data](ABC):
         priors = {h.name: {"prior": h.text} for h in self.hyperparameters if h.kind == "prior"}
         return {f.name: priors.get(f.name) or np.asarray(getattr(self, f.name)).tolist() for f in fields(self)}
 
-    def exposed_model(self, observations: Observations, data: Data) -> Any:
+    def pymc_model(self, observations: Observations, data: Data) -> Any:
         """The same model over the trace's variables. It takes the observations in the user's order."""
         import pymc as pm
 

@@ -43,7 +43,7 @@ class KernelGiven:
 
 @dataclass(frozen=True, eq=False)
 class KernelModel[Data: KernelData](ClosedFormModel[Data]):
-    """Tables of more than `exact_rows` rows are compressed onto at most `basis_size` landmarks.
+    """Tables of more than `exact_rows` rows are compressed onto at most `basis_size` inducing points.
 
     `xp` is PyTensor, or NumPy with draws on a leading axis. `x` is scaled inputs (inputs, points).
     """
@@ -189,7 +189,7 @@ class KernelModel[Data: KernelData](ClosedFormModel[Data]):
     def notes(self, observations: Observations, data: Data) -> list[str]:
         if not data.table.compression:
             return []
-        return [f"The {len(observations):,} rows were fitted through a basis of {len(data.table.y)} landmark points."]
+        return [f"The {len(observations):,} rows were fitted through a basis of {len(data.table.y)} inducing points."]
 
     def warnings(self, data: Data, values: Values, posterior: GaussianPosterior) -> list[Alert]:
         assert isinstance(posterior, ProcessPosterior)

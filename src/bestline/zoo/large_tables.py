@@ -1,4 +1,4 @@
-"""Compress a kernel model's table: pick landmarks with a pilot fit, then weigh the rows with the model itself."""
+"""Compress a kernel model's table: pick inducing points with a pilot fit, then weigh the rows with the model itself."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -32,7 +32,7 @@ def compressed(model: KernelModel, observations: Observations, whole: KernelData
     # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
     if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and model.has_square_root(whole):
         return whole
-    # Only for a model like itself can the pilot tell how few landmarks would do.
+    # Only for a model like itself can the pilot tell how few inducing points would do.
     is_plain = all(h.kind == "default" for h in model.hyperparameters)
     basis = basis_for(model, x, kernel, min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0)
     y, errors = steady(y), whole.table.errors
@@ -41,20 +41,20 @@ def compressed(model: KernelModel, observations: Observations, whole: KernelData
     for _ in range(_REWEIGHTINGS if errors.any() else 0):
         values = model.optimize(observations, data)
         noise_sd = max(model.scaled(data, values)["noise_sd"][0], LEAST_NOISE)
-        f = model.posterior(observations, data, values).at_landmarks()
+        f = model.posterior(observations, data, values).at_inducing()
         data = replace(whole, table=basis.reduce(y, errors, noise_sd, f))
     return data
 
 
 def basis_for(model: KernelModel, x: np.ndarray, kernel: Callable[..., np.ndarray], tolerance: float) -> Basis:
-    """Landmarks under the pilot's kernel, with its lengths rescaled until they suit the number of landmarks."""
+    """Inducing points under the pilot's kernel, with its lengths rescaled until they suit their number."""
     fineness, most = 1.0, model.basis_size or (64 if x.shape[1] == 1 else 128)
     for _ in range(_MOST_RESCALINGS):
         basis = Basis(x, partial(kernel, fineness), most, tolerance)
-        # A few landmarks can hold a smooth f, but cannot show that it is smooth: NUTS would stray to short lengths.
-        if len(basis.landmarks) < min(most / 2, basis.distinct_rows):
+        # A few points can hold a smooth f, but cannot show that it is smooth: NUTS would stray to short lengths.
+        if len(basis.inducing) < min(most / 2, basis.distinct_rows):
             fineness *= 2
-        # A pilot that took noise for detail gives spikes at the landmarks, and no curve between them.
+        # A pilot that took noise for detail gives spikes at the inducing points, and no curve between them.
         elif basis.unexplained_variance > _MOST_UNEXPLAINED:
             fineness /= 2
         else:

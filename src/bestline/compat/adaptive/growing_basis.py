@@ -1,4 +1,4 @@
-"""Compress a table for the adaptive model onto as few landmarks as will hold the detail that its rows show."""
+"""Compress a table for the adaptive model onto as few inducing points as will hold the detail that its rows show."""
 
 from functools import partial
 
@@ -13,13 +13,13 @@ from bestline.zoo.large_tables import KernelData, KernelModel
 
 # Up to this many rows, the whole table is about as quick to sample.
 _WHOLE_ROWS = 100
-# A gradient costs the cube of the landmarks. With fewer than the first, a smooth f could not be shown to be smooth.
+# A gradient costs the cube of the points. With fewer than the first, a smooth f could not be shown to be smooth.
 _SIZES = (40, 64, 128, 256)
 # A basis is ample while the data determine no more than this share of its values.
 _MOST_USED = 0.5
 # The share of the noise that neighbouring rows may have in common.
 _MOST_MISSED = 0.05
-# If more landmarks cut the noise to below this share, it was detail, and there may be more to find.
+# If more inducing points cut the noise to below this share, it was detail, and there may be more to find.
 _SETTLED = 0.9
 # The sizes of the interpolating kernel's parts, whatever the pilot found: each must be there for NUTS to try it.
 _PARTS = {
@@ -37,7 +37,7 @@ def sized(model: KernelModel, observations: Observations, whole: KernelData) -> 
     if rows <= (model.exact_rows or _WHOLE_ROWS):
         return whole
     hyper = dict[str, np.ndarray]()
-    # A first, quick fit says which inputs matter, and so where the landmarks belong.
+    # A first, quick fit says which inputs matter, and so where the inducing points belong.
     sizes = [model.basis_size] if model.basis_size else [s for s in _SIZES if s >= 4 * len(table.x) + 16] or _SIZES[-1:]
     coarser_noise = 0.0
     for size in [sizes[0], *sizes]:
@@ -49,7 +49,7 @@ def sized(model: KernelModel, observations: Observations, whole: KernelData) -> 
         if is_pilot:
             continue
         is_settled = (noise := hyper["noise_sd"].item()) > _SETTLED * coarser_noise
-        if len(basis.landmarks) < size or (is_settled and _is_ample(model, observations, data, hyper)):
+        if len(basis.inducing) < size or (is_settled and _is_ample(model, observations, data, hyper)):
             break
         coarser_noise = noise
     return data
@@ -61,7 +61,7 @@ def _kernel(model: KernelModel, data: KernelData, pilot: Values, *pair: np.ndarr
     hyper = {h.name: np.full((1, inputs) if h.dimension else 1, float(h.positive)) for h in model.hyperparameters}
     hyper |= {name: np.full(1, size) for name, size in _PARTS.items()}
     if pilot:
-        # Rounded, so that a change of units cannot move a landmark.
+        # Rounded, so that a change of units cannot move a inducing point.
         lengths, evenness = np.round(pilot["length_scale"], 3).clip(0.05, 3), np.round(pilot["evenness"], 3)
         hyper |= {"length_scale": lengths, "evenness": evenness.clip(-1)}
     left, right = (model.seen_process(np, model.kernel_given(rows.T, data), hyper) for rows in pair)
@@ -72,7 +72,7 @@ def _kernel(model: KernelModel, data: KernelData, pilot: Values, *pair: np.ndarr
 def _is_ample(model: KernelModel, observations: Observations, data: KernelData, hyper: Values) -> bool:
     table, units = data.table, model.units(data)
     posterior = model.posterior(observations, data, {name: value * units[name] for name, value in hyper.items()})
-    (f,) = posterior.gaussians(posterior.landmarks, np.zeros(1, int))
+    (f,) = posterior.gaussians(posterior.inducing, np.zeros(1, int))
     noise = data.scaling.y_scale * posterior.noise[0]
     used = np.trace(np.linalg.solve(noise * table.coupling * noise[:, None], f.covariance(slice(None))))
     return used <= _MOST_USED * len(noise) and table.compression.missed_share <= _MOST_MISSED

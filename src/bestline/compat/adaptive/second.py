@@ -12,7 +12,7 @@ from bestline.compat.adaptive.second_posterior import SecondPosterior
 from bestline.compat.adaptive.table import ShapedData
 from bestline.compat.priors import Prior
 from bestline.data.observations import Observations
-from bestline.data.spread import evening, is_common
+from bestline.data.spread import asinh_warping, is_common
 from bestline.linalg.kernels import Process
 from bestline.linalg.table import Scaling, steady
 from bestline.posterior.contracts import GaussianPosterior
@@ -98,7 +98,7 @@ class SecondAdaptive(AnyAdaptive[AdaptiveData]):
         return replace(observations, errors=np.hypot(known, _TIE_ERROR * scatter * is_tied))
 
     def _describe(self, observations: Observations, table: Any, scaling: Scaling) -> AdaptiveData:
-        centre, width = np.transpose([evening(values) for values in observations.x.T])
+        centre, width = np.transpose([asinh_warping(values) for values in observations.x.T])
         centre, width = (centre - scaling.x_centre) / scaling.x_scale, width / scaling.x_scale
         even = np.arcsinh((table.x.T - centre) / width)
         # A rare category is not a far-away point on this scale either.

@@ -14,11 +14,11 @@ from bestline.question.question import Quadrature
 
 # The misfit that the weights allow for, in sds of the noise. More would cost variance, and less would trust f more.
 _MISFIT = 0.45
-# Draws to average over. Many rows leave little doubt about the hyperparameters, and cost more.
+# Draws to average over. Many rows leave little uncertainty about the hyperparameters, and cost more.
 _MOST_PROBES, _ROW_BUDGET = 8, 40_000
 # The noise's variance is skewed over the draws, so its mean takes as many as fit in this many numbers.
 _NOISE_BUDGET = 1_000_000
-# More than Satterthwaite's 1: the floor steadies the variance, and the doubt about f has heavy tails of its own.
+# More than Satterthwaite's 1: the floor steadies the variance, and the uncertainty about f has heavy tails of its own.
 _FREEDOM_PER_ROW = 4
 # The log likelihood ratio at which the residuals overrule the noise's shape: three sds.
 _CLEAR = 4.5

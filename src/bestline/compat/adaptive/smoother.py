@@ -11,20 +11,20 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
 from bestline.basics.batches import chunks, some_rows
 from bestline.data.observations import Observations
-from bestline.data.spread import evening
+from bestline.data.spread import asinh_warping
 from bestline.linalg.normal import pick
 
 # Between some observed rows and any inputs.
 type Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _CANDIDATES = 400
-_MOST_LANDMARKS = 128
+_MOST_INDUCING = 128
 
 
 def misfit_kernel(observations: Observations, sd: Callable[[np.ndarray], np.ndarray]) -> Kernel:
     """Matérn 3/2, with a length of one sd on each input's even scale, and level beyond the data."""
     x = observations.x
-    (centre, width), low, high = np.transpose([evening(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
+    (centre, width), low, high = np.transpose([asinh_warping(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
     length = np.arcsinh((x - centre) / width).std(axis=0) * np.sqrt(x.shape[1] / 3)
 
     def kernel(rows: np.ndarray, at: np.ndarray) -> np.ndarray:
@@ -45,7 +45,7 @@ def smoother(kernel: Kernel, rows: np.ndarray, noise: np.ndarray, x: np.ndarray,
     covariance = kernel(candidates, candidates)
     # Until what is left is far below the noise of all the rows together.
     importance = len(rows) / noise[sample[positions]] ** 2
-    chosen, factor = pick(covariance.__getitem__, np.diag(covariance), importance, _MOST_LANDMARKS, 0.01)
+    chosen, factor = pick(covariance.__getitem__, np.diag(covariance), importance, _MOST_INDUCING, 0.01)
 
     def features(at: np.ndarray) -> np.ndarray:
         return solve_triangular(factor[:, chosen], kernel(candidates[chosen], at), trans="T", check_finite=False)

@@ -67,7 +67,7 @@ def reweighed[Data: ShapedData](
     for step in range(passes):
         values = model.optimize(observations, data)
         hyper, posterior = model.scaled(data, values), model.posterior(observations, data, values)
-        fitted = basis.interpolate(*(f := posterior.at_landmarks()))
+        fitted = basis.interpolate(*(f := posterior.at_inducing()))
         in_units = Mixture(centre + scale * fitted.means, scale**2 * fitted.variances)
         others = posterior.without_compressed(rows, in_units, posterior.row_noise(rows))
         misses = Misses(

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from bestline.basics.batches import some_rows
 from bestline.data.columns import Column
-from bestline.data.spread import evening, spans_decades
+from bestline.data.spread import asinh_warping, spans_decades
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Mixture
 from bestline.output.plots.canvas import GREY, literal, panels
@@ -26,7 +26,7 @@ def _quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> 
 def _log_width(result: Result, column: Column) -> float | None:
     """For an input that spans decades, the size below which its axis is straight."""
     values = result.observations.rows[column.name].to_numpy()
-    return evening(values)[1] if column.kind == "number" and spans_decades(values) else None
+    return asinh_warping(values)[1] if column.kind == "number" and spans_decades(values) else None
 
 
 def spaced(result: Result, column: Column, low: float, high: float, count: int) -> np.ndarray:

@@ -34,7 +34,7 @@ class _Block(NamedTuple):
     table: str
     tested: np.ndarray
     added: np.ndarray
-    rivals: int
+    candidates: int
 
 
 def _grid(column: int, resolutions: range, *, is_detail: bool = False) -> np.ndarray:
@@ -120,11 +120,11 @@ def _interactions(curve: Curve, polynomials: np.ndarray, scores: np.ndarray, pre
     held = {tuple(owner[row[:3][row[3:] > 0]]) for row in curve.products.astype(int)}
     likeliest = sorted(screened.keys() - held, key=lambda term: -screened[term])[:_SHORTLIST]
     for term in [*sorted(held), *likeliest]:
-        rivals, tested, count = 2 * sum(len(other) == len(term) for other in screened), curve.products, 0
+        candidates, tested, count = 2 * sum(len(other) == len(term) for other in screened), curve.products, 0
         for tier, following in zip(_TIERS, _TIERS[1:] + _TIERS[-1:]):
             new = _without(_products(curve, term, tier), tested)
             if len(new) and (count := count + 1) <= 2 + (term not in held):
-                yield _Block("products", new, _products(curve, term, following if len(new) < 12 else tier), rivals)
+                yield _Block("products", new, _products(curve, term, following if len(new) < 12 else tier), candidates)
                 tested = np.vstack([tested, new])
 
 
@@ -158,8 +158,8 @@ def more_features(
         # What the curve's own features could follow says nothing of these. Clipping has undone that for the score.
         information = np.maximum(whole - np.sum((span.T @ values) ** 2, axis=0), 1e-9 * whole.max() + 1e-300)
         score -= (residuals @ span) @ (span.T @ values) * (np.abs(residuals).max() == _WILDEST)
-        each = _evidence(score[:, None], information[:, None]) - np.log(block.rivals * len(score))
-        found.append((_evidence(score, information) - np.log(block.rivals), each, block))
+        each = _evidence(score[:, None], information[:, None]) - np.log(block.candidates * len(score))
+        found.append((_evidence(score, information) - np.log(block.candidates), each, block))
     room, more = most - len(curve.means), {"knots": curve.knots, "products": curve.products}
     refined = set()
     # The strongest pattern leaks into the others' scores, so weak ones wait for a later round.

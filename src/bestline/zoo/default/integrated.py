@@ -41,13 +41,13 @@ class Drawn:
 class Mode(NamedTuple):
     """Each row's `link` at the effects' mode, where its likelihood is like that of a measurement with this `variance`.
 
-    `pull` is that measurement's residual over its variance. `band` is the root of the last effect's precision, and
+    `linear` is that measurement's residual over its variance. `band` is the root of the last effect's precision, and
     `log_narrowing` is, by group, the log of how far the rows narrow its effects' distribution.
     """
 
     link: np.ndarray
     variance: np.ndarray
-    pull: np.ndarray
+    linear: np.ndarray
     band: np.ndarray
     log_narrowing: np.ndarray
 
@@ -92,8 +92,8 @@ class Integrated:
             sd, slope = groups.sd[:, : len(terms)], groups.slope[:, : len(terms)]
             root = (np.eye(len(terms)) - slope[..., None] * np.eye(len(terms))[0]) / sd[..., None]
             precision = (root.mT @ root)[:, None] + self.by_group(terms[:, None] * rest / variance).T.swapaxes(0, 1)
-            pull = self.by_group(rest * residual / variance).transpose(1, 2, 0)
-            found = np.linalg.solve(precision, pull[..., None])[..., 0]
+            linear = self.by_group(rest * residual / variance).transpose(1, 2, 0)
+            found = np.linalg.solve(precision, linear[..., None])[..., 0]
             added += np.einsum("kdn,dnk->dn", rest, found[:, self._group])
             log_narrowing += np.linalg.slogdet(precision)[1] / 2 + np.log(sd).sum(axis=1)[:, None]
         return Mode(self.curve + added, variance, (residual - added) / variance, band, log_narrowing)
@@ -115,7 +115,7 @@ class Integrated:
         if not self.effects:
             return self.by_group(self.log_density(self.curve, self.scale))
         mode = self.mode(start)
-        terms = self.log_density(mode.link, self.scale) - mode.pull * (mode.link - self.curve) / 2
+        terms = self.log_density(mode.link, self.scale) - mode.linear * (mode.link - self.curve) / 2
         return self.by_group(terms) - mode.log_narrowing
 
     def given_neighbours(self, start: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -127,6 +127,6 @@ class Integrated:
             within[j] *= 1 + carried[j] * within[j + 1]
         fitted = within.T[:, self.effects[0].effect.first]
         rest = np.maximum(1 - fitted / mode.variance, 1e-14)
-        miss = mode.pull * (variance := fitted / rest)
-        log_density = self.log_density(mode.link, self.scale) - mode.pull * miss / 2 + np.log(rest) / 2
+        miss = mode.linear * (variance := fitted / rest)
+        log_density = self.log_density(mode.link, self.scale) - mode.linear * miss / 2 + np.log(rest) / 2
         return log_density, mode.link - miss, np.sqrt(variance)

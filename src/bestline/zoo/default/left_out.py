@@ -121,9 +121,9 @@ def _without_weights(rows: Rows, chosen: np.ndarray, point: Point, rng: np.rando
 
     def along_one_direction(variance: np.ndarray, some: Point) -> Predictions:
         weights, prior = some["weights"], some["weight_sd"] ** -2
-        pull = (rows.y - (f := weights @ features.T)) / variance
+        linear = (rows.y - (f := weights @ features.T)) / variance
         precision = (1 / variance) @ squares + prior @ directions**2
-        slope = (pull @ features - prior * weights) @ directions - pull[:, chosen]
+        slope = (linear @ features - prior * weights) @ directions - linear[:, chosen]
         return f[:, chosen] + slope / precision, 1 / precision
 
     def predict(batch: Integrated, some: Point, _: np.ndarray | None) -> Predictions:

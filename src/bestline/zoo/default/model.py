@@ -137,23 +137,23 @@ class Adaptive(Model[Pilot]):
         return CurvePosterior(rows, point, data.summary)
 
     def expose(self, observations: Observations, data: Pilot, values: dict[str, Any]) -> None:
-        from bestline.zoo.default.exposed import expose
+        from bestline.zoo.default.pymc_model import expose
 
         expose(observations, data, self._units(Rows(observations.sorted, data.design)).get("time_scale", 1.0))
 
     def declared_priors(self, observations: Observations, data: Pilot, values: Values, *, in_units: bool) -> Values:
-        from bestline.zoo.default.exposed import log_priors
+        from bestline.zoo.default.pymc_model import log_priors
 
         with graphs():
-            return log_priors(self.exposed_model(observations, data), values, in_units=in_units)
+            return log_priors(self.pymc_model(observations, data), values, in_units=in_units)
 
     def sample_prior(self, observations: Observations, data: Pilot, count: int, rng: np.random.Generator) -> Values:
         """Of all that `posterior` takes."""
-        from bestline.zoo.default.exposed import prior_draws
+        from bestline.zoo.default.pymc_model import prior_draws
 
         with graphs():
             names = [*Rows(observations, data.design).labels, "weight_sd"]
-            return prior_draws(self.exposed_model(observations, data), names, count, rng)
+            return prior_draws(self.pymc_model(observations, data), names, count, rng)
 
     def prior_replicates(
         self, observations: Observations, data: Pilot, rows: np.ndarray, count: int, rng: np.random.Generator

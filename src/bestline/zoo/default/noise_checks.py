@@ -50,8 +50,8 @@ def _random_walk(rows: Rows, typical: Point) -> list[Alert]:
         ]
     )
     rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
-    pull = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
-    if pull * np.linalg.norm(rest[:-1]) < _UNIT_ROOT * np.std(np.diff(rest) - pull * rest[:-1]):
+    reversion = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
+    if reversion * np.linalg.norm(rest[:-1]) < _UNIT_ROOT * np.std(np.diff(rest) - reversion * rest[:-1]):
         return []
     message = (
         f"The series may be a random walk along {seen.structure.time}: it shows no clear pull back towards a line. The "

@@ -205,8 +205,8 @@ class CurvePosterior(Generative):
                 )
             sd = point["weight_sd"]
             stacked = np.vstack([np.vstack([whitened, summarised]) * np.r_[sd, 1], np.eye(size, size + 1)])
-            root, pull = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
-            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - pull[:, 0]
-            found.append((sd * (inverse @ pull[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
+            root, linear = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
+            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - linear[:, 0]
+            found.append((sd * (inverse @ linear[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
         labels = [f"weights[{label}]" for label in rows.labels["weights"]]
         return NormalWeights(labels, self.point["weights"][draws], *map(np.array, zip(*found)))

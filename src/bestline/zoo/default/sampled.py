@@ -22,13 +22,13 @@ FOLLOWED_ROWS = 40
 class Approximation:
     """A Gaussian approximation to the likelihood about each row's `link`. It sets the sampler's coordinates alone.
 
-    That of the rows not `followed` is (`pull` · w − wᵀ `information` w / 2) / (`shares`₀ + `shares`₁ scale²).
+    That of the rows not `followed` is (`linear` · w − wᵀ `information` w / 2) / (`shares`₀ + `shares`₁ scale²).
     """
 
     link: np.ndarray
     followed: np.ndarray
     information: np.ndarray
-    pull: np.ndarray
+    linear: np.ndarray
     shares: np.ndarray
 
     @classmethod
@@ -47,18 +47,18 @@ class Approximation:
             leverage = np.sum(features @ np.linalg.inv(precision + ridge) * features, axis=1)
             followed = np.sort(np.argsort(-leverage.round(6), kind="stable")[:FOLLOWED_ROWS])
             whitened[followed] = 0
-        information, pull = whitened[:, :-1].T @ whitened[:, :-1], whitened[:, -1] @ whitened[:, :-1]
+        information, linear = whitened[:, :-1].T @ whitened[:, :-1], whitened[:, -1] @ whitened[:, :-1]
         share = 0.0 if rows.effects or summary else 1 - np.mean(working.fixed / covariance.variance)
         if summary:
             information += summary.information[:size, :size]
-            pull += summary.score[:size] + summary.information[:size, :size] @ summary.centre[:size]
-        return cls(link, followed, information, pull, np.array([1 - share, share / rows.level(point).item() ** 2]))
+            linear += summary.score[:size] + summary.information[:size, :size] @ summary.centre[:size]
+        return cls(link, followed, information, linear, np.array([1 - share, share / rows.level(point).item() ** 2]))
 
     def given(self, rows: Rows) -> Given:
         working, followed = rows.working(self.link), self.followed.astype(int)
         found = rows.given(working) | {
             "information": self.information,
-            "pull": self.pull,
+            "linear": self.linear,
             "fixed_share": np.array(self.shares[0]),
             "scaled_share": np.array(self.shares[1]),
             "followed": followed,

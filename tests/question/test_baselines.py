@@ -6,9 +6,9 @@ from scipy import signal
 
 from bestline.basics.errors import InputError
 from bestline.data.structure import Structure
+from bestline.question.baselines import classical
 from bestline.question.formula import Formula
 from bestline.question.reading import read
-from bestline.question.rivals import classical
 
 
 def panel(rng, times, each):

@@ -9,7 +9,7 @@ from bestline.data.observations import Observations
 from bestline.data.spread import lone_far_out
 
 
-def oddities(observations: Observations) -> list[Alert]:
+def data_checks(observations: Observations) -> list[Alert]:
     is_counted = observations.structure.family != "gaussian"  # Counts tie all the time.
     return [*(() if is_counted else _copies(observations)), *_far_out(observations)]
 
