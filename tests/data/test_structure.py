@@ -130,7 +130,7 @@ def test_few_groups_are_warned_of():
 
 
 @pytest.mark.parametrize(
-    ("words", "kind", "rival"),
+    ("words", "kind", "baseline"),
     [
         (
             ["successes ~ x", "--trials", "n", "--groups", "unit", "--time", "day", "--link", "logit"],

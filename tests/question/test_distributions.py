@@ -55,7 +55,6 @@ def test_invalid_parameters_have_no_median():
         (stats.make_distribution(stats.poisson)(mu=0.8), stats.poisson(0.8)),
         (stats.Mixture([stats.Uniform(a=-1, b=0), stats.Uniform(a=0, b=1)]), stats.uniform(-1, 2)),
     ],
-    ids=str,
 )
 def test_a_new_style_distribution_is_the_same_target_as_its_frozen_twin(new, frozen):
     found, expected = (fixed_gp(curve()).project("y ~ x", {"x": given}) for given in (new, frozen))
