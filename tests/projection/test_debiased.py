@@ -1,6 +1,4 @@
-"""The correction by the residuals, and the warning that they contradict an answer."""
-
-from dataclasses import replace
+"""Debiased answers, and the warning that the residuals contradict an answer."""
 
 import numpy as np
 import pandas as pd
@@ -10,7 +8,6 @@ from scipy import stats
 from support import MODELS, ROOT, curve, small_fit
 
 import bestline
-from bestline.projection import balance
 
 FIRST = bestline.Adaptive(version=1)
 
@@ -19,35 +16,20 @@ def by_code(answer):
     return {warning.code: warning for warning in answer.warnings}
 
 
-@pytest.mark.parametrize("rows", [30, 9000])
-def test_the_smoothers_weights_are_the_textbooks(rows):
-    rng = np.random.default_rng(0)
-    x, at, noise = rng.normal(size=(rows, 1)), rng.normal(size=(9, 1)), rng.uniform(0.5, 2, rows) * np.sqrt(rows / 30)
-    operator = rng.normal(size=(2, 9))
-
-    def features(points):
-        return np.cos(points * np.arange(6) + 1)
-
-    found = balance.smoother(lambda a, b: features(a) @ features(b).T, x, noise, at, operator)
-    scaled = features(x) / noise[:, None]
-    expected = operator @ features(at) @ np.linalg.solve(scaled.T @ scaled + np.eye(6), scaled.T) / noise
-    assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
-
-
-def test_the_correction_is_the_one_step_posterior_draw_by_draw(fitted):
+def test_debiasing_is_the_one_step_posterior_draw_by_draw(fitted):
     fit, target = fitted("adaptive"), np.linspace(-1, 2.5, 15)
     line, seen, rng = fit.project("y ~ x", {"x": target}), fit._result.observations.sorted, np.random.default_rng(0)
-    correction = line._answer.correction
-    assert_allclose(correction.weights @ np.c_[np.ones(20), seen.x], np.eye(2), atol=1e-9)
+    debiasing = line._answer.debiasing
+    assert_allclose(debiasing.weights @ np.c_[np.ones(20), seen.x], np.eye(2), atol=1e-9)
     f = fit._result.posterior.draw(np.vstack([target[:, None], seen.x]), np.arange(1000), rng)
     residuals = seen.y - f[:, 15:]
-    draws = np.polyfit(target, f[:, :15].T, 1)[::-1].T + residuals @ correction.weights.T
+    draws = np.polyfit(target, f[:, :15].T, 1)[::-1].T + residuals @ debiasing.weights.T
     found, of_f = line.summary(), line._answer.functional.of_f(fit._result.posterior, np.arange(1000))
     assert_allclose((found["mean"] - draws.mean(axis=0)) / draws.std(axis=0), 0, atol=4 / np.sqrt(1000))
     squares = (draws - draws.mean(axis=0)) ** 2
     assert np.all(np.abs(of_f.sd**2 - squares.mean(axis=0)) < 4 * squares.std(axis=0) / np.sqrt(1000))
     # What is added to that is Student t.
-    added = np.diag(correction.covariance) * stats.t(correction.freedom).var()
+    added = np.diag(debiasing.covariance) * stats.t(debiasing.freedom).var()
     assert_allclose(found["sd"] ** 2 - of_f.sd**2, added, rtol=0.1)
 
 
@@ -59,26 +41,37 @@ def test_over_many_observed_rows_the_answer_is_robust_least_squares():
     assert_allclose((found - expected).div(expected["sd"], axis=0), 0, atol=0.15)
 
 
-def test_the_weights_do_not_depend_on_the_random_turns_beyond_the_data(fitted):
-    result, x = fitted("adaptive")._result, np.array([[-6.0], [0], [5]])
-    rows, draw = result.observations.sorted.x, {name: value[:1] for name, value in result.variables.items()}
+def test_debias_turns_the_step_on_and_off_for_any_model(fitted):
+    for model, default in (("adaptive", True), ("polynomial", False)):
+        lines = {debias: fitted(model).project("y ~ x", debias=debias) for debias in (None, True, False)}
+        pd.testing.assert_frame_equal(lines[None].summary(), lines[default].summary())
+        assert "debiased" in repr(lines[True]) and "debiased" not in repr(lines[False])
+    own = fitted("adaptive").project("y ~ x", debias=False).summary()["mean"]
+    x, f = curve()["x"], fitted("adaptive").predict(curve())["mean"]
+    assert_allclose(own, np.polyfit(x, f, 1)[::-1], atol=1e-9)
 
-    def covariance(turn, of="unturned"):
-        posterior = result.posterior_at(draw | dict.fromkeys(["turn_below", "turn_above"], np.array([turn])))
-        return replace(posterior, unturned=getattr(posterior, of)).prior_covariance(rows, x, 0)
 
-    turned = covariance(1.0, "process"), covariance(-1.0, "process")
-    assert not np.allclose(*turned)
-    assert_allclose(covariance(1.0), np.mean(turned, axis=0))
+@pytest.mark.parametrize("response", ["y", "yes"])
+def test_one_contrast_gets_one_answer(response):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.integers(0, 2, 200), "z": rng.normal(size=200)}).assign(y=rng.normal(size=200))
+    data = data.eval("y = y + x * (1 + z) + z").eval("yes = 1 * (y > 0.5)")
+    fit, both = (
+        small_fit(data, "adaptive", response=response, inputs=["x", "z"]),
+        pd.concat([data.assign(x=x) for x in (0, 1)]),
+    )
+    line = fit.project(f"{response} ~ x", both[["x", "z"]])
+    slope, difference = line.summary().loc["x"], line.average_derivative().loc["x"]
+    assert_allclose(difference, slope, atol=0.05 * slope["sd"])
 
 
 def test_a_few_quiet_rows_do_not_make_a_coefficient_look_exact():
     rng, is_rare = np.random.default_rng(0), np.arange(80) < 3
     data = {"x": rng.normal(size=80), "kind": np.where(is_rare, "rare", "common"), "y": rng.normal(size=80)}
     data["y"][is_rare] = [-0.25, 0, 0.25]  # One such sample in 16 lies as close together.
-    correction = small_fit(data, "adaptive", draws=100).project("y ~ kind")._answer.correction
+    debiasing = small_fit(data, "adaptive", draws=100).project("y ~ kind")._answer.debiasing
     # The model does find those rows somewhat quieter. Their residuals alone would give less than this bound.
-    assert np.sqrt(correction.covariance[1, 1]) > 0.5 * np.std(data["y"]) / np.sqrt(3)
+    assert np.sqrt(debiasing.covariance[1, 1]) > 0.5 * np.std(data["y"]) / np.sqrt(3)
 
 
 def intercept_over_four_decades(**options):
@@ -104,7 +97,7 @@ def test_that_precision_depends_little_on_the_seed():
 def test_heavy_tails_leave_fewer_degrees_of_freedom():
     def freedom(noise):
         data = curve(100, 0, f=lambda x: 2 * x).assign(y=lambda d: d["y"] + noise)
-        return small_fit(data, "adaptive", draws=100).project("y ~ x")._answer.correction.freedom[1]
+        return small_fit(data, "adaptive", draws=100).project("y ~ x")._answer.debiasing.freedom[1]
 
     rng = np.random.default_rng(0)
     assert freedom(rng.lognormal(0, 1.2, 100)) < 15 and freedom(rng.normal(size=100)) > 40
@@ -127,7 +120,7 @@ def test_a_term_that_f_cannot_follow_still_gets_its_coefficient(period, rows):
 
 def test_a_season_that_f_misses_is_named():
     data, formula = seasons(4, 80)
-    assert "season" in by_code(small_fit(data, "adaptive", draws=100).project(formula))["f-misses-a-pattern"]
+    assert "season" in by_code(small_fit(data, "straight", draws=100).project(formula))["f-misses-a-pattern"]
     warning = by_code(small_fit(data, "polynomial").project(formula))["residuals-contradict"]
     assert "season" in warning and "sin(" in warning
 

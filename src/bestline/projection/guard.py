@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from bestline.basics.alerts import Alert
-from bestline.data.oddities import oddities
+from bestline.data.data_checks import data_checks
 from bestline.data.spread import spans_decades
 from bestline.linalg.mixture import Mixture
 from bestline.posterior.debiasing import Debiasing
@@ -37,14 +37,15 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
         return [Alert("f-misses-a-pattern", message)]
     message = (
         f"The residuals contradict this answer: they put the coefficient of {terms[k]} near "
-        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} Project with debias=True, or fit with the default model."
+        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} "
+        "Project with debias=True, or fit with the default model."
     )
     return [Alert("residuals-contradict", message)]
 
 
 def _cause(residuals: Debiasing, question: Question) -> str:
     seen = question.observations.sorted
-    if odd := oddities(seen):
+    if odd := data_checks(seen):
         rows = "the copied rows" if odd[0].code == "copied-rows" else "the far-out row"
         return f"The likely cause is {rows}."
     if seen.structure.arguments:

@@ -51,68 +51,63 @@ def sizes(curve: Curve, inputs: list[str], columns: list[str]) -> Labels:
     return {name: others.get(name, curved) for name in c.PRIORS if name != "nonlinearity"}
 
 
-def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] = c.PRIORS) -> Given:
-    """`unit` is the size of a large change on the link's scale."""
-    (detailed, interactions, interaction), warping, owner = _members(curve), curve.warping, curve.owner.astype(int)
-    counts = {name: len(each) for name, each in sizes(curve, [""] * (owner.max() + 1), [""] * len(owner)).items()}
-    first, curves = dict(zip(counts, np.cumsum([0, *counts.values()]))), np.arange(len(curve.curved))
+def _powers(curve: Curve, first: Mapping[str, int], count: int) -> np.ndarray:
+    """(size, decay or rough; features; hyperparameters): each one's power, and last the log of a fixed factor."""
+    (detailed, _, interaction), warping, owner = _members(curve), curve.warping, curve.owner.astype(int)
+    curves, season, skew = np.arange(len(curve.curved)), np.arange(len(curve.seasons)), np.abs(warping.skew)
+    ends = np.cumsum([1, len(owner), *[len(curves)] * 4, len(curve.knots), len(interaction), 4 * len(season)])
+    _, lines, bends, bowls, quadratics, cubics, knots, products, seasons = np.split(np.arange(ends[-1]), ends[:-1])
+    size, decay, rough = tables = np.zeros((3, ends[-1], count + 1))
+    decay[:, -1] = rough[:, -1] = _NONE
+
+    def give(table: np.ndarray, features: np.ndarray, name: str, element: Any, log_factor: Any = 0.0) -> None:
+        table[features, first[name] + element], table[features, -1] = 1, log_factor
+
+    size[0, -1], warped = np.log(c.LEVEL_SD), np.tanh(skew[curve.curved] / 3)
+    give(size, lines, "slope_size", owner, -c.LINE_FADE * skew * bool(len(curves)))
+    give(size, bends, "bend_size", curves, c.BEND_GAIN * warped)
+    give(size, bowls, "quadratic_size", curves, np.log(c.WARPED_QUADRATIC * warped + 1e-3))
+    give(size, quadratics, "quadratic_size", curves, -c.CURVE_FADE * skew[curve.curved])
+    give(size, cubics, "cubic_size", curves, -c.CURVE_FADE * skew[curve.curved])
+    give(size, products, "interaction_size", interaction)
+    excess = (curve.products[:, 3:] - 1).clip(0).sum(axis=1)
+    give(decay, products, "interaction_decay", interaction, np.log(excess + np.exp(_NONE)))
+    give(size, seasons, "season_size", np.tile(season, 4), np.repeat(np.log([1, c.SEASON_DRIFT]), 2 * len(season)))
+
     column, resolution, place, is_detail = curve.knots.astype(int).T
-    own, is_smooth, season = np.searchsorted(curve.curved, column), is_detail == 0, np.arange(len(curve.seasons))
-    # In sds of the warped input.
+    own, is_smooth = np.searchsorted(curve.curved, column), is_detail == 0
+    # In sds of the warped input. Knots far apart get less, as the line and the polynomials do their work.
     spacing = 0.5**resolution / warping.sd[column]
     at = (place * spacing - (warping.mean / warping.sd)[column]).clip(-3, 3)
-    ends = np.cumsum([1, len(owner), *[len(curves)] * 4, len(own), len(interaction), 4 * len(season)])
-    _, lines, bends, bowls, quadratics, cubics, knots, products, seasons = np.split(np.arange(ends[-1]), ends[:-1])
-    # For each part of each feature's sd: the power of each hyperparameter, and last the log of a factor.
-    size, decay, rough = tables = np.zeros((3, ends[-1], sum(counts.values()) + 1))
-    decay[:, -1] = rough[:, -1] = _NONE
-    size[0, -1] = np.log(c.LEVEL_SD)
-    size[lines, first["slope_size"] + owner] = 1
-    for features, name in (
-        (bends, "bend_size"),
-        (bowls, "quadratic_size"),
-        (quadratics, "quadratic_size"),
-        (cubics, "cubic_size"),
-    ):
-        size[features, first[name] + curves] = 1
-    for features, power in ((quadratics, c.QUADRATIC_POWER), (cubics, c.CUBIC_POWER)):
-        size[features, -1] = power * np.log(2 * curve.scale[curve.curved]) - c.SKEW_FADE * np.abs(
-            warping.skew[curve.curved]
-        )
-    size[bowls, -1] = np.log(c.BOWL * np.tanh(np.abs(warping.skew[curve.curved]) / 3) + 1e-3)
-    size[lines, -1] = -c.LINE_FADE * np.abs(warping.skew)
-    size[bends, -1] = c.BEND_GAIN * np.tanh(np.abs(warping.skew[curve.curved]) / 3)
     smooth, length = knots[is_smooth], first["length_scale"] + own[is_smooth]
-    size[smooth, first["smooth_slope"] + own[is_smooth]] = size[smooth, length] = 1
-    size[smooth, -1] = np.log(np.minimum(c.COARSE / spacing[is_smooth], 1.5))
-    decay[smooth, length], decay[smooth, -1] = 2, np.log(0.5 / spacing[is_smooth] ** 2)
-    rough[knots, first["rough_slope"] + own] = 1
-    rough[knots, -1] = c.ROUGHNESS * np.log(spacing / np.hypot(1, spacing / c.ROUGH_LENGTH))
+    give(size, smooth, "smooth_slope", own[is_smooth], np.log(np.minimum(2 / spacing[is_smooth], 1.5)))
+    size[smooth, length], decay[smooth, length], decay[smooth, -1] = 1, 2, np.log(0.5 / spacing[is_smooth] ** 2)
+    give(rough, knots, "rough_slope", own, c.ROUGHNESS * np.log(spacing / np.hypot(1, spacing)))
     tables[::2, knots, first["curve_tilt"] + own] = at
-    tables[::2, knots, first["curve_power"] + own] = np.log1p(at**2) / 2 - 0.3
+    tables[::2, knots, first["curve_power"] + own] = np.log1p(at**2) / 2 - 0.3  # Centred for a normal input.
     tables[::2, knots, -1] += c.FOLLOWS_NOISE * curve.noise_tilt[column] * at
     local = knots[is_smooth & (resolution >= c.LOCAL_FROM)]
     rough[local, first["local_size"] + np.arange(len(local))] = 1
     size[knots[~is_smooth], first["detail_size"] + np.searchsorted(detailed, column[~is_smooth])] = 1
-    size[products, first["interaction_size"] + interaction] = decay[
-        products, first["interaction_decay"] + interaction
-    ] = 1
-    decay[products, -1] = np.log((curve.products[:, 3:] - 1).clip(0).sum(axis=1) + np.exp(_NONE))
-    size[seasons, first["season_size"] + np.tile(season, 4)] = 1
-    size[seasons[2 * len(season) :], -1] = np.log(c.SEASON_DRIFT)
-    tables[::2, :, -1] += np.log(unit)
+    return tables
 
-    among = dict.fromkeys(("slope_size", "bend_size"), counts["slope_size"]) | {"interaction_size": len(interactions)}
-    centres = [priors[name][0] - c.SHARING * np.log(max(among.get(name, 1), 1)) for name in counts]
-    is_ratio = np.zeros((size.shape[1] - 1, len(curves)))
+
+def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] = c.PRIORS) -> Given:
+    """`unit` is the size of a large change on the link's scale."""
+    inputs, curves = int(curve.owner.max()) + 1, np.arange(len(curve.curved))
+    counts = {name: len(each) for name, each in sizes(curve, [""] * inputs, [""] * len(curve.owner)).items()}
+    first = dict(zip(counts, np.cumsum([0, *counts.values()])))
+    tables, is_ratio = _powers(curve, first, sum(counts.values())), np.zeros((sum(counts.values()), len(curves)))
+    tables[::2, :, -1] += np.log(unit)
     for name in c.RATIOS:
         is_ratio[first[name] + curves, curves] = 1
+    among = dict.fromkeys(("slope_size", "bend_size", "nonlinearity"), inputs)
+    among["interaction_size"] = max(counts["interaction_size"], 1)
+    centres = {name: centre - c.SHARING * np.log(among.get(name, 1)) for name, (centre, _) in priors.items()}
     return {
-        "nonlinearity_centre": np.full(
-            len(curves), priors["nonlinearity"][0] - c.SHARING * np.log(among["slope_size"])
-        ),
+        "nonlinearity_centre": np.full(len(curves), centres["nonlinearity"]),
         "nonlinearity_spread": np.full(len(curves), priors["nonlinearity"][1]),
-        "centre": np.repeat(centres, list(counts.values())),
+        "centre": np.repeat([centres[name] for name in counts], list(counts.values())),
         "spread": np.repeat([priors[name][1] for name in counts], list(counts.values())),
         "is_ratio": is_ratio,
         **{part: table[:, -1] for part, table in zip(("size", "decay", "rough"), tables)},

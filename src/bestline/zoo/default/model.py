@@ -15,6 +15,7 @@ from bestline.parts.families import family_of
 from bestline.zoo.base import Model, Values, as_data
 from bestline.zoo.default import sampled
 from bestline.zoo.default.design import Point, Rows
+from bestline.zoo.default.noise_checks import noise_warnings
 from bestline.zoo.default.pilot import Pilot, pilot
 from bestline.zoo.default.posterior import CurvePosterior
 
@@ -41,7 +42,7 @@ class Adaptive(Model[Pilot]):
     data_type = Pilot
     takes_standard_errors = True
     incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "local_size", "noise_coefficients")
-    untraced = ("weight_sd",)
+    untraced = ("weight_sd", "local_size")
     tolerated_divergences = 0.0025
     max_depth = 8
     is_curved: ClassVar[bool] = True
@@ -83,7 +84,7 @@ class Adaptive(Model[Pilot]):
 
     def _prepare(self, observations: Observations) -> Pilot:
         y, family = observations.y, family_of(observations)
-        centre, unit = (self.response_mean, self.response_sd) if self.ignores_response else (y.mean(), y.std())
+        centre, unit = y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
         if not family.has_units:
             centre, unit = family.link(np.average(y, weights=observations.by_row["size"])), 1.0
         sizes = {"exact_rows": self.exact_rows or _EXACT_ROWS, "most_features": self.basis_size or MOST_FEATURES}
@@ -136,23 +137,23 @@ class Adaptive(Model[Pilot]):
         return CurvePosterior(rows, point, data.summary)
 
     def expose(self, observations: Observations, data: Pilot, values: dict[str, Any]) -> None:
-        from bestline.zoo.default.exposed import expose
+        from bestline.zoo.default.pymc_model import expose
 
         expose(observations, data, self._units(Rows(observations.sorted, data.design)).get("time_scale", 1.0))
 
     def declared_priors(self, observations: Observations, data: Pilot, values: Values, *, in_units: bool) -> Values:
-        from bestline.zoo.default.exposed import log_priors
+        from bestline.zoo.default.pymc_model import log_priors
 
         with graphs():
-            return log_priors(self.exposed_model(observations, data), values, in_units=in_units)
+            return log_priors(self.pymc_model(observations, data), values, in_units=in_units)
 
     def sample_prior(self, observations: Observations, data: Pilot, count: int, rng: np.random.Generator) -> Values:
         """Of all that `posterior` takes."""
-        from bestline.zoo.default.exposed import prior_draws
+        from bestline.zoo.default.pymc_model import prior_draws
 
         with graphs():
             names = [*Rows(observations, data.design).labels, "weight_sd"]
-            return prior_draws(self.exposed_model(observations, data), names, count, rng)
+            return prior_draws(self.pymc_model(observations, data), names, count, rng)
 
     def prior_replicates(
         self, observations: Observations, data: Pilot, rows: np.ndarray, count: int, rng: np.random.Generator
@@ -178,7 +179,8 @@ class Adaptive(Model[Pilot]):
 
         seen, curve = posterior.observations, data.design.curve
         lines = curve.polynomials(seen.x)[..., 1] if seen.structure.family != "gaussian" else seen.x
-        return separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
+        found = separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
+        return found + noise_warnings(posterior.rows, posterior.typical)
 
     def notes(self, observations: Observations, data: Pilot) -> list[str]:
         structure, curve, response = observations.structure, data.design.curve, observations.response

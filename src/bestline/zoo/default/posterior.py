@@ -22,7 +22,6 @@ from bestline.zoo.default.summary import Summary, summary_given
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
-PRIOR_QUANTILE = 0.5
 
 
 class CurvePosterior(Generative):
@@ -74,10 +73,10 @@ class CurvePosterior(Generative):
                 np.sum([self.draw(x[p], draws, rng) @ operator[:, p].T for p in chunks(len(x), 512)], axis=0)
             )
         curve, point, is_beyond = self._design.curve, self.at(draws), self._design.curve.is_beyond(x)
-        found = point["weights"] @ sum(operator[:, part] @ curve.features(x[part]) for part in chunks(len(x))).T
+        found = point["weights"] @ np.sum([operator[:, p] @ curve.features(x[p]) for p in chunks(len(x))], axis=0).T
         if is_beyond.any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
-            below, above = sum(on_beyond[:, part] @ curve.turns(x[part]) for part in chunks(len(x)))
+            below, above = np.sum([on_beyond[:, p] @ curve.turns(x[p]) for p in chunks(len(x))], axis=0)
             found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
                 point["weights"] @ above.T
             )
@@ -112,7 +111,7 @@ class CurvePosterior(Generative):
         }
 
     def _local(self, x: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
-        """On the user's scale, averaged over some draws: the link's derivative; a row's own variance; that of effects."""
+        """On the user's scale, over some draws: the inverse link's derivative, a row's variance, and its effects'."""
         point, features, family = (
             self.at(self.spread(_PROBES // (1 + len(x) // 2000))),
             self._design.curve.features(x),
@@ -132,7 +131,7 @@ class CurvePosterior(Generative):
         draws, parts = self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))), list(chunks(len(seen)))
         residuals = seen.y - np.concatenate([self.pointwise(seen.x[part], draws).mean for part in parts])
         derivative, own, _ = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
-        covariance, sd = Covariance(own), np.quantile(self.point["weight_sd"][draws], PRIOR_QUANTILE, axis=0)
+        covariance, sd = Covariance(own), self.typical["weight_sd"]
         if rows.effects:
             # Root mean squares, as for the rows' own noise.
             point = self.typical | {
@@ -206,8 +205,8 @@ class CurvePosterior(Generative):
                 )
             sd = point["weight_sd"]
             stacked = np.vstack([np.vstack([whitened, summarised]) * np.r_[sd, 1], np.eye(size, size + 1)])
-            root, pull = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
-            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - pull[:, 0]
-            found.append((sd * (inverse @ pull[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
+            root, linear = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
+            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - linear[:, 0]
+            found.append((sd * (inverse @ linear[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
         labels = [f"weights[{label}]" for label in rows.labels["weights"]]
         return NormalWeights(labels, self.point["weights"][draws], *map(np.array, zip(*found)))

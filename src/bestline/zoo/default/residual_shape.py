@@ -27,7 +27,10 @@ class ResidualShape:
     @classmethod
     def of(cls, rows: Rows, point: Point) -> Self:
         """`point` has some draws."""
-        some, y = rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))), rows.seen.y
+        some, y = (
+            rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))),
+            rows.seen.y,
+        )
         link, growth = point["weights"] @ some.features.T, some.growth(point)
         variance = (some.level(point) * growth) ** 2 + some.size**2
         variance = np.mean(variance + (some.effects_variance(point, growth) if rows.effects else 0), axis=0)
@@ -50,5 +53,5 @@ class ResidualShape:
         scores = normal + self.share * departure / np.sqrt(replicates)
         y, (low, high) = f + sd * np.random.default_rng(0).permutation(scores)[:, None], self.bounds
         # Where f itself leaves the range, the range was not natural.
-        middle = f.mean(axis=0) + [[1], [-1]] * sd.mean(axis=0) / 2
+        middle = f.mean(axis=0) + np.outer([0.5, -0.5], sd.mean(axis=0))
         return y.clip(np.where(middle[0] >= low, low, -np.inf), np.where(middle[1] <= high, high, np.inf))
