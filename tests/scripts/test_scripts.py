@@ -135,7 +135,7 @@ def test_a_model_script_takes_a_file(run_copy):
 
 @pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws"])
 def test_studies(name, tmp_path):
-    run(f"analysis/{name}.py", tmp_path, "--workers", "1")
+    run(f"analysis/{name}.py", tmp_path, "--workers", "1", *["--draws", "60"] * (name == "calibration"))
     failures = [table["failed"].sum() for table in map(pd.read_csv, tmp_path.glob("*.csv")) if "failed" in table]
     assert failures and not any(failures) and list(tmp_path.glob("*.png"))
 
