@@ -1,4 +1,4 @@
-"""Simulated tables of each kind that the general model takes, with the arguments that describe them."""
+"""Simulated tables of each kind that the default model takes, with the arguments that describe them."""
 
 from functools import cache
 
@@ -21,6 +21,9 @@ KINDS = {
     "proportions-groups-time": {"response": "successes", "trials": "n", "groups": "unit", "time": "day"},
     "input-errors": {"response": "y", "input_errors": {"x": "x_se"}, "standard_errors": 0.1},
 }
+
+
+QUICK_KINDS = {"yes-no", "counts", "groups"}
 
 
 def table(rows=48, seed=0):

@@ -98,9 +98,10 @@ def test_labels_as_they_are_typed_or_ordered():
     [{"model": "gp"}, {"family": "gaussian"}, {"standard_errors": 0.1}, {"model": bestline.Adaptive(exact_rows=60)}],
 )
 def test_zeros_and_ones_stay_gaussian_where_other_arguments_need_that(options):
-    assert fit_kind("yes-no", method="optimize", **options).model.name != "general"
+    assert fit_kind("yes-no", method="optimize", **options)._result.observations.structure.family == "gaussian"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["unit", "day", "n"])
 def test_an_empty_cell_in_a_describing_column_is_reported(column):
     fit = fit_kind("proportions-groups-time", changed(column, None), method="optimize")
@@ -109,6 +110,7 @@ def test_an_empty_cell_in_a_describing_column_is_reported(column):
     assert_frame_equal(fit.predict(table()), whole.predict(table()))
 
 
+@pytest.mark.slow
 def test_default_inputs_leave_out_the_describing_columns():
     def inputs(columns):
         return fit_kind("groups-time", table()[columns], inputs=None, method="optimize")._result.observations.names
@@ -129,6 +131,7 @@ def test_few_groups_are_warned_of():
     assert "few-groups" in [warning.code for warning in fit.warnings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "kind", "baseline"),
     [

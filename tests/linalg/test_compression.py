@@ -80,10 +80,10 @@ def test_known_errors_count_alike_in_both_forms(kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["fanning", "outliers", "multiplied", "known errors", "overstated errors"])
-def test_the_adaptive_models_two_forms_agree(kind):
+def test_the_second_adaptive_models_two_forms_agree(kind):
     data = awkward(kind)
     options = {"standard_errors": "se" if "se" in data else None, "draws": 400, "tune": 200, "target_accept": 0.85}
-    fits = [small_fit(data, bestline.Adaptive(exact_rows=rows), **options) for rows in (None, 130)]
+    fits = [small_fit(data, bestline.Adaptive(exact_rows=rows, version=2), **options) for rows in (None, 130)]
     assert ["inducing" in " ".join(fit.notes) for fit in fits] == [True, False]
     assert_agree(*(fit.project("y ~ x").summary() for fit in fits))
 

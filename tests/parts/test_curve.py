@@ -24,7 +24,7 @@ def test_even_values_are_not_warped_and_doubling_ones_get_the_logarithm():
 
 def test_the_warping_has_no_cliff():
     middles = [positions(np.geomspace(1, span, 9))[4] for span in np.geomspace(1.5, 1e4, 200)]
-    assert np.abs(np.diff(middles)).max() < 0.01 and min(middles) > 0.4
+    assert np.abs(np.diff(middles)).max() < 0.01 and middles[-1] == pytest.approx(0.5, abs=0.001)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -28,7 +28,6 @@ def curved():
 
 
 @pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="The lowest rows are off by up to 0.14 in log density, and the mean by 0.033.")
 def test_the_mixture_agrees_with_fine_quadrature(curved):
     posterior = curved[1]._result.posterior
     rows, seen, draws = posterior.rows, posterior.observations, posterior.spread(5)

@@ -3,10 +3,11 @@ import pytest
 from numpy.testing import assert_allclose
 from support import curve, small_fit, surface
 
+import bestline
 from bestline.posterior.contracts import GaussianPosterior
 
 
-@pytest.mark.parametrize("model", ["adaptive", "gp"])
+@pytest.mark.parametrize("model", [pytest.param(bestline.Adaptive(version=2), marks=pytest.mark.slow, id="2"), "gp"])
 @pytest.mark.parametrize("data", [curve(), curve(noise=1e-4), curve(f=np.sign), surface(), curve(300)])
 def test_batched_moments_are_those_of_one_draw_at_a_time(model, data):
     posterior, rng = small_fit(data, model, chains=1, draws=20, tune=60)._result.posterior, np.random.default_rng(0)

@@ -36,6 +36,17 @@ def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, te
     return found
 
 
+def _scales(freedom: np.ndarray, count: int) -> np.ndarray:
+    # Evenly spaced quantiles, in an order that owes nothing to the chains.
+    shares = (np.random.default_rng(0).permutation(count)[:, None] + 0.5) / count
+    return np.sqrt(freedom / special.chdtri(freedom, shares))
+
+
+def error_draws(covariance: np.ndarray, freedom: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
+    root = square_root(covariance)
+    return rng.standard_normal((total, len(root))) @ root * _scales(freedom, total)
+
+
 @dataclass(frozen=True)
 class Debiased(Functional):
     """With the residuals' own error added: Student t, as a normal whose scale changes from draw to draw."""
@@ -53,19 +64,13 @@ class Debiased(Functional):
         offset = plain.offset + weights @ seen.y + rule.offset
         return cls(plain.x, plain.operator, offset, plain.remainder, debiasing.covariance, debiasing.freedom)
 
-    def _scales(self, draws: np.ndarray, count: int) -> np.ndarray:
-        # Evenly spaced quantiles, in an order that owes nothing to the chains.
-        shares = (np.random.default_rng(0).permutation(count)[draws, None] + 0.5) / count
-        return np.sqrt(self.freedom / special.chdtri(self.freedom, shares))
-
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
-        scales = self._scales(np.arange(posterior.count), posterior.count)
+        scales = _scales(self.freedom, posterior.count)
         return posterior.with_error(self.of_f(posterior, draws), self.covariance, scales, draws)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (means, covariances), scales = super().moments(posterior, draws), self._scales(draws, posterior.count)
+        (means, covariances), scales = super().moments(posterior, draws), _scales(self.freedom, posterior.count)[draws]
         return means, covariances + self.covariance * scales[:, None] * scales[:, :, None]
 
     def rest(self, total: int, rng: np.random.Generator) -> np.ndarray:
-        values, root = super().rest(total, rng), square_root(self.covariance)
-        return values + rng.standard_normal((total, len(root))) @ root * self._scales(np.arange(total), total)
+        return super().rest(total, rng) + error_draws(self.covariance, self.freedom, total, rng)

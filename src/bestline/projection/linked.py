@@ -17,7 +17,8 @@ from bestline.basics.threads import single_blas_thread
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
 from bestline.projection.answer import Answer, linear_answer
-from bestline.projection.functional import thinned
+from bestline.projection.debiased import error_draws, terms_on_rows
+from bestline.projection.functional import Functional, thinned
 from bestline.projection.within_between import within_between
 from bestline.question.links import Link, matching
 from bestline.question.question import Quadrature, Question
@@ -109,22 +110,29 @@ def linked_answer(result: Result, question: Question, link: Link) -> LinkedAnswe
         result, replace(question, link=None, debias=False if _separation(question) else question.debias)
     )
     _require_range(plain, link)
-    own = draws = plain.draws.reshape(-1, len(plain.terms))
     if plain.debiasing:
-        own = plain.of_f.sample(result.posterior, len(draws), result.settings.rng("link")) + plain.debiasing.shift
-    found, is_solved = _transformed(link, plain.rule, own)
-    if plain.debiasing:
-        # Debiasing's error is added by one Newton step, since it may reach past the edge of the link's range.
-        solver = plain.rule.solver
-        middle = np.linalg.solve(solver.to_terms, np.median(found, axis=0))
-        slopes = solver.weights * link.slope(link.inverse(solver.basis @ middle + plain.rule.known))
-        steps = np.linalg.lstsq(
-            solver.basis.T * slopes @ solver.basis, np.linalg.solve(solver.to_terms, (draws - own).T)
-        )
-        found += steps[0].T @ solver.to_terms.T
+        found, is_solved = _debiased(link, plain)
+    else:
+        found, is_solved = _transformed(link, plain.rule, plain.draws.reshape(-1, len(plain.terms)))
     parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
     parts |= {"distribution": Empirical.of(found), "question": question}
     return LinkedAnswer(**parts, plain=plain, link=link, unsolved=int(np.sum(~is_solved)))
+
+
+def _debiased(link: Link, plain: Answer) -> tuple[np.ndarray, np.ndarray]:
+    """Debiasing's error is added by one Newton step, since it may reach past the edge of the link's range."""
+    posterior, total, solver = plain.result.posterior, plain.result.settings.total, plain.rule.solver
+    functional, rng = plain.functional, plain.result.settings.rng("link")
+    own = posterior.sample(functional.x, functional.operator, total, rng) + Functional.rest(functional, total, rng)
+    found, is_solved = _transformed(link, plain.rule, own)
+    # The step mixes the terms' errors, so those are found for orthonormal terms, among which nothing cancels.
+    even, terms = replace(solver, to_terms=np.eye(len(plain.terms))), terms_on_rows(plain.question)
+    terms = terms and replace(terms, to_terms=np.linalg.solve(solver.to_terms, terms.to_terms))
+    debiasing = posterior.debiasing(replace(plain.rule, solver=even, operator=even.operator), terms)
+    middle = np.median(np.linalg.solve(solver.to_terms, found.T), axis=1)
+    slopes = solver.weights * link.slope(link.inverse(solver.basis @ middle + plain.rule.known))
+    errors = error_draws(debiasing.covariance, debiasing.freedom, total, rng)
+    return found + (solver.to_terms @ np.linalg.lstsq(solver.basis.T * slopes @ solver.basis, errors.T)[0]).T, is_solved
 
 
 def _separation(question: Question) -> list[Alert]:

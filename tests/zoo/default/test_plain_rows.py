@@ -168,3 +168,23 @@ def test_intervals_hold_when_precise_data_steepen(f, truth):
     fits = (fitted_to(curve(25, 0.01, seed, f), chains=1, draws=100, tune=150) for seed in range(30))
     found = [fit.project("y ~ x", NORMAL).summary().loc["x"] for fit in fits]
     assert np.mean([row["lower"] < truth < row["upper"] for row in found]) >= 0.8
+
+
+def test_the_curve_runs_on_as_far_as_the_noise_allows():
+    x = np.arange(1.0, 13)
+    exact, line = (fitted_to({"x": x, "y": y}).predict({"x": [24]}).iloc[0] for y in (x**2, 2 * x + 1))
+    assert exact["lower"] < 576 < exact["upper"] and exact["mean"] == pytest.approx(576, rel=0.05)
+    assert_holds(line, 49, 0.05)
+
+
+def test_a_log_law_stays_within_the_band_below_the_data():
+    x = np.repeat(np.logspace(1, 7, 7), 3)
+    fit = fitted_to({"x": x, "y": 38 - 3.32 * np.log10(x) + np.random.default_rng(0).normal(0, 0.15, 21)})
+    below, top = fit.predict({"x": [1]}).iloc[0], fit.invert([38 - 3.32 * 7]).iloc[0]
+    assert below["lower"] < 38 < below["upper"] and top["lower"] < 1e7 < top["upper"] < 2e7
+
+
+def test_tied_responses_do_not_widen_the_band_for_the_others():
+    x = np.arange(60.0)
+    y = np.where(x > 30, np.random.default_rng(0).normal(x - 30, 0.1), 0)
+    assert fitted_to({"x": x, "y": y}).predict({"x": [50]}).eval("y_upper - y_lower").item() < 1.2

@@ -50,11 +50,11 @@ WIDTH = 0.75
 # Of the orthogonal polynomials, and the share of their weight that lies on an even grid instead of on the rows.
 MOST_ORDER, GRID_SHARE = 8, 0.2
 
-# Beyond the data the curve runs on for this many sds of the input, over the noise in sds of the response.
-REACH = 0.025
+# Beyond the data the curve runs on for the first, plus the second over the noise, in sds of input and response.
+LEAST_REACH, REACH = 0.5, 0.005
 # It may then turn: by a multiple of its change over a further stretch of at most this many sds.
 STRETCH = 0.5
 # The sd of that multiple where the curve ran on far, and how much more where it stopped at once.
 TURN, TURN_IF_STOPPED = 1.0, 2.4
-# Where it stopped, f's slope over the data's last `END` sds may change by this share, for at most this many sds.
-END, LINE_TURN, LINE_STRETCH = 2.0, 0.8, 3.0
+# In noisy data, f's slope over the data's last `END` sds may change by this share, for at most this many sds.
+END, LINE_TURN, LINE_STRETCH = 2.0, 0.4, 3.0

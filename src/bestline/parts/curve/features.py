@@ -121,21 +121,22 @@ class Curve:
         """(below or above, points, features): what the features gain beyond the data, if f turns there by one sd.
 
         That is a multiple of what the curves were about to do. So a precise line hardly turns, and a steep curve does.
-        Where noise stops the curves at once, f's slope over the end of the data may change too.
+        In noisy data f's slope over the end of the data may change too, and a logarithm may run on towards its pole.
         """
-        warping, shares, found = self.warping, self.warping.share(x), np.zeros((2, len(x), len(self.means)))
-        past, stopped = (shares - shares.clip(0, 1)) / self.scale, self._additive(x)
-        columns = np.r_[np.arange(len(self.owner)), np.tile(self.curved, 4), self.knots[:, 0]].astype(int)
+        warping, positions, found = self.warping, self.warping.position(x), np.zeros((2, len(x), len(self.means)))
+        past, stopped, lines = positions - positions.clip(0, 1), self._additive(x), len(self.owner)
+        columns = np.r_[np.arange(lines), np.tile(self.curved, 4), self.knots[:, 0]].astype(int)
+        # Two points at each end. The distance beyond is measured by theirs, on the warped scale.
         span = np.minimum(c.END * self.scale, 1)
-        ends = self._additive(
-            warping.low + (warping.high - warping.low) * ([[0], [0], [1], [1]] + [[0], [1], [-1], [0]] * span)
-        )
-        slopes = (ends[1::2] - ends[::2]) * (self.scale / span)[columns]
-        for turn, is_past, reach, slope in zip(found, (past < 0, past > 0), self.reach, slopes):
-            stops = (c.STRETCH / (c.STRETCH + reach))[columns]
+        ends = warping.low + (warping.high - warping.low) * np.array([0 * span, span, 1 - span, 1 + 0 * span])
+        changes, spans = (values[1::2] - values[::2] for values in (self._additive(ends), warping.position(ends)))
+        for turn, is_past, reach, change, span in zip(found, (past < 0, past > 0), self.reach, changes, spans):
+            stops, noisy = (c.STRETCH / (c.STRETCH + reach))[columns], (c.LEAST_REACH / reach)[columns] ** 2
             of_curves = (c.TURN + c.TURN_IF_STOPPED * stops) * (self._additive(x, is_past) - stopped)
-            distance = c.LINE_STRETCH * np.tanh(is_past * past / c.LINE_STRETCH)[:, columns]
-            turn[:, 1 : 1 + len(columns)] = of_curves + c.LINE_TURN * stops * slope * distance
+            distance = c.LINE_STRETCH * np.tanh(is_past * past / span * c.END / c.LINE_STRETCH) / c.END
+            turn[:, 1 : 1 + len(columns)] = of_curves + c.LINE_TURN * noisy * change * distance[:, columns]
+            forgone = c.LINE_STRETCH * np.tanh(is_past * warping.forgone(x) / warping.sd / c.LINE_STRETCH)
+            turn[:, 1 + lines : 1 + lines + len(self.curved)] += (np.sign(past) * forgone)[:, self.curved]
         return found * (len(self.curved) > 0)
 
     def is_beyond(self, x: np.ndarray) -> np.ndarray:

@@ -90,3 +90,9 @@ class Warping:
     def position(self, x: np.ndarray) -> np.ndarray:
         """Warped, and likewise from 0 to 1."""
         return steady(_drawn_in(_unskewed((x - self.low) / (self.high - self.low), self.skew), self.middle, self.tails))
+
+    def forgone(self, x: np.ndarray) -> np.ndarray:
+        """How much further the logarithm would go towards its pole, where `position` levels off beyond the data."""
+        strength, share = np.maximum(np.abs(self.skew), 1e-6), (x - self.low) / (self.high - self.low)
+        towards = np.maximum(-np.where(self.skew < 0, 1 - share, share), 0) * np.expm1(strength)
+        return (-np.log(np.maximum(1 - towards, 0.01)) - np.log1p(np.minimum(towards, 1))) / strength

@@ -148,14 +148,14 @@ def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Ro
 
 
 def _reach(rows: Rows, estimate: _Estimate) -> np.ndarray:
-    """Precise data are extrapolated boldly, and noisy data nearly straight."""
+    """Precise data are extrapolated boldly, and noisy data soon go straight."""
     point, x = estimate.point, rows.seen.x
     variance = rows.covariance(rows.working(estimate.link), point).variance
     variance = variance + (rows.effects_variance(point, rows.growth(point)) if rows.effects else 0)
     at_ends = [
         np.sum(variance[:, None] * at, axis=0) / at.sum(axis=0) for at in (x == x.min(axis=0), x == x.max(axis=0))
     ]
-    return constants.REACH * rows.family.unit / np.sqrt(at_ends)
+    return constants.LEAST_REACH + constants.REACH * rows.family.unit / np.sqrt(at_ends)
 
 
 def pilot(
@@ -179,7 +179,7 @@ def pilot(
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
     design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate)))
 
-    whole, summary = whole.under(design), None
+    whole, rows, summary = whole.under(design), rows.under(design), None
     exact = uncertain_rows(whole, rows, estimate.point) if len(whole) > exact_rows and not is_whole else None
     if exact is not None and len(exact) < _MOST_EXACT * len(whole):
         rows, estimate, summary = _summarised(whole, exact, estimate)
