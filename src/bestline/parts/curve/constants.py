@@ -58,3 +58,5 @@ STRETCH = 0.5
 TURN, TURN_IF_STOPPED = 1.0, 2.4
 # In noisy data, f's slope over the data's last `END` sds may change by this share, for at most this many sds.
 END, LINE_TURN, LINE_STRETCH = 2.0, 0.4, 3.0
+# The share of all turns that is kept under a link, whose inverse would make a wide turn move the mean.
+TURN_UNDER_LINK = 0.4

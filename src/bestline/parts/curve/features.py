@@ -44,6 +44,8 @@ class Curve:
     # Rows of a column and a frequency, in radians over its range.
     seasons: np.ndarray
     means: np.ndarray
+    # The share of their usual size that f's turns beyond the data have.
+    turning: Any = 1.0
 
     @classmethod
     def of(cls, seen: Observations, *, is_curved: bool) -> Self:
@@ -137,7 +139,7 @@ class Curve:
             turn[:, 1 : 1 + len(columns)] = of_curves + c.LINE_TURN * noisy * change * distance[:, columns]
             forgone = c.LINE_STRETCH * np.tanh(is_past * warping.forgone(x) / warping.sd / c.LINE_STRETCH)
             turn[:, 1 + lines : 1 + lines + len(self.curved)] += (np.sign(past) * forgone)[:, self.curved]
-        return found * (len(self.curved) > 0)
+        return found * self.turning * (len(self.curved) > 0)
 
     def is_beyond(self, x: np.ndarray) -> np.ndarray:
         return ((x < self.warping.low) | (x > self.warping.high)).any(axis=1)
