@@ -96,7 +96,7 @@ print(_first_term(np.zeros(1))[0])"""
         return float(subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True).stdout)
 
     assert exp_of_zero() == 1
-    kernels = tmp_path / "bestline" / "gaussian" / "kernels.py"
+    kernels = tmp_path / "bestline" / "linalg" / "kernels.py"
     kernels.write_text(kernels.read_text().replace("out[p] = series *", "out[p] = 2 * series *"))
     assert exp_of_zero() == 2
 

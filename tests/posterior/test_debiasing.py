@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, special, stats
 
 from bestline.linalg.covariance import Covariance
 from bestline.posterior import debiasing
@@ -51,8 +51,9 @@ def reference(model, at, operator, terms):
     prior, rest = features(x) @ features(x).T, model.residuals - terms @ estimator @ model.residuals
     left = prior - prior @ np.linalg.solve(prior + noise, prior), terms @ of_terms @ terms.T
     total, kept = np.diag(weights @ noise @ weights.T), rest @ np.linalg.solve(noise, rest)
-    kept /= model.residuals @ np.linalg.solve(noise, model.residuals)
-    robust, floor = np.zeros(3), np.zeros(3)
+    explained = model.residuals @ np.linalg.solve(noise, model.residuals) - kept
+    is_pattern = special.expit(explained - stats.chi2.isf(0.005, 3))
+    robust, floor = np.zeros(3), total * (1 - is_pattern * explained / (kept + explained))
     for unit in np.unique(units):
         own = weights * (units == unit)
         by_model = np.diag(own @ noise @ own.T)
@@ -60,7 +61,6 @@ def reference(model, at, operator, terms):
         leverage = min(max(of_f, of_formula), 1)
         unseen = leverage**2 * min(of_f, 1) * by_model
         robust += ((1 + leverage) * own @ rest) ** 2 + unseen
-        floor += (1 - leverage**2) * kept * by_model + unseen
     return weights, robust, floor
 
 

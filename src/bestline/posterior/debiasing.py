@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from bestline.basics.batches import chunks, some_rows
@@ -30,6 +31,8 @@ _CANDIDATES, _MOST_INDUCING = 400, 128
 FREEDOM_PER_UNIT = 4
 # Fewer degrees of freedom would leave the error without a variance.
 _LEAST_FREEDOM = 3
+# How seldom chance would give a formula's terms as much of the residuals as counts as a pattern.
+_BY_CHANCE = 0.005
 
 
 class Linearisation(NamedTuple):
@@ -163,9 +166,10 @@ def _error(
     seen, unseen = (1 + leverage)[:, None] * (members @ (weights * rest[:, None])), leverage**2 * absorbed[0].clip(0, 1)
     covariance = seen.T @ seen + (weights.T * unseen[units]) @ spread
     # The few units that a term rests on are most often quieter than is usual, so the model's noise is a floor.
-    # It counts only as far as the formula's terms leave it: the model takes a season that f misses for noise.
+    # But the model takes a season that f misses for noise. What the formula's terms explain beyond chance is none.
     after, before = np.sum(model.covariance.whiten(np.column_stack([rest, model.residuals])) ** 2, axis=0)
-    floor = ((1 - leverage**2) * after / max(before, 1e-300) + unseen) @ by_model
+    is_pattern = special.expit(before - after - special.chdtri(roots[-1].shape[1], _BY_CHANCE))
+    floor = (1 - is_pattern * (1 - after / max(before, 1e-300))) * by_model.sum(axis=0)
     widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
     standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
     freedom = FREEDOM_PER_UNIT * _effective(by_model.T) * _lightness(standardised[by_model.all(axis=1)])

@@ -77,7 +77,10 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
     if isinstance(y, Empirical):  # Simulated noise makes these ragged, which would seem like many solutions.
         from scipy.ndimage import gaussian_filter1d
 
-        ends = f.mean + gaussian_filter1d(ends - f.mean, _POINTS / 40, mode="nearest")
+        # Each side of the data's ends apart, or the band's flare beyond them would reach back inside.
+        parts = np.split(ends - f.mean, [np.sum(axis < low), np.sum(axis <= high)], axis=1)
+        widths = _POINTS / 200, _POINTS / 40, _POINTS / 200
+        ends = f.mean + np.hstack([gaussian_filter1d(p, w, mode="nearest") for p, w in zip(parts, widths) if p.size])
     curves = [CubicSpline(axis, curve) for curve in (f.mean, *ends)]
     rows = [_solve(reading, curves, low, high) for reading in values]
     table = pd.DataFrame(inputs([row[:3] for row in rows]), values.index, ["estimate", "lower", "upper"])

@@ -168,10 +168,10 @@ def test_counts_in_few_groups_along_a_skewed_input_stay_sane(seed):
 
 
 @pytest.mark.slow
-def test_rows_without_noise_leave_the_doubt_between_groups():
+def test_rows_with_hardly_any_noise_leave_the_uncertainty_between_groups():
     rng, group = np.random.default_rng(0), np.repeat(np.arange(12), 8)
     x = rng.normal(size=96)
-    data = {"g": group, "x": x, "arm": group % 2, "y": 2 * x + rng.normal(size=12)[group]}
+    data = {"g": group, "x": x, "arm": group % 2, "y": rng.normal(2 * x + rng.normal(size=12)[group], 1e-3)}
     found = small_fit(data, "adaptive", groups="g").project("y ~ x + arm")
     ours, theirs = found.summary(), found.classical.summary()
     assert abs(ours.loc["x", "mean"] - 2) < 1e-3 and 0.8 < ours.loc["arm", "sd"] / theirs.loc["arm", "sd"] < 1.6

@@ -161,7 +161,7 @@ def more_features(
         each = _evidence(score[:, None], information[:, None]) - np.log(block.candidates * len(score))
         found.append((_evidence(score, information) - np.log(block.candidates), each, block))
     room, more = most - len(curve.means), {"knots": curve.knots, "products": curve.products}
-    refined = set()
+    refined = set[float]()
     # The strongest pattern leaks into the others' scores, so weak ones wait for a later round.
     least = max([_EVIDENCE, *(max(whole, each.max()) / 8 for whole, each, _ in found)])
     for whole, each, block in sorted(found, key=lambda item: -max(item[0], item[1].max())):
@@ -169,15 +169,15 @@ def more_features(
         choices = [block.added, block.tested] if whole > least else []
         if block.table == "knots":
             # One resolution a round, since each can stand in for its neighbours.
-            if (column := block.tested[0, 0]) in refined:
+            if block.tested[0, 0] in refined:
                 continue
-            refined.add(column)
             near = np.abs(block.tested[:, None, 2] - standing[:, 2]).min(axis=1, initial=np.inf) <= 2
             is_local = 0 < near.mean() < 0.5
             standing = block.tested[near] + [0, 0, 0, 1]
-            choices = choices[: not is_local]
+            choices = [] if is_local else choices[:1]
         for choice in (*choices, standing[: room // 2]):
-            if len(new := _without(choice, more[block.table])) <= room:
+            if 0 < len(new := _without(choice, more[block.table])) <= room:
                 more[block.table], room = np.vstack([more[block.table], new]), room - len(new)
+                refined |= {new[0, 0]} if block.table == "knots" else set()
                 break
     return curve.extended(x, **more) if room < most - len(curve.means) else curve

@@ -23,6 +23,8 @@ from bestline.zoo.default.summary import Summary, summary_given
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
+# A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
+_LEAST_OWN = 1e-6
 
 
 class CurvePosterior(Generative):
@@ -133,7 +135,7 @@ class CurvePosterior(Generative):
         rows, seen, curve = self.rows, self.observations, self._design.curve
         draws, parts = self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))), list(chunks(len(seen)))
         residuals = seen.y - np.concatenate([self.pointwise(seen.x[part], draws).mean for part in parts])
-        derivative, own, _ = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
+        derivative, own, of_effects = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
         covariance, sd = Covariance(own), self.typical["weight_sd"]
         if rows.effects:
             # Root mean squares, as for the rows' own noise.
@@ -141,6 +143,7 @@ class CurvePosterior(Generative):
                 n: np.sqrt(np.mean(v**2, axis=0)) for n, v in self.point.items() if n.endswith("_sd")
             }
             shared = rows.covariance(rows.working(rows.curve(point)), point)
+            own = np.maximum(own, _LEAST_OWN * of_effects)
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
 
         def features(x: np.ndarray) -> np.ndarray:
