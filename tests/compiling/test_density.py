@@ -29,7 +29,10 @@ def test_the_compiled_density_is_the_pymc_models(model, fitted):
     plain = fit.pymc_model if model == "adaptive" else fit.model.sampled_model(fit._result.data)
     compiled_logp, ranks = plain.compile_logp(mode=interpreter), {v.name: v.ndim for v in plain.value_vars}
 
-    def logp(at):  # For users, a vector of one is a scalar.
+    def logp(at):  # For users, a vector of one is a scalar, and the noise is in their units.
+        at = at | (
+            {"noise_sd_log__": at["noise_sd_log__"] + np.log(curve()["y"].std(ddof=0))} if model == "adaptive" else {}
+        )
         return compiled_logp({name: np.reshape(at[name], (-1,) * rank) for name, rank in ranks.items()})
 
     assert value - density(density.start)[0] == pytest.approx(logp(point) - logp(density.starts), rel=1e-8)

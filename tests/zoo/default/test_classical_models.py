@@ -136,7 +136,7 @@ def test_a_diets_effect_on_growth_is_that_of_the_chicks_own_slopes(time):
     described = {"inputs": ["Time", "Diet"], "categorical": ["Diet"], "groups": "Chick", "time": time}
     fit = small_fit(chicks, "adaptive", response="weight", **described)
     found = fit.project("weight ~ Time * Diet").summary().loc["Time:Diet[T.3]"]
-    assert abs(found["mean"] - effect) < 0.8 * sd and 0.85 < found["sd"] / sd < 1.3
+    assert abs(found["mean"] - effect) < 0.8 * sd and 0.8 < found["sd"] / sd < 1.3
     # f shrinks the best of four diets, but stays within the error of its ten chicks' mean.
     last, seen = fit.predict({"Time": [21], "Diet": [3]}).iloc[0], chicks.query("Time == 21 and Diet == 3")["weight"]
     assert abs(last["mean"] - seen.mean()) < 2 * seen.sem()

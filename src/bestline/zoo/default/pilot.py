@@ -112,6 +112,21 @@ def _first_estimate(rows: Rows) -> _Estimate:
     return _settled(rows, _Estimate({}, {}, {}, family.link(start)))
 
 
+def _sharpened(rows: Rows, estimate: _Estimate, before: Curve) -> _Estimate:
+    """A smooth with a new resolution starts at that length. It would else stay where the detail is taken for noise."""
+    curve, labels = rows.design.curve, estimate.labels["log_sizes"]
+    log_sizes, log_noise = estimate.free["log_sizes"].copy(), np.log(rows.level(estimate.point).item())
+    for j in curve.curved:
+        old, new = (c.knots[(c.knots[:, 0] == j) & (c.knots[:, 3] == 0), 1].max(initial=0) for c in (before, curve))
+        if new > old:
+            length, slope = (
+                labels.index(f"{name}: {rows.seen.labels[j]}") for name in ("length_scale", "smooth_slope")
+            )
+            log_sizes[length] = min(log_sizes[length], np.log(2 * 0.5**new / curve.warping.sd[j]))
+            log_sizes[slope] = max(log_sizes[slope], log_noise - log_sizes[length])
+    return estimate._replace(free=estimate.free | {"log_sizes": log_sizes})
+
+
 def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: int) -> tuple[Rows, _Estimate]:
     for _ in range(_MOST_GROWTHS):
         point, working, curve = estimate.point, rows.working(estimate.link), rows.design.curve
@@ -120,7 +135,7 @@ def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: in
         if (wider := selection.more_features(curve, *tested, finest, most)) is curve:
             break
         rows = rows.under(replace(rows.design, curve=wider))
-        estimate = _settled(rows, estimate, 2)
+        estimate = _settled(rows, _sharpened(rows, estimate, curve), 2)
     return rows, estimate
 
 
