@@ -85,7 +85,7 @@ def simulation_ranks(projection, simulations, *, draws=500, seed=0, **running):
     answer = answer_of(projection)
     result, model = answer.result, answer.result.model
     name, settings = f"ranks of {model.name}", [model.settings(), draws]
-    if isinstance(model, Adaptive):
+    if isinstance(model, Adaptive) and model.version == 3:
         if result.observations.structure.input_errors:
             raise InputError("Simulation-based calibration needs exact inputs.")
         model = Held(design=result.data.design)

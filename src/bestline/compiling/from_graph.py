@@ -109,9 +109,11 @@ def _wrap(function: pytensor.compile.Function, free_count: int) -> Any:
     """
     slots, arguments = count(), []
     for position, variable in enumerate(function.maker.fgraph.inputs):
-        address = f"{'position + ' if position < free_count else ''}table[{next(slots)}]"
+        # The sampler's position is in double precision, even where a user's prior is not.
+        base, dtype = ("position + ", "float64") if position < free_count else ("", variable.dtype)
+        address = f"{base}table[{next(slots)}]"
         shape = "".join(f"table[{next(slots)}], " for _ in range(variable.ndim))
-        arguments.append(f"carray(pointer({address}), ({shape}), np.{variable.dtype})")
+        arguments.append(f"carray(pointer({address}), ({shape}), np.{dtype})")
     # Numba cannot read the bytecode that Python makes for a call with over thirty arguments.
     groups = " + ".join(f"({', '.join(group)},)" for group in batched(arguments, 20))
     outputs = function.maker.fgraph.outputs[1:]
