@@ -44,7 +44,8 @@ def compare(name, data, *edits):
     fit = small_fit(data, script.FAST_FORM, chains=1, draws=20, tune=100, **inputs, **described)
     x, y, by_row = for_build(fit._result.observations, described)
     graph = Graph(edited(name, *edits)(x, y, **by_row), x, y)
-    require_same(graph, closed(graph)[0] if graph.conditionals else None, fit)
+    # These three fast forms integrate f out. The default samples it.
+    require_same(graph, closed(graph)[0] if name in ("polynomial", "weight_prior", "gp") else None, fit)
 
 
 @pytest.mark.slow
