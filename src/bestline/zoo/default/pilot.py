@@ -192,8 +192,8 @@ def pilot(
         rows, estimate = _with_features(rows, estimate, finest, most_features)
         rows = _following_noise(rows, estimate)
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
-    beyond = {"reach": _reach(rows, estimate), "turning": 1.0 if family.has_units else constants.TURN_UNDER_LINK}
-    design = replace(rows.design, curve=replace(rows.design.curve, **beyond))
+    turning = 1.0 if family.has_units else constants.TURN_UNDER_LINK
+    design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate), turning=turning))
 
     whole, rows, summary = whole.under(design), rows.under(design), None
     exact = uncertain_rows(whole, rows, estimate.point) if len(whole) > exact_rows and not is_whole else None
