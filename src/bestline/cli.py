@@ -14,6 +14,7 @@ from bestline import __version__
 from bestline.basics.errors import InputError
 
 MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "general", "straight")
+LINK_NAMES = ("identity", "logit", "log")
 FAMILIES = {
     "normal": "mean,sd",
     "uniform": "low,high",
@@ -24,8 +25,10 @@ FAMILIES = {
 }
 
 
-def _distribution(text: str) -> tuple[str, str | None, list[str]]:
+def _distribution(text: str) -> tuple[str, str | None, list[str]] | str:
     """The column, and a family with its parameters; or no family, and one fixed value."""
+    if text == "population":
+        return text
     match = re.fullmatch(r"\s*`?(.+?)`?\s*=\s*(\S.*?)\s*", text)
     if match and not re.search(rf"(?i)\w\(|\b({'|'.join(FAMILIES)})\s*\(", match[2]):
         return match[1], None, [match[2]]
@@ -33,7 +36,7 @@ def _distribution(text: str) -> tuple[str, str | None, list[str]]:
     family = match[2].lower() if match else ""
     if not match or family not in FAMILIES or match[3].count(",") != FAMILIES[family].count(","):
         raise argparse.ArgumentTypeError(
-            f"cannot read {text!r}; write COLUMN= and then a value, or one of {_families()}"
+            f"cannot read {text!r}; write population, or COLUMN= and then a value or one of {_families()}"
         )
     return match[1], family, [part.strip() for part in match[3].split(",")]
 
@@ -115,10 +118,13 @@ def _add_target(parser: argparse.ArgumentParser) -> None:
         action="append",
         type=_distribution,
         metavar="COLUMN=DIST",
-        help=f"where the formula must be good, once per input: a value, or {_families()} (default: as observed)",
+        help=f"where the formula must be good, once per input: a value, or {_families()}; "
+        "or the word population, if the rows are a random sample of it (default: the observed rows themselves)",
     )
     target.add_argument("--over-rows", metavar="FILE", help="a table of target rows instead")
-    parser.add_argument("--weights", metavar="COLUMN", help="the weights of the target rows")
+    parser.add_argument(
+        "--weights", metavar="COLUMN", help="those of the target rows, or the sampling weights for --over population"
+    )
 
 
 def _add_structure(parser: argparse.ArgumentParser) -> None:
@@ -181,10 +187,13 @@ def build_parser() -> argparse.ArgumentParser:
         added.add_argument("formula", nargs="?" if optional_formula else None, help=optional_formula or usual)
         if name != "invert":
             _add_target(added)
-        if name not in {"invert", "simplify", "calibrate"}:
+        if name not in {"invert", "simplify", "calibrate", "contrast"}:
             _add_curve(added)
+        if name not in {"invert", "simplify", "contrast"}:
+            added.add_argument("--link", choices=LINK_NAMES, help="for odds ratios or rate ratios")
+            added.add_argument("--shared", type=_names, metavar="A,B", help="coefficients common to the levels of --by")
         if name not in {"invert", "simplify"}:
-            added.add_argument("--link", choices=("identity", "logit", "log"), help="for odds ratios or rate ratios")
+            added.add_argument("--by", metavar="COLUMN", help="an input whose levels each get their own answer")
             added.add_argument(
                 "--debias",
                 action=argparse.BooleanOptionalAction,
@@ -198,11 +207,21 @@ def build_parser() -> argparse.ArgumentParser:
     _add_fitting(fit)
     project = command("project", "Ask a saved fit another question.", saved)
     project.add_argument("--out", metavar="DIR", help="write report.html here")
-    for answering in (fit, project):
+    columns = 'for a table, its columns, as in "y ~ x + z"'
+    contrast = command(
+        "contrast", "Give the difference that one input makes, with the others held fixed.", either, columns
+    )
+    contrast.add_argument("--input", required=True, metavar="COLUMN", help="the input to vary")
+    contrast.add_argument(
+        "--values", nargs="+", metavar="VALUE", help="to compare, the reference first (default: its levels)"
+    )
+    contrast.add_argument("--scale", choices=("difference", "ratio", "odds"), help="(default: difference)")
+    contrast.add_argument("--out", metavar="DIR", help="write report.html here, and fit.nc for a table")
+    _add_fitting(contrast)
+    for answering in (fit, project, contrast):
         answering.add_argument("--derive", action="append", metavar="[NAME=]TEXT", help='such as "half_life=log(2)/k"')
     predict = command("predict", "Give f, and any formula, at new rows.", either, f"optional for a saved fit: {usual}")
     predict.add_argument("--rows", required=True, metavar="FILE", help="a table of the inputs")
-    columns = 'for a table, its columns, as in "y ~ x"'
     invert = command("invert", "Give the input behind new readings.", either, columns)
     invert.add_argument("--readings", required=True, nargs="+", metavar="NUMBER", help="numbers, or a table of them")
     invert.add_argument("--replicates", type=_count, default=1, help="measurements in each reading (default: 1)")

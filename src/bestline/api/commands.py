@@ -32,7 +32,7 @@ from bestline.projection.suggestions import suggest
 from bestline.question.question import Question
 from bestline.question.syntax import mentioned
 
-_FORM = ("start", "bounds", "link", "debias")
+_FORM = ("start", "bounds", "link", "debias", "by", "shared")
 
 
 def _show(arguments: Namespace, words: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
@@ -63,13 +63,21 @@ def _derived(arguments: Namespace) -> dict[str, str]:
     return {match[1] or match[2]: match[2] for match in pairs if match}
 
 
+def _is_saved(arguments: Namespace) -> bool:
+    return arguments.command == "project" or (arguments.command != "fit" and arguments.file.lower().endswith(".nc"))
+
+
 def _either(arguments: Namespace) -> Source:
-    return Source(arguments, is_saved=arguments.file.lower().endswith(".nc"))
+    return Source(arguments, is_saved=_is_saved(arguments))
 
 
 def _answer(arguments: Namespace, source: Source) -> Answer:
     over = options.over(arguments, source.observations.names)
-    question = Question.ask(source.observations, source.formula, over, arguments.weights, **given(arguments, _FORM))
+    if arguments.command == "contrast":
+        asked = given(arguments, ("values", "weights", "by", "scale", "debias"))
+        question = Question.contrast(source.observations, arguments.input, over=over, **asked)
+    else:
+        question = Question.ask(source.observations, source.formula, over, arguments.weights, **given(arguments, _FORM))
     for expression in _derived(arguments).values():
         in_coefficients(expression, question.formula.terms)
     result = source.result()
@@ -81,7 +89,7 @@ def _write(arguments: Namespace, words: list[str], answer: Answer, tables: dict[
     from bestline.output.report import write_report
     from bestline.output.storage import save
 
-    out, is_new = Path(arguments.out), arguments.command == "fit"
+    out, is_new = Path(arguments.out), arguments.command in {"fit", "contrast"} and not _is_saved(arguments)
     if is_new:
         save(answer.result, out / "fit.nc")
         words = words + ["--seed", str(answer.result.settings.seed)] * (arguments.seed is None)
@@ -102,7 +110,7 @@ def _then_writing(arguments: Namespace, words: list[str], answer: Answer, **tabl
 
 
 def _project(arguments: Namespace, words: list[str]) -> None:
-    answer, level = _answer(arguments, Source(arguments, is_saved=arguments.command == "project")), arguments.level
+    answer, level = _answer(arguments, _either(arguments)), arguments.level
     tables = {"derived": derive(answer, _derived(arguments), level)} if arguments.derive else {}
     with _then_writing(arguments, words, answer, **tables):
         _show(
@@ -243,5 +251,5 @@ def _calibrate(arguments: Namespace, words: list[str]) -> None:
 
 def run(arguments: Namespace, words: list[str]) -> None:
     actions = {"fit": _project, "project": _project, "suggest": _suggest, "compare": _compare, "calibrate": _calibrate}
-    actions |= {"predict": _predict, "invert": _invert, "simplify": _simplify}
+    actions |= {"predict": _predict, "invert": _invert, "simplify": _simplify, "contrast": _project}
     actions[arguments.command](arguments, words)

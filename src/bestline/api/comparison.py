@@ -81,6 +81,8 @@ def compare(
     groups: str | None = None,
     time: str | None = None,
     input_errors: Mapping[str, str | float] | None = None,
+    by: str | None = None,
+    shared: Sequence[str] = (),
     **sampling: Any,
 ) -> Comparison:
     """Fit each model (by default, all that suit the rows) and project it onto `formula`. `sampling` is as for `fit`."""
@@ -92,9 +94,9 @@ def compare(
     syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
     # Zeros and ones alone are no reason to leave the four plain models out.
     is_plain = not (chosen or structure.arguments or link != "identity")
-    roles = syntax.roles(inputs, categorical, standard_errors)
+    roles = syntax.roles(inputs, categorical, standard_errors, by)
     observations = read(frame, **roles, structure=structure, numbers_are_gaussian=is_plain)
-    question = Question.ask(observations, syntax.text, over, weights, start, bounds, link, debias)
+    question = Question.ask(observations, syntax.text, over, weights, start, bounds, link, debias, by, shared)
     suitable = zoo.GENERAL if observations.structure.arguments else zoo.PLAIN
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}

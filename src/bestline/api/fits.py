@@ -85,6 +85,8 @@ class Fit:
         bounds: Mapping[str, tuple] | None = None,
         link: str = "identity",
         debias: bool | None = None,
+        by: str | None = None,
+        shared: Sequence[str] = (),
     ) -> Projection:
         """The formula's best coefficients over a target.
 
@@ -98,7 +100,23 @@ class Fit:
             link: "logit" or "log" makes the formula one for the log odds, or the log, of the mean response.
             debias: Whether the residuals are to correct the posterior's own projection. None is the model's default.
         """
-        question = Question.ask(self._result.observations, formula, over, weights, start, bounds, link, debias)
+        seen = self._result.observations
+        question = Question.ask(seen, formula, over, weights, start, bounds, link, debias, by, shared)
+        return Projection(project(self._result, question))
+
+    def contrast(
+        self,
+        input: str,
+        values: Sequence[Any] | None = None,
+        *,
+        over: Any = None,
+        weights: Any = None,
+        by: str | None = None,
+        scale: str = "difference",
+        debias: bool | None = None,
+    ) -> Projection:
+        """The difference that one input makes, with the others held fixed."""
+        question = Question.contrast(self._result.observations, input, values, over, weights, by, scale, debias)
         return Projection(project(self._result, question))
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:

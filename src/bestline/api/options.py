@@ -23,6 +23,7 @@ from bestline.question import distributions
 from bestline.question.curve import vet_either
 from bestline.question.reading import possible_inputs, read
 from bestline.question.syntax import mentioned
+from bestline.question.target import POPULATION
 
 _MODEL_OPTIONS = ("degree", "kernel", "basis_size")
 _TABLE_OPTIONS = (
@@ -64,6 +65,10 @@ def other_table(arguments: Namespace, path: str, wanted: list[str]) -> pd.DataFr
 def over(arguments: Namespace, inputs: list[str]) -> Any:
     if arguments.over_rows:
         return other_table(arguments, arguments.over_rows, inputs)
+    if POPULATION in (arguments.over or ()):
+        if len(arguments.over) > 1:
+            raise InputError("--over population takes every input as it was sampled, so give no other --over.")
+        return POPULATION
     names = [name for name, _, _ in arguments.over or []]
     if len(set(names)) < len(names):
         raise InputError("--over names one input twice. Give each input once.")
@@ -121,15 +126,18 @@ class Source:
         errors = described.pop("standard_errors", None)
         structure = structure_for([self._model], errors, **described)
         columns = possible_inputs(self._frame, errors, structure)
+        if POPULATION in (getattr(arguments, "over", None) or ()) and arguments.weights:
+            columns = [header for header in columns if not matching_columns(arguments.weights, [header])]
         syntax = vet_either(arguments.formula, columns, getattr(arguments, "start", None))
-        roles, self.formula = syntax.roles(arguments.inputs, arguments.categorical, errors), syntax.text
+        roles = syntax.roles(arguments.inputs, arguments.categorical, errors, getattr(arguments, "by", None))
+        self.formula = syntax.text
         self.observations = read(self._frame, **roles, structure=structure)
         self._model.require_rows(self.observations)
 
     def result(self) -> Result:
         arguments = self._arguments
         if out := getattr(arguments, "out", None):
-            _require_writable(Path(out), ["report.html", *["fit.nc"] * (arguments.command == "fit")])
+            _require_writable(Path(out), ["report.html", *["fit.nc"] * (arguments.command in {"fit", "contrast"})])
         if self._saved:
             return self._saved
         sampling = sampling_from(progress=not arguments.quiet, **given(arguments, SAMPLING))

@@ -71,6 +71,13 @@ class Projection(Coefficients):
         """Each term's `mean`, `sd`, and equal-tailed interval from `lower` to `upper`; for a curve, its `median`."""
         return self._answer.summary(level)
 
+    def comparison(self, level: float = 0.95) -> pd.DataFrame:
+        """The printed table as numbers: by term and method, the `estimate`, `sd`, `lower` and `upper`."""
+        found = {"bestline": self._answer} | {name: each for name, each in self._answer.baselines.items() if each}
+        tables = {name: each.summary(level) for name, each in found.items()}
+        tables = {name: table.assign(estimate=table.get("median", table["mean"])) for name, table in tables.items()}
+        return pd.concat(tables, names=["method"]).swaplevel().loc[self.terms, ["estimate", "sd", "lower", "upper"]]
+
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
         """At each row, the formula's `mean`, `sd`, `lower` and `upper`. These leave out its misfit to f."""
         return predict_formula(self._answer, rows, level)

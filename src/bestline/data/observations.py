@@ -39,11 +39,16 @@ class Observations:
     # What that names: each row's size (trials or exposure), group (by position), time, and input_errors (as `x`).
     by_row: dict[str, np.ndarray] = field(default_factory=dict)
     group_labels: tuple[str, ...] = ()
-    # Which of the table's rows these are, while the table is at hand.
+    # The whole table while it is at hand, and which of its rows these are.
     kept: np.ndarray | None = None
+    table: pd.DataFrame | None = None
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the table, whose other columns may be large or private."""
+        return vars(self) | {"table": None}
 
     @property
     def names(self) -> list[str]:
@@ -98,6 +103,11 @@ class Observations:
         return rows
 
     @property
+    def clusters(self) -> np.ndarray | None:
+        """Each row's group, if it has one."""
+        return self.by_row["group"].astype(int) if "group" in self.by_row else None
+
+    @property
     def notes(self) -> list[str]:
         return [*self.remarks, *(note for column in self.inputs for note in column.notes)]
 
@@ -124,7 +134,7 @@ class Observations:
         errors = None if self.errors is None else self.errors[positions]
         by_row = {name: values[positions] for name, values in self.by_row.items()}
         rows, y = self.rows.iloc[positions], self.y[positions]
-        return replace(self, rows=rows, y=y, errors=errors, by_row=by_row, kept=None)
+        return replace(self, rows=rows, y=y, errors=errors, by_row=by_row, kept=None, table=None)
 
     @cached_property
     def sorted(self) -> "Observations":
@@ -213,12 +223,10 @@ def observe(
         raise InputError(
             f"The standard errors are in {read[standard_errors][0].unit}. Give them in the response's unit."
         )
-    observations = Observations(
-        response, tuple(columns), clean[names], y, errors, tuple(warnings), remarks, unit=unit, kept=~incomplete
-    )
+    observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings), remarks, unit=unit)
     remedy = "Merge categories or use fewer inputs."
     limits.require_at_most("inputs and categories", len(observations.layout), limits.MODEL_COLUMNS, remedy)
-    return observations
+    return replace(observations, kept=~incomplete, table=frame)
 
 
 def _require_rows(count: int, detail: str) -> None:

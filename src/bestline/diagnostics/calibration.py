@@ -41,7 +41,7 @@ def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Gen
     answers = {"bestline": refitted.summary(level)}
     if refitted.least_squares:
         answers["least squares"] = refitted.least_squares.summary(level)
-    if baseline := refitted.classical:
+    for baseline in filter(None, refitted.baselines.values()):
         answers[f"{baseline.name}, {baseline.errors}"] = baseline.summary(level)
     return {"truth": truth, **{name: table[["mean", "lower", "upper"]].to_numpy() for name, table in answers.items()}}
 
@@ -69,7 +69,13 @@ def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **r
     result = answer.result.of_zoo("calibrate")
     answer.truth(answer.of_f.mixture(result.posterior, np.zeros(1, int)).mean)
     Settings.checked("nuts", seed, 2, draws, draws, 0.9)
-    LeastSquares(result.observations, answer.question.formula)
+    if answer.question.target.sample:
+        raise InputError(
+            "calibrate simulates new responses at the same inputs, so it cannot score the sampling of a population. "
+            "Give it the same question over the observed rows."
+        )
+    if answer.projected is answer:
+        LeastSquares(answer.question.relevant[0], answer.question.formula)
     identity = joblib.hash(
         [
             result.draws.values,

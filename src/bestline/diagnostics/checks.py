@@ -189,7 +189,7 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
 
 @single_blas_thread
 def check_answer(answer: Answer) -> pd.DataFrame:
-    answer.linear("check()").result.of_zoo("check()")
+    (answer := answer.linear("check()")).result.of_zoo("check()")
     if not answer.result.posterior.is_gaussian:
         return _table([row for row in _against_direct_sums(answer) if "mean" in row.quantity.rpartition("]")[2]])
     labels, draws = [f"coefficient[{term}]" for term in answer.terms], answer.draws

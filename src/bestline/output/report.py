@@ -171,7 +171,7 @@ def write_report(
         z_limit=f"{Z_LIMIT:g}",
         loo=loo,
         unit=unit,
-        baseline=text.baseline_name(answer),
+        baseline=next(iter(answer.baselines)),
         sections={name: _SECTIONS[name](table, level) for name, table in tables.items()},
         footnotes=text.footnotes(tables["inverted"]) if "inverted" in tables else "",
         variables=_convergence(result),

@@ -2,6 +2,7 @@
 
 import json
 import math
+from itertools import chain, product
 from typing import Any
 
 import pandas as pd
@@ -9,8 +10,13 @@ import pandas as pd
 from bestline.basics.alerts import Alert
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
+from bestline.projection.contrasts import ContrastAnswer
 from bestline.projection.linked import LinkedAnswer
+from bestline.projection.omitted import omitted_inputs
 from bestline.question.curve import Curve
+from bestline.question.target import OBSERVED
+
+_MOST_NAMED = 5
 
 
 def rounded(value: float, sd: float) -> str:
@@ -32,18 +38,37 @@ def _precisely(value: float, sd: float) -> str:
 
 
 def equation(answer: Answer) -> str:
-    """With the digits that it needs to evaluate well within its uncertainty."""
-    answer, text = answer.centred, ""
-    formula, response = answer.question.formula, answer.result.observations.quantity
+    """With the digits that it needs to evaluate well within its uncertainty. For a contrast, what it is of."""
+    response = answer.result.observations.quantity
+    if isinstance(answer, ContrastAnswer):
+        name, scale = answer.contrast.compared.column.name, answer.contrast.scale_name
+        others = ", with the other inputs held fixed" * (
+            len(answer.result.observations.inputs) > len(answer.contrast.columns)
+        )
+        return (
+            f"The {scale} that {name} makes to the mean of {response}{others}"
+            if scale == "difference"
+            else (f"The {scale} between values of {name}, for the mean of {response}{others}")
+        )
+    formula = (answer := answer.centred).question.formula
     response = f"{link.name}(E[{response}])" if (link := answer.question.link) else response
     if isinstance(formula, Curve):
         return f"{response} = {formula.written(map(_precisely, answer.typical, answer.precision))}"
-    for term, mean, sd in zip(answer.terms, answer.distribution.mean, answer.precision):
-        number = _precisely(abs(mean), sd)
-        sign = ("-" if mean < 0 else "") if not text else " - " if mean < 0 else " + "
-        text += sign + (number if term == "Intercept" else f"{number} * {term}")
-    offsets = (offset if offset.isidentifier() else f"({offset})" for offset in formula.offsets)
-    return " + ".join([f"{response} = {text}", *offsets])
+
+    def line(terms: list[str], places: Any) -> str:
+        text = ""
+        for term, mean, sd in zip(terms, answer.distribution.mean[places], answer.precision[places]):
+            number = _precisely(abs(mean), sd)
+            sign = ("-" if mean < 0 else "") if not text else " - " if mean < 0 else " + "
+            text += sign + (number if term == "Intercept" else f"{number} * {term}")
+        return " + ".join([text, *(offset if offset.isidentifier() else f"({offset})" for offset in formula.offsets)])
+
+    if not (spread := formula.spread):
+        return f"{response} = {line(answer.terms, slice(None))}"
+    each = zip(spread.places, spread.levels.labels)
+    return f"{response} = " + "; ".join(
+        f"{line(spread.plain, p)} for {spread.levels.column.name} = {label}" for p, label in each
+    )
 
 
 def estimates(summary: pd.DataFrame) -> list[list[str]]:
@@ -60,10 +85,6 @@ def estimates(summary: pd.DataFrame) -> list[list[str]]:
     return rows
 
 
-def baseline_name(answer: Answer) -> str:
-    return answer.classical.name if answer.classical else "GLM" if answer.question.link else "least squares"
-
-
 def ratios(answer: Answer, level: float) -> list[list[str]]:
     """A header and a row per term, for an answer through a link that has more than an intercept; or else nothing."""
     if not isinstance(answer, LinkedAnswer) or (table := answer.ratios(level)).empty:
@@ -77,49 +98,76 @@ def ratios(answer: Answer, level: float) -> list[list[str]]:
 
 
 def side_by_side(answer: Answer, level: float) -> list[list[str]]:
-    """A header, then a row per term, with the classical answer on the right."""
-    ours, classical, interval = estimates(answer.summary(level)), answer.classical, f"{100 * level:g}% interval"
-    theirs = estimates(classical.summary(level)) if classical else [["unknown"] * 2] * len(ours)
+    """A header, then a row per term, with the classical answers on the right."""
+    interval, is_ratio = f"{100 * level:g}% interval", isinstance(answer, ContrastAnswer) and answer.question.link
+    header, columns = ["term", "bestline", interval], [estimates(answer.summary(level))]
+    for name, found in answer.baselines.items():
+        header += [f"{name}*", interval + (f" ({found.errors})" if found and len(header) == 3 else "")]
+        table = found.summary(level) if found else None
+        if table is not None and is_ratio:
+            table = table.assign(median=table["mean"])
+        columns.append([["unknown"] * 2] * len(answer.terms) if table is None else estimates(table))
     if isinstance(curve := answer.question.formula, Curve):
-        for k in curve.is_fixed.nonzero()[0]:
-            ours[k] = theirs[k] = [f"{curve.point[k]:.10g}", "fixed"]
-    header = [
-        "term",
-        "bestline",
-        interval,
-        f"{baseline_name(answer)}*",
-        interval + (f" ({classical.errors})" if classical else ""),
-    ]
-    return [header, *([term, *left, *right] for term, left, right in zip(answer.terms, ours, theirs))]
+        for column, k in product(columns, curve.is_fixed.nonzero()[0]):
+            column[k] = [f"{curve.point[k]:.10g}", "fixed"]
+    return [header, *([term, *chain(*cells)] for term, *cells in zip(answer.terms, *columns))]
 
 
 def debiased(answer: Answer) -> list[str]:
     return ["The answer is debiased: the rows' residuals correct the model's own projection."] * bool(answer.debiasing)
 
 
-def notes(answer: Answer) -> list[str]:
-    explained = answer.explained
-    if not answer.question.formula.columns:
-        fit = "The formula is a constant: it gives the mean of f over the target, and follows none of its variation."
-    elif round(explained, 3) < 0:
-        fit = "The formula fits f worse than a constant would over the target."
-    else:
-        share = "over 99.9%" if explained > 0.999 else f"{max(explained, 0):.1%}"
-        fit = (
-            f"The formula follows {share} of the variation of f, the mean response, over the target. "
-            "That leaves out the noise: it is not R², and says nothing of how strong the relation is."
+def _baseline_note(answer: Answer) -> str:
+    seen, _, which = answer.question.relevant
+    rows = f"the {len(seen):,} rows with {which}" if which else "the rows"
+    if isinstance(answer, ContrastAnswer):
+        model = answer.question.link.glm if answer.question.link else "line"
+        note = f"* The regression fits one {model} in all the inputs to {rows}. Unadjusted leaves the others out."
+        note += " A regression's odds ratio is conditional, so it lies further from 1." * (
+            answer.contrast.scale == "odds"
         )
-    beyond = f"{answer.beyond_data:.0%} of the answer rests on inputs beyond the data."
+    else:
+        note = f"* The classical fit is to {rows}, wherever they fell, and not over the target."
+    return note + " It takes the inputs as exact, which flattens its slopes." * bool(seen.structure.input_errors)
+
+
+def _formula_notes(answer: Answer) -> list[str]:
+    if isinstance(answer, ContrastAnswer):
+        name = answer.contrast.compared.column.name
+        return [
+            f"This is an effect of {name} only if the inputs include every common cause of {name} and the response, "
+            f"and none that {name} itself changes."
+        ]
+    if not answer.question.formula.columns:
+        return ["The formula is a constant: it gives the mean of f over the target, and follows none of its variation."]
+    fit = "The formula fits f worse than a constant would over the target."
+    if round(explained := answer.explained, 3) >= 0:
+        share = "over 99.9%" if explained > 0.999 else f"{max(explained, 0):.1%}"
+        fit = f"The formula follows {share} of the variation of f over the target (not R²: it leaves out the noise)."
+    if not (omitted := omitted_inputs(answer.question, answer.rule)):
+        return [fit]
+    named = ", ".join(omitted[:_MOST_NAMED]) + f" and {len(omitted) - _MOST_NAMED} more" * (len(omitted) > _MOST_NAMED)
     return [
-        f"* {'The GLM' if answer.question.link else 'Least squares'} ignores the target: it fits the formula to the "
-        "rows, wherever they fell."
-        + " It also takes the inputs as exact, which flattens its slopes."
-        * bool(answer.question.observations.structure.input_errors),
-        *debiased(answer),
         fit,
-        *([] if any(beyond[:-1] in w for w in answer.warnings) else [beyond]),
+        f"The formula does not adjust for {named}, which it leaves out although its terms go with "
+        f"{'them' if len(omitted) > 1 else 'it'}. For the difference that one input makes, ask for a contrast.",
+    ]
+
+
+def notes(answer: Answer) -> list[str]:
+    beyond, target = f"{answer.beyond_data:.0%} of the answer rests on inputs beyond the data.", answer.question.target
+    observed = (
+        'The interval is for these rows\' own inputs. For the population that they sample, give over="population".'
+    )
+    return [
+        _baseline_note(answer),
+        *debiased(answer),
+        *_formula_notes(answer),
+        *([beyond] if answer.beyond_data >= 0.005 and not any(beyond[:-1] in w for w in answer.warnings) else []),
+        *[observed] * (target.description == OBSERVED),
+        *["The interval includes the chance in which rows were sampled."] * bool(target.sample),
         *answer.question.formula.notes,
-        *answer.question.target.notes,
+        *target.notes,
         *answer.result.notes,
     ]
 
@@ -132,7 +180,8 @@ def setting(answer: Answer) -> str:
     result = answer.result
     seed = f", with seed {result.settings.seed}" * isinstance(result, ZooResult)
     source = f"From {len(result.observations):,} rows, by {result.maker}{seed}."
-    return f"Best over {answer.question.target.description}. {source}"
+    verb = "Averaged" if isinstance(answer, ContrastAnswer) else "Best"
+    return f"{verb} over {answer.question.target.description}. {source}"
 
 
 def aligned(rows: list[list[str]]) -> str:
@@ -229,8 +278,17 @@ def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
 def as_json(answer: Answer, level: float) -> dict[str, Any]:
     from dataclasses import asdict
 
-    result, classical, baseline = answer.result, answer.least_squares, answer.classical
-    return {
+    result, classical, formula = answer.result, answer.least_squares, answer.question.formula
+
+    def baseline(found: Any) -> dict[str, Any] | None:
+        return found and {"name": found.name, "errors": found.errors, "coefficients": records(found.summary(level))}
+
+    own: dict[str, Any] = {"by": formula.spread.levels.column.name} if formula.spread else {}
+    if isinstance(answer, ContrastAnswer):
+        compared, by = answer.contrast.compared, answer.contrast.by
+        own = {"input": compared.column.name, "values": compared.labels, "by": by and by.column.name}
+        own |= {"scale": answer.contrast.scale, "unadjusted": baseline(answer.baselines["unadjusted"])}
+    return own | {
         "formula": answer.question.formula.text,
         "equation": equation(answer),
         "target": answer.question.target.description,
@@ -241,9 +299,8 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "link": answer.question.link.name if answer.question.link else "identity",
         "debiased": bool(answer.debiasing),
         "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) else {},
-        "classical": baseline
-        and {"name": baseline.name, "errors": baseline.errors, "coefficients": records(baseline.summary(level))},
-        "explained": answer.explained,
+        "classical": baseline(answer.classical),
+        "explained": answer.explained if math.isfinite(answer.explained) else None,
         "beyond_data": answer.beyond_data,
         "warnings": answer.warnings,
         "warning_codes": [warning.code for warning in answer.warnings],

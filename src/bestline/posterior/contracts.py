@@ -87,6 +87,12 @@ class Posterior(ABC):
         """For the rule's operator; `terms` is its formula on the rows, if it has one. None without residuals."""
         return self._debiaser(rule.x, rule.operator, terms)
 
+    def weighted_debiasing(self, rule: Quadrature, terms: Solver | None, sampling: np.ndarray) -> Debiasing | None:
+        """With sampling weights for the sorted rows."""
+        if self.observations.structure.input_errors:
+            return None
+        return Debiaser(self.linearised(), sampling)(rule.x, rule.operator, terms)
+
     def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
         """Whether that is applied, unless the user says."""
         return False

@@ -48,6 +48,8 @@ class Linearisation(NamedTuple):
     features: Callable[[np.ndarray], np.ndarray]
     noise_sd: Callable[[np.ndarray], np.ndarray]
     clusters: np.ndarray | None = None
+    # The working response, where the likelihood's score is not in proportion to y less f.
+    response: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,9 @@ class Debiasing:
     weights: np.ndarray
     covariance: np.ndarray
     freedom: np.ndarray
-    # By row: y less f's mean.
+    # By row: y less f's mean; or a working residual, which is the `response` less that mean.
     residuals: np.ndarray
+    response: np.ndarray | None = None
 
     @property
     def shift(self) -> np.ndarray:
@@ -94,10 +97,17 @@ def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
 
 class Debiaser:
-    """What every question shares, worked out once."""
+    """What every question shares, worked out once.
 
-    def __init__(self, model: Linearisation) -> None:
+    With `sampling` weights, each row counts in proportion to its own, so the residuals stand for the population's.
+    """
+
+    def __init__(self, model: Linearisation, sampling: np.ndarray | None = None) -> None:
         self._model, self._misfit, covariance = model, misfit_features(model.x), model.covariance
+        if sampling is not None:
+            variance = covariance.variance if covariance.root is None else model.noise_sd(model.x) ** 2
+            covariance = Covariance(variance / (sampling / sampling.mean()).clip(1e-12))
+        self._noise = covariance
         self._own = model.features(model.x[:1]).shape[1]
         self._typical = np.median(model.noise_sd(model.x[some_rows(len(model.x), _CANDIDATES)]))
         self._parts = list(chunks(len(model.x))) if covariance.root is None else [slice(0, None)]
@@ -113,14 +123,14 @@ class Debiaser:
         return np.hstack([self._model.features(x), misfit])
 
     def _blocks(self) -> Iterator[tuple[slice, np.ndarray, Covariance]]:
-        x, whole = self._model.x, self._model.covariance
+        x, whole = self._model.x, self._noise
         for part in self._parts:
             noise = Covariance(whole.variance[part]) if whole.root is None else whole
             yield part, self._features(x[part]) if part.start else self._first, noise
 
     def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None) -> Debiasing:
         """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
-        model, noise, own = self._model, self._model.covariance, slice(self._own)
+        model, noise, own = self._model, self._noise, slice(self._own)
         wanted = sum(self._features(x[part]).T @ operator[:, part].T for part in chunks(len(x)))
         solved, weights, rest = (
             cho_solve((self._factor, True), wanted),
@@ -140,7 +150,7 @@ class Debiaser:
             estimator = noise.solve(basis := terms.basis @ inverse)
             weights += estimator @ (terms.to_terms @ inverse - weights.T @ basis).T
             rest, roots = rest - basis @ (rest @ estimator), [spread, basis]
-        return Debiasing(weights.T, *_error(model, weights, rest, roots), model.residuals)
+        return Debiasing(weights.T, *_error(model, weights, rest, roots), model.residuals, model.response)
 
 
 def _error(
@@ -172,8 +182,13 @@ def _error(
     floor = (1 - is_pattern * (1 - after / max(before, 1e-300))) * by_model.sum(axis=0)
     widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
     standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
-    freedom = FREEDOM_PER_UNIT * _effective(by_model.T) * _lightness(standardised[by_model.all(axis=1)])
-    return (covariance + covariance.T) / 2 * np.outer(widening, widening), np.maximum(freedom, _LEAST_FREEDOM)
+    freedom = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)])
+    return (covariance + covariance.T) / 2 * np.outer(widening, widening), freedom
+
+
+def degrees_of_freedom(shares: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Of a variance to which the units should add these `shares`, if their standardised errors have these `squares`."""
+    return np.maximum(FREEDOM_PER_UNIT * _effective(shares) * _lightness(squares), _LEAST_FREEDOM)
 
 
 def _effective(shares: np.ndarray) -> np.ndarray:

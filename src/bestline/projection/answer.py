@@ -18,11 +18,13 @@ from bestline.posterior.debiasing import Debiasing
 from bestline.projection.debiased import Debiased, debiasing_for, terms_on_rows
 from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
+from bestline.projection.population import sampling_error
 from bestline.projection.refinement import converged_rule, require_finite
 from bestline.projection.serial import serial_noise
 from bestline.projection.within_between import within_between
 from bestline.question.baselines import Classical, classical
 from bestline.question.classical import LeastSquares
+from bestline.question.linear import Solver
 from bestline.question.question import Quadrature, Question
 
 # Of samples of 25 from a normal target itself, 4% leave more than this beyond their range.
@@ -108,7 +110,7 @@ class Answer:
     @cached_property
     def of_f(self) -> Functional:
         """The coefficients of f itself, without any debiasing."""
-        if not self.debiasing:
+        if not isinstance(self.functional, Debiased):
             return self.functional
         return compress(self.result.posterior, self.rule.x, self.rule.operator).shifted(self.rule.offset)
 
@@ -141,7 +143,7 @@ class Answer:
     @cached_property
     def beyond_data(self) -> float:
         shares = self.question.share_beyond_data(self.fine_rule)
-        return float(shares[self.question.formula.has_intercept and len(shares) > 1 :].max())
+        return float(shares[self.question.formula.slopes].max())
 
     @cached_property
     @single_blas_thread
@@ -151,7 +153,10 @@ class Answer:
         if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
             labels = [f"the coefficient of {term}" for term in self.terms]
             found += result.health.judge(labels, lambda: self.distribution)
-        if residuals := self.debiasing or result.posterior.debiasing(self.rule, terms_on_rows(question)):
+        # Sampling weights are meant to move the answer from f's own.
+        if question.target.sampling_weights is not None:
+            found += _unweighted() * (not self.debiasing)
+        elif residuals := self.debiasing or result.posterior.debiasing(self.rule, terms_on_rows(question)):
             found += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
         if isinstance(result, ZooResult):  # A model of the user's own may allow for it.
             found += serial_noise(question)
@@ -171,16 +176,37 @@ class Answer:
 
     @cached_property
     def least_squares(self) -> LeastSquares | None:
+        seen, weights, _ = self.question.relevant
         with suppress(InputError):
-            return None if self.question.link else LeastSquares(self.question.observations, self.question.formula)
+            return None if self.question.link else LeastSquares(seen, self.question.formula, 0, weights)
         return None
 
     @cached_property
     @single_blas_thread
     def classical(self) -> Classical | None:
+        seen, weights, _ = self.question.relevant
         with suppress(InputError):
-            return classical(self.question.observations, self.question.formula, self.question.link)
+            return classical(seen, self.question.formula, self.question.link, weights)
         return None
+
+    @property
+    def baselines(self) -> dict[str, Classical | None]:
+        """What is printed beside the answer, by name."""
+        usual = "GLM" if self.question.link else "least squares"
+        return {self.classical.name if self.classical else usual: self.classical}
+
+    @property
+    def projected(self) -> "Answer":
+        """The projection that this answer is, or is read from."""
+        return self
+
+
+def _unweighted() -> list[Alert]:
+    message = (
+        "This answer is not debiased, so the sampling weights hold only for the inputs. It is biased if the chance of "
+        "being sampled depends on anything else that goes with the response."
+    )
+    return [Alert("weights-not-applied", message)]
 
 
 @single_blas_thread
@@ -190,5 +216,7 @@ def linear_answer(result: Result, question: Question) -> Answer:
     rule, functional, error = converged_rule(question, posterior, lambda rule: (rule.x, rule.operator, rule.offset))
     if debiasing := debiasing_for(posterior, question, rule, terms_on_rows(question)):
         functional = Debiased.by(debiasing, posterior, rule)
+    if sample := question.target.sample:
+        functional = Debiased.widened(functional, *sampling_error(posterior, question, sample, Solver.residuals))
     distribution = functional.mixture(posterior, np.arange(posterior.count))
     return Answer(result, question, rule, error, functional, distribution, debiasing)

@@ -27,7 +27,7 @@ from bestline.question.curve import Curve
 from bestline.question.optimiser import Solution
 from bestline.question.question import Question
 
-_MOST_POINTS, _MOST_POINTS_TO_PLACE = 100, 2000
+_MOST_POINTS, _POINTS_PER_TERM, _MOST_POINTS_TO_PLACE = 100, 8, 2000
 # Problems solved at once: few enough to stay in the processor's cache.
 _BATCH = 500
 
@@ -86,7 +86,7 @@ class CurveAnswer(Answer):
 def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswer:
     settings, (curve, alternatives) = result.settings, _placed(result, question, curve)
     tangent = linear_answer(result, question.with_formula(curve))
-    chosen, weights = thinned(tangent.rule, _MOST_POINTS)
+    chosen, weights = thinned(tangent.rule, max(_MOST_POINTS, _POINTS_PER_TERM * len(curve.terms)))
     rows, rng = tangent.rule.nodes.rows.iloc[chosen], settings.rng("curve")
     coefficients, f = _joint_draws(tangent, tangent.rule.x[chosen], rng)
     terms = curve.values(rows)
@@ -157,7 +157,8 @@ def _placed(result: Result, question: Question, curve: Curve) -> tuple[Curve, li
     # If f has missed what the curve describes, the best fit to f is no place to take a tangent.
     with suppress(InputError):
         if posterior.is_debiased(Question.ask(seen, f"{seen.left} ~ 1").quadrature(0), None) or question.debias:
-            asked = question.with_formula(direct := curve.fitted(seen.rows, np.ones(len(seen)), seen.y, "the data")[0])
+            own = question.relevant[0] if curve.spread else seen
+            asked = question.with_formula(direct := curve.fitted(own.rows, np.ones(len(own)), own.y, "the data")[0])
             if debiasing := debiasing_for(posterior, asked, asked.quadrature(0), terms_on_rows(asked)):
                 f = f + direct.values(rows) @ debiasing.shift
     curve = curve.fitted(rows, weights, f, "the target")[0]

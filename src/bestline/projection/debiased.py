@@ -27,9 +27,15 @@ def terms_on_rows(question: Question) -> Solver | None:
 
 def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
     """None if the user, or else the model, wants none."""
-    if not (posterior.is_debiased(rule, terms) if question.debias is None else question.debias):
+    sampling = question.target.sampling_weights
+    if question.debias is None and sampling is None and not posterior.is_debiased(rule, terms):
         return None
-    if (found := posterior.debiasing(rule, terms)) is None and question.debias:
+    if question.debias is not None and not question.debias:
+        return None
+    found = (
+        posterior.debiasing(rule, terms) if sampling is None else posterior.weighted_debiasing(rule, terms, sampling)
+    )
+    if found is None and question.debias:
         raise InputError(
             "This answer cannot be debiased: it has input_errors, or is a derivative of a fit by an earlier release."
         )
@@ -49,7 +55,7 @@ def error_draws(covariance: np.ndarray, freedom: np.ndarray, total: int, rng: np
 
 @dataclass(frozen=True)
 class Debiased(Functional):
-    """With the residuals' own error added: Student t, as a normal whose scale changes from draw to draw."""
+    """With the error of the residuals, or of a sampled target: Student t, as a normal whose scale changes by draw."""
 
     covariance: np.ndarray
     freedom: np.ndarray
@@ -61,8 +67,18 @@ class Debiased(Functional):
         x, inverse = np.unique(np.vstack([rule.x, seen.x]), axis=0, return_inverse=True)
         operator = np.array([np.bincount(inverse.ravel(), row) for row in np.hstack([rule.operator, -weights])])
         plain = compress(posterior, x, operator)
-        offset = plain.offset + weights @ seen.y + rule.offset
+        offset = plain.offset + weights @ (seen.y if debiasing.response is None else debiasing.response) + rule.offset
         return cls(plain.x, plain.operator, offset, plain.remainder, debiasing.covariance, debiasing.freedom)
+
+    @classmethod
+    def widened(cls, functional: Functional, covariance: np.ndarray, freedom: np.ndarray) -> Self:
+        """With a further independent error, and Satterthwaite's degrees of freedom for the two together."""
+        if isinstance(functional, Debiased):
+            own, further = np.diag(functional.covariance), np.diag(covariance)
+            share = own / (own + further).clip(1e-300)
+            freedom = 1 / (share**2 / functional.freedom + (1 - share) ** 2 / freedom)
+            covariance = covariance + functional.covariance
+        return cls(functional.x, functional.operator, functional.offset, functional.remainder, covariance, freedom)
 
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
         scales = _scales(self.freedom, posterior.count)

@@ -12,8 +12,10 @@ from bestline.data.observations import Observations
 from bestline.data.spread import asinh_warping, spans_decades
 from bestline.projection.answer import Answer
 from bestline.projection.debiased import Debiased, debiasing_for
+from bestline.projection.population import error_of_mean
 from bestline.projection.refinement import converged_rule
 from bestline.question.question import Quadrature
+from bestline.question.target import Nodes
 
 # In sds of the input. A smaller step would lose the variance to rounding.
 _STEP = 0.02
@@ -48,6 +50,7 @@ def _difference(observations: Observations, column: Column, level: str, rule: Qu
 def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
     """`attrs["units"]` has each row's units, which also head the table."""
     observations, posterior = answer.result.observations, answer.result.posterior
+    sample = answer.question.target.sample
     response, tables, units = observations.unit or observations.quantity, [], {}
     # Numeric inputs first.
     for column in sorted(observations.inputs, key=lambda column: bool(column.levels)):
@@ -61,10 +64,14 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
         for name, (weigh, units[name]) in wanted.items():
             # A derivative is rougher than f, so it may need a finer rule than the formula does.
             rule, functional, _ = converged_rule(answer.question, posterior, weigh)
-            x, operator, _ = weigh(rule)
+            x, operator, _ = weigh(whole := rule)
             rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
             if debiasing := debiasing_for(posterior, answer.question, rule, None):
                 functional = Debiased.by(debiasing, posterior, rule)
+            if sample:
+                nodes = Nodes(sample.rows, sample.weights, np.zeros(len(sample.rows), bool))
+                at_rows = weigh(replace(whole, nodes=nodes, x=observations.encode(sample.rows)))
+                functional = Debiased.widened(functional, *error_of_mean(posterior, sample, *at_rows[:2]))
             tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([name], level))
     heading = next(iter(units.values())) if len(units) == 1 else f"{response} per unit, or less the first category's"
     table = pd.concat(tables).rename_axis(index="input", columns=heading)

@@ -17,9 +17,11 @@ from bestline.basics.threads import single_blas_thread
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
 from bestline.projection.answer import Answer, linear_answer
-from bestline.projection.debiased import error_draws, terms_on_rows
+from bestline.projection.debiased import Debiased, debiasing_for, error_draws, terms_on_rows
 from bestline.projection.functional import Functional, thinned
+from bestline.projection.population import sampling_error
 from bestline.projection.within_between import within_between
+from bestline.question.linear import Solver
 from bestline.question.links import Link, matching
 from bestline.question.question import Quadrature, Question
 from bestline.question.separation import separation
@@ -67,10 +69,11 @@ class LinkedAnswer(Answer):
 
     def ratios(self, level: float) -> pd.DataFrame:
         """The exponential of each coefficient but the intercept. Its estimate is the median, as the mean is wild."""
-        found, skip = self.distribution, int(self.question.formula.has_intercept)
+        found, formula = self.distribution, self.question.formula
+        slopes = [k for k in formula.slopes if not formula.has_intercept or k]
         with np.errstate(over="ignore"):
             median, lower, upper = np.exp([found.ppf(0.5), *found.interval(level)])
-        table = summary_table(self.terms, median, median, lower, upper).drop(columns="sd")[skip:]
+        table = summary_table(self.terms, median, median, lower, upper).drop(columns="sd").iloc[slopes]
         return table.rename(columns={"mean": "ratio"}).rename_axis(columns=self.ratio_name)
 
     @cached_property
@@ -110,7 +113,7 @@ def linked_answer(result: Result, question: Question, link: Link) -> LinkedAnswe
         result, replace(question, link=None, debias=False if _separation(question) else question.debias)
     )
     _require_range(plain, link)
-    if plain.debiasing:
+    if isinstance(plain.functional, Debiased):
         found, is_solved = _debiased(link, plain)
     else:
         found, is_solved = _transformed(link, plain.rule, plain.draws.reshape(-1, len(plain.terms)))
@@ -120,7 +123,7 @@ def linked_answer(result: Result, question: Question, link: Link) -> LinkedAnswe
 
 
 def _debiased(link: Link, plain: Answer) -> tuple[np.ndarray, np.ndarray]:
-    """Debiasing's error is added by one Newton step, since it may reach past the edge of the link's range."""
+    """The rows' own errors are added by one Newton step, since they may reach past the edge of the link's range."""
     posterior, total, solver = plain.result.posterior, plain.result.settings.total, plain.rule.solver
     functional, rng = plain.functional, plain.result.settings.rng("link")
     own = posterior.sample(functional.x, functional.operator, total, rng) + Functional.rest(functional, total, rng)
@@ -128,10 +131,21 @@ def _debiased(link: Link, plain: Answer) -> tuple[np.ndarray, np.ndarray]:
     # The step mixes the terms' errors, so those are found for orthonormal terms, among which nothing cancels.
     even, terms = replace(solver, to_terms=np.eye(len(plain.terms))), terms_on_rows(plain.question)
     terms = terms and replace(terms, to_terms=np.linalg.solve(solver.to_terms, terms.to_terms))
-    debiasing = posterior.debiasing(replace(plain.rule, solver=even, operator=even.operator), terms)
+    rule, question, errors = replace(plain.rule, solver=even, operator=even.operator), plain.question, 0 * found
+    if plain.debiasing and (debiasing := debiasing_for(posterior, replace(question, debias=True), rule, terms)):
+        errors += error_draws(debiasing.covariance, debiasing.freedom, total, rng)
+    if sample := question.target.sample:
+        known = question.formula.known(sample.rows)
+
+        def misfit(own: Solver, f: np.ndarray) -> np.ndarray:
+            start = np.linalg.solve(own.to_terms, np.median(found, axis=0))
+            best = matching(link, own.basis, own.weights, known, own.coordinates(f + known), start)[0]
+            return f + known - link.inverse(best @ own.basis.T + known)
+
+        drawn = error_draws(*sampling_error(posterior, question, sample, misfit), total, rng)
+        errors += np.linalg.solve(solver.to_terms, drawn.T).T
     middle = np.median(np.linalg.solve(solver.to_terms, found.T), axis=1)
     slopes = solver.weights * link.slope(link.inverse(solver.basis @ middle + plain.rule.known))
-    errors = error_draws(debiasing.covariance, debiasing.freedom, total, rng)
     return found + (solver.to_terms @ np.linalg.lstsq(solver.basis.T * slopes @ solver.basis, errors.T)[0]).T, is_solved
 
 

@@ -1,5 +1,6 @@
 """f, a new measurement, and a formula at given rows; and quantities derived from the coefficients."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -51,6 +52,12 @@ def predict_formula(answer: Answer, rows: Any, level: float) -> pd.DataFrame:
 
 
 def in_coefficients(text: str, terms: list[str]) -> Expression:
+    if isinstance(text, str) and (odd := sorted((t for t in terms if "[" in t or " vs " in t), key=len, reverse=True)):
+        # A term such as middle[a] is one name, with or without backticks.
+        names = "|".join(map(re.escape, odd))
+        text = re.sub(rf"`[^`]*`|(?<![\w.])({names})", lambda match: f"`{match[1]}`" if match[1] else match[0], text)
+        if stray := re.search(r"[\w.]+\[[^]]*]", re.sub(r"`[^`]*`", "", text)):
+            raise unknown("coefficient", stray[0], terms)
     expression = Expression(text, terms)
     for name in expression.names:
         # formulaic respaces terms, so I(x**2) is also found as I(x ** 2).

@@ -49,13 +49,12 @@ def _linearised(answer: Answer) -> Functional:
 @single_blas_thread
 def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     require_integer("k", k, 1, limits.SUGGESTIONS)
-    result, functional = answer.result.of_zoo("suggest"), _linearised(answer)
+    result, functional = answer.result.of_zoo("suggest"), _linearised(answer := answer.projected)
     observations, posterior = result.observations, result.posterior
     rows = _default_candidates(answer) if candidates is None else observations.read_rows(candidates).drop_duplicates()
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
     x, operator, probes = observations.encode(rows), functional.operator, posterior.spread(_PROBES)
-    skip = int(answer.question.formula.has_intercept and len(operator) > 1)
-    operator, terms = operator[skip:], len(operator) - skip
+    operator, terms = operator[slopes := answer.question.formula.slopes], len(slopes)
 
     # The joint covariance of the coefficients and f at the candidates, uncertainty about hyperparameters included.
     def mapped(values: np.ndarray) -> np.ndarray:
@@ -67,11 +66,11 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
             covariance += mapped(mapped(gaussian.covariance(slice(None))).T) / len(probes)
             means.append(mapped(gaussian.mean))
         covariance += np.cov(np.array(means).T, ddof=0)
-        covariance[:terms, :terms] += functional.remainder[skip:, skip:]
+        covariance[:terms, :terms] += functional.remainder[np.ix_(slopes, slopes)]
         noise = np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)
     else:
         f = posterior.pointwise(x, probes := posterior.spread(_DRAWS))
-        covariance = np.cov(functional.of_f(posterior, probes).means[:, skip:].T, f.means.T)
+        covariance = np.cov(functional.of_f(posterior, probes).means[:, slopes].T, f.means.T)
         y = posterior.measurements(x, probes, f)
         noise = np.mean((y.means - f.means) ** 2 + y.variances, axis=0)
 

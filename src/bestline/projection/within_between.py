@@ -128,7 +128,7 @@ def _terms(question: Question, seen: Observations) -> tuple[np.ndarray, np.ndarr
         used = [column in formula.columns.values() for column, _ in seen.layout]
         names, values, known = np.array(seen.labels)[used], seen.x[:, used], np.zeros(len(seen))
     else:
-        names, values, known = np.array(formula.terms), formula.values(seen.rows), formula.known(seen.rows)
+        names, values, known = np.array(formula.terms), formula.values(seen.rows, "the data"), formula.known(seen.rows)
     varies = np.ptp(values, axis=0) > 0
     return names[varies], (values - values.mean(axis=0))[:, varies], known
 

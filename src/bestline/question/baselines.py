@@ -43,24 +43,30 @@ class Classical:
         return f"{self.name}, with {self.errors} errors\n{self.summary()}"
 
 
-def classical(seen: Observations, formula: Terms, link: Link | None) -> Classical:
+def classical(seen: Observations, formula: Terms, link: Link | None, weights: np.ndarray | None = None) -> Classical:
+    """`weights` are sampling weights, in the order of `seen`."""
+    weighted = "weighted " * (weights is not None)
+    if weights is not None:
+        seen, weights = seen.take(np.flatnonzero(weights)), weights[weights > 0]
     if not link and not {"group", "time"} & seen.by_row.keys():
-        found = LeastSquares(seen, formula)
-        return Classical("least squares", "HC3", found.coefficients, partial(found.summary, errors="hc3"))
+        found = LeastSquares(seen, formula, 0, weights)
+        return Classical(f"{weighted}least squares", "HC3", found.coefficients, partial(found.summary, errors="hc3"))
     from statsmodels.genmod import families
     from statsmodels.genmod.generalized_linear_model import GLM
 
-    seen, even = seen.sorted, np.ones(len(seen))
+    seen, even = seen.sorted, np.ones(len(seen)) if weights is None else weights[seen.order] / weights.mean()
     formula = at_the_least(formula, seen, even) if isinstance(formula, Curve) else formula
     solver = formula.solver(seen.rows, even / len(seen), "the data")
-    errors, options, freedom = _errors(seen, link, solver.basis)
+    errors, options, freedom = _errors(seen, link, solver.basis, is_weighted=bool(weighted))
     if link and (seen.y.min() < 0 or seen.y.max() > link.upper or separation(seen, solver.basis, "")):
         raise InputError(f"These rows have no {link.name} GLM: they are out of its range, or separated.")
-    family = {"logit": families.Binomial, "log": families.Poisson}[link.name] if link else families.Gaussian
-    sizes, known = seen.by_row.get("size", even) if link else even, formula.known(seen.rows, "the data")
+    family, name = families.Gaussian(), "least squares"
+    if link:
+        family, name = getattr(families, link.family)(getattr(families.links, link.function)()), link.glm
+    sizes, known = even * (seen.by_row.get("size", 1) if link else 1), formula.known(seen.rows, "the data")
     try:
         with warnings.catch_warnings(action="ignore"):  # Whether it converged is checked below.
-            fitted = GLM(seen.y, solver.basis, family(), offset=known, var_weights=sizes).fit(
+            fitted = GLM(seen.y, solver.basis, family, offset=known, var_weights=sizes).fit(
                 tol_criterion="params", rtol=1e-9, **options
             )
     except (ValueError, np.linalg.LinAlgError, ZeroDivisionError) as error:
@@ -70,18 +76,21 @@ def classical(seen: Observations, formula: Terms, link: Link | None) -> Classica
     variance = np.einsum("tk,kl,tl->t", solver.to_terms, fitted.cov_params(), solver.to_terms)
     mean, sd = solver.to_terms @ fitted.params, np.sqrt(variance.clip(0))
     mean = formula.point if isinstance(formula, Curve) else mean  # The tangent has no term for a fixed coefficient.
-    name = {"logit": "logistic GLM", "log": "Poisson GLM"}[link.name] if link else "least squares"
-    return Classical(name, errors, pd.Series(mean, formula.terms), partial(_summary, formula.terms, mean, sd, freedom))
+    return Classical(
+        weighted + name, errors, pd.Series(mean, formula.terms), partial(_summary, formula.terms, mean, sd, freedom)
+    )
 
 
-def _errors(seen: Observations, link: Link | None, terms: np.ndarray) -> tuple[str, dict[str, Any], float]:
+def _errors(
+    seen: Observations, link: Link | None, terms: np.ndarray, *, is_weighted: bool
+) -> tuple[str, dict[str, Any], float]:
     """Their name, statsmodels' options for them, and their degrees of freedom."""
     if "group" in seen.by_row:
         options = {"cov_type": "cluster", "cov_kwds": {"groups": seen.by_row["group"].astype(int)}}
-        return "cluster-robust", options, len(seen.group_labels) - 1
+        return "cluster-robust", options, len(np.unique(seen.by_row["group"])) - 1
     if "time" in seen.by_row:
         return "Newey-West", *_newey_west(seen.by_row["time"], terms)
-    if link and (link.name, seen.structure.family) == ("logit", "binomial"):
+    if link and (link.family, seen.structure.family) == ("Binomial", "binomial") and not is_weighted:
         return "Wald", {}, np.inf
     return "HC0", {"cov_type": "HC0"}, np.inf
 

@@ -13,6 +13,7 @@ from bestline.data.observations import Observations
 from bestline.data.tables import read_table
 from bestline.question.curve import Curve, is_curve, vet_either
 from bestline.question.formula import Formula, Terms
+from bestline.question.levels import FormulaByLevel, require_by, spread_over
 from bestline.question.linear import Solver
 from bestline.question.reading import read
 from bestline.question.summary import on_scale, summary_table
@@ -144,11 +145,13 @@ def least_squares(
     thousands: str | None = None,
     na_values: Any = None,
     lines: tuple[int, int] | None = None,
+    by: str | None = None,
+    shared: Sequence[str] = (),
 ) -> LeastSquares:
     """Fit `formula` to the rows of `data` by least squares, or by ridge when `ridge` is positive.
 
-    `weights` multiply the squared residuals: a column's name, or a number for each row. `start` and `bounds`
-    are for a curve, as in `Fit.project`.
+    `weights` multiply the squared residuals: a column's name, or a number for each row. `start`, `bounds`,
+    `by` and `shared` are as in `Fit.project`.
     """
     frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(
@@ -158,12 +161,17 @@ def least_squares(
         raise InputError(f"ridge must be zero or a positive number, not {ridge!r}.")
     if weights is not None:
         weights, frame = read_weights(frame, weights), frame if frame.index.is_unique else frame.reset_index(drop=True)
-    observations = read(frame, **syntax.roles(None, categorical), allow_constant=True)
+    require_by(by, shared)
+    observations = read(frame, **syntax.roles(None, categorical, further=by), allow_constant=True)
     kept = None if weights is None else weights[frame.index.get_indexer(observations.rows.index)]
     if not is_curve(formula, start) and bounds is None:
-        return LeastSquares(observations, Formula(syntax.text, observations), ridge, kept)
+        terms = Formula(syntax.text, observations)
+        whole = terms if by is None else FormulaByLevel(terms, spread_over(observations, terms, by, shared, None))
+        return LeastSquares(observations, whole, ridge, kept)
     if ridge or not is_curve(formula, start):
         raise InputError(
             "ridge is for a formula that is linear in its coefficients, and bounds for a curve with a start."
         )
-    return LeastSquares(observations, Curve(formula, observations, start, bounds), 0, kept)
+    curve = Curve(formula, observations, start, bounds)
+    curve = curve if by is None else curve.by_level(spread_over(observations, curve, by, shared, None))
+    return LeastSquares(observations, curve, 0, kept)

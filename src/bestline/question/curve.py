@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import cache, partial
 from numbers import Real
@@ -19,6 +20,7 @@ from bestline.data.observations import Observations
 from bestline.question import starts
 from bestline.question.expressions import Expression, quoted
 from bestline.question.formula import Terms, require_response
+from bestline.question.levels import Spread
 from bestline.question.linear import Solver
 from bestline.question.named_curves import CURVES, NamedCurve
 from bestline.question.optimiser import LARGEST, Shape, Solution, minimise, with_best_linear
@@ -83,6 +85,9 @@ def vet_either(formula: str, columns: Sequence[str], start: Any) -> Syntax:
 class Curve(Terms):
     """As `Terms`, it is the tangent at `point`: its terms are the derivatives there, and zero for a fixed one."""
 
+    # The curve for one level, if this has coefficients for each.
+    _plain: Self | None = None
+
     def __init__(self, text: str, observations: Observations, start: Any, bounds: Any) -> None:
         syntax, self.expression, self.terms, self._kind = _parsed(text, observations.names, start)
         require_response(syntax, observations)
@@ -113,6 +118,21 @@ class Curve(Terms):
         for term in self._free:
             linear += [term] * self.expression.is_linear_in([*linear, term])
         self.is_linear = np.isin(self.terms, linear)
+
+    def by_level(self, spread: Spread) -> Self:
+        """With coefficients of its own for each level. They all take the start and the bounds of their plain one."""
+        wider, origins = copy(self), spread.origins
+        wider.spread, wider.terms, wider._plain = spread, spread.terms, self  # noqa: SLF001
+        wider.columns = self.columns | {spread.levels.column.name: spread.levels.column}
+        wider.bounds, wider.point = self.bounds[:, origins], self.point[origins]
+        wider.is_fixed, wider.is_linear = self.is_fixed[origins], self.is_linear[origins]
+        return wider
+
+    def _named_values(self, rows: pd.DataFrame, coefficients: np.ndarray) -> dict[str, np.ndarray]:
+        """Each name in the expression, with the rows on a last axis."""
+        if self.spread:
+            return dict(zip(self.spread.plain, self.spread.at_rows(rows, coefficients)))
+        return dict(zip(self.terms, coefficients.T[..., None]))
 
     def _move_origin(self, observations: Observations) -> None:
         """It depends only on the rows, so the coefficients mean the same over any target, and in least squares."""
@@ -156,14 +176,16 @@ class Curve(Terms):
         }
 
     def shape(self, rows: pd.DataFrame) -> Shape:
-        inputs = self._inputs(rows)
+        inputs, spread = self._inputs(rows), self.spread
+        names = [spread.plain[k] for k in spread.origins] if spread else self.terms
+        carried = spread.carried(rows) if spread else None
 
         def values_and_slopes(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            known = inputs | dict(zip(self.terms, coefficients.T[..., None]))
+            known = inputs | self._named_values(rows, coefficients)
             values, by_name = self.expression.evaluate(known, self._free)
             slopes = np.empty((len(coefficients), len(self.terms), len(rows)))
-            for k, term in enumerate(self.terms):
-                slopes[:, k] = by_name.get(term, 0)
+            for k, name in enumerate(names):
+                slopes[:, k] = by_name.get(name, 0) if carried is None else by_name.get(name, 0) * carried[k]
             # Where the curve has levelled off, as at a dose of zero, the chain rule gives zero times infinity.
             slopes[np.isnan(slopes)] = 0
             return np.broadcast_to(values, slopes[:, 0].shape), slopes
@@ -171,10 +193,12 @@ class Curve(Terms):
         return values_and_slopes
 
     def evaluate(self, rows: pd.DataFrame, coefficients: np.ndarray) -> np.ndarray:
-        values = self.expression.evaluate(self._inputs(rows) | dict(zip(self.terms, coefficients.T[..., None])))[0]
+        values = self.expression.evaluate(self._inputs(rows) | self._named_values(rows, coefficients))[0]
         return np.where(np.isfinite(values), values, np.nan) + np.zeros((*coefficients.shape[:-1], len(rows)))
 
     def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
+        if self.spread:
+            self.spread.require_known(rows, where)
         with np.errstate(all="ignore"):
             values, slopes = self.shape(rows)(self.point[None])
         if (bad := ~(np.isfinite(values[0]) & np.isfinite(slopes[0]).all(axis=0))).any():
@@ -189,6 +213,8 @@ class Curve(Terms):
 
     def require_defined(self, rows: pd.DataFrame, where: str = "the target") -> None:
         """At its start, or at any further one."""
+        if self._plain:
+            return self._plain.require_defined(rows, where)
         if self._kind:
             x = self._x.evaluate(self._inputs(rows))[0]
             if np.ndim(x) == 0 or np.isnan(x).any():
@@ -257,6 +283,8 @@ class Curve(Terms):
         return np.clip(starts.from_inputs(np.nan_to_num(self.point, nan=1), numbers), *self.bounds)
 
     def _guesses(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> np.ndarray:
+        if self._plain:
+            return self._guesses_by_level(self._plain, rows, weights, values, where)
         if not self._kind:
             return np.zeros((0, len(self.terms)))
         bulk, x = weights > 1e-3 * weights.max(), self._x.evaluate(self._inputs(rows))[0]
@@ -264,6 +292,20 @@ class Curve(Terms):
             raise InputError(f"The input of {self.text!r} is constant over {where}.")
         with np.errstate(all="ignore"):
             return np.nan_to_num(np.array(self._kind.guesses(x[bulk], values[bulk]), float), nan=1.0)
+
+    def _guesses_by_level(
+        self, plain: Self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str
+    ) -> np.ndarray:
+        """One curve through all the rows, and each level's own where it has one."""
+        pooled = plain.fitted(rows, weights, values, where)[0]
+        own = np.tile(pooled.point, (len(self.spread.places), 1))
+        for k, at in enumerate(self.spread.levels.indicators(rows).T > 0):
+            with suppress(InputError, ValueError):
+                found, has_converged = pooled.fitted(rows[at], weights[at], values[at], where)
+                own[k] = found.point if has_converged else own[k]
+        return np.array(
+            [pooled.point[self.spread.origins], pd.Series(own.ravel()).groupby(self.spread.places.ravel()).median()]
+        )
 
     def _searched(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> Solution:
         """From any guesses, and from those further starts that fit best once their linear coefficients are solved."""
@@ -279,7 +321,8 @@ class Curve(Terms):
     def fitted(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> tuple[Self, bool]:
         """Moved to the nearest point from its start, or from its own guesses; and whether that search converged."""
         self.require_defined(rows, where)
-        first = self._guesses(rows, weights, values, where) if np.isnan(self.point).any() else self.point[None]
+        is_guessed = np.isnan(self.point).any() or self._plain
+        first = self._guesses(rows, weights, values, where) if is_guessed else self.point[None]
         point, loss, has_converged = self.nearest(rows, weights, values, first).best(self.point)
         spread = weights @ (values - np.average(values, weights=weights)) ** 2
         if not has_converged or not loss <= spread / 2 or self.at(point).tied(rows, weights, where)[1].any():
@@ -308,6 +351,12 @@ class Curve(Terms):
         return moved, has_converged
 
     def written(self, coefficients: Any, shown: Any = str) -> str:
+        if self._plain:
+            each, levels = np.array(list(coefficients))[self.spread.places], self.spread.levels
+            return "; ".join(
+                f"{self._plain.written(own, shown)} for {levels.column.name} = {label}"
+                for own, label in zip(each.tolist(), levels.labels)
+            )
         numbers = {
             t: f"({s})" if (s := shown(value)).startswith("-") else s for t, value in zip(self.terms, coefficients)
         }

@@ -50,6 +50,13 @@ class Terms(ABC):
     has_intercept: bool
     offsets: Sequence[str] = ()
     notes: Sequence[str] = ()
+    # A `levels.Spread`, if each level of an input has coefficients of its own.
+    spread: Any = None
+
+    @property
+    def slopes(self) -> np.ndarray:
+        """The positions of the terms of interest: all but an intercept, unless that is alone."""
+        return np.arange(self.has_intercept and len(self.terms) > 1, len(self.terms))
 
     @abstractmethod
     def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:

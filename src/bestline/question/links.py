@@ -13,13 +13,19 @@ _MOST_STEPS = 100
 
 @dataclass(frozen=True)
 class Link:
-    """`inverse` takes the formula's value to a mean below `upper`, and `slope` gives its derivative from that mean."""
+    """`inverse` takes the formula's value to a mean below `upper`, and `slope` gives its derivative from that mean.
+
+    The GLM with this link has statsmodels' `family` and link `function`, and is called `glm`.
+    """
 
     name: str
     forward: Callable[[np.ndarray], np.ndarray]
     inverse: Callable[[np.ndarray], np.ndarray]
     slope: Callable[[np.ndarray], np.ndarray]
     upper: float
+    family: str
+    function: str
+    glm: str
 
 
 def _exp(values: np.ndarray) -> np.ndarray:
@@ -31,8 +37,8 @@ def _logistic_slope(mean: np.ndarray) -> np.ndarray:
 
 
 LINKS = {
-    "logit": Link("logit", special.logit, special.expit, _logistic_slope, 1.0),
-    "log": Link("log", np.log, _exp, np.positive, np.inf),
+    "logit": Link("logit", special.logit, special.expit, _logistic_slope, 1.0, "Binomial", "Logit", "logistic GLM"),
+    "log": Link("log", np.log, _exp, np.positive, np.inf, "Poisson", "Log", "Poisson GLM"),
 }
 
 

@@ -1,14 +1,17 @@
 """A formula, its link and a target. Asking needs no fit, so every mistake in them shows before sampling."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
+from bestline.question.contrast import Contrast, compared_values
 from bestline.question.curve import Curve, is_curve
 from bestline.question.formula import Formula, Terms
+from bestline.question.levels import FormulaByLevel, Levels, require_by, spread_over
 from bestline.question.linear import Solver
 from bestline.question.links import Link, link_named
 from bestline.question.target import Nodes, Target, make_target
@@ -27,6 +30,11 @@ class Quadrature:
     @property
     def offset(self) -> np.ndarray:
         return -self.operator @ self.known
+
+
+def _require_choice(debias: Any) -> None:
+    if not isinstance(debias, bool | np.bool_ | None):
+        raise InputError(f"debias must be True, False or None, not {debias!r}.")
 
 
 @dataclass(frozen=True)
@@ -50,14 +58,18 @@ class Question:
         bounds: Any = None,
         link: str = "identity",
         debias: bool | None = None,
+        by: str | None = None,
+        shared: Any = (),
     ) -> Self:
-        if not isinstance(debias, bool | np.bool_ | None):
-            raise InputError(f"debias must be True, False or None, not {debias!r}.")
+        _require_choice(debias)
+        require_by(by, shared)
         linked = link_named(link)
         if is_curve(formula, start):
             if linked:
                 raise InputError(f"A curve takes no link. Write the inverse of the {link} into it, as with exp(...).")
             curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
+            if by is not None:
+                curve = curve.by_level(spread_over(observations, curve, by, shared, target.rows))
             curve.require_defined(target.nodes().rows)
             return cls(observations, curve, target, None, debias)
         if bounds is not None:
@@ -69,7 +81,10 @@ class Question:
             )
             for name in target.distributions
         }
-        question = cls(observations, terms, replace(target, breaks=breaks), linked, debias)
+        whole = (
+            terms if by is None else FormulaByLevel(terms, spread_over(observations, terms, by, shared, target.rows))
+        )
+        question = cls(observations, whole, replace(target, breaks=breaks), linked, debias)
         rule = question.quadrature(0)
         if question.target.can_refine:
             terms.require_no_pole(rule.nodes.rows)
@@ -81,6 +96,44 @@ class Question:
                 "for its average to be found. Use a bounded target, or a term that grows more slowly."
             )
         return question
+
+    @classmethod
+    def contrast(
+        cls,
+        observations: Observations,
+        name: str,
+        values: Any = None,
+        over: Any = None,
+        weights: Any = None,
+        by: str | None = None,
+        scale: str = "difference",
+        debias: bool | None = None,
+    ) -> Self:
+        _require_choice(debias)
+        compared = compared_values(observations, name, values)
+        target = make_target(observations, over, weights, compared.column).at_each(
+            compared.column.name, compared.values
+        )
+        subgroups = None if by is None else Levels.of(observations, by, target.rows[target.weights > 0])
+        terms = Contrast(observations, compared, subgroups, scale)
+        return cls(observations, terms, target, terms.link, debias)
+
+    @cached_property
+    def relevant(self) -> tuple[Observations, np.ndarray | None, str]:
+        """The rows that a classical fit should use, their sampling weights, and what sets them apart from the rest.
+
+        They are those whose categories, and two-valued inputs, the target holds too.
+        """
+        seen, held, said = self.observations, self.target.rows[self.target.weights > 0], []
+        is_kept = np.ones(len(seen), bool)
+        for column in (column for column in seen.inputs if column.name in held):
+            own, wanted = seen.rows[column.name], held[column.name].unique()
+            if (column.levels or own.nunique() == 2) and 0 < (is_held := own.isin(wanted).to_numpy()).sum() < len(seen):
+                is_kept &= is_held
+                said.append(f"{column.name} = {' or '.join(Levels.of(seen, column.name, seen.rows[is_held]).labels)}")
+        if (weights := self.target.sampling_weights) is not None:
+            weights = weights[np.argsort(seen.order)][is_kept]
+        return seen.take(np.flatnonzero(is_kept)) if said else seen, weights, " and ".join(said)
 
     def quadrature(self, fineness: int) -> Quadrature:
         if fineness not in self._rules:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import special
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column
+from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
 from bestline.data.tables import read_table, said_of
 from bestline.question.distributions import from_new_style
@@ -22,6 +23,7 @@ from bestline.question.reading import per_row
 _REACH = 8.0
 _COARSEST_STEP = 0.5
 _MOST_JUMPS = 50
+POPULATION, OBSERVED = "population", "the observed rows"
 _MOST_NODES = 2**15
 _MOST_PRODUCT_NODES = 80_000
 
@@ -36,6 +38,19 @@ class Nodes:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """The observed rows as a random sample: `rows` and their `weights`, each from one of the sorted observations.
+
+    `given` has the user's sampling weight for each of those, if there are any.
+    """
+
+    rows: pd.DataFrame
+    weights: np.ndarray
+    sources: np.ndarray
+    given: np.ndarray | None
+
+
+@dataclass(frozen=True)
 class Target:
     """Independent `distributions` for some inputs, crossed with weighted `rows` of the others."""
 
@@ -47,6 +62,24 @@ class Target:
     warnings: tuple[Alert, ...] = ()
     # By input, the normal scores at which the formula jumps.
     breaks: dict[str, np.ndarray] = field(default_factory=dict)
+    # If the rows only stand for a population, whose own answer is wanted.
+    sample: Sample | None = None
+
+    @property
+    def sampling_weights(self) -> np.ndarray | None:
+        return self.sample.given if self.sample else None
+
+    def at_each(self, name: str, values: tuple) -> "Target":
+        """With every row once at each of these values of one input."""
+
+        def crossed(rows: pd.DataFrame, weights: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+            copies = pd.concat([rows.assign(**{name: value}) for value in values], ignore_index=True)
+            return copies, np.tile(weights / len(values), len(values))
+
+        if sample := self.sample:
+            sample = Sample(*crossed(sample.rows, sample.weights), np.tile(sample.sources, len(values)), sample.given)
+        rows, weights = _merged(*crossed(self.rows, self.weights))
+        return replace(self, rows=rows, weights=weights, sample=sample)
 
     @property
     def can_refine(self) -> bool:
@@ -110,28 +143,59 @@ class Target:
         return Nodes(rows, np.full(_MOST_NODES, 1 / _MOST_NODES), np.zeros(_MOST_NODES, bool))
 
 
-def make_target(observations: Observations, over: Any = None, weights: Any = None) -> Target:
-    """`weights` is a column of the target rows, or one number per row."""
+def make_target(
+    observations: Observations, over: Any = None, weights: Any = None, free: Column | None = None
+) -> Target:
+    """`weights` is a column of the target rows, or one number per row. The caller will set the `free` input."""
     if over is None:
         over = {}
+    if isinstance(over, str) and over == POPULATION:
+        return _population(observations, weights)
     if isinstance(over, Mapping) and (
         any(hasattr(value, "cdf") for value in over.values()) or all(map(pd.api.types.is_scalar, over.values()))
     ):
         if weights is not None:
-            raise InputError("weights belong to target rows. Pass the rows as over=, or leave weights out.")
+            raise InputError(
+                'weights belong to target rows. Pass the rows as over=, or for sampling weights give over="population".'
+            )
+        if free and free in map(observations.column, over):
+            raise InputError(
+                f"The contrast sets {free.name!r}, so the target cannot. To ask about the rows that have one of its "
+                "values, give those rows as the target."
+            )
         return _by_input(observations, over)
     if not isinstance(over, Mapping | str | os.PathLike | pd.DataFrame) and not hasattr(over, "to_pandas"):
-        raise InputError("over must be a dict of SciPy distributions by column, a table of target rows, or None.")
+        raise InputError("over must be a dict of SciPy distributions by column, a table of rows, 'population' or None.")
     if isinstance(over, Mapping) and any(isinstance(value, tuple) for value in over.values()):
         raise InputError(
             "A tuple in over is ambiguous. Give a range as stats.uniform(start, width), or rows as a list."
         )
     frame = read_table(over, observations.names)
-    rows = observations.read_rows(frame)
+    given = replace(observations, inputs=tuple(column for column in observations.inputs if column != free))
+    rows = given.read_rows(frame)
     description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
     return Target(
         {}, *_merged(rows, read_weights(frame, weights)), description, *said_of(frame, "In the target rows: ")
     )
+
+
+def _population(seen: Observations, weights: Any) -> Target:
+    """The weights are for the rows that were fitted, or for all of the table's while that is at hand."""
+    given = None
+    if weights is not None:
+        if isinstance(weights, str) and seen.table is None and not matching_columns(weights, seen.names):
+            raise InputError(
+                f"A saved fit does not keep the column {weights!r}. Give a number for each of its {len(seen):,} rows, "
+                "or start from the table."
+            )
+        has_table = seen.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(seen),))
+        given = per_row(seen.table, weights, "weights")[seen.kept] if has_table else weights
+        given = read_weights(seen.rows, given)[seen.order]
+    shares = np.ones(len(seen)) if given is None else given
+    rows, used = seen.true_rows.iloc[seen.order].reset_index(drop=True), np.flatnonzero(shares)
+    sample = Sample(rows.iloc[used], shares[used] / shares.sum(), used, given)
+    description = f"the population that the rows sample{', by their weights' * (given is not None)}"
+    return Target({}, *_merged(sample.rows, sample.weights), description, sample=sample)
 
 
 def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
@@ -148,7 +212,7 @@ def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
             distributions[column.name] = _vetted(column, given)
             parts.append(f"{column.name} ~ {_describe(column, distributions[column.name])}")
     if others := [name for name in observations.names if name not in distributions and name not in fixed]:
-        parts.append(f"{', '.join(others)} as observed" if parts else "the observed rows")
+        parts.append(f"{', '.join(others)} as observed" if parts else OBSERVED)
     rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
     noisy = [name for name in observations.structure.input_errors if observations.column(name).name in others]
     notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in noisy)

@@ -38,13 +38,16 @@ class Syntax:
     # What the user wrote for each factor of `right`.
     labels: dict[str, str] = field(default_factory=dict)
 
-    def roles(self, inputs: Any = None, categorical: Any = None, standard_errors: Any = None) -> dict[str, Any]:
-        """Arguments for `fit` or `observe`. The inputs default to the formula's columns."""
+    def roles(
+        self, inputs: Any = None, categorical: Any = None, standard_errors: Any = None, further: Any = None
+    ) -> dict[str, Any]:
+        """Arguments for `fit` or `observe`. The inputs default to the formula's columns, and any `further` one."""
+        columns = list(dict.fromkeys([*self.columns, *as_names("by", further)]))
         # One column may be spelt in several ways.
-        distinct = {(*matching_columns(name, self.headers), name)[0]: name for name in reversed(self.columns)}
+        distinct = {(*matching_columns(name, self.headers), name)[0]: name for name in reversed(columns)}
         return {
             "response": self.response,
-            "inputs": inputs or [name for name in self.columns if name in distinct.values()],
+            "inputs": inputs or [name for name in columns if name in distinct.values()],
             "categorical": [*as_names("categorical", categorical), *self.categorical],
             "standard_errors": standard_errors,
         }

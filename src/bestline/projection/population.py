@@ -1,0 +1,67 @@
+"""The error of taking the observed rows for the population that they sample: a jackknife over rows, or over groups."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from bestline.basics.batches import chunks
+from bestline.posterior.contracts import Posterior
+from bestline.posterior.debiasing import degrees_of_freedom
+from bestline.question.linear import Solver
+from bestline.question.question import Question
+from bestline.question.target import Sample
+
+_PROBES = 20
+_MOST_LEVERAGE = 0.9
+
+
+def sampling_error(
+    posterior: Posterior, question: Question, sample: Sample, misfit: Callable[[Solver, np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The covariance of the least-squares coefficients, and their degrees of freedom.
+
+    `misfit` takes f less any offsets, by draw, and gives what the formula leaves of it at the sample's rows.
+    """
+    solver, members = question.formula.solver(sample.rows, sample.weights), _members(posterior, sample)
+    rests = misfit(
+        solver, _draws(posterior, posterior.observations.encode(sample.rows)) - question.formula.known(sample.rows)
+    )
+    # A unit draws the formula towards itself: a row by its leverage, and several by their largest share of a term.
+    shares = members @ (sample.weights[:, None] * solver.basis**2)
+    leverage = shares.sum(axis=1) if len(shares) == len(sample.rows) else shares.max(axis=1)
+    return _jackknife(members, solver.operator.T, rests, leverage)
+
+
+def error_of_mean(
+    posterior: Posterior, sample: Sample, x: np.ndarray, operator: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for operator · f(x), where `x` is several moved copies of the sample's rows."""
+    members, terms = _members(posterior, sample), _draws(posterior, x) * operator
+    each = terms.reshape(len(terms), -1, len(sample.rows)).sum(axis=1) / sample.weights
+    return _jackknife(
+        members, sample.weights[:, None], each - (each @ sample.weights)[:, None], members @ sample.weights
+    )
+
+
+def _draws(posterior: Posterior, x: np.ndarray) -> np.ndarray:
+    return np.hstack([posterior.pointwise(x[part], posterior.spread(_PROBES)).means for part in chunks(len(x))])
+
+
+def _members(posterior: Posterior, sample: Sample) -> csr_array:
+    """Which of the sample's rows were drawn together: (units, rows)."""
+    clusters, count = posterior.observations.clusters, len(sample.sources)
+    units = np.unique(sample.sources if clusters is None else clusters[sample.sources], return_inverse=True)[1]
+    return csr_array((np.ones(count), (units, np.arange(count))))
+
+
+def _jackknife(
+    members: csr_array, operator: np.ndarray, rests: np.ndarray, leverage: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    covariance, squares = np.zeros((operator.shape[1],) * 2), np.zeros((len(leverage), operator.shape[1]))
+    for rest in rests:
+        steps = members @ (operator * rest[:, None]) / (1 - leverage.clip(0, _MOST_LEVERAGE))[:, None]
+        covariance, squares = covariance + steps.T @ steps / len(rests), squares + steps**2
+    shares = members @ operator**2
+    standardised = np.mean(squares / shares.clip(1e-300), axis=1)[shares.any(axis=1)]
+    return covariance, np.minimum(degrees_of_freedom(shares.T, standardised), max(len(shares) - 1, 3))

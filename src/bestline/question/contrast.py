@@ -1,0 +1,144 @@
+"""A contrast as a formula: a mean for one value of an input, and a step to each other value, within each subgroup."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics import limits
+from bestline.basics.errors import InputError, unknown
+from bestline.data.observations import Observations
+from bestline.question.baselines import Classical, classical
+from bestline.question.formula import Terms
+from bestline.question.levels import Levels
+from bestline.question.linear import Solver
+from bestline.question.links import LINKS
+
+# For each scale: its link, under which the steps are its logarithms, and its name.
+SCALES = {"difference": (None, "difference"), "ratio": (LINKS["log"], "ratio"), "odds": (LINKS["logit"], "odds ratio")}
+
+
+def compared_values(seen: Observations, name: Any, values: Any) -> Levels:
+    if not isinstance(name, str):
+        raise InputError(f"input must be one input's name, not {name!r}.")
+    column = seen.column(name)
+    if values is None:
+        if not column.levels and len(distinct := np.unique(seen.rows[column.name])) > 2:
+            low, high = Levels(column, tuple(np.quantile(distinct, [0.25, 0.75], method="lower").tolist())).labels
+            raise InputError(
+                f"{column.name!r} has more than two values, so say which to compare, as in values=[{low}, {high}] "
+                f"or --values {low} {high}."
+            )
+        return Levels(column, column.levels or tuple(distinct.tolist()))
+    if isinstance(values, str | dict | set) or np.ndim(values) != 1 or len(values) < 2:
+        raise InputError(f"values must list two or more values of {column.name!r}, with the reference first.")
+    limits.require_at_most("values to compare", len(values), limits.CATEGORIES, "Compare fewer.")
+    read = column.read(pd.DataFrame({column.name: list(values)}, range(1, len(values) + 1)))
+    if read.duplicated().any():
+        raise InputError(f"values has {list(values)[read.duplicated().argmax()]!r} twice. Give each once.")
+    return Levels(column, tuple(read.tolist()))
+
+
+class _Design(Terms):
+    """Terms that need no formula's text."""
+
+    has_intercept = False
+
+    def known(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
+        return np.zeros(len(rows))
+
+    def solver(self, rows: pd.DataFrame, weights: np.ndarray, where: str = "the target") -> Solver:
+        return Solver.factorise(self.values(rows, where), weights, np.eye(len(self.terms)), self.terms, False, where)
+
+    def evaluate(self, rows: pd.DataFrame, coefficients: np.ndarray) -> np.ndarray:
+        return coefficients @ self.values(rows).T
+
+
+def _within(by: Levels | None, rows: pd.DataFrame, terms: np.ndarray) -> np.ndarray:
+    """The terms once for each subgroup."""
+    return (by.indicators(rows)[:, :, None] * terms[:, None]).reshape(len(rows), -1) if by else terms
+
+
+class Contrast(_Design):
+    """Over a target that holds each of its rows at every one of the `compared` values, the steps are the contrasts."""
+
+    def __init__(self, seen: Observations, compared: Levels, by: Levels | None, scale: str) -> None:
+        if not isinstance(scale, str) or scale not in SCALES:
+            raise unknown("scale", scale, SCALES)
+        if by and by.column == compared.column:
+            raise InputError(f"{by.column.name!r} cannot be both the input to compare and by.")
+        self.compared, self.by, self.scale = compared, by, scale
+        self.link, self.scale_name = SCALES[scale]
+        name, (first, *later) = compared.column.name, compared.labels
+        own = [f"{name}: {first}", *(f"{name}: {label} vs {first}" for label in later)]
+        subgroups = [f", {by.column.name} = {label}" for label in by.labels] if by else [""]
+        self.terms = [term + subgroup for subgroup in subgroups for term in own]
+        limits.require_at_most("values times subgroups", len(self.terms), limits.TERMS, "Compare fewer.")
+        self.columns = {each.column.name: each.column for each in (compared, by) if each}
+        self.text = f"{seen.left} ~ contrast({name})"
+        held = np.unique(seen.rows[name])
+        # Whether each value has rows of its own. Those that happen to lie at one value of a number are too few.
+        self.is_discrete = bool(compared.column.levels) or (set(held) == set(compared.values) and len(held) == 2)
+
+    @property
+    def slopes(self) -> np.ndarray:
+        return np.flatnonzero(np.arange(len(self.terms)) % len(self.compared.values))
+
+    def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
+        if where == "the data" and not self.is_discrete:
+            raise InputError("A contrast between values of a number has no terms on the observed rows.")
+        at = self.compared.indicators(rows)
+        return _within(self.by, rows, np.column_stack([at.sum(axis=1), at[:, 1:]]))
+
+    def regression(self, seen: Observations, weights: np.ndarray | None, *, is_adjusted: bool) -> Classical:
+        """The same contrasts from a line, or a GLM, in the input alone or in all inputs."""
+        found = classical(seen, design := _Regression(self, seen, is_adjusted), self.link, weights)
+        labels = [self.terms[k] for k in self.slopes]
+
+        def summary(level: float) -> pd.DataFrame:
+            table = found.summary(level).iloc[design.places].mul(design.factors, axis=0).set_axis(labels)
+            lower, upper = np.sort(table[["lower", "upper"]].to_numpy(), axis=1).T
+            table = table.assign(sd=table["sd"].abs(), lower=lower, upper=upper).rename_axis("term")
+            with np.errstate(over="ignore"):
+                return np.exp(table).assign(sd=np.exp(table["mean"]) * table["sd"]) if self.link else table
+
+        name = "regression" if is_adjusted else "unadjusted"
+        return replace(found, name=name, coefficients=summary(0.95)["mean"], _summary=summary)
+
+
+class _Regression(_Design):
+    """Each contrast is `factors` times the coefficient at `places`."""
+
+    def __init__(self, contrast: Contrast, seen: Observations, is_adjusted: bool) -> None:
+        column, compared = contrast.compared.column, contrast.compared.values
+        self._by, self._seen, self._column, self.text = contrast.by, seen, column, contrast.text
+        self.columns = {each.name: each for each in seen.inputs}
+        others = [level for level in column.levels if level not in compared and (seen.rows[column.name] == level).any()]
+        self._levels = Levels(column, (*compared[1:], *others)) if column.levels else None
+        width, subgroups = (
+            1 + (len(self._levels.values) if self._levels else 1),
+            len(self._by.values) if self._by else 1,
+        )
+        steps = np.arange(1, len(compared)) if self._levels else np.ones(len(compared) - 1, int)
+        self.places = (width * np.arange(subgroups)[:, None] + steps).ravel()
+        self.factors = np.tile(
+            np.ones(len(steps)) if self._levels else np.subtract(compared[1:], compared[0]), subgroups
+        )
+        self._others = np.flatnonzero(
+            [is_adjusted and each not in contrast.columns.values() for each, _ in seen.layout]
+        )
+        # An input that the ones before it determine adds nothing, as one of a category's indicators does not.
+        values = self.values(seen.rows)
+        sizes = (
+            np.abs(np.diag(np.linalg.qr(values, mode="r"))) / np.linalg.norm(values, axis=0).clip(1e-300)[: len(seen)]
+        )
+        if len(sizes) == values.shape[1]:
+            self._others = self._others[sizes[width * subgroups :] > 1e-9]
+        self.terms = [f"term {k}" for k in range(width * subgroups + len(self._others))]
+
+    def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
+        column = self._column
+        own = self._levels.indicators(rows) if self._levels else rows[column.name] - self._seen.rows[column.name].mean()
+        others = (self._seen.encode(rows) - self._seen.x.mean(axis=0))[:, self._others]
+        return np.hstack([_within(self._by, rows, np.column_stack([np.ones(len(rows)), own])), others])
