@@ -53,7 +53,7 @@ def read_rows(arguments, benchmark, formula):
     described = {"family": "gaussian"} | arguments.described
     structure = Structure.asked(**described)
     if arguments.file:
-        frame = read_table(arguments.file, [*mentioned(arguments.formula), *structure.columns])
+        frame = read_table(arguments.file, [*mentioned(arguments.formula), *structure.columns()])
     else:
         frame = benchmark(np.random.default_rng(arguments.seed))
     if not (columns := possible_inputs(frame, None, structure)):

@@ -14,7 +14,7 @@ from bestline import __version__
 from bestline.basics.errors import InputError
 
 MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "general", "straight")
-LINK_NAMES = ("identity", "logit", "log")
+LINK_NAMES = ("identity", "logit", "log", "probit", "cloglog")
 FAMILIES = {
     "normal": "mean,sd",
     "uniform": "low,high",
@@ -130,11 +130,19 @@ def _add_target(parser: argparse.ArgumentParser) -> None:
 def _add_structure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("kinds of data")
     group.add_argument(
-        "--family", choices=("gaussian", "binomial", "count"), help="(default: binomial for yes or no, else gaussian)"
+        "--family",
+        choices=("gaussian", "student", "binomial", "count"),
+        help="(default: binomial for yes or no, else gaussian)",
     )
     group.add_argument("--trials", metavar="COLUMN", help="what each row's successes are out of, or one number")
     group.add_argument("--exposure", metavar="COLUMN", help="the time, area or population that each count is for")
-    group.add_argument("--groups", metavar="COLUMN", help="which rows share a subject, batch or site")
+    group.add_argument(
+        "--groups", metavar="COLUMN", help="which rows share a subject or site; A,B are crossed, and A/B nested"
+    )
+    group.add_argument("--censored", metavar="COLUMN", help="true or right where the real response is larger, or left")
+    group.add_argument(
+        "--monotone", type=_pairs(str, "dose=increasing"), metavar="X=increasing,Z=decreasing", help="f's directions"
+    )
     group.add_argument("--time", metavar="COLUMN", help="along which the noise is correlated; it may be an input")
     group.add_argument(
         "--input-errors", type=_pairs(str, "x=0.1,z=z_se"), metavar="X=0.1,Z=COLUMN", help="inputs' standard errors"

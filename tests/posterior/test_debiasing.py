@@ -37,7 +37,7 @@ def problem(rows, size, shared=1.0, seed=0):
 
 
 def reference(model, at, operator, terms):
-    x, units = model.x, np.arange(len(model.x)) if model.clusters is None else model.clusters
+    x, units = model.x, model.clusters[0] if model.clusters else np.arange(len(model.x))
     noise, misfit = model.covariance.times(np.eye(len(x))), misfit_features(x)
 
     def every(points):

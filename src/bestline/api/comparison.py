@@ -78,9 +78,11 @@ def compare(
     family: str | None = None,
     trials: str | int | None = None,
     exposure: str | float | None = None,
-    groups: str | None = None,
+    groups: str | Sequence[str] | None = None,
     time: str | None = None,
     input_errors: Mapping[str, str | float] | None = None,
+    censored: str | None = None,
+    monotone: Mapping[str, str] | None = None,
     by: str | None = None,
     shared: Sequence[str] = (),
     **sampling: Any,
@@ -89,7 +91,8 @@ def compare(
     import arviz_stats
 
     chosen, settings = [zoo.resolve(model) for model in models or ()], sampling_from(**sampling)
-    structure = structure_for(chosen, standard_errors, family, trials, exposure, groups, time, input_errors)
+    described = family, trials, exposure, groups, time, input_errors, censored, monotone
+    structure = structure_for(chosen, standard_errors, *described)
     frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
     # Zeros and ones alone are no reason to leave the four plain models out.

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from inspect import signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -27,9 +27,6 @@ from bestline.projection.simplification import simplify
 from bestline.question.question import Question
 from bestline.question.reading import read
 from bestline.question.syntax import mentioned
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 
@@ -178,14 +175,15 @@ class Fit:
 
         return predictive_tree(self._result, prior)
 
-    def plot(self, kind: str = "fit", table: pd.DataFrame | None = None) -> "Figure":
+    def plot(self, kind: str = "fit", table: pd.DataFrame | None = None, *, ax: Any = None) -> Any:
         """One of: fit, trace, rank, exact, loo-pit, coverage, predictive, prior-predictive.
 
         Or invert or simplify, with the `table` that the method of that name gave.
         """
         from bestline.output.plots import plot_fit
 
-        return plot_fit(self._result, kind, table)
+        figure = plot_fit(self._result, kind, table, ax)
+        return ax or figure
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, model and draws to one netCDF file, which `load` and ArviZ open."""
@@ -225,9 +223,11 @@ def fit(
     family: str | None = None,
     trials: str | int | None = None,
     exposure: str | float | None = None,
-    groups: str | None = None,
+    groups: str | Sequence[str] | None = None,
     time: str | None = None,
     input_errors: Mapping[str, str | float] | None = None,
+    censored: str | None = None,
+    monotone: Mapping[str, str] | None = None,
 ) -> Fit:
     """Infer f in `response` = f(`inputs`) + noise.
 
@@ -258,8 +258,9 @@ def fit(
         input_errors: By input, its standard error: a number or a column.
     """
     model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
-    structure = structure_for([model], standard_errors, family, trials, exposure, groups, time, input_errors)
-    wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns]
+    described = family, trials, exposure, groups, time, input_errors, censored, monotone
+    structure = structure_for([model], standard_errors, *described)
+    wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
     frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     observations = read(frame, response, inputs, categorical, standard_errors, structure)
     return Fit(fitted(observations, frame, model, settings, cores, progress))

@@ -94,7 +94,9 @@ def table(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
             return text if matching_columns(text, frame.columns) else float(text)
         return text
 
-    described = given(arguments, ("family", "groups", "time"))
+    described = given(arguments, ("family", "groups", "time", "censored", "monotone"))
+    if arguments.groups and not matching_columns(arguments.groups, frame.columns):
+        described["groups"] = [name.strip() for name in arguments.groups.split(",")]
     for name, text in given(arguments, ("standard_errors", "trials", "exposure")).items():
         described[name] = column_or_number(text)
     if arguments.input_errors:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,6 @@ from bestline.projection.prediction import derive, predict_formula
 from bestline.projection.suggestions import suggest
 from bestline.question.baselines import Classical
 from bestline.question.classical import LeastSquares
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 class Projection(Coefficients):
@@ -109,11 +106,12 @@ class Projection(Coefficients):
 
         return sensitivity(self._answer)
 
-    def plot(self, kind: str = "projection") -> "Figure":
+    def plot(self, kind: str = "projection", *, ax: Any = None) -> Any:
         """One of: projection, remainder, coefficients, shift."""
         from bestline.output.plots import plot_projection
 
-        return plot_projection(self._answer, kind)
+        figure = plot_projection(self._answer, kind, ax)
+        return ax or figure
 
     def report(self, path: str | os.PathLike[str], **tables: pd.DataFrame) -> None:
         """Write one self-contained HTML page, with a section for any tables `derived`, `inverted` or `simplified`."""

@@ -15,6 +15,7 @@ from bestline.data.names import find_column, plain
 from bestline.data.numbers import GAPS, Marks, as_numbers, refuse, without_unit
 
 _HOURS = "holds times, read as hours (or as minutes, if a pair such as 1:30 means minutes and seconds)"
+CENSORING_MARK = r"^[<>≤≥]=? ?"
 _DECORATED_NUMBER = r"[-+($€£']{0,2}\s?\d[\d.,:'\s]*(?:[%$€£)-]|\s[^\d\s]{1,4}|[^\d\s]{2,4})?"
 
 # Typographers' spaces and signs, and the full-width forms of East Asian keyboards.
@@ -120,6 +121,12 @@ def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tupl
             "name it as categorical. If the cell means missing, give it as na_values or --na-values. If the table "
             "ends above it, give lines or --lines. Otherwise correct it"
         )
+        reason = (
+            "among numbers. That is a censored value, and only the response of bestline's own fit can be censored: "
+            "a row whose input is not known has no place on the curve. If the column holds labels, name it as "
+            "categorical"
+        )
+        refuse(name, text, text.str.match(CENSORING_MARK + r"[-+]?[.,]?\d"), reason)
         refuse(name, text, numbers.isna() & text.notna(), f"among numbers. {remedy}")
         readings = [f"is in {unit}"] * bool(unit) + [f"has {separator!r} between thousands"] * bool(separator)
         return Column(name, unit=unit, reading=" and ".join(readings)), _finite(name, numbers)

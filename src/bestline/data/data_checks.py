@@ -10,8 +10,9 @@ from bestline.data.spread import lone_far_out
 
 
 def data_checks(observations: Observations) -> list[Alert]:
-    is_counted = observations.structure.family != "gaussian"  # Counts tie all the time.
-    return [*(() if is_counted else _copies(observations)), *_far_out(observations)]
+    # Counts tie all the time, and so do limits.
+    seen = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
+    return [*(_copies(seen) if seen.structure.is_continuous else ()), *_far_out(observations)]
 
 
 def _copies(observations: Observations) -> Iterator[Alert]:
@@ -33,12 +34,15 @@ def _copies(observations: Observations) -> Iterator[Alert]:
 
 def _far_out(observations: Observations) -> Iterator[Alert]:
     columns = {c.name: observations.rows[c.name].to_numpy(float) for c in observations.inputs if not c.levels}
-    for name, values in (columns | {observations.response: observations.y}).items():
+    family, response = observations.structure.family, observations.response
+    for name, values in (columns | ({} if family == "student" else {response: observations.y})).items():
         if (position := lone_far_out(values)) is not None:
             others = np.delete(values, position)
             yield Alert(
                 "far-out-row",
                 f"Row {observations.rows.index[position]} lies far out: its {name} is {values[position]:.6g}, and all "
                 f"others are from {others.min():.6g} to {others.max():.6g}. That one row can decide the answer. "
-                "Check it, and fit without it to compare.",
+                "Check it, and fit without it to compare."
+                + ' To discount wild rows, fit with family="student".'
+                * ((name, family) == (response, "gaussian")),
             )

@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics import limits
-from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.data.columns import Column, labels_in, read_column
+from bestline.data import censoring
+from bestline.data.columns import labels_in, read_column
+from bestline.data.groupings import grouped
 from bestline.data.names import find_column, matching_columns
 from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 
-_FEWEST_GROUPS = 5
-# Of bad rows, or of groups spelt alike, as thousands of generated codes may be.
 _MOST_LISTED = 10
 # Labels that mean no, and that the alphabet may put second.
 _NEGATIVE = r"(?:no[nt]?|un).*|n|neg|negative|absent|fail(?:ed|ure)?|control|healthy|low|nein|false|-"
@@ -46,51 +45,64 @@ def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[
 
 def named_columns(frame: pd.DataFrame, structure: Structure) -> dict[str, pd.Series]:
     """Each one's values by its name: labels for the groups, and else numbers."""
-    found = {}
-    for name in filter(None, [*structure.columns, structure.time]):
-        if name == structure.groups:
+    found, grouping = {}, [names[-1] for names in structure.groupings(frame.columns)]
+    for name in filter(None, [*structure.columns(frame.columns), structure.time]):
+        if name in grouping:
             found[name] = labels_in(frame[find_column(name, frame.columns)])[0]
+            continue
+        if name == structure.censored:
+            found[name] = censoring.sides_in(frame, name)
             continue
         column, found[name] = read_column(frame, name)
         if column.kind != "number" and (name, column.kind) != (structure.time, "date"):
             wanted = "numbers or dates" if name == structure.time else "numbers"
             raise InputError(f"Column {name!r} must hold {wanted}, but its values are of kind {column.kind}.")
-    if structure.time and structure.time == structure.groups:
+    if structure.time in grouping:
         raise InputError(f"Column {structure.time!r} is both the groups and the time. Give each a column of its own.")
     return found
 
 
-def described(plain: Observations, structure: Structure, columns: dict[str, pd.Series]) -> Observations:
-    """`columns` is from `named_columns`. Counts become proportions or rates, so that f is the mean of `y`."""
+def described(
+    plain: Observations, structure: Structure, columns: dict[str, pd.Series], marks: np.ndarray
+) -> Observations:
+    """`columns` is from `named_columns`, and `marks` has the side that each cell of the response was censored on.
+
+    Counts become proportions or rates, so that f is the mean of `y`.
+    """
     remarks, warnings, by_row = list(plain.remarks), list(plain.warnings), dict[str, np.ndarray]()
 
     def values(given: str | float) -> np.ndarray:
         return columns[given].to_numpy()[plain.kept] if isinstance(given, str) else np.full(len(plain), given)
 
+    sides = marks[plain.kept]
+    if isinstance(structure.censored, str):
+        problem = f"whose mark in the cell contradicts {structure.censored!r}"
+        is_opposed = (sides != 0) & (sides != values(structure.censored))
+        _refuse(plain, is_opposed, f"The response {plain.response!r}", plain.y, problem)
+        sides = values(structure.censored)
+    if sides.any():
+        if structure.family in {"binomial", "count"} or structure.input_errors:
+            other = "input_errors" if structure.input_errors else f"the {structure.family} family"
+            raise InputError(f"{plain.response} has censored values, which cannot be combined with {other}.")
+        note, alerts = censoring.vetted(plain.response, structure.censored, sides)
+        by_row["censored"], remarks, warnings = sides, [*remarks, note], warnings + alerts
+    structure = replace(structure, censored=(structure.censored or True) if sides.any() else None)
     if structure.family is None:
-        is_yes_no = set(np.unique(plain.y)) == {0, 1}
+        is_yes_no = set(np.unique(plain.y)) == {0, 1} and not sides.any()
         structure = replace(structure, family="binomial" if is_yes_no else "gaussian")
         remarks += [f"{plain.response} has two values, so the family is binomial."] * is_yes_no
-    if structure.family != "gaussian":
+    if not structure.is_continuous:
         by_row["size"] = values(1.0 if structure.size is None else structure.size).astype(float)
+        if structure.trials is not None and _are_shares(plain):
+            remarks.append(f"{plain.response} was read as the share of each row's trials that succeeded.")
+            plain = replace(plain, y=_successes(plain, by_row["size"]), unit="")
         _require_counts(plain, structure, by_row["size"])
     if structure.time and matching_columns(structure.time, [plain.response]):
         raise InputError(f"Column {structure.time!r} is the response, so it cannot be the time as well.")
-    labels: tuple[str, ...] = ()
-    if structure.groups:
-        codes, distinct = pd.factorize(values(structure.groups), sort=True)
-        by_row["group"], labels = codes.astype(float), tuple(map(str, distinct))
-        warnings += _vet_groups(structure.groups, labels, len(plain))
-        remarks += [
-            f"In {structure.groups}, {label!r} is taken as one group's name. Empty those cells if it means unknown."
-            for label in labels
-            if label.lower() in GAPS
-        ]
-        if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
-            raise InputError(
-                f"{plain.response} is constant within each group of {structure.groups!r}, so each group was measured "
-                "once. Give one row for each, and leave groups out."
-            )
+    plain = replace(plain, remarks=tuple(remarks), warnings=tuple(warnings), by_row=by_row)
+    if groupings := structure.groupings(list(columns)):
+        plain = grouped(plain, groupings, {names[-1]: values(names[-1]) for names in groupings})
+        by_row = plain.by_row
     if structure.time:
         by_row["time"] = values(structure.time).astype(float)
         if pd.Series(by_row["time"]).groupby(by_row.get("group", np.zeros(len(plain)))).nunique().max() < 2:
@@ -99,8 +111,7 @@ def described(plain: Observations, structure: Structure, columns: dict[str, pd.S
     if structure.input_errors:
         by_row["input_errors"] = _input_errors(plain, {k: values(v) for k, v in structure.input_errors.items()})
     y = plain.y / by_row.get("size", 1)
-    plain = replace(plain, remarks=tuple(remarks), warnings=tuple(warnings))
-    return replace(plain, y=y, structure=structure, by_row=by_row, group_labels=labels)
+    return replace(plain, y=y, structure=_with_monotone(plain, structure), by_row=by_row)
 
 
 def _refuse(plain: Observations, is_bad: np.ndarray, what: str, values: np.ndarray, problem: str) -> None:
@@ -129,17 +140,33 @@ def _require_counts(plain: Observations, structure: Structure, size: np.ndarray)
     _refuse(plain, y > size, what, y, "which is more successes than that row has trials")
 
 
-def _vet_groups(name: str, labels: tuple[str, ...], rows: int) -> list[Alert]:
-    if (count := len(labels)) < 2:
-        raise InputError(f"All rows are in one group of {name!r}, so groups cannot be compared. Leave groups out.")
-    if count == rows:
-        raise InputError(f"No two rows share a group of {name!r}, so the rows are independent. Leave groups out.")
-    message = (
-        f"There are only {count} groups of {name}, so how much groups differ rests largely on the prior. "
-        "To speak of these groups alone, make it a categorical input instead."
-    )
-    look_alikes = Column(name, "category", labels).warnings[:_MOST_LISTED]
-    return [Alert("few-groups", message)] * (count < _FEWEST_GROUPS) + look_alikes
+def _are_shares(plain: Observations) -> bool:
+    return plain.unit == "%" or bool((plain.y % 1).any() and plain.y.min() >= 0 and plain.y.max() <= 1)
+
+
+def _successes(plain: Observations, trials: np.ndarray) -> np.ndarray:
+    """The product of each share and its trials, if it is whole or if only one count gives the digits shown."""
+    whole = 100 if plain.unit == "%" else 1
+    digits = next((k for k in range(6) if np.abs(plain.y - plain.y.round(k)).max() < 1e-7 * whole), 6)
+    product, slack = plain.y / whole * trials, (0.5 * 10.0**-digits / whole + 1e-7) * trials
+    counts = np.floor(product + slack) - np.ceil(product - slack) + 1
+    is_open = (counts != 1) & (np.abs(product - product.round()) > 1e-7 * trials)
+    problem = "which as a share of that row's trials gives no one whole number. Give the number of successes"
+    _refuse(plain, is_open, f"The response {plain.response!r}", plain.y, problem)
+    return product.round()
+
+
+def _with_monotone(plain: Observations, structure: Structure) -> Structure:
+    """With each input by its own name."""
+    directions = {plain.column(name).name: direction for name, direction in structure.monotone.items()}
+    for name in (name for name in directions if plain.column(name).levels):
+        raise InputError(f"Input {name!r} is categorical, so f cannot be monotone in it. Give it as numbers.")
+    if directions and structure.family == "binomial" and (structure.groups or structure.time):
+        raise InputError(
+            "monotone cannot be combined with the binomial family and groups or time: the average over random effects "
+            "need not keep the direction of the log odds."
+        )
+    return replace(structure, monotone=directions)
 
 
 def _input_errors(plain: Observations, by_input: dict[str, np.ndarray]) -> np.ndarray:

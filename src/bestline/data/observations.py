@@ -36,9 +36,11 @@ class Observations:
     # For a response of two labels, the one that `y` counts.
     success: str = ""
     structure: Structure = field(default_factory=Structure)
-    # What that names: each row's size (trials or exposure), group (by position), time, and input_errors (as `x`).
+    # What that names: each row's size (trials or exposure), group (by position), other_groups (a column for each),
+    # time, input_errors (as `x`), and the side on which it is censored.
     by_row: dict[str, np.ndarray] = field(default_factory=dict)
     group_labels: tuple[str, ...] = ()
+    grouping_names: tuple[str, ...] = ()
     # The whole table while it is at hand, and which of its rows these are.
     kept: np.ndarray | None = None
     table: pd.DataFrame | None = None
@@ -103,9 +105,17 @@ class Observations:
         return rows
 
     @property
-    def clusters(self) -> np.ndarray | None:
-        """Each row's group, if it has one."""
-        return self.by_row["group"].astype(int) if "group" in self.by_row else None
+    def groupings(self) -> dict[str, np.ndarray]:
+        """Each row's group by the name of the grouping, from the one with the most groups."""
+        if "group" not in self.by_row:
+            return {}
+        codes = [self.by_row["group"], *self.by_row.get("other_groups", np.zeros((0, 0))).T]
+        return {name: each.astype(int) for name, each in zip(self.grouping_names, codes)}
+
+    @property
+    def sides(self) -> np.ndarray:
+        """−1 where the real response is below `y`, 1 where it is above, and 0 where it was seen."""
+        return self.by_row.get("censored", np.zeros(len(self)))
 
     @property
     def notes(self) -> list[str]:

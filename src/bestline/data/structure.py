@@ -1,25 +1,33 @@
-"""What the user says of the rows beyond their inputs and response: their family, groups, times and input errors."""
+"""What the user says of the rows beyond their inputs and response: their family, groups, times and so on."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Self
 
+from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
+from bestline.data.names import matching_columns
 
-FAMILIES = ("gaussian", "binomial", "count")
+FAMILIES = ("gaussian", "student", "binomial", "count")
+DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
 
 @dataclass(frozen=True)
 class Structure:
-    """The arguments of `fit` with these names. A `family` of None is still to be told from the response."""
+    """The arguments of `fit` with these names. A `family` of None is still to be told from the response.
+
+    `censored` is True where the response's own cells say so.
+    """
 
     family: str | None = "gaussian"
     trials: str | float | None = None
     exposure: str | float | None = None
-    groups: str | None = None
+    groups: str | list[str] | None = None
     time: str | None = None
     input_errors: dict[str, str | float] = field(default_factory=dict)
+    censored: str | bool | None = None
+    monotone: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def asked(
@@ -30,17 +38,27 @@ class Structure:
         groups: Any = None,
         time: Any = None,
         input_errors: Any = None,
+        censored: Any = None,
+        monotone: Any = None,
     ) -> Self:
         if family is not None and family not in FAMILIES:
             raise unknown("family", family, FAMILIES)
         for argument, value, owner in (("trials", trials, "binomial"), ("exposure", exposure, "count")):
             if value is not None and (family := family or owner) != owner:
                 raise InputError(f"{argument} is for the {owner} family, not {family}. Leave one of them out.")
-        for argument, value in (("groups", groups), ("time", time)):
+        several = list(groups) if isinstance(groups, list | tuple) and 0 < len(groups) <= 10 else [groups]
+        for argument, value in (*(("groups", each) for each in several), ("time", time), ("censored", censored)):
             if value is not None and not (isinstance(value, str) and value):
                 raise InputError(
                     f"{argument} must be one column's name, not {value!r:.30}. Put the values in the table."
                 )
+        if len(several) > 1 and (time or None in several):
+            raise InputError("With time, groups must be one column or nested ones, as in 'school/room', not crossed.")
+        if not isinstance(monotone, Mapping | None):
+            raise InputError("monotone must give each input its direction, as in {'dose': 'increasing'}.")
+        for direction in (monotone := {str(name): value for name, value in (monotone or {}).items()}).values():
+            if not isinstance(direction, str) or direction not in DIRECTIONS:
+                raise unknown("direction", direction, DIRECTIONS)
         if not isinstance(input_errors, Mapping | None):
             raise InputError("input_errors must give each input its standard error, as in {'x': 0.1} or {'x': 'x_se'}.")
         errors = {str(name): _column_or_number("input_errors", value) for name, value in (input_errors or {}).items()}
@@ -51,17 +69,32 @@ class Structure:
             None if value is None else _column_or_number(argument, value)
             for argument, value in (("trials", trials), ("exposure", exposure))
         )
-        return cls("gaussian" if errors else family, trials, exposure, groups, time, errors)
+        groups = several if len(several) > 1 else several[0]
+        return cls("gaussian" if errors else family, trials, exposure, groups, time, errors, censored, monotone)
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.family in {"gaussian", "student"}
 
     @property
     def size(self) -> str | float | None:
         """What each count is out of, or per."""
         return self.exposure if self.trials is None else self.trials
 
-    @property
-    def columns(self) -> list[str]:
+    def groupings(self, headers: Sequence[str]) -> list[tuple[str, ...]]:
+        """For each, the columns whose labels together name a group. A slash nests, unless a header has it."""
+        found = list[tuple[str, ...]]()
+        for text in [self.groups] if isinstance(self.groups, str) else self.groups or []:
+            names = [text] if matching_columns(text, headers) else [name.strip() for name in text.split("/")]
+            found += [tuple(names[: depth + 1]) for depth in range(len(names))]
+        limits.require_at_most("groupings", len(found := [*dict.fromkeys(found)]), limits.GROUPINGS, "Name fewer.")
+        return found
+
+    def columns(self, headers: Sequence[str] = ()) -> list[str]:
         """Those that describe the rows, and so are no inputs. The time may be one."""
-        return [name for name in (self.size, self.groups, *self.input_errors.values()) if isinstance(name, str)]
+        grouping = (names[-1] for names in self.groupings(headers))
+        named = self.size, *grouping, *self.input_errors.values(), self.censored
+        return [name for name in named if isinstance(name, str)]
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -30,7 +30,13 @@ _LONE_VALUES, _BANDS = 0.25, 8
 def with_clusters_noticed(result: ZooResult, frame: pd.DataFrame) -> ZooResult:
     """The warning joins the observations', since it is saved with them and the table is not."""
     seen = result.observations
-    names = [seen.response, *mentioned(seen.response), *seen.names, *seen.structure.columns, seen.structure.time or ""]
+    names = [
+        seen.response,
+        *mentioned(seen.response),
+        *seen.names,
+        *seen.structure.columns(frame.columns),
+        seen.structure.time or "",
+    ]
     used = {header for name in names for header in matching_columns(name, frame.columns)}
     unused = frame.loc[seen.kept, ~frame.columns.isin(used)].iloc[:, :_MOST_COLUMNS]
     candidates = (

@@ -25,6 +25,7 @@ from bestline.inference.health import convergence
 from bestline.inference.result import Result, ZooResult
 from bestline.output import text
 from bestline.projection.answer import Answer
+from bestline.projection.contrasts import ContrastAnswer
 from bestline.projection.derivative import average_derivative
 from bestline.question.curve import Curve
 from bestline.question.summary import require_table_of
@@ -66,22 +67,35 @@ def _image(owner: Answer | Result, kind: str, table: Any = None) -> str | None:
     return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
 
 
-def _options(answer: Answer) -> str:
-    if link := answer.question.link:
-        return f", link={link.name!r}"
-    if not isinstance(curve := answer.question.formula, Curve):
-        return ""
-    start = {term: float(f"{value:.8g}") for term, value in zip(curve.terms, curve.point)}
-    return f", start={start}" + ", bounds=bounds" * bool(np.isfinite(curve.bounds).any())
+def _asking(answer: Answer) -> str:
+    question, formula, target = answer.question, answer.question.formula, answer.question.target
+    named: dict[str, Any] = {"link": question.link and question.link.name, "debias": question.debias}
+    over = (
+        "over="
+        + ('"population"' if target.sample else "target")
+        + ", weights=weights" * (target.sampling_weights is not None)
+    )
+    call = f"project({formula.text!r}"
+    if isinstance(answer, ContrastAnswer):
+        compared, by = answer.contrast.compared, answer.contrast.by
+        values = compared.labels if compared.column.kind == "date" else list(compared.values)
+        call = f"contrast({compared.column.name!r}, {values}"
+        named |= {"link": None, "by": by and by.column.name, "scale": answer.contrast.scale}
+    if spread := formula.spread:
+        named |= {"by": spread.levels.column.name, "shared": [term for term in spread.plain if term in spread.terms]}
+    if isinstance(formula, Curve):
+        pairs = zip(spread.plain, formula.point[spread.places[0]]) if spread else zip(formula.terms, formula.point)
+        named["start"] = {term: float(f"{value:.8g}") for term, value in pairs}
+        over += ", bounds=bounds" * bool(np.isfinite(formula.bounds).any())
+    listed = "".join(f", {name}={value!r}" for name, value in named.items() if value is not None)
+    return f"fit.{call}, {over}{listed})  # {target.description}"
 
 
 def _python_to_reproduce(answer: Answer) -> str:
     from dataclasses import asdict
 
     result, observations = answer.result, answer.result.observations
-    formula, target = answer.question.formula.text, answer.question.target.description
-    debias = f", debias={answer.question.debias}" * (answer.question.debias is not None)
-    projecting = f"fit.project({formula!r}, over=target{_options(answer)}{debias})  # {target}"
+    projecting = _asking(answer)
     if not isinstance(result, ZooResult):
         return f"fit = bestline.from_pymc(model, trace, data, response={observations.response!r}, ...)\n{projecting}"
     given = result.model.settings()
@@ -91,7 +105,7 @@ def _python_to_reproduce(answer: Answer) -> str:
     )
     arguments = {"response": observations.response, "inputs": observations.names, **asdict(result.settings)}
     arguments |= {"family": "gaussian"} if set(observations.y) == {0, 1} else {}
-    arguments |= observations.structure.arguments
+    arguments |= {name: value for name, value in observations.structure.arguments.items() if value is not True}
     if categorical := [column.name for column in observations.inputs if column.levels]:
         arguments["categorical"] = categorical
     listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (
@@ -140,7 +154,10 @@ def write_report(
             checks = pd.concat([checks, check_answer(answer)])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
         loo = _left_out(result)
-        images = {kind: _image(answer, kind) for kind in ("projection", "remainder", "coefficients", "shift")}
+        images = {
+            kind: _image(answer, kind) for kind in ("projection", "remainder", "coefficients", "shift", "overlap")
+        }
+        images["fit"] = _image(result, "fit") if isinstance(answer, ContrastAnswer) else None
         images |= {kind: _image(result, kind) for kind in ("trace", "rank", "loo-pit")}
         images |= {kind: _image(result, kind, tables.get(name)) for kind, name in _PLOTTED.items()}
     context, unit = _answer(answer, level), predictive.unit_left_out(result)
@@ -153,15 +170,18 @@ def write_report(
             "new measurements are only approximate."
         )
         context["warnings"] = [*context["warnings"], Alert("noise-shape", message)]
-    table = average_derivative(answer, level)
-    derivatives = [
-        [name, *cells, table.attrs["units"][name]] for name, cells in zip(table.index, text.estimates(table))
-    ]
+    derivatives = []
+    if not isinstance(answer, ContrastAnswer):
+        table = average_derivative(answer, level)
+        derivatives = [
+            [name, *cells, table.attrs["units"][name]] for name, cells in zip(table.index, text.estimates(table))
+        ]
     page = _TEMPLATES.get_template("report.html").render(
         context,
         level=f"{100 * level:g}%",
         images=images,
         several_inputs=len(result.observations.inputs) > 1,
+        is_by_level=bool(answer.question.formula.spread),
         derivatives=derivatives,
         checks=[
             [name, f"{s:.5g}", f"{c:.5g}", f"{z:.1f}", "yes" if ok else "NO"]

@@ -25,6 +25,7 @@ from bestline.output.hdf import Groups
 from bestline.zoo.priors import PriorText
 
 FORMAT_VERSION = 3
+_BY_ROW = ("size", "group", "other_groups", "time", "input_errors", "censored")
 
 
 def _checksum(groups: Groups, description: str) -> str:
@@ -56,7 +57,10 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     }
     if observations.errors is not None:
         table["standard_error"] = observations.errors
-    by_row = {name: (("row", "column")[: values.ndim], values) for name, values in observations.by_row.items()}
+    by_row = {
+        name: (("row", "grouping" if name == "other_groups" else "column")[: values.ndim], values)
+        for name, values in observations.by_row.items()
+    }
     if pd.api.types.is_integer_dtype(observations.rows.index):
         table["row_number"] = observations.rows.index
     tree["table"] = xr.Dataset({name: ("row", np.asarray(values)) for name, values in table.items()} | by_row)
@@ -69,6 +73,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
             "reading": {name: getattr(observations, name) for name in ("remarks", "is_transformed", "unit", "success")},
             "structure": asdict(observations.structure),
             "group_labels": observations.group_labels,
+            "grouping_names": observations.grouping_names,
             "model": result.model.name,
             "model_version": result.model.version,
             "model_settings": result.model.settings(),
@@ -142,8 +147,9 @@ def _restore(groups: Groups, description: dict[str, Any], version: int) -> ZooRe
     observations = replace(observations, warnings=warnings, **reading | {"remarks": tuple(reading["remarks"])})
     observations = replace(
         observations,
-        structure=Structure(**description.get("structure", {})),
-        by_row={name: table[name] for name in ("size", "group", "time", "input_errors") if name in table},
+        structure=(structure := Structure(**description.get("structure", {}))),
+        by_row={name: table[name] for name in _BY_ROW if name in table},
+        grouping_names=tuple(description.get("grouping_names", filter(None, [structure.groups]))),
         group_labels=tuple(description.get("group_labels", ())),
     )
     given = {k: PriorText(v["prior"]) if isinstance(v, dict) else v for k, v in description["model_settings"].items()}

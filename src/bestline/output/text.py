@@ -87,7 +87,7 @@ def estimates(summary: pd.DataFrame) -> list[list[str]]:
 
 def ratios(answer: Answer, level: float) -> list[list[str]]:
     """A header and a row per term, for an answer through a link that has more than an intercept; or else nothing."""
-    if not isinstance(answer, LinkedAnswer) or (table := answer.ratios(level)).empty:
+    if not isinstance(answer, LinkedAnswer) or not answer.ratio_name or (table := answer.ratios(level)).empty:
         return []
     rows = []
     for term, row in zip(table.index, table.to_numpy()):
@@ -257,8 +257,8 @@ def describe(answer: Answer, level: float = 0.95) -> str:
             aligned(side_by_side(answer, level)),
             "",
             *([aligned(table), ""] if (table := ratios(answer, level)) else []),
+            *([*map(warning_line, answer.warnings), ""] if answer.warnings else []),
             *notes(answer),
-            *map(warning_line, answer.warnings),
         ]
     )
 
@@ -298,7 +298,7 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "least_squares_hc3": records(classical.summary(level, errors="hc3")) if classical else {},
         "link": answer.question.link.name if answer.question.link else "identity",
         "debiased": bool(answer.debiasing),
-        "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) else {},
+        "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) and answer.ratio_name else {},
         "classical": baseline(answer.classical),
         "explained": answer.explained if math.isfinite(answer.explained) else None,
         "beyond_data": answer.beyond_data,

@@ -8,7 +8,7 @@ So the model has to be right only about what the rows cannot say. The debiasing 
 noise that keeps the error small for functions like the model's f, and for any misfit of a fraction of the noise.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,7 +39,8 @@ class Linearisation(NamedTuple):
     """A Gaussian approximation to a model, on the response's scale: all that debiasing asks of it.
 
     The rows are at `x`, with these `residuals` and this `covariance`. At any inputs, f is a priori `features` times
-    standard normals, and a measurement has `noise_sd`. Rows in different `clusters` share little; None means no two do.
+    standard normals, and a measurement has `noise_sd`. Rows in different clusters share little, and
+    `clusters` lists each crossed way of forming them. Without any, no two rows share anything.
     """
 
     x: np.ndarray
@@ -47,7 +48,7 @@ class Linearisation(NamedTuple):
     covariance: Covariance
     features: Callable[[np.ndarray], np.ndarray]
     noise_sd: Callable[[np.ndarray], np.ndarray]
-    clusters: np.ndarray | None = None
+    clusters: Sequence[np.ndarray] = ()
     # The working response, where the likelihood's score is not in proportion to y less f.
     response: np.ndarray | None = None
 
@@ -138,11 +139,11 @@ class Debiaser:
             model.residuals,
         )
         # Where rows are independent, f's variance at each is all that is needed of its posterior's square root.
-        spread = np.empty((len(model.x), 1 if model.clusters is None else self._own))
+        spread = np.empty((len(model.x), self._own if model.clusters else 1))
         for part, features, some in self._blocks():
             weights[part] = some.solve(features @ solved)
             root = solve_triangular(self._factor[own, own], features[:, own].T, lower=True, check_finite=False).T
-            spread[part] = np.linalg.norm(root, axis=1, keepdims=True) if model.clusters is None else root
+            spread[part] = root if model.clusters else np.linalg.norm(root, axis=1, keepdims=True)
         roots = [spread]
         if terms:
             # Exact for the formula's terms, whose own pattern is then no part of the noise.
@@ -150,11 +151,20 @@ class Debiaser:
             estimator = noise.solve(basis := terms.basis @ inverse)
             weights += estimator @ (terms.to_terms @ inverse - weights.T @ basis).T
             rest, roots = rest - basis @ (rest @ estimator), [spread, basis]
-        return Debiasing(weights.T, *_error(model, weights, rest, roots), model.residuals, model.response)
+        errors = [_error(model, units, weights, rest, roots) for units in model.clusters or [np.arange(len(rest))]]
+        return Debiasing(weights.T, *widest(errors), model.residuals, model.response)
+
+
+def widest(errors: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+    """Of a covariance and degrees of freedom by each clustering: the largest variances, and the fewest degrees."""
+    variances = np.array([np.diag(covariance) for covariance, _ in errors]).clip(1e-300)
+    ratios = variances / variances.max(axis=0)
+    widening = ratios[best := ratios.mean(axis=1).argmax()] ** -0.5
+    return errors[best][0] * np.outer(widening, widening), np.min([freedom for _, freedom in errors], axis=0)
 
 
 def _error(
-    model: Linearisation, weights: np.ndarray, rest: np.ndarray, roots: list[np.ndarray]
+    model: Linearisation, units: np.ndarray, weights: np.ndarray, rest: np.ndarray, roots: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The covariance of weightsᵀ · noise, robustly by unit (a row or a cluster), and its degrees of freedom.
 
@@ -162,10 +172,9 @@ def _error(
     """
     from scipy.sparse import csr_array
 
-    units = np.arange(len(rest)) if model.clusters is None else model.clusters
     members, spread = csr_array((np.ones(len(rest)), (units, np.arange(len(rest))))), model.covariance.times(weights)
     by_model = (members @ (weights * spread)).clip(0)
-    if model.clusters is None:
+    if not model.clusters:
         absorbed = [np.sum(root**2, axis=1) / model.covariance.variance for root in roots]
     else:
         shares = 1 / by_model.sum(axis=0).clip(1e-300)

@@ -15,6 +15,7 @@ from bestline.inference.health import SAMPLER_CODES
 from bestline.inference.result import Result, ZooResult
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.debiasing import Debiasing
+from bestline.projection.censored import mostly_censored
 from bestline.projection.debiased import Debiased, debiasing_for, terms_on_rows
 from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
@@ -150,6 +151,7 @@ class Answer:
     def warnings(self) -> list[Alert]:
         result, question = self.result, self.question
         found = [*result.warnings, *question.target.warnings, *within_between(question)]
+        found += mostly_censored(result.posterior, self.rule)
         if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
             labels = [f"the coefficient of {term}" for term in self.terms]
             found += result.health.judge(labels, lambda: self.distribution)
@@ -178,7 +180,11 @@ class Answer:
     def least_squares(self) -> LeastSquares | None:
         seen, weights, _ = self.question.relevant
         with suppress(InputError):
-            return None if self.question.link else LeastSquares(seen, self.question.formula, 0, weights)
+            return (
+                None
+                if self.question.link or seen.sides.any()
+                else LeastSquares(seen, self.question.formula, 0, weights)
+            )
         return None
 
     @cached_property

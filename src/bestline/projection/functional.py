@@ -89,7 +89,7 @@ def interpolated(x: np.ndarray, operator: np.ndarray, most: int) -> tuple[np.nda
 
 def thinned(rule: Quadrature, most: int) -> tuple[np.ndarray, np.ndarray]:
     """At most `most` of a rule's points, by position, with weights that make them stand for all."""
-    weights = rule.nodes.weights
+    weights = rule.solver.weights
     if len(weights) <= most:
         return np.arange(len(weights)), weights
     chosen, chance = _systematic_sample(weights * (1 + np.mean(rule.solver.basis**2, axis=1)), most)

@@ -82,7 +82,9 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
         widths = _POINTS / 200, _POINTS / 40, _POINTS / 200
         ends = f.mean + np.hstack([gaussian_filter1d(p, w, mode="nearest") for p, w in zip(parts, widths) if p.size])
     curves = [CubicSpline(axis, curve) for curve in (f.mean, *ends)]
-    rows = [_solve(reading, curves, low, high) for reading in values]
+    rows = [
+        _solve(reading, curves, low, high, column.name in result.observations.structure.monotone) for reading in values
+    ]
     table = pd.DataFrame(inputs([row[:3] for row in rows]), values.index, ["estimate", "lower", "upper"])
     if column.kind == "date":
         table = table.apply(lambda days: column.as_dates(days.where(np.isfinite(days))))
@@ -93,7 +95,7 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
     )
 
 
-def _solve(reading: float, curves: list[CubicSpline], low: float, high: float) -> tuple:
+def _solve(reading: float, curves: list[CubicSpline], low: float, high: float, is_monotone: bool) -> tuple:
     """The estimate and the interval's ends along the axis, and any warning. `low` to `high` was calibrated."""
     if np.isnan(reading):
         return np.nan, np.nan, np.nan, Alert("no-reading", "There is no reading.")
@@ -123,7 +125,7 @@ def _solve(reading: float, curves: list[CubicSpline], low: float, high: float) -
     if not len(calibrated):
         message = "The reading is outside the calibrated range, so the answer rests on the model's assumptions."
         return roots[0] if len(roots) else np.nan, *ends, Alert("outside-range", message)
-    if len(roots) > 1 or len(spans) > 1:
+    if not is_monotone and (len(roots) > 1 or len(spans) > 1):
         message = "Two or more inputs give this reading. The estimate is the lowest, and the interval spans them all."
         return roots[0], *ends, Alert("two-solutions", message)
     message = "The curve is too flat here to bound the input on both sides."

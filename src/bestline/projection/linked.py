@@ -2,10 +2,14 @@
 
 Its coefficients solve E[terms × (f − inverse link of the formula)] = 0. That involves f only through E[terms × f],
 which the plain projection already gives, with its quadrature and any debiasing. So each draw of that is transformed.
+
+A link that is not canonical also weighs each point by the formula's value there. That weight is fixed at the solution
+for f's mean, and its change with the coefficients is added to first order.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -21,6 +25,7 @@ from bestline.projection.debiased import Debiased, debiasing_for, error_draws, t
 from bestline.projection.functional import Functional, thinned
 from bestline.projection.population import sampling_error
 from bestline.projection.within_between import within_between
+from bestline.question.formula import Terms
 from bestline.question.linear import Solver
 from bestline.question.links import Link, matching
 from bestline.question.question import Quadrature, Question
@@ -61,14 +66,16 @@ class LinkedAnswer(Answer):
         return linked_answer(self.result, question, self.link)
 
     @property
-    def ratio_name(self) -> str:
+    def ratio_name(self) -> str | None:
         by_family = {"binomial": "risk ratio", "count": "rate ratio"}.get(
             str(self.result.observations.structure.family)
         )
-        return "odds ratio" if self.link.name == "logit" else by_family or "ratio of means"
+        return (self.link.name == "log" and by_family) or self.link.ratio
 
     def ratios(self, level: float) -> pd.DataFrame:
         """The exponential of each coefficient but the intercept. Its estimate is the median, as the mean is wild."""
+        if not self.ratio_name:
+            raise InputError(f"A {self.link.name} coefficient is the logarithm of no ratio. Use the logit or log link.")
         found, formula = self.distribution, self.question.formula
         slopes = [k for k in formula.slopes if not formula.has_intercept or k]
         with np.errstate(over="ignore"):
@@ -95,7 +102,7 @@ class LinkedAnswer(Answer):
         if self.classical is None and not any(warning.code == "separation" for warning in found):
             found += _separation(self.question)
         if self.unsolved > _MOST_UNSOLVED * total:
-            is_free = seen.structure.family == "gaussian"
+            is_free = seen.structure.is_continuous
             remedy = "fit with the family that keeps f in range" if is_free else "drop a term that few rows determine"
             message = (
                 f"In {self.unsolved:,} of {total:,} draws f is at or past the edge of the link's range, "
@@ -109,17 +116,41 @@ class LinkedAnswer(Answer):
 @single_blas_thread
 def linked_answer(result: Result, question: Question, link: Link) -> LinkedAnswer:
     # Under separation the residuals ask for an infinite coefficient, and only the prior gives a finite one.
-    plain = linear_answer(
-        result, replace(question, link=None, debias=False if _separation(question) else question.debias)
-    )
-    _require_range(plain, link)
+    unlinked = replace(question, link=None, debias=False if _separation(question) else question.debias)
+    _require_range(plain := linear_answer(result, unlinked), link)
+    if emphasis := link.emphasis:
+        centre, gain = _solution_for_mean(link, emphasis, plain)
+        weigh = partial(_emphasis_at, emphasis, question.formula, centre)
+        plain = linear_answer(result, replace(unlinked, emphasis=weigh, _rules={}))
     if isinstance(plain.functional, Debiased):
         found, is_solved = _debiased(link, plain)
     else:
         found, is_solved = _transformed(link, plain.rule, plain.draws.reshape(-1, len(plain.terms)))
+    if emphasis:
+        found = centre + (found - centre) @ gain.T
     parts = {field.name: getattr(plain, field.name) for field in fields(plain)}
     parts |= {"distribution": Empirical.of(found), "question": question}
     return LinkedAnswer(**parts, plain=plain, link=link, unsolved=int(np.sum(~is_solved)))
+
+
+def _emphasis_at(emphasis: Callable, formula: Terms, coefficients: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+    return emphasis(formula.evaluate(rows, coefficients))
+
+
+def _solution_for_mean(link: Link, emphasis: Callable, plain: Answer) -> tuple[np.ndarray, np.ndarray]:
+    """The GLM's coefficients for f's mean; and the factor on a step from them, for the emphasis that it changes."""
+    rule, posterior = plain.fine_rule, plain.result.posterior
+    chosen, weights = thinned(rule, 4 * _MOST_POINTS)
+    f = posterior.pointwise(rule.x[chosen], posterior.spread(400)).mean.clip(1e-9, 1 - 1e-9)
+    terms, known, to_terms = rule.solver.basis[chosen], rule.known[chosen], rule.solver.to_terms
+    found = (link.forward(weights @ f) - known) * weights @ terms
+    for _ in range(20):
+        own = weights * emphasis(terms @ found + known)
+        found = matching(link, terms, own, known, (f * own @ terms)[None], found)[0][0]
+    mean, slopes = link.inverse(values := terms @ found + known), (emphasis(values + 1e-4) - emphasis(values)) / 1e-4
+    expected = terms.T * (own * link.slope(mean)) @ terms
+    gain = np.linalg.lstsq(expected - terms.T * (weights * slopes * (f - mean)) @ terms, expected)[0]
+    return to_terms @ found, to_terms @ gain @ np.linalg.inv(to_terms)
 
 
 def _debiased(link: Link, plain: Answer) -> tuple[np.ndarray, np.ndarray]:
@@ -167,7 +198,7 @@ def _require_range(plain: Answer, link: Link) -> None:
         worst = f.mean[np.argmax(weights * np.maximum(-f.mean, f.mean - link.upper))]
         wanted = "between 0 and 1" if link.upper == 1 else "above 0"
         remedy, seen = "Use another link, a narrower target, or a response in other units.", plain.result.observations
-        if seen.structure.family == "gaussian" and np.all(seen.y == np.abs(seen.y.round())):
+        if seen.structure.is_continuous and np.all(seen.y == np.abs(seen.y.round())):
             argument = "trials=, or --trials" if link.upper == 1 else "family='count', or --family count"
             remedy = f"If {seen.response} is a count, fit with {argument}. Else u{remedy[1:]}"
         raise InputError(f"The {link.name} link needs f {wanted}, but over the target it reaches {worst:.3g}. {remedy}")

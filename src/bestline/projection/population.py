@@ -1,13 +1,14 @@
 """The error of taking the observed rows for the population that they sample: a jackknife over rows, or over groups."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from bestline.basics.batches import chunks
+from bestline.data.groupings import outermost
 from bestline.posterior.contracts import Posterior
-from bestline.posterior.debiasing import degrees_of_freedom
+from bestline.posterior.debiasing import degrees_of_freedom, widest
 from bestline.question.linear import Solver
 from bestline.question.question import Question
 from bestline.question.target import Sample
@@ -23,36 +24,38 @@ def sampling_error(
 
     `misfit` takes f less any offsets, by draw, and gives what the formula leaves of it at the sample's rows.
     """
-    solver, members = question.formula.solver(sample.rows, sample.weights), _members(posterior, sample)
+    solver, found = question.solver(sample.rows, sample.weights), []
     rests = misfit(
         solver, _draws(posterior, posterior.observations.encode(sample.rows)) - question.formula.known(sample.rows)
     )
-    # A unit draws the formula towards itself: a row by its leverage, and several by their largest share of a term.
-    shares = members @ (sample.weights[:, None] * solver.basis**2)
-    leverage = shares.sum(axis=1) if len(shares) == len(sample.rows) else shares.max(axis=1)
-    return _jackknife(members, solver.operator.T, rests, leverage)
+    for members in _members(posterior, sample):
+        # A unit draws the formula towards itself: a row by its leverage, and several by their largest share of a term.
+        shares = members @ (solver.weights[:, None] * solver.basis**2)
+        leverage = shares.sum(axis=1) if len(shares) == len(sample.rows) else shares.max(axis=1)
+        found.append(_jackknife(members, solver.operator.T, rests, leverage))
+    return widest(found)
 
 
 def error_of_mean(
     posterior: Posterior, sample: Sample, x: np.ndarray, operator: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The same for operator · f(x), where `x` is several moved copies of the sample's rows."""
-    members, terms = _members(posterior, sample), _draws(posterior, x) * operator
+    terms = _draws(posterior, x) * operator
     each = terms.reshape(len(terms), -1, len(sample.rows)).sum(axis=1) / sample.weights
-    return _jackknife(
-        members, sample.weights[:, None], each - (each @ sample.weights)[:, None], members @ sample.weights
-    )
+    rests, weights = each - (each @ sample.weights)[:, None], sample.weights
+    return widest([_jackknife(own, weights[:, None], rests, own @ weights) for own in _members(posterior, sample)])
 
 
 def _draws(posterior: Posterior, x: np.ndarray) -> np.ndarray:
     return np.hstack([posterior.pointwise(x[part], posterior.spread(_PROBES)).means for part in chunks(len(x))])
 
 
-def _members(posterior: Posterior, sample: Sample) -> csr_array:
-    """Which of the sample's rows were drawn together: (units, rows)."""
-    clusters, count = posterior.observations.clusters, len(sample.sources)
-    units = np.unique(sample.sources if clusters is None else clusters[sample.sources], return_inverse=True)[1]
-    return csr_array((np.ones(count), (units, np.arange(count))))
+def _members(posterior: Posterior, sample: Sample) -> Iterator[csr_array]:
+    """Which of the sample's rows were drawn together, by each crossed grouping: (units, rows)."""
+    seen, count = posterior.observations, len(sample.sources)
+    for clusters in outermost(seen) or [np.arange(len(seen))]:
+        units = np.unique(clusters[sample.sources], return_inverse=True)[1]
+        yield csr_array((np.ones(count), (units, np.arange(count))))
 
 
 def _jackknife(

@@ -24,7 +24,7 @@ _LIMIT, _SIMULATIONS = 2.4, 100
 
 def serial_noise(question: Question) -> list[Alert]:
     seen = question.observations.sorted
-    if seen.structure.groups or seen.structure.time or seen.structure.input_errors:
+    if seen.structure.groups or seen.structure.time or seen.structure.input_errors or seen.structure.censored:
         return []
     for column in (column for column in seen.inputs if not column.levels):
         times, inverse, counts = np.unique(seen.rows[column.name], return_inverse=True, return_counts=True)

@@ -73,14 +73,16 @@ class _Regression(NamedTuple):
 
 
 def within_between(question: Question) -> list[Alert]:
-    if not question.observations.structure.groups:
-        return []
-    seen, link = _sample(question.observations.sorted), question.link
+    return [warning for name in question.observations.groupings for warning in _by_grouping(question, name)]
+
+
+def _by_grouping(question: Question, name: str) -> list[Alert]:
+    seen, link = _sample(question.observations.sorted, name), question.link
     try:
         names, terms, known = _terms(question, seen)
     except InputError:
         return []
-    groups = np.unique(seen.by_row["group"], return_inverse=True)[1]
+    groups = np.unique(seen.groupings[name], return_inverse=True)[1]
     means = pd.DataFrame(terms).groupby(groups).transform("mean").to_numpy()
     shares = means.var(axis=0) / terms.var(axis=0)
     # Only a term that varies both within groups and between them has two slopes.
@@ -109,7 +111,7 @@ def within_between(question: Question) -> list[Alert]:
         for k in np.flatnonzero(differs)
     )
     message = (
-        f"The levels of the groups of {seen.structure.groups} go with their inputs, so there are two slopes"
+        f"The levels of the groups of {name} go with their inputs, so there are two slopes"
         f"{f' on the {link.name} scale' if link else ''}: {slopes}. The model takes levels and inputs as unrelated, so "
         "its answer is a blend, usually nearer the first, and the classical one is another blend. To separate them, "
         "add each group's mean of the input to the table and to the formula."
@@ -117,8 +119,9 @@ def within_between(question: Question) -> list[Alert]:
     return [Alert("within-between", message)]
 
 
-def _sample(seen: Observations) -> Observations:
-    positions = np.flatnonzero(np.isin(seen.by_row["group"], some_rows(len(seen.group_labels), _MOST_GROUPS)))
+def _sample(seen: Observations, name: str) -> Observations:
+    codes = seen.groupings[name]
+    positions = np.flatnonzero(np.isin(codes, some_rows(codes.max() + 1, _MOST_GROUPS)))
     return seen.take(positions[some_rows(len(positions), _MOST_ROWS)])
 
 

@@ -15,7 +15,9 @@ _MOST_STEPS = 100
 class Link:
     """`inverse` takes the formula's value to a mean below `upper`, and `slope` gives its derivative from that mean.
 
-    The GLM with this link has statsmodels' `family` and link `function`, and is called `glm`.
+    The GLM with this link has statsmodels' `family` and link `function`, and is called `glm`. A coefficient's
+    exponential is a `ratio` of this kind, if any. Where the link is not canonical, that GLM gives each row an
+    `emphasis`, from the formula's value there: the slope over the variance.
     """
 
     name: str
@@ -26,6 +28,8 @@ class Link:
     family: str
     function: str
     glm: str
+    ratio: str | None
+    emphasis: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 def _exp(values: np.ndarray) -> np.ndarray:
@@ -36,9 +40,60 @@ def _logistic_slope(mean: np.ndarray) -> np.ndarray:
     return mean * (1 - mean)
 
 
+def _probit_slope(mean: np.ndarray) -> np.ndarray:
+    return np.exp(-(special.ndtri(mean) ** 2) / 2) / np.sqrt(2 * np.pi)
+
+
+def _probit_emphasis(values: np.ndarray) -> np.ndarray:
+    return np.exp(-(values**2) / 2 - special.log_ndtr(values) - special.log_ndtr(-values)) / np.sqrt(2 * np.pi)
+
+
+def _cloglog(mean: np.ndarray) -> np.ndarray:
+    return np.log(-np.log1p(-mean))
+
+
+def _gumbel(values: np.ndarray) -> np.ndarray:
+    return -np.expm1(-_exp(values))
+
+
+def _gumbel_slope(mean: np.ndarray) -> np.ndarray:
+    return -special.xlog1py(1 - mean, -mean)
+
+
+def _gumbel_emphasis(values: np.ndarray) -> np.ndarray:
+    # Past this the mean is 1 to rounding.
+    return 1 / special.exprel(-np.exp(np.minimum(values, 4)))
+
+
 LINKS = {
-    "logit": Link("logit", special.logit, special.expit, _logistic_slope, 1.0, "Binomial", "Logit", "logistic GLM"),
-    "log": Link("log", np.log, _exp, np.positive, np.inf, "Poisson", "Log", "Poisson GLM"),
+    "logit": Link(
+        "logit", special.logit, special.expit, _logistic_slope, 1.0, "Binomial", "Logit", "logistic GLM", "odds ratio"
+    ),
+    "log": Link("log", np.log, _exp, np.positive, np.inf, "Poisson", "Log", "Poisson GLM", "ratio of means"),
+    "probit": Link(
+        "probit",
+        special.ndtri,
+        special.ndtr,
+        _probit_slope,
+        1.0,
+        "Binomial",
+        "Probit",
+        "probit GLM",
+        None,
+        _probit_emphasis,
+    ),
+    "cloglog": Link(
+        "cloglog",
+        _cloglog,
+        _gumbel,
+        _gumbel_slope,
+        1.0,
+        "Binomial",
+        "CLogLog",
+        "cloglog GLM",
+        "hazard ratio",
+        _gumbel_emphasis,
+    ),
 }
 
 

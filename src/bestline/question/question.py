@@ -1,5 +1,6 @@
 """A formula, its link and a target. Asking needs no fit, so every mistake in them shows before sampling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -45,6 +46,8 @@ class Question:
     link: Link | None = None
     # None leaves it to the model.
     debias: bool | None = None
+    # From rows to a factor on their weight in the fit, though not in the target.
+    emphasis: Callable[[Any], np.ndarray] | None = None
     _rules: dict[int, Quadrature] = field(default_factory=dict)
 
     @classmethod
@@ -135,10 +138,15 @@ class Question:
             weights = weights[np.argsort(seen.order)][is_kept]
         return seen.take(np.flatnonzero(is_kept)) if said else seen, weights, " and ".join(said)
 
+    def solver(self, rows: Any, weights: np.ndarray) -> Solver:
+        if self.emphasis:
+            weights = (weights := weights * self.emphasis(rows)) / weights.sum()
+        return self.formula.solver(rows, weights)
+
     def quadrature(self, fineness: int) -> Quadrature:
         if fineness not in self._rules:
             nodes = self.target.nodes(fineness)
-            solver = self.formula.solver(nodes.rows, nodes.weights)
+            solver = self.solver(nodes.rows, nodes.weights)
             x, known = self.observations.encode(nodes.rows), self.formula.known(nodes.rows)
             self._rules[fineness] = Quadrature(nodes, x, solver, solver.operator, known)
         return self._rules[fineness]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.errors import InputError
+from bestline.data.censoring import without_marks
 from bestline.data.columns import read_column
 from bestline.data.described import described, named_columns, yes_as_one
 from bestline.data.missing import suspected_codes
@@ -49,8 +50,12 @@ def read(
 ) -> Observations:
     if not isinstance(response, str):
         raise InputError(f"response must be a column's name, not {response!r}.")
+    # Only a caller that describes the rows can allow for censoring.
+    frame, marks = _unmarked(frame, response) if structure else (frame, np.zeros(len(frame)))
     structure = structure or Structure()
     columns = named_columns(frame, structure)
+    if isinstance(structure.censored, str):
+        columns[structure.censored] *= _direction(frame, response)
     inputs = _inputs(frame, response, inputs, standard_errors, structure) if columns else inputs
     frame, success = yes_as_one(frame, response, structure.family)
     if numbers_are_gaussian and not success:
@@ -58,12 +63,41 @@ def read(
     options = {"allow_constant": allow_constant, "also": columns}
     plain = _read_plain(frame, response, inputs, categorical, standard_errors, **options)
     remarks = [f"In {response}, {success!r} counts as 1. To count the other label, recode it."] * bool(success)
-    return described(replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns)
+    return described(replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns, marks)
+
+
+def _is_expression(frame: pd.DataFrame, response: str) -> bool:
+    return not matching_columns(response, frame.columns) and bool(re.fullmatch(r"[\w.]+\(.*\)", response))
+
+
+def _expression(frame: pd.DataFrame, response: str) -> Expression:
+    return Expression(sides(f"{response} ~ 1", frame.columns)[0].response, frame.columns)
+
+
+def _unmarked(frame: pd.DataFrame, response: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """As `without_marks`, for a response that may be an expression."""
+    marks = {}
+    for name in _expression(frame, response).names if _is_expression(frame, response) else [response]:
+        frame, marks[name] = without_marks(frame, name)
+    if len(marked := [name for name in marks if marks[name].any()]) > 1:
+        raise InputError(f"The response {response} has censored values in several columns, so its own limits are open.")
+    return frame, marks[marked[0]] * _direction(frame, response, marked[0]) if marked else np.zeros(len(frame))
+
+
+def _direction(frame: pd.DataFrame, response: str, column: str | None = None) -> Any:
+    """−1 where the response falls with its censored column, as 1 / time does, which swaps the sides; and else 1."""
+    if not _is_expression(frame, response):
+        return 1
+    names = list((expression := _expression(frame, response)).names)
+    if column is None and len(names) != 1:
+        return 1
+    slopes = expression.evaluate({name: _numbers(frame, name) for name in names}, [column or names[0]])[1]
+    return np.where(slopes[column or names[0]] < 0, -1, 1)
 
 
 def possible_inputs(frame: pd.DataFrame, standard_errors: Any, structure: Structure) -> list[str]:
     """The columns that the "." of a formula may stand for, and its response."""
-    names = [name for name in (standard_errors, *structure.columns) if isinstance(name, str)]
+    names = [name for name in (standard_errors, *structure.columns(frame.columns)) if isinstance(name, str)]
     return [header for header in frame.columns if not any(matching_columns(name, [header]) for name in names)]
 
 
@@ -73,7 +107,7 @@ def _inputs(frame: pd.DataFrame, response: str, inputs: Any, standard_errors: An
     def headers(*names: Any) -> set[str]:
         return {header for name in names if isinstance(name, str) for header in matching_columns(name, frame.columns)}
 
-    describing = headers(*structure.columns)
+    describing = headers(*structure.columns(frame.columns))
     if inputs is None:
         taken = describing | headers(response, *mentioned(response), standard_errors, structure.time)
         inputs = [header for header in frame.columns if header not in taken] or [*headers(structure.time)]
@@ -94,7 +128,7 @@ def _read_plain(
             "standard_errors" in frame
         )
         frame = frame.assign(**{standard_errors: values})
-    if matching_columns(response, frame.columns) or not re.fullmatch(r"[\w.]+\(.*\)", response):
+    if not _is_expression(frame, response):
         return observe(frame, response, inputs, categorical, standard_errors, **options)
 
     name = sides(f"{response} ~ 1", frame.columns)[0].response

@@ -11,7 +11,7 @@ _FIRST_ROWS = 500
 
 def separation(seen: Observations, terms: np.ndarray, what: str) -> list[Alert]:
     """`terms` is (rows, terms), each of about unit size."""
-    if seen.structure.family == "gaussian":
+    if seen.structure.is_continuous:
         return []
     is_binomial = seen.structure.family == "binomial"
     if not _has_direction(terms, 1.0 * (is_binomial & (seen.y == 1)) - (seen.y == 0)):

@@ -159,7 +159,9 @@ class Model[Data](ABC):
     def suited(self, observations: Observations) -> "Model":
         """This model as these rows need it."""
         if arguments := observations.structure.arguments:
-            given = ", ".join(f"{name}={value!r}" for name, value in arguments.items())
+            given = ", ".join(
+                "censored rows" if value is True else f"{name}={value!r}" for name, value in arguments.items()
+            )
             raise InputError(
                 f"The {self.name} model assumes exact inputs and independent Gaussian noise. It cannot take {given}. "
                 "Leave out the model and its settings."

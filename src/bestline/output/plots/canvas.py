@@ -1,12 +1,20 @@
 """Colours, panels and labels that all figures share."""
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from bestline.basics.errors import InputError
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#555555"
+LEVELS = (BLUE, ORANGE, GREEN, PURPLE, "#E69F00", "#56B4E9", "black")
+_USERS: ContextVar[Any] = ContextVar("the user's axes", default=None)
 
 
 class _NotebookFigure(Figure):
@@ -28,7 +36,27 @@ def literal(text: Any) -> str:
     return (text if len(text) <= 48 else text[:47] + "…").replace("$", r"\$")
 
 
+@contextmanager
+def drawing_on(axis: Any) -> Iterator[None]:
+    """Within this, a plot of one panel goes on the user's axes, if there are any."""
+    if not isinstance(axis, Axes | None):
+        raise InputError(f"ax must be one of matplotlib's axes, not {type(axis).__name__}.")
+    token = _USERS.set(axis)
+    try:
+        yield
+    finally:
+        _USERS.reset(token)
+
+
+def users_axis(count: int) -> Any:
+    if (axis := _USERS.get()) and count > 1:
+        raise InputError(f"This plot has {count} panels, so it cannot go on one ax. Leave ax out.")
+    return axis
+
+
 def panels(count: int, columns: int = 2, height: float = 3.2) -> tuple[Figure, list[Any]]:
+    if axis := users_axis(count):
+        return axis.figure, [axis]
     columns = min(count, columns)
     rows = -(-count // columns)
     size = (7.0, 4.2) if count == 1 else (max(4.2 * min(columns, 2), 3.3 * columns), height * rows + 0.5)
@@ -40,7 +68,11 @@ def panels(count: int, columns: int = 2, height: float = 3.2) -> tuple[Figure, l
 
 
 def legend(figure: Figure) -> Figure:
-    """One legend below all panels."""
-    entries = {label: handle for axis in figure.axes for handle, label in zip(*axis.get_legend_handles_labels())}
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+    """One legend below all panels, or within the user's axes."""
+    axes = own.get_shared_x_axes().get_siblings(own) if (own := _USERS.get()) else figure.axes
+    entries = {label: handle for axis in axes for handle, label in zip(*axis.get_legend_handles_labels())}
+    if own:
+        own.legend(entries.values(), entries, frameon=False, fontsize="small")
+    else:
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure

@@ -1,5 +1,6 @@
 """Figures of the answer: f, the formula, and what separates them."""
 
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,13 @@ from matplotlib.figure import Figure
 from bestline.basics.errors import InputError
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
-from bestline.output.plots.canvas import BLUE, GREEN, ORANGE, legend, literal, panels
+from bestline.output.plots.canvas import BLUE, GREEN, GREY, LEVELS, ORANGE, legend, literal, panels
 from bestline.output.plots.slices import DRAWS, Slice, slices_of, spaced
 from bestline.projection.answer import Answer
 from bestline.projection.functional import compress
 from bestline.projection.prediction import bands
 
-_MOST_READINGS = 100
+_MOST_READINGS, _MOST_TERMS, _MOST_SHIFTS = 100, 24, 6
 
 
 def inverted(result: Result, table: pd.DataFrame) -> Figure:
@@ -75,20 +76,47 @@ def _target_strip(axis: Any, view: Slice, answer: Answer) -> None:
     strip.set_axis_off()
 
 
-def _frame(axis: Any, *series: np.ndarray) -> None:
+def _frame(axis: Any, *series: np.ndarray, below: float = 0.25) -> None:
     """Fit the view to the data and the curves, not to a band that flares far out."""
     low, high = np.nanmin(np.concatenate(series)), np.nanmax(np.concatenate(series))
     if high > low:
-        axis.set_ylim(low - 0.25 * (high - low), high + 0.1 * (high - low))
+        axis.set_ylim(low - below * (high - low), high + 0.1 * (high - low))
 
 
 def _formula(answer: Answer, rows: pd.DataFrame, coefficients: Any) -> np.ndarray:
     return answer.question.evaluate(rows, np.asarray(coefficients))
 
 
+def _levels(answer: Answer, view: Slice) -> list[tuple[Slice, str, str]]:
+    """The slice at each level of `by`, with its colour and its name."""
+    if not (spread := answer.question.formula.spread) or spread.levels.column == view.column:
+        return []
+    name, each = spread.levels.column.name, zip(spread.levels.values, spread.levels.labels, cycle(LEVELS))
+    return [(view.at(name, value), colour, literal(f"{name} = {label}")) for value, label, colour in each]
+
+
+def _by_level(answer: Answer, axis: Any, levels: list[tuple[Slice, str, str]]) -> None:
+    shown = []
+    for view, colour, label in levels:
+        f, (rows, y), ours = view.f(), view.data(is_adjusted=view.is_free), _formula(answer, view.rows, answer.typical)
+        view.band(axis, *f.interval(0.95), color=colour, alpha=0.15)
+        view.line(axis, ours, color=colour, linewidth=2.2, label=label)
+        if classical := answer.classical:
+            view.line(axis, _formula(answer, view.rows, classical.coefficients), "--", color=colour, linewidth=1)
+        view.scatter(axis, rows, y, is_adjusted=view.is_free, colour=colour)
+        shown += [y, f.mean, ours]
+    axis.fill_between([], [], color=GREY, alpha=0.2, linewidth=0, label="95% band for f")
+    if answer.classical:
+        axis.plot([], [], "--", color=GREY, linewidth=1, label=answer.classical.name)
+    _frame(axis, *shown, below=0.1)
+
+
 def projected(answer: Answer) -> Figure:
     figure, slices = slices_of(answer.result, answer)
     for axis, view in slices:
+        if levels := _levels(answer, view):
+            _by_level(answer, axis, levels)
+            continue
         f, (rows, y) = view.f(), view.data(is_adjusted=view.is_free)
         ours = _formula(answer, view.rows, answer.typical)
         view.band(axis, *f.interval(0.95), color=BLUE, alpha=0.2, label="f, with its 95% band")
@@ -113,22 +141,26 @@ def projected(answer: Answer) -> Figure:
 
 def remainder(answer: Answer) -> Figure:
     figure, slices = slices_of(answer.result, answer)
-    for axis, view in slices:
-        f, (rows, y) = view.f(), view.data(is_adjusted=True)
-        ours, misfit = (_formula(answer, at, answer.typical) for at in (view.rows, rows))
-        lower, upper = f.interval(0.95)
-        view.band(axis, lower - ours, upper - ours, color=BLUE, alpha=0.2, label="f minus the formula, 95% band")
-        view.line(axis, f.mean - ours, color=BLUE)
-        axis.axhline(0, color=ORANGE, linewidth=2)
-        view.scatter(axis, rows, y - misfit, is_adjusted=True)
+    for axis, whole in slices:
+        shown = [np.zeros(1)]
+        for view, colour, label in _levels(answer, whole) or [(whole, BLUE, "f minus the formula, 95% band")]:
+            f, (rows, y) = view.f(), view.data(is_adjusted=True)
+            ours, misfit = (_formula(answer, at, answer.typical) if len(at) else y for at in (view.rows, rows))
+            lower, upper = f.interval(0.95)
+            view.band(axis, lower - ours, upper - ours, color=colour, alpha=0.2, label=label)
+            view.line(axis, f.mean - ours, color=colour)
+            view.scatter(axis, rows, y - misfit, is_adjusted=True, colour=colour if view.only else GREY)
+            shown += [y - misfit, f.mean - ours, np.median([lower - ours, upper - ours], axis=1)]
+        axis.axhline(0, color=GREY if view.only else ORANGE, linewidth=1 if view.only else 2)
         axis.set_ylabel(f"{axis.get_ylabel()} minus the formula")
-        _frame(axis, y - misfit, f.mean - ours, np.r_[0, np.median([lower - ours, upper - ours], axis=1)])
-        _target_strip(axis, view, answer)
+        _frame(axis, *shown)
+        if not view.only:
+            _target_strip(axis, whole, answer)
     return legend(figure)
 
 
 def coefficients(answer: Answer) -> Figure:
-    figure, axes = panels(len(answer.terms), height=2.4)
+    figure, axes = panels(min(len(answer.terms), _MOST_TERMS), 2 if len(answer.terms) <= 8 else 4, 2.4)
     mixture, draws = answer.distribution, answer.draws.reshape(-1, len(answer.terms))
     low, high = (Empirical.of(draws) if isinstance(mixture, Empirical) else mixture).interval(0.995)
     if isinstance(mixture, Empirical):  # Runaway draws would squeeze all the others into one bar.
@@ -173,7 +205,7 @@ def shift(answer: Answer) -> Figure:
     question, posterior = answer.linear("The shift plot").question, answer.result.posterior
     observations, nodes, probes = question.observations, answer.rule.nodes, posterior.spread(DRAWS // 2)
     spelt = {column.name: name for name, column in question.formula.columns.items()}
-    columns = [c for c in observations.inputs if not c.levels and spelt.get(c.name) in answer.terms]
+    columns = [c for c in observations.inputs if not c.levels and spelt.get(c.name) in answer.terms][:_MOST_SHIFTS]
     if not columns:
         raise InputError("The shift plot needs a formula with a plain slope, such as y ~ x.")
     figure, axes = panels(len(columns))

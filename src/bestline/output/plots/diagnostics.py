@@ -12,7 +12,7 @@ from bestline.diagnostics.exact import gridded
 from bestline.diagnostics.predictive import loo_tree, predictive_tree
 from bestline.diagnostics.trees import sampled_series
 from bestline.inference.result import Result
-from bestline.output.plots.canvas import legend, literal, panels
+from bestline.output.plots.canvas import legend, literal, panels, users_axis
 from bestline.output.plots.curves import histogram
 
 _MOST_PANELS = 18
@@ -22,13 +22,21 @@ _FEWEST_DRAWS = 25
 
 def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) -> Figure:
     import arviz_plots
+    import xarray as xr
     from matplotlib import pyplot
+
+    if axis := users_axis(len(tree["posterior"].data_vars) if "col_wrap" in options and "posterior" in tree else 1):
+        group = tree["posterior" if "col_wrap" in options else options.get("group", "posterior_predictive")]
+        drawn = xr.DataTree(xr.Dataset({"figure": np.array(axis.figure, object), "plot": np.array(axis, object)}))
+        options["plot_collection"] = arviz_plots.PlotCollection(group.to_dataset(), drawn, backend="matplotlib")
+        options.pop("col_wrap", None)
 
     with warnings.catch_warnings(action="ignore"):  # Pareto k and convergence are reported in words elsewhere.
         layout = {"figsize": size, "layout": "constrained"}
         collection = getattr(arviz_plots, name)(tree, backend="matplotlib", figure_kwargs=layout, **options)
     figure = collection.viz["figure"].item()
-    pyplot.close(figure)
+    if not axis:
+        pyplot.close(figure)
     return figure
 
 
@@ -64,7 +72,7 @@ def rank(result: Result) -> Figure:
 
 
 def _titled(figure: Figure, result: Result) -> Figure:
-    figure.axes[0].set_title(literal(result.observations.response))
+    (users_axis(1) or figure.axes[0]).set_title(literal(result.observations.response))
     return figure
 
 
@@ -83,13 +91,12 @@ def _predictive(result: Result, prior: bool) -> Figure:
     options = {"group": group, "kind": "ecdf", "visuals": {"observed_dist": {"color": "black"}}}
     tree, seen = predictive_tree(result, prior), result.observations
     figure, y = from_arviz("plot_ppc_dist", tree, (7, 3.5), **options), tree["observed_data"]["y"].to_numpy()
-    figure.axes[0].set_title(f"{group.replace('_', ' ').capitalize()} simulations, and the data in black")
-    figure.axes[0].set(
-        xlabel=literal(seen.quantity if seen.success else seen.response), ylabel="cumulative share of rows"
-    )
+    axis = users_axis(1) or figure.axes[0]
+    axis.set_title(f"{group.replace('_', ' ').capitalize()} simulations, and the data in black")
+    axis.set(xlabel=literal(seen.quantity if seen.success else seen.response), ylabel="cumulative share of rows")
     margin = np.ptp(y) * (2 if prior else 0.3)
-    lowest = -np.inf if seen.structure.family == "gaussian" else -0.05 * y.max()
-    figure.axes[0].set_xlim(max(y.min() - margin, lowest), y.max() + margin)
+    lowest = -np.inf if seen.structure.is_continuous else -0.05 * y.max()
+    axis.set_xlim(max(y.min() - margin, lowest), y.max() + margin)
     return figure
 
 

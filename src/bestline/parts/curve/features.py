@@ -2,7 +2,7 @@
 
 In order, they are a level; a line for each column; for each curved input a line on its warped scale, a quadratic and a
 cubic; its smooth, of Gaussian radial basis functions whose spacing halves from one resolution to the next; products of
-orthogonal polynomials, for interactions; and seasons.
+orthogonal polynomials, for interactions; seasons; and the ramps that keep it monotone.
 """
 
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from numpy.polynomial.chebyshev import chebvander
 from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
 from bestline.parts.curve import constants as c
+from bestline.parts.curve.monotone import Monotone
 from bestline.parts.curve.warping import Warping
 
 # Rows enough to find the means that features are centred by, and to make polynomials orthogonal.
@@ -23,12 +24,14 @@ _SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Curve:
-    """The first eight have an entry for each column of the encoded inputs."""
+    """The first nine have an entry for each column of the encoded inputs."""
 
     warping: Warping
     # The position of its input, and how many orthogonal polynomials its values can tell apart.
     owner: np.ndarray
     orders: np.ndarray
+    # Whether it has more than a line. In a wide table most inputs do not.
+    is_curved: np.ndarray
     # The mean and sd of its unwarped share of the range; and how far the curve runs on past each end, in sds.
     centre: np.ndarray
     scale: np.ndarray
@@ -46,6 +49,7 @@ class Curve:
     means: np.ndarray
     # The share of their usual size that f's turns beyond the data have.
     turning: Any = 1.0
+    monotone: Monotone | None = None
 
     @classmethod
     def of(cls, seen: Observations, *, is_curved: bool) -> Self:
@@ -62,6 +66,7 @@ class Curve:
             warping,
             owner,
             orders,
+            orders > 1,
             shares.mean(axis=0),
             scale,
             np.ones((2, len(owner))),
@@ -81,7 +86,16 @@ class Curve:
 
     @cached_property
     def curved(self) -> np.ndarray:
-        return np.flatnonzero(self.orders > 1)
+        return np.flatnonzero(self.is_curved)
+
+    @property
+    def additive_columns(self) -> np.ndarray:
+        """The column of each feature that has only one."""
+        return np.r_[np.arange(len(self.owner)), np.tile(self.curved, 4), self.knots[:, 0]].astype(int)
+
+    def along(self, x: np.ndarray) -> np.ndarray:
+        """Each column's place in its range, on the scale on which a monotone curve is a spline."""
+        return self.warping.position(x) if len(self.curved) else self.warping.share(x)
 
     def polynomials(self, x: np.ndarray) -> np.ndarray:
         """(points, columns, orders), from order 0. Beyond the data the first goes on, and the others stay level."""
@@ -102,7 +116,7 @@ class Curve:
         past, reach = (values - edge) / sd, np.where(values > 1, self.reach[1], self.reach[0])
         return edge + sd * (reach * np.tanh(past / reach) + further * c.STRETCH * np.tanh(past))
 
-    def _additive(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
+    def additive(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
         """The features of one column each: the lines and bends, and then the curves, which stop beyond the data."""
         warping, shares, positions = self.warping, self.warping.share(x), self.warping.position(x)
         lines, bends = (shares - self.centre) / self.scale, (positions - warping.mean) / warping.sd
@@ -113,11 +127,22 @@ class Curve:
 
     def features(self, x: np.ndarray) -> np.ndarray:
         """(points, features)"""
-        additive, columns = self._additive(x), self.seasons[:, 0].astype(int)
+        additive, columns = self.additive(x), self.seasons[:, 0].astype(int)
         products = multiplied(self.polynomials(x), self.products) if len(self.products) else x[:, :0]
         angles, drift = self.warping.share(x)[:, columns] * self.seasons[:, 1], np.tanh(additive[:, columns] / 2)
         seasons = [wave(angles) * factor for factor in (1, drift) for wave in (np.cos, np.sin)]
-        return np.hstack([np.ones((len(x), 1)), additive, products, *seasons]) - self.means
+        ramps = x[:, :0]
+        if monotone := self.monotone:
+            along, table = self.along(x), self.products
+            additive = np.where(self._is_monotone, monotone.interpolated(along), additive)
+            if (is_held := (np.isin(table[:, :3], monotone.columns) & (table[:, 3:] > 0)).any(axis=1)).any():
+                products[:, is_held] = multiplied(monotone.factors(along), table[is_held])
+            ramps = monotone.ramps(along)
+        return np.hstack([np.ones((len(x), 1)), additive, products, *seasons, ramps]) - self.means
+
+    @property
+    def _is_monotone(self) -> np.ndarray:
+        return np.isin(self.additive_columns, self.monotone.columns if self.monotone else [])
 
     def turns(self, x: np.ndarray) -> np.ndarray:
         """(below or above, points, features): what the features gain beyond the data, if f turns there by one sd.
@@ -126,19 +151,20 @@ class Curve:
         In noisy data f's slope over the end of the data may change too, and a logarithm may run on towards its pole.
         """
         warping, positions, found = self.warping, self.warping.position(x), np.zeros((2, len(x), len(self.means)))
-        past, stopped, lines = positions - positions.clip(0, 1), self._additive(x), len(self.owner)
-        columns = np.r_[np.arange(lines), np.tile(self.curved, 4), self.knots[:, 0]].astype(int)
+        past, stopped, lines = positions - positions.clip(0, 1), self.additive(x), len(self.owner)
+        columns = self.additive_columns
         # Two points at each end. The distance beyond is measured by theirs, on the warped scale.
         span = np.minimum(c.END * self.scale, 1)
         ends = warping.low + (warping.high - warping.low) * np.array([0 * span, span, 1 - span, 1 + 0 * span])
-        changes, spans = (values[1::2] - values[::2] for values in (self._additive(ends), warping.position(ends)))
+        changes, spans = (values[1::2] - values[::2] for values in (self.additive(ends), warping.position(ends)))
         for turn, is_past, reach, change, span in zip(found, (past < 0, past > 0), self.reach, changes, spans):
             stops, noisy = (c.STRETCH / (c.STRETCH + reach))[columns], (c.LEAST_REACH / reach)[columns] ** 2
-            of_curves = (c.TURN + c.TURN_IF_STOPPED * stops) * (self._additive(x, is_past) - stopped)
+            of_curves = (c.TURN + c.TURN_IF_STOPPED * stops) * (self.additive(x, is_past) - stopped)
             distance = c.LINE_STRETCH * np.tanh(is_past * past / span * c.END / c.LINE_STRETCH) / c.END
             turn[:, 1 : 1 + len(columns)] = of_curves + c.LINE_TURN * noisy * change * distance[:, columns]
             forgone = c.LINE_STRETCH * np.tanh(is_past * warping.forgone(x) / warping.sd / c.LINE_STRETCH)
             turn[:, 1 + lines : 1 + lines + len(self.curved)] += (np.sign(past) * forgone)[:, self.curved]
+        found[..., 1 + np.flatnonzero(self._is_monotone)] = 0  # Their ramps turn instead.
         return found * self.turning * (len(self.curved) > 0)
 
     def is_beyond(self, x: np.ndarray) -> np.ndarray:

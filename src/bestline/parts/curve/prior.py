@@ -11,6 +11,8 @@ from bestline.parts.variables import Given, Labels, vector
 
 # The logarithm of a part that a feature lacks.
 _NONE = -100.0
+# The sd of a ramp's sampled weight, which only holds the place of the one that `monotone.lifted` sets.
+_IDLE = 1e-9
 
 
 def weight_sd(given: Given) -> Any:
@@ -57,7 +59,8 @@ def _powers(curve: Curve, first: Mapping[str, int], count: int) -> np.ndarray:
     curves, season, skew = np.arange(len(curve.curved)), np.arange(len(curve.seasons)), np.abs(warping.skew)
     ends = np.cumsum([1, len(owner), *[len(curves)] * 4, len(curve.knots), len(interaction), 4 * len(season)])
     _, lines, bends, bowls, quadratics, cubics, knots, products, seasons = np.split(np.arange(ends[-1]), ends[:-1])
-    size, decay, rough = tables = np.zeros((3, ends[-1], count + 1))
+    size, decay, rough = tables = np.zeros((3, len(curve.means), count + 1))
+    size[ends[-1] :, -1] = np.log(_IDLE)
     decay[:, -1] = rough[:, -1] = _NONE
 
     def give(table: np.ndarray, features: np.ndarray, name: str, element: Any, log_factor: Any = 0.0) -> None:
@@ -125,4 +128,5 @@ def features(curve: Curve, columns: list[str]) -> list[str]:
     for row in curve.products.astype(int):
         found.append(" × ".join(f"{columns[j]} {order}" for j, order in zip(row[:3], row[3:]) if order))
     waves = ("cos", "sin", "cos drift", "sin drift")
-    return found + [f"{columns[int(j)]}: {wave} {k + 1}" for wave in waves for k, j in enumerate(curve.seasons[:, 0])]
+    found += [f"{columns[int(j)]}: {wave} {k + 1}" for wave in waves for k, j in enumerate(curve.seasons[:, 0])]
+    return found + [f"ramp {k + 1}" for k in range(len(curve.means) - len(found))]

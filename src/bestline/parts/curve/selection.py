@@ -3,7 +3,8 @@
 Every feature that is chosen is still shrunk by its prior. Choosing only keeps the sampler from paying for idle ones.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import combinations, product
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ MOST_FEATURES = 250
 # By the number of curved inputs, the coarsest and finest resolution that each has from the start.
 _RESOLUTIONS = {1: (0, 4), 2: (1, 3), 3: (1, 3), 4: (1, 2), 5: (1, 2), 6: (1, 2)}
 _FIRST_PRODUCTS = 40
+# Of more inputs than this, those that bend most are curved from the start, and the others once they show a bend.
+_FIRST_CURVED = 8
 # An interaction's products come in tiers, by how far their orders together exceed those of lines.
 _TIERS = (0, 1, 3, 5, 7, 10)
 # Interactions that are tested in full, in each round.
@@ -58,13 +61,19 @@ def _products(curve: Curve, inputs: tuple[int, ...], tier: int) -> np.ndarray:
 
 def first_features(curve: Curve, x: np.ndarray, y: np.ndarray, finest: np.ndarray, most: int) -> Curve:
     """`finest` limits each column's resolution."""
-    coarsest, usual = _RESOLUTIONS.get(len(curve.curved), (1, 0))
+    (coarsest, usual), numbers = _RESOLUTIONS.get(len(curve.curved), (1, 0)), curve.curved
+    if len(numbers) > _FIRST_CURVED:
+        lines = np.linalg.qr(np.column_stack([np.ones(len(x)), curve.additive(x)[:, : x.shape[1]]]))[0]
+        rest = y - lines @ (y @ lines)
+        bending = _bending(curve, x, lambda values: values, lines, rest / rest.std().clip(1e-300))
+        first = np.argsort(-bending.round(6), kind="stable")[:_FIRST_CURVED]
+        curve = replace(curve, is_curved=np.isin(np.arange(x.shape[1]), first)).extended(x)
     knots, seasons, products = np.zeros((0, 4)), np.zeros((0, 2)), np.zeros((0, 6))
     for top in range(usual, coarsest - 1, -1):
         knots = np.vstack([_grid(j, range(coarsest, min(top, finest[j]) + 1)) for j in curve.curved])
         if len(curve.means) + len(knots) <= most:
             break
-    for j in curve.curved:
+    for j in numbers:
         found = frequencies(curve.warping.share(x)[:, j], y)
         seasons = np.vstack([seasons, *([j, round(frequency, 6)] for frequency in found)])
     # All pairs, the smallest first, so that a large category cannot crowd out the others.
@@ -82,6 +91,17 @@ def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
     """The log Bayes factor of features on the last axis, as if orthogonal, under the best of some shared priors."""
     ratios = 4.0 ** np.arange(-1, 9)[:, None] * (information / information.max(axis=-1, keepdims=True))[..., None, :]
     return np.sum((score**2 / information)[..., None, :] * ratios / (1 + ratios) - np.log1p(ratios), -1).max(-1) / 2
+
+
+def _bending(curve: Curve, x: np.ndarray, whiten: Callable, span: np.ndarray, residuals: np.ndarray) -> np.ndarray:
+    """By column, the log Bayes factor of a curve along it, beside the features that have this orthonormal `span`."""
+    found, polynomials = np.full(x.shape[1], -np.inf), curve.polynomials(x)
+    for j in np.flatnonzero(curve.orders > 1):
+        values = whiten(polynomials[:, j, 1 : 1 + min(int(curve.orders[j]), 5)])
+        information = np.sum(values**2, axis=0) - np.sum((span.T @ values) ** 2, axis=0)
+        is_new = information > 1e-6 * information.max()
+        found[j] = _evidence((residuals @ values)[is_new], information[is_new]) if is_new.any() else -np.inf
+    return found
 
 
 def _without(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -180,4 +200,11 @@ def more_features(
                 more[block.table], room = np.vstack([more[block.table], new]), room - len(new)
                 refined |= {new[0, 0]} if block.table == "knots" else set()
                 break
-    return curve.extended(x, **more) if room < most - len(curve.means) else curve
+    bent = np.zeros(0, int)
+    if (is_straight := (curve.orders > 1) & (curve.is_curved == 0)).any():
+        # A line stays one under its prior, so little evidence is asked for.
+        bending = np.where(is_straight, _bending(curve, x, covariance.whiten, span, residuals), -np.inf)
+        bent = np.argsort(-bending)[: min(np.sum(bending > least), room // 4)]
+    if room == most - len(curve.means) and not len(bent):
+        return curve
+    return replace(curve, is_curved=np.isin(np.arange(x.shape[1]), [*curve.curved, *bent])).extended(x, **more)

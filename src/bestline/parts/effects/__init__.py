@@ -11,5 +11,5 @@ __all__ = ["Effect", "effects_of"]
 
 def effects_of(seen: Observations, curve: Curve) -> list[Effect]:
     """The widest first."""
-    found: list[Effect] = [Groups(seen, curve)] if "group" in seen.by_row else []
+    found: list[Effect] = [Groups(seen, curve, k) for k in reversed(range(len(seen.groupings)))]
     return [*found, Serial(seen)] if "time" in seen.by_row else found

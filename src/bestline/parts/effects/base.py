@@ -23,6 +23,8 @@ class Effect(ABC):
     loadings: np.ndarray
     # Rows with different labels share none of it, or little.
     clusters: np.ndarray
+    # Whether its draws are kept. Only one grouping can be integrated out, and the others must then be known.
+    is_kept = False
 
     @abstractmethod
     def among(self, seen: Observations) -> "Effect":
@@ -53,6 +55,10 @@ class Effect(ABC):
     def given(self) -> Given:
         arrays = {"lag": self.lag, "first": self.first, "loadings": self.loadings}
         return {f"{self.name}_{name}": values for name, values in arrays.items()}
+
+    def at_rows(self, drawn: np.ndarray) -> np.ndarray:
+        """What these effects add to each row. Any draws are on a leading axis."""
+        return np.sum(self.loadings * drawn[..., self.first[:, None] + np.arange(self.loadings.shape[1])], axis=-1)
 
     def matrices(self, sd: np.ndarray, slope: np.ndarray) -> tuple[Any, Any]:
         """The sparse loadings, and the root of the prior precision, as `Covariance` takes them."""

@@ -18,17 +18,19 @@ _MOST_CURVED = 3
 
 
 class Groups(Effect):
-    name = "group"
+    """Of the grouping at this `position` among the table's. The first is called group, the next group2, and so on."""
 
-    def __init__(self, seen: Observations, curve: Curve) -> None:
-        self.clusters, self._curve = seen.by_row["group"].astype(int), curve
+    def __init__(self, seen: Observations, curve: Curve, position: int = 0) -> None:
+        self.name, self.is_kept = f"group{position + 1 if position else ''}", position > 0
+        self.clusters, self._curve, self._position = list(seen.groupings.values())[position], curve, position
         distinct = pd.DataFrame(seen.x).groupby(self.clusters).nunique().max().to_numpy()
         self._sloped = np.flatnonzero(distinct > 1)
         self._curved = np.flatnonzero((distinct > 2) & (curve.orders > 1) & (len(self._sloped) <= _MOST_CURVED))
         self._place(seen)
 
     def among(self, seen: Observations) -> "Groups":
-        (some := copy(self)).clusters = np.unique(seen.by_row["group"], return_inverse=True)[1]
+        some, codes = copy(self), list(seen.groupings.values())[self._position]
+        some.clusters = codes if self.is_kept else np.unique(codes, return_inverse=True)[1]
         Groups._place(some, seen)
         return some
 
@@ -37,29 +39,33 @@ class Groups(Effect):
         terms = self.loadings.shape[1]
         self.first, self.lag = terms * self.clusters, np.tile(np.arange(terms), self.clusters.max() + 1)
 
+    def _named[T](self, **values: T) -> dict[str, T]:
+        return {f"{self.name}_{name}": value for name, value in values.items()}
+
     def declare(self, given: Given, unit: float) -> dict[str, Any]:
         import pymc as pm
 
         def sd(name: str, prior: tuple[float, float], shift: Any) -> Any:
-            return vector(pm.LogNormal, name, prior[0] + np.log(unit) + shift, prior[1]) / unit
+            return vector(pm.LogNormal, f"{self.name}_{name}", prior[0] + np.log(unit) + shift, prior[1]) / unit
 
-        ones = pm.math.ones_like(pm.math.concatenate([given["group_slopes"], given["group_curves"]]))
-        return {
-            "group_sd": sd("group_sd", LEVEL, np.zeros(1)),
-            "group_slope_sd": sd("group_slope_sd", SLOPE, given["group_slopes"]),
-            "group_curve_sd": sd("group_curve_sd", CURVATURE, given["group_curves"]),
+        slopes, curves = given[f"{self.name}_slopes"], given[f"{self.name}_curves"]
+        ones = pm.math.ones_like(pm.math.concatenate([slopes, curves]))
+        return self._named(
+            sd=sd("sd", LEVEL, np.zeros(1)),
+            slope_sd=sd("slope_sd", SLOPE, slopes),
+            curve_sd=sd("curve_sd", CURVATURE, curves),
             # With the level. A group that is high is often steep too, as in growth.
-            "group_correlation": vector(pm.Uniform, "group_correlation", -ones, ones),
-        }
+            correlation=vector(pm.Uniform, f"{self.name}_correlation", -ones, ones),
+        )
 
     def _parts(self, xp: Any, hyper: dict[str, Any]) -> tuple[Any, Any]:
         """For each term: its sd given the group's level, and its change with one sd of that level."""
-        level, correlation = hyper["group_sd"], hyper["group_correlation"]
-        sd = xp.concatenate([hyper["group_slope_sd"], hyper["group_curve_sd"]], axis=-1)
+        level, correlation = hyper[f"{self.name}_sd"], hyper[f"{self.name}_correlation"]
+        sd = xp.concatenate([hyper[f"{self.name}_slope_sd"], hyper[f"{self.name}_curve_sd"]], axis=-1)
         return sd * xp.sqrt(1 - correlation**2), xp.concatenate([level, sd * correlation], axis=-1)
 
     def prior(self, xp: Any, given: Given, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
-        (own, with_level), term = self._parts(xp, hyper), given["group_lag"]
+        (own, with_level), term = self._parts(xp, hyper), given[f"{self.name}_lag"]
         slope = xp.concatenate([[0.0], with_level[1:] / with_level[0]])
         return xp.concatenate([with_level[:1], own])[term], slope[term]
 
@@ -74,12 +80,12 @@ class Groups(Effect):
     def labels(self, columns: list[str]) -> Labels:
         slopes, curves = [columns[j] for j in self._sloped], [columns[j] for j in self._curved]
         terms = [*(f"{name}: slope" for name in slopes), *(f"{name}: curvature" for name in curves)]
-        return {"group_sd": [""], "group_slope_sd": slopes, "group_curve_sd": curves, "group_correlation": terms}
+        return self._named(sd=[""], slope_sd=slopes, curve_sd=curves, correlation=terms)
 
     def units(self, unit: float) -> dict[str, float]:
-        return dict.fromkeys(("group_sd", "group_slope_sd", "group_curve_sd"), unit)
+        return self._named(sd=unit, slope_sd=unit, curve_sd=unit)
 
     def given(self) -> Given:
         # The slopes share the variance that one alone would have.
         shift = np.full(len(self._sloped), -np.log(max(len(self._sloped), 1)) / 2)
-        return super().given() | {"group_slopes": shift, "group_curves": shift[: len(self._curved)]}
+        return super().given() | self._named(slopes=shift, curves=shift[: len(self._curved)])

@@ -5,10 +5,16 @@ from bestline.parts.families.base import Family
 from bestline.parts.families.binomial import Bernoulli, BetaBinomial
 from bestline.parts.families.count import NegativeBinomial
 from bestline.parts.families.gaussian import Gaussian
+from bestline.parts.families.student import Student
 
 __all__ = ["Family", "family_of"]
 
-_BY_NAME: dict[str | None, Family] = {"gaussian": Gaussian(), "binomial": BetaBinomial(), "count": NegativeBinomial()}
+_BY_NAME: dict[str | None, Family] = {
+    "gaussian": Gaussian(),
+    "student": Student(),
+    "binomial": BetaBinomial(),
+    "count": NegativeBinomial(),
+}
 _SINGLE_TRIALS = Bernoulli()
 
 

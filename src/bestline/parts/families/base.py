@@ -26,6 +26,8 @@ class Family(ABC):
     unit = 1.0
     # Whether the response is continuous, and so standardised.
     has_units = False
+    # Whether a row's score is in proportion to its residual, as in a GLM. Otherwise it is found from the density.
+    is_exponential = True
 
     @abstractmethod
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
@@ -45,6 +47,10 @@ class Family(ABC):
     def centring(self, variance: Any) -> Any:
         """What is added to the link beside random effects of this variance."""
         return 0 * variance
+
+    def bulk(self, y: np.ndarray) -> np.ndarray:
+        """The responses by which the priors are scaled and the first fit is started."""
+        return y
 
     def sizes(self, seen: Observations, unit: float) -> np.ndarray:
         return seen.by_row["size"]
@@ -74,6 +80,12 @@ class Family(ABC):
         return self._function(lambda rv, inputs: (inputs, [pm.logp(rv, inputs[0], warn_rvs=False)]))
 
     @cached_property
+    def _log_cdf(self) -> Function:
+        import pymc as pm
+
+        return self._function(lambda rv, inputs: (inputs, [pm.logcdf(rv, inputs[0], warn_rvs=False)]))
+
+    @cached_property
     def _draw(self) -> Function:
         from pymc.pytensorf import find_rng_nodes
         from pytensor.graph import graph_replace
@@ -85,11 +97,18 @@ class Family(ABC):
         return self._function(with_generator)
 
     def log_density(self, count: Any, link: Any, scale: Any, size: Any) -> np.ndarray:
-        arrays = np.broadcast_arrays(count, link, scale, size)
-        with np.errstate(all="ignore"):
-            return self._log_density(*(array.ravel() for array in arrays))[0].reshape(arrays[0].shape)
+        return _elementwise(self._log_density, count, link, scale, size)
+
+    def log_cdf(self, count: Any, link: Any, scale: Any, size: Any) -> np.ndarray:
+        return _elementwise(self._log_cdf, count, link, scale, size)
 
     def draw(self, link: Any, scale: Any, size: Any, rng: np.random.Generator) -> np.ndarray:
         """New responses, on the scale of f."""
         arrays, own = np.broadcast_arrays(link, scale, size), np.random.default_rng(rng.integers(2**63))
         return self.share(self._draw(own, *(array.ravel() for array in arrays))[0].reshape(arrays[0].shape), size)
+
+
+def _elementwise(function: Function, *arguments: Any) -> np.ndarray:
+    arrays = np.broadcast_arrays(*arguments)
+    with np.errstate(all="ignore"):
+        return function(*(array.ravel() for array in arrays))[0].reshape(arrays[0].shape)

@@ -37,8 +37,8 @@ class Gaussian(Family):
 
     def sizes(self, seen: Observations, unit: float) -> np.ndarray:
         known = np.zeros(len(seen)) if seen.errors is None else seen.errors
-        if (is_tied := is_common(seen.y)).any():
-            x, y = (seen.x - seen.x.mean(axis=0)) / seen.x.std(axis=0), seen.y - seen.y.mean()
+        if (is_tied := is_common(seen.y) & (seen.sides == 0)).any():
+            x, y = (seen.x - seen.x.mean(axis=0)) / seen.x.std(axis=0), self.bulk(seen.y) - self.bulk(seen.y).mean()
             known = np.hypot(known, _TIE_ERROR * np.std(y - x @ np.linalg.lstsq(x, y)[0]) * is_tied)
         return np.hypot(known / unit, LEAST_NOISE)
 

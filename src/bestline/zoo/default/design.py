@@ -8,11 +8,12 @@ import numpy as np
 
 from bestline.basics import limits
 from bestline.basics.batches import chunks
+from bestline.data.censoring import limits_of
 from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.table import steady
-from bestline.parts import noise
-from bestline.parts.curve import prior
+from bestline.parts import censoring, noise
+from bestline.parts.curve import monotone, prior
 from bestline.parts.curve.features import Curve
 from bestline.parts.effects import Effect, effects_of
 from bestline.parts.effects.input_errors import InputErrors
@@ -21,6 +22,7 @@ from bestline.parts.variables import Given, Labels
 
 # Variables by name, for a standardised response, each a vector. Any draws are on a leading axis.
 type Point = dict[str, np.ndarray]
+_STEP = 0.01
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,20 @@ class Rows:
     def under(self, design: Design) -> "Rows":
         return Rows(self.seen, design, self.family, self.size)
 
+    @property
+    def is_normal(self) -> bool:
+        """Whether each response is its link plus normal noise."""
+        return self.family.has_units and self.family.is_exponential and self.limits is None
+
+    @property
+    def is_conjugate(self) -> bool:
+        """Whether the weights are Gaussian given the hyperparameters."""
+        return self.is_normal and not self.input_errors and not self.design.curve.monotone
+
+    @cached_property
+    def limits(self) -> np.ndarray | None:
+        return limits_of(self.y, self.seen.sides) if "censored" in self.seen.by_row else None
+
     @cached_property
     def effects(self) -> list[Effect]:
         return effects_of(self.seen, self.design.curve)
@@ -112,6 +128,10 @@ class Rows:
         found |= self.input_errors.labels() if self.input_errors else {}
         return found | {"weights": prior.features(self.design.curve, self.seen.labels)}
 
+    @property
+    def kept_effects(self) -> list[str]:
+        return [f"{effect.name}_effects" for effect in self.effects if effect.is_kept]
+
     def named(self, xp: Any, point: dict[str, Any]) -> dict[str, Any]:
         """The `members` of those variables, each by its own name, and each size as itself and not its logarithm."""
         found = {}
@@ -121,6 +141,14 @@ class Rows:
                     values = point[name][..., end - len(labels) : end]
                     found[member] = xp.exp(values) if name.startswith("log_") and "curve_" not in member else values
         return found
+
+    def lifted(self, point: Point) -> Point:
+        """With the weights that keep f monotone, if it is to be."""
+        if not (curve := self.design.curve).monotone:
+            return point
+        given, pairs = curve.monotone.given(curve.turning), zip(*np.atleast_2d(point["weights"], point["turns"]))
+        weights = [monotone.lifted(np, given, *pair)[0] for pair in pairs]
+        return point | {"weights": np.reshape(weights, point["weights"].shape)}
 
     def growth(self, point: Point, terms: np.ndarray | None = None) -> np.ndarray:
         """The factor by which the family's scale differs from its usual one, at the rows or at other noise `terms`."""
@@ -132,6 +160,9 @@ class Rows:
     def level(self, point: Point) -> np.ndarray:
         return point[self.family.scale.name] if self.family.scale else np.ones_like(point["turns"][..., :1])
 
+    def scale(self, point: Point) -> np.ndarray:
+        return self.level(point) * self.growth(point)
+
     def effects_variance(self, point: Point, growth: np.ndarray, x: np.ndarray | None = None) -> Any:
         """At the rows or at `x`; None without effects."""
         each = [e.variance(np, e.loadings if x is None else e.loadings_at(x), point, growth) for e in self.effects]
@@ -142,12 +173,30 @@ class Rows:
         link = self.link_centre + point["weights"] @ self.features.T
         return link + self.family.centring(self.effects_variance(point, self.growth(point))) if self.effects else link
 
-    def working(self, link: np.ndarray) -> Working:
+    def log_density(self, link: np.ndarray, scale: Any) -> np.ndarray:
+        count = self.family.count(self.y, self.size)
+        return censoring.log_density(self.family, count, link, scale, self.size, self.seen.sides)
+
+    def recorded(self, y: np.ndarray, chosen: Any = slice(None)) -> np.ndarray:
+        """Simulated responses of the `chosen` rows, as far as their limits let them be seen."""
+        return y if self.limits is None else y.clip(*self.limits[:, chosen])
+
+    def working(self, link: np.ndarray, scale: Any) -> Working:
         mean, derivative = self.family.mean(link), self.family.derivative(link)
         fixed, scaled = self.family.variances(mean, self.size)
         if self.input_errors:
             fixed = fixed + self.input_errors.variance(link)
-        return Working(link + (self.y - mean) / derivative, fixed / derivative**2, scaled / derivative**2)
+        if self.family.is_exponential and self.limits is None:
+            return Working(link + (self.y - mean) / derivative, fixed / derivative**2, scaled / derivative**2)
+        # The score, in sds, by differences. A censored row says the less, the further beyond its limit f lies.
+        sd = np.sqrt(fixed + scaled * scale**2)
+        below, here, above = (self.log_density(link + side * _STEP * sd, scale) for side in (-1, 0, 1))
+        score, curvature = (above - below) / (2 * _STEP), (2 * here - above - below) / _STEP**2
+        share = np.where(self.seen.sides, np.maximum(curvature, np.abs(score).clip(2e-6, 1) / 2), 1)
+        return Working(link + sd * score / share, fixed / share, scaled / share)
+
+    def about(self, link: np.ndarray, point: Point) -> Working:
+        return self.working(link, self.scale(point))
 
     def covariance(self, working: Working, point: Point) -> Covariance:
         from scipy.sparse import block_diag, hstack
@@ -163,6 +212,10 @@ class Rows:
         found = prior.given(self.design.curve, self.family.unit) | self.design.noise.given()
         found |= {"features": self.features, "noise_terms": self.noise_terms, "link_centre": np.array(self.link_centre)}
         found |= {"size_of_row": self.size, "count": self.family.count(self.y, self.size)}
+        if self.limits is not None:
+            found["bounds"] = censoring.bounds(self.limits, self.y)
+        if constraint := self.design.curve.monotone:
+            found |= constraint.given(self.design.curve.turning)
         for effect in self.effects:
             found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
         return found

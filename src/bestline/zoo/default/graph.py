@@ -7,7 +7,8 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bestline.compiling.coordinates import markov_effects, normal_weights
-from bestline.parts import noise
+from bestline.parts import censoring, noise
+from bestline.parts.curve import monotone
 from bestline.parts.curve.prior import weight_sd
 from bestline.parts.effects import Effect
 from bestline.parts.families import Family
@@ -20,7 +21,7 @@ def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1
     Those are for a standardised response, whose sd was `unit`.
     """
     sd = weight_sd(given)
-    pm.Normal("turns", shape=2)  # What f does below and above the data, of which the rows say nothing.
+    turns = pm.Normal("turns", shape=2)  # What f does below and above the data, of which the rows say nothing.
     level, growth = pt.ones(()), pt.ones_like(given["size_of_row"])
     if scale := family.scale:
         level = pm.LogNormal(scale.name, scale.centre + np.log(unit), scale.spread) / unit
@@ -28,6 +29,8 @@ def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1
     hyper = {name: value for effect in effects for name, value in effect.declare(given, unit).items()}
 
     weights = curve_weights(given, sd, level, level * growth)
+    if "rises" in given:
+        weights = monotone_weights(given, weights, turns)
     link = given["link_centre"] + given["features"] @ weights
     if "summary_target" in given:
         found = given["summary_weights"] @ weights - given["summary_target"]
@@ -45,6 +48,13 @@ def curve_weights(given: Given, sd: Any, level: Any, scale: Any) -> Any:
     return normal_weights("weights", sd, gain, variance, *fixed)
 
 
+def monotone_weights(given: Given, weights: Any, turns: Any) -> Any:
+    """With ramps that make up any fall of f. The prior makes a large fall unlikely."""
+    weights, log_prior = monotone.lifted(pt, given, weights, turns)
+    pm.Potential("falls", log_prior)
+    return weights
+
+
 def with_effects(
     given: Given, family: Family, effects: list[Effect], hyper: dict[str, Any], link: Any, scale: Any, growth: Any
 ) -> Any:
@@ -60,6 +70,8 @@ def with_effects(
     return link
 
 
-def observe(name: str, family: Family, link: Any, scale: Any, size: Any, count: Any) -> Any:
+def observe(name: str, family: Family, link: Any, scale: Any, size: Any, count: Any, bounds: Any = None) -> Any:
     distribution, parameters = family.distribution(link, scale, pt.as_tensor(size))
+    if bounds is not None:
+        return censoring.observe(name, distribution.dist(**parameters), bounds, count)
     return distribution(name, **parameters, observed=count)

@@ -53,14 +53,19 @@ class Mode(NamedTuple):
 
 
 class Integrated:
-    """These rows under some draws."""
+    """These rows under some draws. Any effects that those have are taken as known, and join the `curve`."""
 
     def __init__(self, rows: Rows, point: Point) -> None:
         from scipy.sparse import csr_array
 
         self.rows, self.curve = rows, rows.curve(point)
         growth = np.broadcast_to(rows.growth(point), self.curve.shape)
-        self.scale, self.effects = rows.level(point) * growth, [Drawn(e, point, growth) for e in rows.effects]
+        self.scale, self.effects = rows.level(point) * growth, []
+        for effect in rows.effects:
+            if (drawn := point.get(f"{effect.name}_effects")) is not None:
+                self.curve = self.curve + effect.at_rows(drawn)
+            else:
+                self.effects.append(Drawn(effect, point, growth))
         self._group = np.unique(rows.seen.by_row.get("group", np.zeros(len(rows))), return_inverse=True)[1]
         self._members = csr_array((np.ones(len(rows)), (np.arange(len(rows)), self._group)))
 
@@ -68,12 +73,8 @@ class Integrated:
         """Sums over each group's rows, which are the last axis. A table without groups is one."""
         return (values.reshape(-1, len(self.rows)) @ self._members).reshape(*values.shape[:-1], -1)
 
-    def log_density(self, link: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        family, size = self.rows.family, self.rows.size
-        return family.log_density(family.count(self.rows.y, size), link, scale, size)
-
     def simulated(self, rng: np.random.Generator) -> np.ndarray:
-        """Responses from new groups, with new serial noise."""
+        """Responses from new groups, with new serial noise, before any censoring."""
         link = self.curve + sum(effect.anew(rng) for effect in self.effects)
         return self.rows.family.draw(link, self.scale, self.rows.size, rng)
 
@@ -99,13 +100,13 @@ class Integrated:
         return Mode(self.curve + added, variance, (residual - added) / variance, band, log_narrowing)
 
     def mode(self, start: np.ndarray | None = None) -> Mode:
-        link, family = self.curve if start is None else np.broadcast_to(start, self.curve.shape), self.rows.family
+        link = self.curve if start is None else np.broadcast_to(start, self.curve.shape)
         for _ in range(_MOST_STEPS):
-            working = self.rows.working(link)
+            working = self.rows.working(link, self.scale)
             variance = working.fixed + working.scaled * self.scale**2
             found = self._mode_given(variance, working.response - self.curve)
             step = found.link - link
-            if family.has_units or np.max(step**2 / variance + (np.abs(step) > 0.1)) < _SETTLED**2:
+            if self.rows.is_normal or np.max(step**2 / variance + (np.abs(step) > 0.1)) < _SETTLED**2:
                 break
             link = link + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
         return found
@@ -113,9 +114,9 @@ class Integrated:
     def of_groups(self, start: np.ndarray | None = None) -> np.ndarray:
         """Each group's log density."""
         if not self.effects:
-            return self.by_group(self.log_density(self.curve, self.scale))
+            return self.by_group(self.rows.log_density(self.curve, self.scale))
         mode = self.mode(start)
-        terms = self.log_density(mode.link, self.scale) - mode.linear * (mode.link - self.curve) / 2
+        terms = self.rows.log_density(mode.link, self.scale) - mode.linear * (mode.link - self.curve) / 2
         return self.by_group(terms) - mode.log_narrowing
 
     def given_neighbours(self, start: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -128,5 +129,12 @@ class Integrated:
         fitted = within.T[:, self.effects[0].effect.first]
         rest = np.maximum(1 - fitted / mode.variance, 1e-14)
         miss = mode.linear * (variance := fitted / rest)
-        log_density = self.log_density(mode.link, self.scale) - mode.linear * miss / 2 + np.log(rest) / 2
+        log_density = self.rows.log_density(mode.link, self.scale) - mode.linear * miss / 2 + np.log(rest) / 2
         return log_density, mode.link - miss, np.sqrt(variance)
+
+
+def link_at_mode(rows: Rows, point: Point) -> np.ndarray:
+    """Each row's link under one draw, with its likeliest random effects."""
+    return (
+        Integrated(rows, {n: v[None] for n, v in point.items()}).mode().link[0] if rows.effects else rows.curve(point)
+    )

@@ -29,7 +29,7 @@ type Predictions = tuple[np.ndarray, np.ndarray]
 def in_batches(rows: Rows, point: Point) -> Iterator[tuple[Integrated, Point, np.ndarray | None]]:
     """Some draws at a time, with a link from which to seek the effects' mode."""
     start = None
-    if rows.effects and not rows.family.has_units:
+    if rows.effects and not rows.is_normal:
         start = Integrated(rows, {name: v.mean(axis=0)[None] for name, v in point.items()}).mode().link
     for part in chunks(len(point["weights"]), int(np.clip(_CELLS // len(rows), 8, 500))):
         some = {name: values[part] for name, values in point.items()}
@@ -58,7 +58,7 @@ def of_groups(rows: Rows, point: Point, rng: np.random.Generator) -> tuple[LeftO
     labels, means = [rows.seen.group_labels[k] for k in chosen], np.bincount(group, rows.y) / sizes
 
     def predict(batch: Integrated, _: Point, start: np.ndarray | None) -> Predictions:
-        return batch.of_groups(start), batch.by_group(batch.simulated(rng)) / sizes[chosen]
+        return batch.of_groups(start), batch.by_group(batch.rows.recorded(batch.simulated(rng))) / sizes[chosen]
 
     found = _joined(_part_of(rows, np.flatnonzero(np.isin(group, chosen))), point, predict)
     return LeftOut(None, labels, means[chosen], *found), sizes[chosen]
@@ -69,16 +69,21 @@ def of_rows(rows: Rows, chosen: np.ndarray, point: Point, rng: np.random.Generat
         found = rows.input_errors.predictions(point, rows.y, rows.size, chosen, rng)
     elif rows.effects:
         found = _along_time(rows, chosen, point, rng)
-    elif rows.family.has_units and len(rows) <= _MANY_ROWS:
+    elif rows.is_conjugate and len(rows) <= _MANY_ROWS:
         found = _without_weights(rows, chosen, point, rng)
     else:
         back = np.searchsorted(taken := np.sort(chosen), chosen)
         found = _joined(
             rows.take(taken),
             point,
-            lambda batch, *_: (batch.log_density(batch.curve, batch.scale)[:, back], batch.simulated(rng)[:, back]),
+            lambda batch, *_: (
+                batch.rows.log_density(batch.curve, batch.scale)[:, back],
+                batch.simulated(rng)[:, back],
+            ),
         )
-    return LeftOut(chosen, list(rows.seen.rows.index[chosen]), rows.y[chosen], *found)
+    return LeftOut(
+        chosen, list(rows.seen.rows.index[chosen]), rows.y[chosen], found[0], rows.recorded(found[1], chosen)
+    )
 
 
 def _along_time(rows: Rows, chosen: np.ndarray, point: Point, rng: np.random.Generator) -> Predictions:
@@ -96,7 +101,7 @@ def _along_time(rows: Rows, chosen: np.ndarray, point: Point, rng: np.random.Gen
 
 def _without_weights(rows: Rows, chosen: np.ndarray, point: Point, rng: np.random.Generator) -> Predictions:
     features, family, y, size = rows.features, rows.family, rows.y[chosen], rows.size[chosen]
-    working = rows.working(rows.y)
+    working = rows.working(rows.y, 1.0)
 
     def exactly(variance: np.ndarray, some: Point) -> Predictions:
         """The mean and variance of f. The rows' covariance is RᵀR, by a QR that never squares its condition."""

@@ -10,6 +10,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer
 from bestline.basics.threads import graphs
 from bestline.data.observations import Observations
+from bestline.parts.curve.features import Curve
 from bestline.parts.curve.selection import MOST_FEATURES
 from bestline.parts.families import family_of
 from bestline.zoo.base import Model, Values, as_data
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from bestline.compiling.density import Density
 
 _EXACT_ROWS = 500
+# In sds. It is the largest of many falls, but the prior has shrunk them all.
+_SURE_FALL = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,17 @@ class Adaptive(Model[Pilot]):
     name = "adaptive"
     data_type = Pilot
     takes_standard_errors = True
-    incidental = ("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "local_size", "noise_coefficients")
+    incidental = (
+        "weights",
+        "weight_sd",
+        "log_nonlinearity",
+        "log_sizes",
+        "turns",
+        "local_size",
+        "noise_coefficients",
+        "group2_effects",
+        "group3_effects",
+    )
     untraced = ("weight_sd", "local_size")
     tolerated_divergences = 0.0025
     max_depth = 8
@@ -83,7 +96,7 @@ class Adaptive(Model[Pilot]):
         return self
 
     def _prepare(self, observations: Observations) -> Pilot:
-        y, family = observations.y, family_of(observations)
+        y = (family := family_of(observations)).bulk(observations.y)
         centre, unit = y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
         if not family.has_units:
             centre, unit = family.link(np.average(y, weights=observations.by_row["size"])), 1.0
@@ -107,7 +120,7 @@ class Adaptive(Model[Pilot]):
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
         rows = Rows(observations, data.design)
         found, units = (
-            density.report(positions, [*filter(rows.labels.get, rows.labels), "weight_sd"]),
+            density.report(positions, [*filter(rows.labels.get, rows.labels), "weight_sd", *rows.kept_effects]),
             self._units(rows),
         )
         found |= rows.named(np, found)
@@ -122,7 +135,7 @@ class Adaptive(Model[Pilot]):
     ) -> Values:
         """Laplace's approximation to the weights, which is exact for a Gaussian response; and the turns' prior."""
         density = self.density(observations, data)
-        drawn = [name.startswith(("weights", "turns")) for name in density.starts]
+        drawn = [name.startswith(("weights", "turns")) or "_effects" in name for name in density.starts]
         is_drawn = np.repeat(drawn, [np.size(start) for start in density.starts.values()])[: density.kept]
         # In opposite pairs, so that their mean is exact.
         scores = np.repeat(rng.standard_normal(((total + 1) // 2, density.kept)), 2, axis=0)[:total]
@@ -178,9 +191,9 @@ class Adaptive(Model[Pilot]):
         from bestline.question.separation import separation
 
         seen, curve = posterior.observations, data.design.curve
-        lines = curve.polynomials(seen.x)[..., 1] if seen.structure.family != "gaussian" else seen.x
+        lines = curve.polynomials(seen.x)[..., 1] if not seen.structure.is_continuous else seen.x
         found = separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
-        return found + noise_warnings(posterior.rows, posterior.typical)
+        return found + _contradictions(seen, curve) + noise_warnings(posterior.rows, posterior.typical)
 
     def notes(self, observations: Observations, data: Pilot) -> list[str]:
         structure, curve, response = observations.structure, data.design.curve, observations.response
@@ -189,12 +202,21 @@ class Adaptive(Model[Pilot]):
             "binomial": f"f is the chance that one trial counts in {response}."
             if structure.trials
             else f"f is the chance that {response} is {repr(observations.success) if observations.success else 1}.",
+            "student": f"The noise is Student t, so wild rows count for little, and f is the centre of {response}.",
             "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}, allowing for overdispersion.",
         }
         notes = [meaning[structure.family]] if structure.family in meaning else []
-        if structure.groups:
-            count = len(observations.group_labels)
-            notes.append(f"f is the average over groups like these {count:,} of {structure.groups}.")
+        if groupings := observations.groupings:
+            counts = " and ".join(f"these {codes.max() + 1:,} of {name}" for name, codes in groupings.items())
+            notes.append(f"f is the average over groups like {counts}.")
+        if len(groupings) > 1:
+            first, *others = groupings
+            names = "".join(f", group{k + 2}_sd of {name}" for k, name in enumerate(others))
+            notes.append(
+                f"Leave-one-out leaves out one group of {first} at a time, while the other rows still show the effects "
+                f"of {' and '.join(others)}. In the trace, group_sd is of {first}{names}."
+            )
+        notes += [f"f is {way} in {name}, or flat, in every draw." for name, way in structure.monotone.items()]
         if structure.time:
             notes.append(f"The noise is correlated along {structure.time}, and f leaves that noise out.")
         if structure.input_errors:
@@ -208,6 +230,21 @@ class Adaptive(Model[Pilot]):
             count = len(observations) - len(data.summary.exact)
             notes.append(f"{count:,} of the {len(observations):,} rows were fitted through a second-order summary.")
         return notes
+
+
+def _contradictions(seen: Observations, curve: Curve) -> list[Alert]:
+    found = []
+    for column, (size, *ends) in zip(curve.monotone.columns, curve.monotone.falls) if curve.monotone else ():
+        own = seen.layout[int(column)][0]
+        way = seen.structure.monotone[own.name]
+        low, high = own.as_dates(np.array(ends)).date if own.kind == "date" else (f"{end:.3g}" for end in ends)
+        message = (
+            f"The rows contradict that f is {way} in {own.name}: without that constraint it "
+            f"{'falls' if way == 'increasing' else 'rises'} between {low} and {high}, by {size:.0f} sds. The fit is "
+            "held flat there, so its intervals can be wrong. Check the direction, or leave monotone out."
+        )
+        found += [Alert("not-monotone", message)] * bool(size > _SURE_FALL)
+    return found
 
 
 @dataclass(frozen=True, eq=False)

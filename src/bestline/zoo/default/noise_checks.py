@@ -1,4 +1,4 @@
-"""Warn of noise that the model cannot describe: none at all, a random walk, or rare bursts."""
+"""Warn of noise that the model cannot describe: none at all, a random walk, rare bursts, or wild rows."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
 from bestline.parts.families.gaussian import LEAST_NOISE
 from bestline.zoo.default.design import Point, Rows
+from bestline.zoo.default.integrated import link_at_mode
 
 # Dickey and Fuller's 5% limit, with a trend.
 _UNIT_ROOT = -3.45
@@ -14,10 +15,12 @@ _PERSISTENT = 0.6
 _FEWEST_TIMES = 20
 # A row is a burst if chance would seldom give so large a one in the whole table, and it is this many times its mean.
 _SELDOM, _BURST = 0.02, 4
+# A row is discounted if it pulls at f with less than this share of what its residual would under a normal.
+_DISCOUNTED, _MOST_NAMED = 0.2, 20
 
 
 def noise_warnings(rows: Rows, typical: Point) -> list[Alert]:
-    return [*_exact(rows, typical), *_random_walk(rows, typical), *_bursts(rows, typical)]
+    return [*_exact(rows, typical), *_random_walk(rows, typical), *_bursts(rows, typical), *_discounted(rows, typical)]
 
 
 def _exact(rows: Rows, typical: Point) -> list[Alert]:
@@ -33,7 +36,7 @@ def _random_walk(rows: Rows, typical: Point) -> list[Alert]:
     if "time" not in seen.by_row or "group" in seen.by_row:
         return []
     times, at = np.unique(seen.by_row["time"], return_inverse=True)
-    working, serial = rows.working(rows.curve(typical)), typical["serial_sd"].item() ** 2
+    working, serial = rows.about(rows.curve(typical), typical), typical["serial_sd"].item() ** 2
     own = np.median(working.fixed + working.scaled * rows.level(typical) ** 2) * len(times) / len(seen)
     memory = np.exp(
         -np.median(np.diff(times)) / (typical["time_scale"].item() * rows.effects[0].units(1)["time_scale"])
@@ -92,3 +95,20 @@ def _bursts(rows: Rows, typical: Point) -> list[Alert]:
         "happen, which so few cannot tell, so its interval may be too narrow. Add rows, or fit the bursts apart."
     )
     return [Alert("rare-bursts", message)]
+
+
+def _discounted(rows: Rows, typical: Point) -> list[Alert]:
+    if rows.family.is_exponential:
+        return []
+    misses = rows.y - (link := link_at_mode(rows, typical))
+    pulls = rows.about(link, typical).response - link
+    wild = np.flatnonzero((np.abs(pulls) < _DISCOUNTED * np.abs(misses)) & (rows.seen.sides == 0))
+    if not len(wild):
+        return []
+    named = rows.seen.rows.index[wild[np.argsort(-np.abs(misses[wild]))][:_MOST_NAMED]]
+    listed = ", ".join(map(str, named)) + ", …" * (len(wild) > _MOST_NAMED)
+    message = (
+        f"{len(wild):,} of {len(rows):,} rows lay so far from f that they were discounted, the furthest first: "
+        f"row{'s' * (len(wild) > 1)} {listed}. If such values are real, f is the typical response and not the mean."
+    )
+    return [Alert("discounted-rows", message)]

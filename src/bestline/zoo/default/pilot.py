@@ -7,7 +7,9 @@ import numpy as np
 
 from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
+from bestline.data.structure import DIRECTIONS
 from bestline.parts.curve import constants, prior, selection
+from bestline.parts.curve.constraining import constrained
 from bestline.parts.curve.features import Curve
 from bestline.parts.effects import input_errors
 from bestline.parts.families import family_of
@@ -85,11 +87,9 @@ def _improved(rows: Rows, estimate: _Estimate, summary: Summary | None = None) -
         loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": _STEPS, "ftol": 1e-5}
     ).x
     point = {name: np.ravel(v) for name, v in log_density.report(found[None], log_density.reported).items()}
-    link = rows.curve(point)
-    for effect in rows.effects:
-        drawn = point[f"{effect.name}_effects"][effect.first[:, None] + np.arange(effect.loadings.shape[1])]
-        link = link + np.sum(effect.loadings * drawn, axis=1)
-    old, new = (rows.covariance(rows.working(at), h).variance for at, h in ((estimate.link, before), (link, point)))
+    point = rows.lifted(point)
+    link = rows.curve(point) + sum(effect.at_rows(point[f"{effect.name}_effects"]) for effect in rows.effects)
+    old, new = (rows.covariance(rows.about(at, h), h).variance for at, h in ((estimate.link, before), (link, point)))
     # Without effects the coordinates follow the noise's level, so only a change in its shape counts.
     changes = [np.log(new / old) - np.mean(np.log(new / old)) * (not rows.effects)]
     changes += [np.log(point[name] / before[name]) for effect in rows.effects for name in effect.units(1)]
@@ -108,7 +108,7 @@ def _settled(rows: Rows, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Es
 def _first_estimate(rows: Rows) -> _Estimate:
     # Each row's own value, moved half a count towards the mean.
     family, mean = rows.family, rows.family.mean(np.array(rows.link_centre))
-    start = rows.y if family.has_units else (rows.y * rows.size + mean / 2) / (rows.size + 0.5)
+    start = family.bulk(rows.y) if family.has_units else (rows.y * rows.size + mean / 2) / (rows.size + 0.5)
     return _settled(rows, _Estimate({}, {}, {}, family.link(start)))
 
 
@@ -129,7 +129,7 @@ def _sharpened(rows: Rows, estimate: _Estimate, before: Curve) -> _Estimate:
 
 def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: int) -> tuple[Rows, _Estimate]:
     for _ in range(_MOST_GROWTHS):
-        point, working, curve = estimate.point, rows.working(estimate.link), rows.design.curve
+        point, working, curve = estimate.point, rows.about(estimate.link, estimate.point), rows.design.curve
         response = working.response - rows.curve(point | {"weights": 0 * point["weights"]})
         tested = rows.seen.x, rows.features, point["weight_sd"], response, rows.covariance(working, point)
         if (wider := selection.more_features(curve, *tested, finest, most)) is curve:
@@ -139,9 +139,18 @@ def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: in
     return rows, estimate
 
 
+def _monotone(rows: Rows, estimate: _Estimate) -> Rows:
+    seen, point, sd = rows.seen, estimate.point, estimate.point["weight_sd"]
+    whitened = rows.covariance(rows.about(estimate.link, point), point).whiten(rows.features * sd)
+    root = sd[:, None] * np.linalg.inv(np.linalg.qr(np.vstack([whitened, np.eye(len(sd))]), mode="r"))
+    directions = {seen.labels.index(name): DIRECTIONS[way] for name, way in seen.structure.monotone.items()}
+    curve = constrained(rows.design.curve, seen.x, dict(sorted(directions.items())), point["weights"], root)
+    return rows.under(replace(rows.design, curve=curve))
+
+
 def _following_noise(rows: Rows, estimate: _Estimate) -> Rows:
     """The noise may follow the level of f, and the size of f's curvature follows a continuous response's noise."""
-    curve, weights, working = rows.design.curve, estimate.point["weights"], rows.working(estimate.link)
+    curve, weights, working = rows.design.curve, estimate.point["weights"], rows.about(estimate.link, estimate.point)
     if rows.family.has_units:
         curve = replace(curve, noise_tilt=estimate.point["noise_coefficients"][: len(curve.owner)].round(3))
     squares = (working.response - estimate.link) ** 2 / rows.covariance(working, estimate.point).variance
@@ -165,7 +174,7 @@ def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Ro
 def _reach(rows: Rows, estimate: _Estimate) -> np.ndarray:
     """Precise data are extrapolated boldly, and noisy data soon go straight."""
     point, x = estimate.point, rows.seen.x
-    variance = rows.covariance(rows.working(estimate.link), point).variance
+    variance = rows.covariance(rows.about(estimate.link, point), point).variance
     variance = variance + (rows.effects_variance(point, rows.growth(point)) if rows.effects else 0)
     at_ends = [
         np.sum(variance[:, None] * at, axis=0) / at.sum(axis=0) for at in (x == x.min(axis=0), x == x.max(axis=0))
@@ -185,18 +194,23 @@ def pilot(
     finest = np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in seen.x.T])
     finest = np.minimum(finest, input_errors.finest(seen, curve))
     if is_curved:
-        curve = selection.first_features(curve, seen.x, whole.y, finest, most_features)
+        curve = selection.first_features(curve, seen.x, family.bulk(whole.y), finest, most_features)
         rows = rows.under(replace(rows.design, curve=curve))
     estimate = _first_estimate(rows)
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
+    if seen.structure.monotone:
+        estimate = _settled(rows := _monotone(rows, estimate), estimate, 2)
+    if is_curved:
         rows = _following_noise(rows, estimate)
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
     turning = 1.0 if family.has_units else constants.TURN_UNDER_LINK
     design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate), turning=turning))
 
     whole, rows, summary = whole.under(design), rows.under(design), None
-    exact = uncertain_rows(whole, rows, estimate.point) if len(whole) > exact_rows and not is_whole else None
+    # In a censored row the weights and the noise are tied, which a summary leaves out.
+    may_summarise = len(whole) > exact_rows and not is_whole and whole.limits is None
+    exact = uncertain_rows(whole, rows, estimate.point) if may_summarise else None
     if exact is not None and len(exact) < _MOST_EXACT * len(whole):
         rows, estimate, summary = _summarised(whole, exact, estimate)
     elif len(rows) < len(whole):

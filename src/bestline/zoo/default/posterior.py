@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bestline.basics.batches import chunks
+from bestline.data.groupings import outermost
 from bestline.data.observations import Observations
 from bestline.data.spread import is_common
 from bestline.linalg.covariance import Covariance
@@ -18,7 +19,7 @@ from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 from bestline.zoo.default import left_out, residual_shape
 from bestline.zoo.default.design import Point, Rows
-from bestline.zoo.default.integrated import Integrated
+from bestline.zoo.default.integrated import Integrated, link_at_mode
 from bestline.zoo.default.summary import Summary, summary_given
 
 # Draws to average over, where only a typical value is needed.
@@ -33,7 +34,12 @@ class CurvePosterior(Generative):
     direct_points = np.inf
 
     def __init__(self, rows: Rows, point: Point, summary: Summary | None = None) -> None:
-        self.rows, self.point, self.observations, self.count = rows, point, rows.seen, len(point["weights"])
+        self.rows, self.point, self.observations, self.count = (
+            rows,
+            rows.lifted(point),
+            rows.seen,
+            len(point["weights"]),
+        )
         self._design, self._family, self._summary = rows.design, rows.family, summary
         # From the family's scale to the user's.
         self._origin = float(rows.design.centre) - rows.link_centre
@@ -97,6 +103,10 @@ class CurvePosterior(Generative):
         scale, variance = self._scatter(x, point, features)
         if self._family.has_units:
             own = (scale**2 + self._typical_size**2) / replicates
+            if not self.rows.is_normal:  # The residuals do not show the noise's shape, so it is the family's.
+                noise = np.sqrt(own) * self._family.draw(np.zeros((len(draws), 1)), 1.0, 0.0, rng)
+                shared = 0 if variance is None else np.sqrt(variance) * rng.standard_normal((len(draws), 1))
+                return Empirical.of(f.means + self._unit * (noise + shared))
             sd = self._unit * np.sqrt(own if variance is None else own + variance)
             return Empirical.of(self._residual_shape.measurements(f.means, sd, replicates))
         link = self._link(x, point, features)
@@ -136,13 +146,20 @@ class CurvePosterior(Generative):
         draws, parts = self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))), list(chunks(len(seen)))
         residuals = seen.y - np.concatenate([self.pointwise(seen.x[part], draws).mean for part in parts])
         derivative, own, of_effects = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
-        covariance, sd = Covariance(own), self.typical["weight_sd"]
+        response, sd = None, self.typical["weight_sd"]
+        if self._family.has_units and not rows.is_normal:
+            # A wild row, or a limit, enters by its score. Its residual would undo the model's allowance for it.
+            working = rows.about(link_at_mode(rows, self.typical), self.typical)
+            response = self._origin + self._unit * working.response
+            residuals = residuals + response - seen.y
+            own = self._unit**2 * (working.fixed + working.scaled * rows.scale(self.typical) ** 2)
+        covariance = Covariance(own)
         if rows.effects:
             # Root mean squares, as for the rows' own noise.
             point = self.typical | {
                 n: np.sqrt(np.mean(v**2, axis=0)) for n, v in self.point.items() if n.endswith("_sd")
             }
-            shared = rows.covariance(rows.working(rows.curve(point)), point)
+            shared = rows.covariance(rows.about(rows.curve(point), point), point)
             own = np.maximum(own, _LEAST_OWN * of_effects)
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
 
@@ -153,17 +170,18 @@ class CurvePosterior(Generative):
         def noise_sd(x: np.ndarray) -> np.ndarray:
             return np.sqrt(np.sum(self._local(x, self._typical_size)[1:], axis=0))
 
-        return Linearisation(
-            seen.x, residuals, covariance, features, noise_sd, rows.effects[0].clusters if rows.effects else None
-        )
+        clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
+        return Linearisation(seen.x, residuals, covariance, features, noise_sd, clusters, response)
 
     def simulate(self, index: int, rng: np.random.Generator) -> Observations:
         rows, seen = self.rows, self.observations
         if rows.input_errors:
             true, seen = remeasured(seen, rng)
             rows = Rows(true, rows.design, rows.family, rows.size)
-        y = Integrated(rows, self.at(np.array([index]))).simulated(rng)[0]
-        return replace(seen, y=self._origin + self._unit * y, warnings=())
+        point = {name: v for name, v in self.at(np.array([index])).items() if name not in rows.kept_effects}
+        recorded = rows.recorded(y := Integrated(rows, point).simulated(rng)[0])
+        by_row = seen.by_row | ({} if rows.limits is None else {"censored": np.sign(y - recorded)})
+        return replace(seen, y=self._origin + self._unit * recorded, by_row=by_row, warnings=())
 
     def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if noisy := self.rows.input_errors:  # At the inputs as they were measured.
@@ -197,10 +215,10 @@ class CurvePosterior(Generative):
 
     def normal_weights(self, draws: np.ndarray) -> NormalWeights | None:
         """By least squares on the rows, any summary and the prior, which shares nothing with the sampler's map."""
-        if not self._family.has_units or self.rows.input_errors:
+        if not self.rows.is_conjugate:
             return None
         rows, size, found = self._exact_rows, self.point["weights"].shape[1], []
-        working, summary = rows.working(rows.y), summary_given(self._summary, size, 0)
+        working, summary = rows.working(rows.y, 1.0), summary_given(self._summary, size, 0)
         summarised = np.column_stack([summary["summary_weights"], summary["summary_target"]])
         for point in map(self.at, draws):
             whitened = rows.covariance(working, point).whiten(np.column_stack([rows.features, rows.y]))

@@ -7,14 +7,19 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes
 from pytensor.graph import graph_replace, vectorize_graph
+from scipy.special import softmax
 
 from bestline.compiling.interpreter import interpreted
+from bestline.data.censoring import limits_of
 from bestline.data.observations import Observations
+from bestline.parts import censoring
 from bestline.parts.effects import input_errors
 from bestline.zoo.base import Values
 from bestline.zoo.default import graph
 from bestline.zoo.default.design import Rows
 from bestline.zoo.default.pilot import Pilot
+
+_SPARE = 200
 
 
 def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
@@ -24,8 +29,11 @@ def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
     if data.summary:  # Users get every row's exact likelihood.
         exact, weights = data.summary.exact.astype(int), data.summary.centre[: rows.features.shape[1]]
         link = rows.link_centre + rows.features @ weights
-        link[exact] = approximation.link
-        approximation = replace(approximation, link=link, followed=exact[approximation.followed.astype(int)])
+        scale = np.full(len(rows), np.median(approximation.scale))
+        link[exact], scale[exact] = approximation.link, approximation.scale
+        approximation = replace(
+            approximation, link=link, scale=scale, followed=exact[approximation.followed.astype(int)]
+        )
     given = approximation.given(rows) | {"time_unit": time_unit}
     given = {name: pt.as_tensor(values) for name, values in given.items()}
     link, scale = graph.compose(given, family, rows.effects, float(design.unit))
@@ -41,12 +49,18 @@ def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
         graph.observe("y_scaled", family, link, scale, size, count)
     else:
         unit = float(design.unit)
-        graph.observe("y", family, float(design.centre) + unit * link, unit * scale, unit * size, observations.y)
+        link, y, bounds = float(design.centre) + unit * link, observations.y, None
+        if rows.limits is not None:
+            bounds = censoring.bounds(limits_of(rows.seen.y, rows.seen.sides)[:, back], y, unit)
+        graph.observe("y", family, link, unit * scale, unit * size, y, bounds)
 
 
 def log_priors(model: pm.Model, values: Values, *, in_units: bool) -> Values:
     """Of each hyperparameter at these draws: the density of its value, or of the sampler's coordinate for it."""
-    variables, found = [rv for rv in model.free_RVs if rv.name in values and rv.name != "weights"], []
+    variables, found = (
+        [rv for rv in model.free_RVs if rv.name in values and not rv.name.endswith(("weights", "_effects"))],
+        [],
+    )
     for rv in variables:
         found.append(pm.logp(rv, rv, warn_rvs=False).sum())
         if not in_units and (transform := model.rvs_to_transforms[rv]):
@@ -57,8 +71,13 @@ def log_priors(model: pm.Model, values: Values, *, in_units: bool) -> Values:
 
 
 def prior_draws(model: pm.Model, names: list[str], count: int, rng: np.random.Generator) -> Values:
-    generators = find_rng_nodes(variables := [model[name] for name in names if name in model])
+    """The prior of a monotone f has a further factor, by which more draws are resampled."""
+    variables = [model[name] for name in names if name in model]
+    factor = model.named_vars.get("falls")
+    generators = find_rng_nodes(outputs := variables + [factor] * (factor is not None))
     inputs = [generator.type() for generator in generators]
-    function = interpreted(inputs, graph_replace(variables, dict(zip(generators, inputs))))
-    drawn = [function(*rng.spawn(len(inputs))) for _ in range(count)]
+    function = interpreted(inputs, graph_replace(outputs, dict(zip(generators, inputs))))
+    drawn = [function(*rng.spawn(len(inputs))) for _ in range(count if factor is None else _SPARE + 10 * count)]
+    if factor is not None:
+        drawn = [drawn[k] for k in rng.choice(len(drawn), count, p=softmax([each[-1] for each in drawn]))]
     return {variable.name: np.array(values) for variable, values in zip(variables, zip(*drawn))}

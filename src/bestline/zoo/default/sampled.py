@@ -20,12 +20,13 @@ FOLLOWED_ROWS = 40
 
 @dataclass(frozen=True)
 class Approximation:
-    """A Gaussian approximation to the likelihood about each row's `link`. It sets the sampler's coordinates alone.
+    """A Gaussian approximation to the likelihood about each row's `link` and `scale`. It sets only coordinates.
 
     That of the rows not `followed` is (`linear` · w − wᵀ `information` w / 2) / (`shares`₀ + `shares`₁ scale²).
     """
 
     link: np.ndarray
+    scale: np.ndarray
     followed: np.ndarray
     information: np.ndarray
     linear: np.ndarray
@@ -34,7 +35,7 @@ class Approximation:
     @classmethod
     def about(cls, rows: Rows, link: np.ndarray, point: Point, summary: Summary | None = None) -> Self:
         """`rows` are those that the summary leaves exact."""
-        covariance, size = rows.covariance(working := rows.working(link), point), rows.features.shape[1]
+        covariance, size = rows.covariance(working := rows.about(link, point), point), rows.features.shape[1]
         offset = rows.curve(point | {"weights": np.zeros(size)})
         whitened, followed = (
             covariance.whiten(np.column_stack([rows.features, working.response - offset])),
@@ -52,10 +53,11 @@ class Approximation:
         if summary:
             information += summary.information[:size, :size]
             linear += summary.score[:size] + summary.information[:size, :size] @ summary.centre[:size]
-        return cls(link, followed, information, linear, np.array([1 - share, share / rows.level(point).item() ** 2]))
+        shares = np.array([1 - share, share / rows.level(point).item() ** 2])
+        return cls(link, rows.scale(point), followed, information, linear, shares)
 
     def given(self, rows: Rows) -> Given:
-        working, followed = rows.working(self.link), self.followed.astype(int)
+        working, followed = rows.working(self.link, self.scale), self.followed.astype(int)
         found = rows.given(working) | {
             "information": self.information,
             "linear": self.linear,
@@ -88,10 +90,10 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
             if noisy:
                 input_errors.observe(data, link, scale, noisy)
             else:
-                graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"])
+                graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"], data.get("bounds"))
         return model
 
-    compiled = compiled_once((type(rows.family), *map(type, rows.effects), noisy), build)
+    compiled = compiled_once((type(rows.family), noisy, *given), build)
     sizes = {name: len(labels) for name, labels in rows.labels.items()}
     sizes |= {f"{effect.name}_effects": len(effect.lag) for effect in rows.effects}
     starts = {
@@ -100,4 +102,4 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
         else np.zeros(0)
         for name in compiled.free
     }
-    return on_data(compiled, given, starts, hidden=len(rows.effects))
+    return on_data(compiled, given, starts, hidden=len(rows.effects) - len(rows.kept_effects))

@@ -35,13 +35,13 @@ class Summary:
         score, information, rest = np.zeros(len(centre)), np.zeros((len(centre),) * 2), slice(weights.stop, None)
         for part in chunks(len(others)):
             some = rows.take(others[part])
-            working = some.working(link := some.curve(point))
+            working = some.about(link := some.curve(point), point)
             whitened = some.covariance(working, point).whiten(np.column_stack([some.features, working.response - link]))
             score[weights] += whitened[:, -1] @ whitened[:, :-1]
             information[weights, weights] += whitened[:, :-1].T @ whitened[:, :-1]
             if family.scale:
-                scales = some.level(point) * some.growth(point) * np.exp([[-_STEP], [0.0], [_STEP]])
-                below, here, above = family.log_density(family.count(some.y, some.size), link, scales, some.size)
+                scales = some.scale(point) * np.exp([[-_STEP], [0.0], [_STEP]])
+                below, here, above = some.log_density(link, scales)
                 terms = np.column_stack([np.ones(len(some)), some.noise_terms])
                 score[rest] += (above - below) / (2 * _STEP) @ terms
                 information[rest, rest] += terms.T * (2 * here - above - below) / _STEP**2 @ terms
@@ -73,8 +73,8 @@ def uncertain_rows(rows: Rows, sample: Rows, point: Point) -> np.ndarray:
 
     def slopes(some: Rows) -> tuple[np.ndarray, ...]:
         """Each row's variance; and its logarithm's slopes by the weights, and by the noise's coefficients."""
-        link, scale = some.curve(point), some.level(point) * some.growth(point)
-        here, above = (some.working(link + step) for step in (0, _STEP))
+        link, scale = some.curve(point), some.scale(point)
+        here, above = (some.working(link + step, scale) for step in (0, _STEP))
         variance, terms = here.fixed + here.scaled * scale**2, np.column_stack([np.ones(len(some)), some.noise_terms])
         by_link = np.log((above.fixed + above.scaled * scale**2) / variance) / _STEP
         return variance, by_link[:, None] * some.features, (2 * here.scaled * scale**2 / variance)[:, None] * terms

@@ -1,0 +1,78 @@
+"""Which responses are only limits. A row's side is −1 if the real value is below it, 1 if above, and else 0."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError
+from bestline.data.columns import CENSORING_MARK, labels_in
+from bestline.data.names import find_column
+from bestline.data.numbers import GAPS, refuse
+
+_WORDS = {
+    -1.0: ("left", "<", "<=", "≤", "-1"),
+    0.0: ("none", "false", "no", "n", "f", "=", "0"),
+    1.0: ("right", ">", ">=", "≥", "true", "yes", "y", "t", "1"),
+}
+_SIDES = {word: side for side, words in _WORDS.items() for word in words}
+_WITHOUT_LIMIT = r"(?i)[<>≤≥]=? ?[a-z].*|n\.?d\.?|b[dq]l|bl[oq]q?|[lu]?lo[dq]"
+
+
+def without_marks(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table with cells such as <0.5 in this column as plain numbers, and each row's side."""
+    cells = frame[header := find_column(name, frame.columns)]
+    if pd.api.types.is_numeric_dtype(cells):
+        return frame, np.zeros(len(frame))
+    text = cells.astype("str").str.normalize("NFKC").str.strip()
+    if text.str.contains(r"\d").any() and text.nunique() > 2:
+        reason = "where a censored value needs its limit. Write the limit itself, as in <0.5"
+        refuse(name, text, text.str.fullmatch(_WITHOUT_LIMIT), reason)
+    # Two labels, such as <50K and >=50K, are a yes and a no.
+    if not (is_marked := text.str.match(CENSORING_MARK)).any() or text.nunique() <= 2:
+        return frame, np.zeros(len(frame))
+    sides = np.where(is_marked, np.where(text.str.match("[<≤]"), -1.0, 1.0), 0.0)
+    return frame.assign(**{header: text.str.replace(CENSORING_MARK, "", regex=True)}), sides
+
+
+def sides_in(frame: pd.DataFrame, name: str) -> pd.Series:
+    """From a column that says them. An empty cell is uncensored if no cell says so otherwise, and else missing."""
+    words = labels_in(frame[find_column(name, frame.columns)])[0].str.lower()
+    sides = (words := words.mask(words.isin(GAPS))).map(_SIDES).astype(float)
+    meanings = 'true or "right" where the real value is larger, "left" where it is smaller, and else false'
+    refuse(name, words, sides.isna() & words.notna(), f"where censored needs {meanings}")
+    return sides if (sides == 0).any() else sides.fillna(0.0)
+
+
+def vetted(response: str, column: str | bool | None, sides: np.ndarray) -> tuple[str, list[Alert]]:
+    """A note on these censored rows, and any warning."""
+    if np.sum(sides == 0) < 2:
+        raise InputError(f"Nearly every value of {response!r} is censored, so the rows cannot show how large it is.")
+    words = {-1: "left-censored (the real value is smaller)", 1: "right-censored (the real value is larger)"}
+    counts = " and ".join(f"{np.sum(sides == side):,} are {words[side]}" for side in words if (sides == side).any())
+    note = f"Of the {len(sides):,} rows, {counts}. f is the mean that {response} would have without censoring."
+    if not isinstance(column, str) or not re.search("(?i)event|status|dea[dt]|died|fail|observed|detected", column):
+        return note, []
+    message = (
+        f"A true value in {column!r} was taken to mean that the row is censored. If it marks the rows whose event "
+        "was seen, as its name suggests, the answer is wrong: give its opposite."
+    )
+    return note, [Alert("censoring-reversed", message)]
+
+
+def limits_of(y: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """(lower or upper, rows), infinite where there is none.
+
+    A censored row shows its own limit. The one that another row stayed within is drawn, as Kaplan and Meier's
+    estimate of the limits has it. So a limit that all rows share is found for all.
+    """
+    found, rng = np.empty((2, len(y))), np.random.default_rng(0)
+    for limit, side in zip(found, (-1, 1)):
+        values, is_own = side * y, sides == side
+        cuts, counts = np.unique(values[is_own], return_counts=True)
+        further = len(y) - np.searchsorted(np.sort(values), cuts, "right")
+        hazard = np.r_[0, np.cumsum(np.log1p(counts / further.clip(1e-30)))]
+        passed = hazard[np.searchsorted(cuts, values, "right")] + rng.exponential(size=len(y))
+        limit[:] = side * np.where(is_own, values, np.r_[cuts, np.inf][np.searchsorted(hazard[1:], passed)])
+    return found

@@ -1,0 +1,28 @@
+"""A continuous response with wild rows. The further off a row is, the less it counts, and f is the noise's centre."""
+
+from typing import Any
+
+import numpy as np
+
+from bestline.parts.families.gaussian import Gaussian
+
+# Lange, Little and Taylor's choice. It is fixed, since few rows say little of it.
+FREEDOM = 4
+
+
+class Student(Gaussian):
+    is_exponential = False
+
+    def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.StudentT, {"nu": FREEDOM, "mu": link, "sigma": pm.math.sqrt(scale**2 + size**2)}
+
+    def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
+        """The inverse of Fisher's information."""
+        return tuple(each * (FREEDOM + 3) / (FREEDOM + 1) for each in super().variances(mean, size))
+
+    def bulk(self, y: np.ndarray) -> np.ndarray:
+        """Within Tukey's outer fences."""
+        low, high = np.quantile(y, [0.25, 0.75])
+        return y.clip(low - 3 * (high - low), high + 3 * (high - low)) if high > low else y
