@@ -32,7 +32,7 @@ def problem(rows, size, shared=1.0, seed=0):
     effects = (members, sparse.eye_array(units.max() + 1, format="csr")) if size > 1 else ()
     residuals = noise_sd(x) * rng.standard_t(6, rows) + (size > 1) * shared * members @ rng.normal(size=units.max() + 1)
     return Linearisation(
-        x, residuals, Covariance(noise_sd(x) ** 2, *effects), features, noise_sd, units if effects else None
+        x, residuals, Covariance(noise_sd(x) ** 2, *effects), features, noise_sd, [units] if effects else []
     )
 
 

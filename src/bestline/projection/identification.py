@@ -29,11 +29,13 @@ class Identification:
             return ~(np.abs(parts.sum(axis=2)) <= 1e-4 * np.abs(parts).sum(axis=2)).all(axis=1)
 
     def distribution(self, values: np.ndarray, is_tied: np.ndarray) -> Censored:
-        """Of quantities (draws, quantities). A draw that stopped outside the solved ones was still on its way out."""
+        """Of quantities (draws, quantities). A draw that stopped well outside the solved ones was on its way out."""
         solved, stopped = values[self.has_converged], values[~self.has_converged & ~self.is_stuck]
         below = above = np.ones(values.shape[1])
         if len(solved) > 2 * TAIL * len(values):
             low, high = np.quantile(np.nan_to_num(solved), [0.005, 0.995], axis=0)
+            # Where a curve steepens into a step, its middle only settles at the edge of the solved ones.
+            low, high = low - (high - low) / 2, high + (high - low) / 2
             below, above = (
                 (out.sum(axis=0) + self.is_stuck.sum()) / len(values) for out in (stopped < low, stopped > high)
             )

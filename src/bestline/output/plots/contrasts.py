@@ -2,7 +2,7 @@
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from bestline.basics.errors import InputError
 from bestline.output.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, literal, panels, users_axis
@@ -26,8 +26,8 @@ def forest(answer: ContrastAnswer) -> Figure:
     if answer.contrast.link:
         axis.set_xscale("log")
         decades = np.ptp(np.log10(axis.get_xlim()))
-        steps = (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8) if decades < 1 else (1, 2, 5) if decades < 3 else (1,)
-        axis.xaxis.set(major_locator=LogLocator(subs=steps), minor_formatter=NullFormatter())
+        ticks = MaxNLocator(6) if decades < 1 else LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
+        axis.xaxis.set(major_locator=ticks, minor_locator=NullLocator())
         axis.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_yticks(range(len(answer.terms)), map(literal, answer.terms))
     quantity = literal(answer.result.observations.quantity)
@@ -60,5 +60,5 @@ def overlap(answer: ContrastAnswer) -> Figure:
             axis.stairs(shares, np.exp(edges), color=BLUE, label="rows that have this value")
         axis.axvline(1 / RARER, color=ORANGE, linestyle="--", label="little overlap to the left")
         axis.set(xscale="log", title=literal(f"{compared.column.name} = {label}"), ylabel="share")
-        axis.set_xlabel("how common among similar rows,\nagainst among all rows")
+        axis.set_xlabel("its frequency among similar rows,\nover that among all rows")
     return legend(figure)
