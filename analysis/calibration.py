@@ -30,6 +30,10 @@ KINDS = {
     "counts": (partial(benchmarks.counts, rows=30), {"exposure": "exposure"}),
     "groups": (partial(benchmarks.repeated_measures, rows=60), {"groups": "group"}),
     "serial": (partial(benchmarks.yearly_trend, rows=40), {"time": "time"}),
+    "student": (partial(benchmarks.wild_rows, rows=25), {"family": "student"}),
+    "censored": (partial(benchmarks.detection_limit, rows=30), {"censored": "censored"}),
+    "crossed": (partial(benchmarks.subjects_and_items, subjects=7, items=6), {"groups": ["subject", "item"]}),
+    "monotone": (partial(benchmarks.plateau, rows=15), {"monotone": {"x": "increasing"}}),
     "proportions-groups-serial": (
         lambda rng: benchmarks.repeated_measures(rng, 50).assign(y=rng.integers(5, size=50)),
         {"trials": 5, "groups": "group", "time": "x"},

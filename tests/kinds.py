@@ -20,6 +20,22 @@ KINDS = {
     "counts-time": {"response": "count", "exposure": "hours", "time": "day"},
     "proportions-groups-time": {"response": "successes", "trials": "n", "groups": "unit", "time": "day"},
     "input-errors": {"response": "y", "input_errors": {"x": "x_se"}, "standard_errors": 0.1},
+    "student": {"response": "y", "family": "student"},
+    "censored": {"response": "reading", "censored": "off_scale"},
+    "crossed": {"response": "y", "groups": ["unit", "room"]},
+    "monotone": {"response": "y", "monotone": {"x": "increasing"}},
+    "student-censored-nested": {
+        "response": "reading",
+        "family": "student",
+        "censored": "off_scale",
+        "groups": "unit/half",
+    },
+    "counts-crossed-monotone": {
+        "response": "count",
+        "exposure": "hours",
+        "groups": ["unit", "room"],
+        "monotone": {"x": "increasing"},
+    },
 }
 
 
@@ -43,6 +59,11 @@ def table(rows=48, seed=0):
             "successes": rng.binomial(n, special.expit(link)),
             "count": rng.poisson(hours * np.exp(0.5 + 0.6 * link)),
         }
+    ).assign(
+        room=np.resize(list("pqrstu"), rows),
+        half=np.resize(list("12"), rows),
+        reading=lambda rows: rows["y"].clip(upper=12.5),
+        off_scale=lambda rows: rows["y"] > 12.5,
     )
 
 

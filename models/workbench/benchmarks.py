@@ -50,3 +50,30 @@ def blurred_line(rng: np.random.Generator, rows: int = 60) -> pd.DataFrame:
     """A slope of 2, which errors of 0.4 in a standard normal x flatten to 1.7 for least squares."""
     x = rng.standard_normal(rows)
     return pd.DataFrame({"x": rng.normal(x, 0.4), "y": rng.normal(2 * x, 0.7), "x_se": 0.4})
+
+
+def wild_rows(rng: np.random.Generator, rows: int = 60) -> pd.DataFrame:
+    """A gently waving line with a slope near 1, in which one row in ten has twenty times the noise."""
+    x = np.linspace(0, 5, rows)
+    return pd.DataFrame({"x": x, "y": rng.normal(x + 0.2 * np.sin(2 * x), np.where(rng.random(rows) < 0.1, 4, 0.2))})
+
+
+def detection_limit(rng: np.random.Generator, rows: int = 60) -> pd.DataFrame:
+    """A gentle parabola, of which values under 1.5 are known only to be so."""
+    x = np.linspace(0, 11, rows)
+    y = rng.normal(0.5 * x + 0.01 * x**2, 0.6)
+    return pd.DataFrame({"x": x, "y": np.maximum(y, 1.5), "censored": np.where(y < 1.5, "left", "none")})
+
+
+def subjects_and_items(rng: np.random.Generator, subjects: int = 12, items: int = 10) -> pd.DataFrame:
+    """Every subject meets every item, and x belongs to the item."""
+    subject, item = np.divmod(np.arange(subjects * items), items)
+    x = np.linspace(-2, 2, items)[item]
+    y = rng.normal(np.tanh(x) + rng.normal(0, 0.6, subjects)[subject] + rng.normal(0, 0.3, items)[item], 0.4)
+    return pd.DataFrame({"x": x, "y": y, "subject": subject, "item": item})
+
+
+def plateau(rng: np.random.Generator, rows: int = 30) -> pd.DataFrame:
+    """A response that rises and then levels off."""
+    x = np.linspace(0, 6, rows)
+    return pd.DataFrame({"x": x, "y": rng.normal(np.tanh(x), 0.1)})

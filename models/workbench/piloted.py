@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 import bestline
 from bestline.basics.errors import unknown
 from bestline.data.observations import observe
-from bestline.data.structure import Structure
+from bestline.data.structure import DIRECTIONS, Structure
 from bestline.parts.curve import constants, prior
 from bestline.zoo.default.design import Rows
 from bestline.zoo.default.pilot import with_design
@@ -59,13 +59,19 @@ class Piloted:
 
 def _observations(inputs, y, family, by_row):
     """Three or more neighbouring indicators, of which each row has one, are a category again."""
-    columns, first = {}, 0
+    columns, first, names = {}, 0, [f"x{k}" for k in range(inputs.shape[1])]
     while first < inputs.shape[1]:
         rest = inputs[:, first:]
         is_whole = np.all(rest.cumsum(axis=1) == 1, axis=0) & np.cumprod(np.isin(rest, (0, 1)).all(axis=0)).astype(bool)
         width = is_whole.argmax() + 1 if is_whole.argmax() > 1 else 1
-        columns[f"x{first}"] = [f"level {k:04}" for k in rest[:, :width].argmax(axis=1)] if width > 1 else rest[:, 0]
+        columns[names[first]] = [f"level {k:04}" for k in rest[:, :width].argmax(axis=1)] if width > 1 else rest[:, 0]
         first += width
-    by_row = {BY_ROW[key]: np.asarray(values, float) for key, values in by_row.items()}
+    ways = zip(names, by_row.get("monotone", ()))
+    monotone = {name: way for name, sign in ways for way, own in DIRECTIONS.items() if own == sign}
+    by_row = {BY_ROW[key]: np.asarray(values, float) for key, values in by_row.items() if key != "monotone"}
+    groupings = np.reshape(by_row.get("group", ()), (len(y), -1))
+    if groupings.shape[1] > 1:
+        by_row |= {"group": groupings[:, 0], "other_groups": groupings[:, 1:]}
     seen = observe(pd.DataFrame(columns | {"y": y / by_row.get("size", 1)}), "y")
-    return replace(seen, structure=Structure(family), by_row=by_row)
+    seen = replace(seen, grouping_names=tuple(f"grouping {k + 1}" for k in range(groupings.shape[1])))
+    return replace(seen, structure=Structure(family, monotone=monotone), by_row=by_row)

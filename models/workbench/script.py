@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bestline import InputError
-from bestline.data.structure import Structure
+from bestline.data.structure import DIRECTIONS, Structure
 from bestline.data.tables import read_table
 from bestline.question.reading import possible_inputs, read
 from bestline.question.syntax import mentioned, vet
@@ -17,6 +17,7 @@ from workbench.graph import LeftOut
 
 # The arguments of `bestline.fit` that name a column, and what the observations call its values.
 BY_ROW = {"trials": "size", "exposure": "size", "groups": "group", "time": "time", "input_errors": "input_errors"}
+BY_ROW |= {"censored": "censored"}
 
 
 def options(name, described):
@@ -27,13 +28,15 @@ def options(name, described):
     parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path("out") / name, help="the folder for plots")
-    for key in described.keys() & BY_ROW:
-        kind, form = (_errors, "INPUT=COLUMN,...") if key == "input_errors" else (_column_or_number, "COLUMN")
+    forms = {"input_errors": (_pairs, "INPUT=COLUMN,..."), "monotone": (_pairs, "INPUT=increasing,...")}
+    forms = dict.fromkeys(BY_ROW, (_column_or_number, "COLUMN")) | forms | {"groups": (_groupings, "COLUMN,...")}
+    for key in described.keys() & forms:
+        kind, form = forms[key]
         parser.add_argument(f"--{key.replace('_', '-')}", type=kind, metavar=form, help=f"default: {described[key]}")
     arguments = parser.parse_args()
     if arguments.seed < 0:
         parser.error("--seed cannot be negative")
-    arguments.described = described | {k: v for k, v in vars(arguments).items() if k in BY_ROW and v is not None}
+    arguments.described = described | {k: v for k, v in vars(arguments).items() if k in forms and v is not None}
     arguments.size = (
         {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
     )
@@ -44,7 +47,11 @@ def _column_or_number(text):
     return float(text) if text.replace(".", "", 1).isdecimal() else text
 
 
-def _errors(text):
+def _groupings(text):
+    return text.split(",") if "," in text else text
+
+
+def _pairs(text):
     return {name: _column_or_number(error) for name, error in (pair.split("=") for pair in text.split(","))}
 
 
@@ -66,9 +73,13 @@ def read_rows(arguments, benchmark, formula):
 
 
 def for_build(seen, described):
-    """The arguments of a script's `build`: counts as counts, and groups as codes from 0."""
+    """The arguments of a script's `build`: counts as counts, groups as codes from 0, and directions as signs."""
     by_row = {key: seen.by_row[name] for key, name in BY_ROW.items() if key in described}
     by_row |= {key: by_row[key].astype(int) for key in by_row.keys() & {"trials", "groups"}}
+    if len(seen.groupings) > 1:
+        by_row["groups"] = np.column_stack(list(seen.groupings.values()))
+    if ways := seen.structure.monotone:
+        by_row["monotone"] = np.array([DIRECTIONS.get(ways.get(label), 0) for label in seen.labels])
     return seen.x, np.round(seen.y * seen.by_row["size"]) if "size" in seen.by_row else seen.y, by_row
 
 

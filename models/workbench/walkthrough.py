@@ -39,7 +39,7 @@ def walk_through(build, fast_form, benchmark, formula, over=None, *, link="ident
         formula: The question for that table.
         over: Its target. That of a user's table is its rows.
         link: As for `Fit.project`.
-        described: Arguments of `bestline.fit`: family, trials, exposure, groups, time and input_errors.
+        described: The arguments of `bestline.fit` that give the kind of rows, such as family and groups.
     """
     arguments = options(Path(inspect.getfile(inspect.unwrap(build))).stem, described)
     try:

@@ -29,7 +29,7 @@ def fit_of(kind):
     return fitted(kind)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [*KINDS, "student", "censored", "crossed", "monotone"])
 def test_the_exposed_model_has_the_density_that_was_sampled(kind):
     result, model, rng = (fit := fit_of(kind))._result, fit.pymc_model, np.random.default_rng(0)
     sampled, found = result.model.density(result.observations.sorted, result.data), []

@@ -49,7 +49,7 @@ def test_model_scripts(name, tmp_path):
     assert_routes_agree(printed, 3)
 
 
-@pytest.mark.parametrize("name", ["count", "groups", "input_errors"])
+@pytest.mark.parametrize("name", ["count", "groups", "input_errors", "student", "censored", "crossed", "monotone"])
 def test_scripts_for_other_kinds_of_rows(name, tmp_path):
     printed = run(f"models/{name}.py", tmp_path)
     assert all(words in printed for words in ("pm.Model()", "r_hat", "Pareto k", "Power-scaling", "are one model"))

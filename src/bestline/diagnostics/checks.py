@@ -173,10 +173,10 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
     """The closed form against sums over fresh points of the target, with no quadrature rule and no inducing points."""
     posterior = answer.result.posterior
     probes = posterior.spread(_DIRECT_DRAWS)
-    functional, row_weights = answer.functional, answer.debiasing.weights if answer.debiasing else None
+    functional, debiasing = answer.functional, answer.debiasing
     if len(answer.result.observations) > _DIRECT_ROWS:  # Too many to sum over in pairs.
-        functional, row_weights = answer.of_f, None
-    closed, direct = functional.of_f(posterior, probes), direct_moments(answer, probes, row_weights)
+        functional, debiasing = answer.of_f, None
+    closed, direct = functional.of_f(posterior, probes), direct_moments(answer, probes, debiasing)
     variance, whole = closed.variances.mean(axis=0), answer.distribution
     for k, term in enumerate(answer.terms):
         # Rules and inducing points are only meant to be right to a small share of the sd.

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bestline.posterior.debiasing import Debiasing
 from bestline.projection.answer import Answer
 
 # Independent batches of points, whose scatter gives the error of their average.
@@ -47,8 +48,8 @@ def _points(answer: Answer, rng: np.random.Generator) -> tuple[pd.DataFrame, np.
     return rows, weights / weights.sum()
 
 
-def direct_moments(answer: Answer, draws: np.ndarray, row_weights: np.ndarray | None) -> Direct:
-    """Of the coefficients of f, plus any `row_weights` times the residuals."""
+def direct_moments(answer: Answer, draws: np.ndarray, debiasing: Debiasing | None) -> Direct:
+    """Of the coefficients of f, plus any debiasing weights times the residuals."""
     result, target = answer.result, answer.question.target
     is_exact = not target.distributions and len(target.rows) <= _BATCHES * _POINTS
     if is_exact:
@@ -57,7 +58,8 @@ def direct_moments(answer: Answer, draws: np.ndarray, row_weights: np.ndarray | 
         rows, weights = _points(answer, result.settings.rng("direct sums"))
     formula, seen = answer.question.formula, result.observations.sorted
     solver, size = formula.solver(rows, weights), len(rows)
-    operator, on_rows = solver.operator, np.zeros((len(answer.terms), 0)) if row_weights is None else row_weights
+    operator, on_rows = solver.operator, debiasing.weights if debiasing else np.zeros((len(answer.terms), 0))
+    y = seen.y if not debiasing or debiasing.response is None else debiasing.response
     x = np.vstack([seen.encode(rows), seen.x[: on_rows.shape[1]]])
     f, covariance = np.zeros(len(x)), np.zeros((len(x),) * 2)
     if result.posterior.is_gaussian:
@@ -66,7 +68,7 @@ def direct_moments(answer: Answer, draws: np.ndarray, row_weights: np.ndarray | 
     else:
         f = result.posterior.pointwise(x, draws).mean
     f[:size] -= formula.known(rows)
-    mean = solver.to_terms @ solver.coordinates(f[:size]) + on_rows @ (seen.y[: on_rows.shape[1]] - f[size:])
+    mean = solver.to_terms @ solver.coordinates(f[:size]) + on_rows @ (y[: on_rows.shape[1]] - f[size:])
     if is_exact:
         both, none = np.hstack([operator, -on_rows]), np.zeros(len(operator))
         return Direct(mean, none, np.einsum("tp,tp->t", both @ covariance, both), none)

@@ -17,7 +17,7 @@ import bestline
 from bestline.data.seasons import frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
-LINKS = {"yes": "logit", "successes": "logit", "count": "log", "y": "identity"}
+LINKS = {"yes": "logit", "successes": "logit", "count": "log", "y": "identity", "reading": "identity"}
 
 
 def linked(kind, fit=None):
@@ -50,7 +50,7 @@ def test_the_order_of_rows_does_not_matter(kind):
     assert_allclose(linked(kind, shuffled).summary(), linked(kind).summary(), rtol=1e-6)
 
 
-@pytest.mark.parametrize("kind", ["groups-time", "counts-time", "input-errors"])
+@pytest.mark.parametrize("kind", ["groups-time", "counts-time", "input-errors", "student", "monotone"])
 def test_units_and_origins_do_not_matter(kind):
     data = table().eval("x = 1000 * x + 5e4").eval("x_se = 1000 * x_se").eval("y = y - 300")
     data["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(7 * data["day"], "D")
@@ -75,11 +75,13 @@ def test_a_new_measurement_includes_its_groups_departure():
     assert (band["y_upper"] - band["y_lower"]).min() > 1.5 * 3.92 * noise
 
 
-@pytest.mark.parametrize("kind", ["yes-no", "counts", "groups-time", "input-errors"])
+@pytest.mark.parametrize(
+    "kind", ["yes-no", "counts", "groups-time", "input-errors", "student", "censored", "crossed", "monotone"]
+)
 def test_the_diagnostics(kind):
     fit = fitted(kind)
     assert_checks_pass(fit.check())
-    units = list("abcdefgh") if "groups" in kind else list(range(48))
+    units = list("abcdefgh") if "groups" in KINDS[kind] else list(range(48))
     assert list(fit.loo_pit().index) == units and fit.loo_pit().between(0, 1).all()
     assert stats.kstest(fit.loo_pit(), "uniform").pvalue > 0.001
     assert_allclose(arviz.loo(fit.trace).elpd, fit.loo().elpd, rtol=0.01)

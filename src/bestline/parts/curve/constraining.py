@@ -40,7 +40,8 @@ def constrained(
     for k, (sign, each) in enumerate(zip(signs, tables)):
         for partner, table in enumerate(each):
             rises[k, :, partner, : table.shape[1]], is_case[k, :, partner, : table.shape[1]] = sign * table, 1
-    slack = monotone.SLACK * np.array(slack) * (_PLACES - 1) / intervals
+    sds = np.linalg.norm(np.diff(additive, axis=1) @ root[1 : 1 + additive.shape[2]], axis=2)
+    slack = monotone.SLACK * np.maximum(sds, np.array(slack)[:, None] * (_PLACES - 1) / intervals)
     found = Monotone(
         columns, signs, slack, np.array(falls), additive, polynomials, *map(np.concatenate, (rises, is_case))
     )

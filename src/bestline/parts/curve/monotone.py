@@ -18,6 +18,7 @@ INTERVALS, MOST_INTERVALS = 16, 64
 TURN = 0.7
 # A fall has this many times the sd that the rows leave in it, as its prior's scale.
 SLACK = 1.0
+IN_GRAPH = 1
 # More than any rise, so that a padded case is never the worst.
 NEVER = 1e6
 
@@ -71,13 +72,18 @@ class Monotone:
         beyond = np.stack([np.minimum(own, 0), np.maximum(own - 1, 0)], axis=-1)
         return np.hstack([(signs * each).reshape(len(own), -1) for each in (within, beyond)])
 
-    def given(self, turning: float) -> Given:
+    def given(self, turning: float, means: np.ndarray) -> Given:
         shares = self.is_case / self.is_case.sum(axis=-1, keepdims=True)
         return {
             "rises": self.rises.reshape(-1, self.rises.shape[-1]),
             "rises_unused": NEVER * (1 - self.is_case),
             "rises_typical": np.einsum("spc,spcf->sf", shares, self.rises),
-            "fall_scales": np.repeat(self.slack[:, None], self.intervals + 2, axis=1),
+            "fall_scales": self.slack,
+            "accumulating": np.triu(np.ones((self.intervals + 2, self.intervals + 3)), 1),
+            "after": NEVER * np.tril(np.ones((self.intervals + 3,) * 2), -1),
+            "directions": self.directions.astype(float),
+            "ramp_means": means[-self.count :],
+            "in_graph": np.array(float(IN_GRAPH)),
             "turn": np.array(TURN * turning),
         }
 
@@ -85,9 +91,18 @@ class Monotone:
 def lifted(xp: Any, given: Given, weights: Any, turns: Any) -> tuple[Any, Any]:
     """One draw's weights with those of the ramps set, and the log of the prior's factor for its falls."""
     free, scales, unused = weights[: given["rises"].shape[1]], given["fall_scales"], given["rises_unused"]
-    falls = xp.maximum(-((given["rises"] @ free).reshape(unused.shape) + unused).min(axis=2).sum(axis=1), 0)
-    steps = (given["rises_typical"] @ free + falls).reshape(scales.shape) * (scales.shape[1] - 2)
+    least = ((given["rises"] @ free).reshape(unused.shape) + unused).min(axis=2).sum(axis=1).reshape(scales.shape)
+    # Halfway between the running maximum from below and the running minimum from above, so only a fall is changed.
+    heights = least @ given["accumulating"]
+    before = (heights[:, :, None] - given["after"]).max(axis=1)
+    later = (heights[:, None, :] + given["after"]).min(axis=2)
+    ramps = (before + later)[:, 1:] / 2 - (before + later)[:, :-1] / 2 - least
+    steps = ((given["rises_typical"] @ free).reshape(scales.shape) + ramps) * (scales.shape[1] - 2)
     ends = xp.stack([steps[:, 0] + steps[:, 1], steps[:, -2] + steps[:, -1]], axis=1) / 2
     sizes = xp.sqrt(ends**2 + steps.mean(axis=1)[:, None] ** 2 + 1e-30)
     beyond = xp.maximum(ends + given["turn"] * turns * sizes, 0)
-    return xp.concatenate([free, falls, beyond.ravel()]), -((falls / scales.ravel()) ** 2).sum() / 2
+    level = (
+        given["ramp_means"] @ xp.concatenate([ramps.ravel(), beyond.ravel()]) + (later[:, 0] / 2) @ given["directions"]
+    )
+    found = xp.concatenate([free[:1] + level, free[1:], ramps.ravel(), beyond.ravel()])
+    return found, -((xp.minimum(least, 0) / scales) ** 2).sum() / 2

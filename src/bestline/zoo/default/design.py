@@ -146,7 +146,10 @@ class Rows:
         """With the weights that keep f monotone, if it is to be."""
         if not (curve := self.design.curve).monotone:
             return point
-        given, pairs = curve.monotone.given(curve.turning), zip(*np.atleast_2d(point["weights"], point["turns"]))
+        given, pairs = (
+            curve.monotone.given(curve.turning, curve.means),
+            zip(*np.atleast_2d(point["weights"], point["turns"])),
+        )
         weights = [monotone.lifted(np, given, *pair)[0] for pair in pairs]
         return point | {"weights": np.reshape(weights, point["weights"].shape)}
 
@@ -215,7 +218,7 @@ class Rows:
         if self.limits is not None:
             found["bounds"] = censoring.bounds(self.limits, self.y)
         if constraint := self.design.curve.monotone:
-            found |= constraint.given(self.design.curve.turning)
+            found |= constraint.given(self.design.curve.turning, self.design.curve.means)
         for effect in self.effects:
             found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
         return found

@@ -195,7 +195,8 @@ class CurvePosterior(Generative):
             found, sizes = left_out.of_groups(self.rows, self.point, rng)
         else:
             found, sizes = left_out.of_rows(self.rows, rows, self.point, rng), np.ones(1)
-        y, simulated = (self._origin + self._unit * values for values in (found.y, found.simulated))
+        y = self._origin + self._unit * found.y if found.rows is None else self.observations.y[found.rows]
+        simulated = y + self._unit * (found.simulated - found.y)  # So that a tie at a censoring limit stays exact.
         return found._replace(y=y, simulated=simulated, log_density=found.log_density - sizes * np.log(self._unit))
 
     @cached_property
