@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from bestline.api.calibration import calibrate
     from bestline.api.comparison import compare
     from bestline.api.external import project_draws
-    from bestline.api.fits import Fit, fit, from_pymc, load
+    from bestline.api.fits import Fit
+    from bestline.api.fitting import fit, from_pymc, load
     from bestline.api.projections import Projection
     from bestline.basics.errors import InputError
     from bestline.question.classical import least_squares
@@ -46,10 +47,10 @@ _MODULES = {
     "WeightPrior": "zoo",
     "calibrate": "api.calibration",
     "compare": "api.comparison",
-    "fit": "api.fits",
-    "from_pymc": "api.fits",
+    "fit": "api.fitting",
+    "from_pymc": "api.fitting",
     "least_squares": "question.classical",
-    "load": "api.fits",
+    "load": "api.fitting",
     "project_draws": "api.external",
 }
 

@@ -19,7 +19,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def test_nothing_else_imports_them():
-    code = "import sys, bestline.api.fits; bestline.Adaptive(); print(*sys.modules)"
+    code = "import sys, bestline.api.fitting; bestline.Adaptive(); print(*sys.modules)"
     assert "bestline.compat" not in subprocess.check_output([sys.executable, "-c", code], text=True)
 
 

@@ -109,7 +109,8 @@ def test_the_command_the_plots_and_the_report(tmp_path, capsys):
     assert_allclose(pd.DataFrame(printed["coefficients"]).T, found.summary())
     assert printed["unadjusted"]["coefficients"].keys() == set(found.terms) and printed["values"] == ["0", "1"]
     assert found.terms[1] in (tmp_path / "report.html").read_text()
-    assert found.plot(ax=(axis := Figure().subplots())) is axis
+    axis = Figure().subplots()
+    assert found.plot(ax=axis) is axis
     assert [label.get_text() for label in axis.get_yticklabels()] == found.terms
     with pytest.raises(bestline.InputError, match="2 panels"):
         found.plot("overlap", ax=axis)
@@ -126,7 +127,10 @@ def test_sampling_weights_hold_for_a_stratum_that_is_no_input():
     data = confounded()
     data["w"] = np.where(is_rare := np.arange(150) % 3 == 0, 5.0, 1.0)
     data["y"] += 6 * is_rare
-    fit, theirs = small_fit(data, "adaptive", inputs=["z"]), smf.wls("y ~ 1", data, data["w"]).fit(cov_type="HC3")
+    fit, theirs = (
+        small_fit(data, "adaptive", inputs=["z"]),
+        smf.wls("y ~ 1", data, weights=data["w"]).fit(cov_type="HC3"),
+    )
     found = fit.project("y ~ 1", "population", weights="w").summary().iloc[0]
     assert abs(found["mean"] - theirs.params.item()) < 0.3 * found["sd"] < theirs.params.item() - data["y"].mean()
     assert 0.8 < found["sd"] / theirs.bse.item() < 1.3
@@ -161,9 +165,11 @@ def test_relative_potency_agrees_with_curve_fit():
 def test_a_link_gives_what_its_glm_finds_with_endless_data(link):
     fit, data = fitted("yes-no"), table()
     family = sm.families.Binomial({"probit": sm.families.links.Probit, "cloglog": sm.families.links.CLogLog}[link]())
-    f = fit._result.posterior.pointwise(data[["x"]].to_numpy(), np.arange(3)).means
+    f = fit._result.posterior.pointwise(data[["x"]].to_numpy(), np.arange(0, 600, 4)).means
     found, terms = fit.project("yes ~ x", link=link, debias=False), sm.add_constant(data["x"].to_numpy())
-    assert_allclose(found.draws[0, :3], [sm.GLM(each, terms, family).fit().params for each in f], atol=2e-3)
+    exact = np.array([sm.GLM(each, terms, family).fit().params for each in f])
+    misses = (found.draws.to_numpy().reshape(-1, 2)[::4] - exact) / exact.std(axis=0)
+    assert np.sqrt(np.mean(misses**2)) < 0.1  # The GLM's weights follow each draw only to first order.
     theirs, debiased = sm.GLM(data["yes"], terms, family).fit(), fit.project("yes ~ x", link=link).summary()
     assert_allclose(found.classical.coefficients, theirs.params, rtol=1e-4)
     assert np.all(abs(debiased["mean"].to_numpy() - theirs.params) < 0.6 * theirs.bse)

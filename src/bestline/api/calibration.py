@@ -22,15 +22,26 @@ def calibrate(
     """Simulate from the fit at its own inputs, refit, and score bestline and least squares on this question.
 
     Args:
-        projection: The question, from `Fit.project`.
-        repeats: Simulated data sets.
+        projection: The question, from `Fit.project` or `Fit.contrast`.
+        repeats: The number of simulated data sets.
         level: The intervals' nominal coverage.
-        draws: Draws in each of a refit's two chains, and as many to tune.
+        draws: The draws in each of a refit's two chains, and as many to tune.
         seed: Decides the result, whatever the number of workers.
-        workers: Local processes; by default, one per core.
+        workers: The number of local processes; by default, one for each core.
         scheduler: The address of a Dask scheduler to use instead.
         checkpoint: A file that keeps finished repetitions, so that a killed run resumes.
         progress: Whether to show progress on standard error.
+
+    Returns:
+        A record with a `table` of coverage, bias and error by term and method, the `repeats`, and a message in
+        `failures` for each refit that failed.
+
+    Raises:
+        InputError: If the formula is a curve, the target is "population", or the fit is of your own model.
+
+    Example:
+        >>> bestline.calibrate(line, 2, workers=1).failures
+        []
     """
     if not isinstance(projection, Projection):
         raise InputError("calibrate takes a projection, as in calibrate(fit.project('y ~ x')).")

@@ -33,10 +33,22 @@ class Coefficients(ABC):
         return self._distribution.summary(self.terms, level)
 
     def decide(self, loss: str = "squared", *, under: float = 1.0, over: float = 1.0) -> pd.Series:
-        """The coefficients with the least expected loss.
+        """Choose the coefficients with the least expected loss.
 
-        "squared" gives the mean and "absolute" the median. With "absolute", `under` and `over` are the
-        costs per unit of choosing too low and too high a value. A coefficient that is not identified gets NaN.
+        Args:
+            loss: "squared" gives the mean, and "absolute" the median or another quantile.
+            under: With "absolute", the cost per unit of choosing too low a value.
+            over: The same, for too high a value.
+
+        Returns:
+            A Series by term, with NaN for a coefficient that is not identified.
+
+        Raises:
+            InputError: If the loss is unknown, or is "squared" with unequal costs.
+
+        Example:
+            >>> print(line.decide("absolute", under=4)["speed"] > line.decide()["speed"])
+            True
         """
         if not isinstance(loss, str) or loss not in {"squared", "absolute"}:
             raise unknown("loss", loss, ["squared", "absolute"])
@@ -46,7 +58,23 @@ class Coefficients(ABC):
         return pd.Series(self._distribution.mean if loss == "squared" else self._distribution.ppf(share), self.terms)
 
     def probability(self, term: str, *, above: float = -np.inf, below: float = np.inf) -> float:
-        """The probability that the term's coefficient lies above one threshold, below another, or between."""
+        """Give the probability that a coefficient lies above one threshold, below another, or between them.
+
+        Args:
+            term: The coefficient's name.
+            above: The lower threshold.
+            below: The upper threshold.
+
+        Returns:
+            That probability.
+
+        Raises:
+            InputError: If no threshold is given, or the term is unknown or not identified.
+
+        Example:
+            >>> line.probability("speed", above=14) > 0.99
+            True
+        """
         if not (isinstance(above, Real) and isinstance(below, Real) and above < below) or (
             np.isinf(above) and np.isinf(below)
         ):

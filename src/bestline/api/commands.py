@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from bestline.api import options
-from bestline.api.fits import SAMPLING
+from bestline.api.fitting import SAMPLING
 from bestline.api.options import Source, given
 from bestline.api.projections import answer_of
 from bestline.basics import limits

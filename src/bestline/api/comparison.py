@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fits import fitted, sampling_from, structure_for
+from bestline.api.fitting import fitted, sampling_from, structure_for
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
@@ -87,7 +87,51 @@ def compare(
     shared: Sequence[str] = (),
     **sampling: Any,
 ) -> Comparison:
-    """Fit each model (by default, all that suit the rows) and project it onto `formula`. `sampling` is as for `fit`."""
+    """Fit several models, project each onto one formula, and rank them by leave-one-out prediction.
+
+    Args:
+        data: As for `fit`.
+        formula: As for `Fit.project`.
+        over: As for `Fit.project`.
+        models: Names or model objects; by default, all that suit the rows.
+        inputs: As for `fit`, but by default the formula's columns.
+        weights: As for `Fit.project`.
+        categorical: As for `fit`.
+        standard_errors: As for `fit`.
+        start: As for `Fit.project`.
+        bounds: As for `Fit.project`.
+        sheet: As for `fit`.
+        thousands: As for `fit`.
+        na_values: As for `fit`.
+        lines: As for `fit`.
+        level: The probability that each interval holds.
+        link: As for `Fit.project`.
+        debias: As for `Fit.project`.
+        family: As for `fit`.
+        trials: As for `fit`.
+        exposure: As for `fit`.
+        groups: As for `fit`.
+        time: As for `fit`.
+        input_errors: As for `fit`.
+        censored: As for `fit`.
+        monotone: As for `fit`.
+        by: As for `Fit.project`.
+        shared: As for `Fit.project`.
+        **sampling: Any of `fit`'s `method`, `seed`, `chains`, `draws`, `tune`, `target_accept`, `cores` and
+            `progress`.
+
+    Returns:
+        A record with the tables `loo` and `coefficients`, the `projections` and `failures` by model, and
+        `warnings`.
+
+    Raises:
+        InputError: If the table or the formula cannot be read, or no model can be fitted.
+
+    Example:
+        >>> models = ["straight", "adaptive"]
+        >>> bestline.compare("examples/simulated_drag.csv", "force ~ speed", models=models, seed=1).loo.index[0]
+        'adaptive'
+    """
     import arviz_stats
 
     chosen, settings = [zoo.resolve(model) for model in models or ()], sampling_from(**sampling)

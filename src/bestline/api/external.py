@@ -69,16 +69,27 @@ def project_draws(
     na_values: Any = None,
     lines: tuple[int, int] | None = None,
 ) -> DrawnProjection:
-    """The formula's best coefficients over `rows`, for each draw of f at those rows.
+    """Project draws of f that came from any other model.
 
     Args:
-        draws: (draw, row) or (chain, draw, row); a DataArray may have its dimensions in any order.
+        draws: An array (draw, row) or (chain, draw, row). A DataArray may have its dimensions in any order.
         rows: The inputs at which f was drawn. They are also the target.
-        formula: As for `Fit.project`; the name on its left is free.
+        formula: As for `Fit.project`. The name on its left is free.
         weights: The name of a column of `rows`, or a number for each row.
-        categorical: Columns to treat as categories although they hold numbers.
+        categorical: As for `fit`.
         na_values: As for `fit`.
         lines: As for `fit`.
+
+    Returns:
+        A projection with `summary`, `draws`, `decide`, `probability`, `terms` and `warnings`.
+
+    Raises:
+        InputError: If the draws are not finite, or do not match the rows.
+
+    Example:
+        >>> found = bestline.project_draws([[0, 1, 4], [0, 2, 8]], {"x": [0, 1, 2]}, "y ~ x")
+        >>> print(found.decide()["x"].round(6))
+        3.0
     """
     frame = read_table(rows, mentioned(formula)[1:], na_values=na_values, lines=lines)
     values = _rows_last(draws, len(frame))

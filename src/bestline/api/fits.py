@@ -1,34 +1,21 @@
-"""Infer once: `fit`, `from_pymc` and `load`, and the `Fit` that answers every later question."""
+"""The `Fit`, which answers every question about f."""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
-from inspect import signature
 from typing import Any
 
 import pandas as pd
 
-from bestline import zoo
 from bestline.api.projections import Projection
-from bestline.basics.errors import InputError
 from bestline.basics.threads import graphs
-from bestline.data.observations import Observations, as_names
-from bestline.data.structure import Structure
-from bestline.data.tables import read_table
-from bestline.inference.clusters import with_clusters_noticed
-from bestline.inference.fitting import infer
-from bestline.inference.own import OwnResult, adopt
-from bestline.inference.result import Result, Settings
+from bestline.inference.own import OwnResult
+from bestline.inference.result import Result
 from bestline.output import text
 from bestline.projection import prediction
 from bestline.projection.projecting import project
 from bestline.projection.simplification import simplify
 from bestline.question.question import Question
-from bestline.question.reading import read
-from bestline.question.syntax import mentioned
-
-SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 
 
 class Fit:
@@ -37,6 +24,11 @@ class Fit:
     Attributes:
         model: The zoo model with its settings, or your own `pm.Model`.
         seed: The seed that was used, also when none was given.
+
+    Example:
+        >>> fit = bestline.fit("examples/simulated_drag.csv", response="force", seed=1)
+        >>> fit.model.name
+        'adaptive'
     """
 
     def __init__(self, result: Result) -> None:
@@ -85,17 +77,34 @@ class Fit:
         by: str | None = None,
         shared: Sequence[str] = (),
     ) -> Projection:
-        """The formula's best coefficients over a target.
+        """Find a formula's best coefficients over a target.
 
         Args:
             formula: Terms, as in "y ~ x + I(x**2)"; a named curve, as in "y ~ logistic4(x)"; or, with `start`,
                 arithmetic, as in "y ~ a * exp(-k * x)".
-            over: A frozen SciPy distribution or a fixed value by input, a table of rows, or None for the observed rows.
-            weights: For target rows: the name of their weight column, or a number for each.
+            over: The target. None is the observed rows, and "population" the population that they sample. A dict gives
+                inputs a SciPy distribution or a fixed value, and the others keep their observed values. A table gives
+                rows.
+            weights: The weights of the target's rows, or with "population" the sampling weights: a column's name, or a
+                number for each row.
             start: A first guess at each coefficient of a curve.
-            bounds: The lowest and highest value of any of them, with None for no limit.
-            link: "logit" or "log" makes the formula one for the log odds, or the log, of the mean response.
-            debias: Whether the residuals are to correct the posterior's own projection. None is the model's default.
+            bounds: The lowest and highest value of any of them, with None for no limit. Equal bounds fix one.
+            link: "logit", "probit", "cloglog" or "log" makes the formula one for that function of f, as in a GLM.
+            debias: Whether the residuals are to correct the posterior's own projection. None leaves it to the model.
+            by: An input whose levels each get their own coefficients, named as in middle[a].
+            shared: The coefficients that the levels of `by` have in common.
+
+        Returns:
+            A `Projection`.
+
+        Raises:
+            InputError: If the formula cannot be read, or is undefined or collinear over the target.
+
+        Example:
+            >>> from scipy import stats
+            >>> line = fit.project("force ~ speed", over={"speed": stats.norm(20, 4)})
+            >>> line.terms
+            ['Intercept', 'speed']
         """
         seen = self._result.observations
         question = Question.ask(seen, formula, over, weights, start, bounds, link, debias, by, shared)
@@ -112,24 +121,75 @@ class Fit:
         scale: str = "difference",
         debias: bool | None = None,
     ) -> Projection:
-        """The difference that one input makes, with the others held fixed."""
+        """Find the difference that one input makes, with the others held fixed.
+
+        This is the mean of f over the target with the input at each later value, against that mean at the first. It is
+        also called standardisation, g-computation, or the average treatment effect.
+
+        Args:
+            input: The input to vary.
+            values: The values to compare, the reference first. By default they are a category's levels, or a two-valued
+                input's two values, sorted.
+            over: As for `Fit.project`.
+            weights: As for `Fit.project`.
+            by: An input whose levels each get their own contrast, over the target's rows at that level.
+            scale: "difference", "ratio" or "odds".
+            debias: As for `Fit.project`.
+
+        Returns:
+            A `Projection` with a term for each contrast.
+
+        Raises:
+            InputError: If a number with many values is given no `values`, or f is out of the scale's range.
+
+        Example:
+            >>> fit.contrast("speed", [10, 20]).terms
+            ['speed: 20 vs 10']
+        """
         question = Question.contrast(self._result.observations, input, values, over, weights, by, scale, debias)
         return Projection(project(self._result, question))
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
-        """At each row, f's `mean`, `sd`, `lower` and `upper`, and `y_lower` and `y_upper` for a new measurement."""
+        """Predict f, and a new measurement, at some rows.
+
+        Args:
+            rows: A table with a column for each input: a path, a frame, or a dict of arrays.
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame with f's `mean`, `sd`, `lower` and `upper`, and the prediction interval from `y_lower` to
+            `y_upper`.
+
+        Raises:
+            InputError: If an input is missing, or has a category that the fit has not seen.
+
+        Example:
+            >>> at = fit.predict({"speed": [20]}).iloc[0]
+            >>> print(at["y_lower"] < at["lower"] < at["mean"] < at["upper"] < at["y_upper"])
+            True
+        """
         return prediction.predict(self._result, rows, level)
 
     def invert(
         self, readings: Any, level: float = 0.95, *, replicates: int = 1, at: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
-        """For each `reading`, the input's `estimate`, `lower` and `upper`, and a `warning` or "".
+        """Find the input behind each new reading, which is also called inverse prediction.
 
         Args:
             readings: New values of the response.
-            level: Of the intervals, which include the reading's noise and the uncertainty about f.
+            level: The probability that each interval holds, given the reading's noise and the uncertainty about f.
             replicates: How many measurements each reading is the mean of.
             at: The value of each other input.
+
+        Returns:
+            A DataFrame with each `reading`, the input's `estimate`, `lower` and `upper`, and a `warning` or "".
+
+        Raises:
+            InputError: If a reading is no number, or `at` does not leave exactly one numeric input free.
+
+        Example:
+            >>> round(fit.invert([288])["estimate"].item())
+            20
         """
         from bestline.projection.inversion import invert
 
@@ -138,47 +198,134 @@ class Fit:
     def simplify(
         self, over: Any = None, *, tolerance: float | None = None, weights: Any = None, level: float = 0.95
     ) -> pd.DataFrame:
-        """For each number of coefficients, the best `formula`, with its `error` against f, `lower` and `upper`.
+        """Find the best formula of each size, and the shortest that is good enough.
 
-        `chosen` marks the shortest whose root-mean-square error over the target is within `tolerance`; or, without
-        one, the shortest that the data cannot tell from the longest.
+        Args:
+            over: As for `Fit.project`.
+            tolerance: The root-mean-square error to allow, in the response's units. Without one, the shortest formula
+                that the data cannot tell from the most accurate is chosen.
+            weights: As for `Fit.project`.
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame by number of coefficients: the `formula`, its `error` against f with `lower` and `upper`, and
+            whether it is `chosen`.
+
+        Raises:
+            InputError: If the target cannot be read, or `tolerance` is not positive.
+
+        Example:
+            >>> fit.simplify(tolerance=1000).query("chosen")["formula"].item()
+            'force ~ 1'
         """
         return simplify(self._result, over, weights, tolerance, level)
 
     def check(self) -> pd.DataFrame:
-        """Sampling against closed forms: `sampled`, `closed_form`, `z` in Monte Carlo standard errors, and `ok`."""
+        """Compare the sampler's draws with closed forms.
+
+        Returns:
+            A DataFrame of `sampled`, `closed_form`, `z` in Monte Carlo standard errors, and `ok`.
+
+        Raises:
+            InputError: If the fit is of your own model.
+
+        Example:
+            >>> print(fit.check()["ok"].all())
+            True
+        """
         from bestline.diagnostics.checks import check_result
 
         return check_result(self._result.of_zoo("check()"))
 
     def log_evidence(self) -> float:
-        """log p(y | hyperparameters) of a `weight-prior` or `gp` fit whose hyperparameters are fixed or optimised."""
+        """Compute the log marginal likelihood, log p(y | hyperparameters).
+
+        Returns:
+            That number.
+
+        Raises:
+            InputError: Unless the fit is a `weight-prior` or `gp` whose hyperparameters are fixed or optimised.
+
+        Example:
+            >>> best = bestline.fit("examples/simulated_drag.csv", response="force", model="gp", method="optimize")
+            >>> print(best.log_evidence() < 0)
+            True
+        """
         from bestline.diagnostics.exact import log_evidence
 
         return log_evidence(self._result.closed_form("log_evidence()"))
 
     def loo(self) -> Any:
-        """ArviZ's leave-one-out estimate, per row or per group, with Pareto k."""
+        """Estimate how well each row, or each whole group, is predicted from the others.
+
+        Returns:
+            ArviZ's leave-one-out estimate, with `elpd` and Pareto k.
+
+        Raises:
+            InputError: If your own model has no likelihood term for each row.
+
+        Example:
+            >>> fit.loo().pareto_k.shape
+            (24,)
+        """
         from bestline.diagnostics.predictive import loo
 
         return loo(self._result)
 
     def loo_pit(self) -> pd.Series:
-        """Where each row, or group's mean, falls in its leave-one-out prediction; uniform if the model is right."""
+        """Find where each row, or each group's mean, falls in its leave-one-out prediction.
+
+        Returns:
+            A Series of probabilities, which are uniform if the model is right.
+
+        Raises:
+            InputError: If your own model has no likelihood term for each row.
+
+        Example:
+            >>> print(fit.loo_pit().between(0, 1).all())
+            True
+        """
         from bestline.diagnostics.predictive import loo_pit
 
         return loo_pit(self._result)
 
     def predictive(self, *, prior: bool = False) -> Any:
-        """A DataTree with simulated responses at the observed inputs, for ArviZ's predictive checks."""
+        """Simulate responses at the observed inputs, for ArviZ's predictive checks.
+
+        Args:
+            prior: Whether to simulate from the prior instead of the posterior.
+
+        Returns:
+            A DataTree with `observed_data`, and `posterior_predictive` or `prior_predictive`.
+
+        Raises:
+            InputError: If the prior is wanted and is improper, or was loaded as text.
+
+        Example:
+            >>> fit.predictive()["posterior_predictive"]["y"].shape[-1]
+            24
+        """
         from bestline.diagnostics.predictive import predictive_tree
 
         return predictive_tree(self._result, prior)
 
     def plot(self, kind: str = "fit", table: pd.DataFrame | None = None, *, ax: Any = None) -> Any:
-        """One of: fit, trace, rank, exact, loo-pit, coverage, predictive, prior-predictive.
+        """Draw f, or a diagnostic.
 
-        Or invert or simplify, with the `table` that the method of that name gave.
+        Args:
+            kind: "fit", "trace", "rank", "exact", "loo-pit", "coverage", "predictive" or "prior-predictive"; or
+                "invert" or "simplify".
+            table: For the last two kinds, what the method of that name returned.
+            ax: Matplotlib axes to draw on, if the plot has one panel.
+
+        Returns:
+            A matplotlib figure, or `ax` if that was given.
+
+        Raises:
+            InputError: If the kind is unknown, does not suit the fit, or has too many panels for `ax`.
+
+        Example:
+            >>> fit.plot("loo-pit").savefig("loo-pit.png")
         """
         from bestline.output.plots import plot_fit
 
@@ -186,7 +333,17 @@ class Fit:
         return ax or figure
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the data, model and draws to one netCDF file, which `load` and ArviZ open."""
+        """Write the data, the model and the draws to one netCDF file, which `load` and ArviZ open.
+
+        Args:
+            path: The file to write. One that is there is replaced only once the new one is whole.
+
+        Raises:
+            InputError: If the file cannot be written, or the fit is of your own model.
+
+        Example:
+            >>> fit.save("drag.nc")
+        """
         from bestline.output.storage import save
 
         save(self._result, path)
@@ -198,138 +355,6 @@ class Fit:
         from html import escape
 
         return "".join(f"<p>{escape(line)}</p>" for line in repr(self).splitlines())
-
-
-def fit(
-    data: Any,
-    *,
-    response: str,
-    inputs: Sequence[str] | None = None,
-    model: str | zoo.Model = "adaptive",
-    method: str = "nuts",
-    seed: int | None = None,
-    chains: int = 4,
-    draws: int = 1000,
-    tune: int = 500,
-    cores: int | None = None,
-    progress: bool = True,
-    categorical: Sequence[str] | None = None,
-    standard_errors: Any = None,
-    target_accept: float | None = None,
-    sheet: str | None = None,
-    thousands: str | None = None,
-    na_values: Any = None,
-    lines: tuple[int, int] | None = None,
-    family: str | None = None,
-    trials: str | int | None = None,
-    exposure: str | float | None = None,
-    groups: str | Sequence[str] | None = None,
-    time: str | None = None,
-    input_errors: Mapping[str, str | float] | None = None,
-    censored: str | None = None,
-    monotone: Mapping[str, str] | None = None,
-) -> Fit:
-    """Infer f in `response` = f(`inputs`) + noise.
-
-    Args:
-        data: A path, a pandas or Polars frame, or a dict of arrays.
-        response: The column to explain, or a transform of it such as "log(y)".
-        inputs: The columns that f depends on; by default, all the others.
-        model: "adaptive", "gp", "polynomial", "weight-prior", "general", "straight", or a model object.
-        method: "nuts" samples the hyperparameters; "optimize" takes their best values.
-        seed: One seed gives one result, whatever `cores` is.
-        chains: Independent NUTS chains.
-        draws: Kept draws per chain.
-        tune: Warm-up draws per chain.
-        cores: Chains to run at once; by default, one per core.
-        progress: Whether to show progress on standard error.
-        categorical: Inputs to treat as categories although they hold numbers.
-        standard_errors: Known errors, to which the model adds any further noise: a column, a number, or one per row.
-        target_accept: Nearer 1 gives smaller steps and fewer divergences; by default 0.9, then 0.99 if that diverges.
-        sheet: Which of a workbook's sheets to read.
-        thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
-        na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column.
-        lines: The first and last line of the file that hold the table, its header included, counted from 1.
-        family: "gaussian", "binomial" or "count". By default binomial for a response of two labels or of 0 and 1.
-        trials: For the binomial family, how many trials each row's successes are out of: a column, or one number.
-        exposure: For the count family, the time, area or population that each count is for.
-        groups: The column that says which rows share a subject, batch or site.
-        time: The column along which the noise is correlated. It may also be an input.
-        input_errors: By input, its standard error: a number or a column.
-    """
-    model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
-    described = family, trials, exposure, groups, time, input_errors, censored, monotone
-    structure = structure_for([model], standard_errors, *described)
-    wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
-    frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
-    observations = read(frame, response, inputs, categorical, standard_errors, structure)
-    return Fit(fitted(observations, frame, model, settings, cores, progress))
-
-
-def fitted(
-    observations: Observations,
-    frame: pd.DataFrame,
-    model: zoo.Model,
-    settings: Settings,
-    cores: int | None,
-    progress: bool,
-) -> Result:
-    """For rows that have been read already. Their `frame` is searched for groups that were not declared."""
-    return with_clusters_noticed(infer(observations, model, settings, cores, progress), frame)
-
-
-def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
-    """The last three arguments of `fitted`, from any of `fit`'s on sampling, with its defaults for the rest."""
-    defaults = {name: signature(fit).parameters[name].default for name in (*SAMPLING, "progress")}
-    for name in given.keys() - defaults.keys():
-        raise TypeError(f"Unexpected keyword argument {name!r}.")
-    *settings, cores, progress = (defaults | given).values()
-    return Settings.checked(*settings), cores, progress
-
-
-def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any, **named: Any) -> Structure:
-    """The family is told from the response only where every model, and every other argument, could go with it."""
-    structure = Structure.asked(*given, **named)
-    may_guess = standard_errors is None and all(map(zoo.takes_families, models))
-    return structure if may_guess else replace(structure, family=structure.family or "gaussian")
-
-
-def from_pymc(
-    model: Any,
-    trace: Any,
-    data: Any,
-    *,
-    response: str,
-    inputs: Mapping[str, str] | Sequence[str],
-    f: str = "f",
-    na_values: Any = None,
-    lines: tuple[int, int] | None = None,
-) -> Fit:
-    """A `Fit` from your own sampled PyMC model, which is left as it was found.
-
-    Args:
-        model: The `pm.Model`.
-        trace: What `pm.sample` returned for it.
-        data: The table that it was fitted to.
-        response: The column that it explains.
-        inputs: For each column, the name of the `pm.Data` through which f takes new values of it. A list means
-            the same names. Columns that share a matrix are its columns, in order.
-        f: The variable that is the mean response, in the response's units.
-        na_values: As for `fit`.
-        lines: As for `fit`.
-    """
-    containers = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names("inputs", inputs)}
-    if not all(isinstance(name, str) for name in containers.values()):
-        raise InputError("inputs must give each column the name of a pm.Data, as in {'dose': 'x'}.")
-    frame = read_table(data, [response, *containers], na_values=na_values, lines=lines)
-    return Fit(adopt(model, trace, read(frame, response, list(containers)), containers, f))
-
-
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Open a file that `Fit.save` wrote. No code in it is run, and the source table is not needed."""
-    from bestline.output import storage
-
-    return Fit(storage.load(path))
 
 
 def result_of(fit: Fit) -> Result:

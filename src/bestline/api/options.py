@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fits import SAMPLING, fitted, load, result_of, sampling_from, structure_for
+from bestline.api.fits import result_of
+from bestline.api.fitting import SAMPLING, fitted, load, sampling_from, structure_for
 from bestline.basics.errors import InputError
 from bestline.data.columns import read_column
 from bestline.data.names import matching_columns

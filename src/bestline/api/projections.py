@@ -20,10 +20,16 @@ from bestline.question.classical import LeastSquares
 
 
 class Projection(Coefficients):
-    """The posterior of a formula's best coefficients over a target. Get one from `Fit.project`.
+    """The posterior of a formula's best coefficients over a target. Get one from `Fit.project` or `Fit.contrast`.
 
     Attributes:
-        terms: The formula's terms, in order.
+        terms: The names of the coefficients, in order.
+
+    Example:
+        >>> from scipy import stats
+        >>> line = fit.project("force ~ speed", over={"speed": stats.norm(20, 4)})
+        >>> line.draws.dims
+        ('chain', 'draw', 'term')
     """
 
     def __init__(self, answer: Answer) -> None:
@@ -59,62 +65,213 @@ class Projection(Coefficients):
         return self._answer.classical
 
     def ratios(self, level: float = 0.95) -> pd.DataFrame:
-        """With a link: each term's odds or rate `ratio` per unit, with `lower` and `upper`."""
+        """Give the odds, rate or hazard ratios of a projection through a link.
+
+        Args:
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame with each term's `ratio` per unit, which is the median, and `lower` and `upper`.
+
+        Raises:
+            InputError: If there is no link, or it is the probit.
+
+        Example:
+            >>> fit.project("force ~ speed", link="log").ratios().columns.tolist()
+            ['ratio', 'lower', 'upper']
+        """
         if not isinstance(self._answer, LinkedAnswer):
             raise InputError('Ratios need a link. Project with link="logit" or link="log".')
         return self._answer.ratios(level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Each term's `mean`, `sd`, and equal-tailed interval from `lower` to `upper`; for a curve, its `median`."""
+        """Summarise the coefficients.
+
+        Args:
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame with each term's `mean`, `sd`, and equal-tailed interval from `lower` to `upper`. For a curve or
+            a ratio it also has the `median`, which is what is printed.
+
+        Raises:
+            InputError: If `level` is not between 0 and 1.
+
+        Example:
+            >>> slope = line.summary().loc["speed"]
+            >>> print(slope["lower"] < 16.8 < slope["upper"])
+            True
+        """
         return self._answer.summary(level)
 
     def comparison(self, level: float = 0.95) -> pd.DataFrame:
-        """The printed table as numbers: by term and method, the `estimate`, `sd`, `lower` and `upper`."""
+        """Give the printed table, with the classical answers, as numbers.
+
+        Args:
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame by term and method, with the `estimate`, `sd`, `lower` and `upper`.
+
+        Raises:
+            InputError: If `level` is not between 0 and 1.
+
+        Example:
+            >>> line.comparison().loc["speed"].index.tolist()
+            ['bestline', 'least squares']
+        """
         found = {"bestline": self._answer} | {name: each for name, each in self._answer.baselines.items() if each}
         tables = {name: each.summary(level) for name, each in found.items()}
         tables = {name: table.assign(estimate=table.get("median", table["mean"])) for name, table in tables.items()}
         return pd.concat(tables, names=["method"]).swaplevel().loc[self.terms, ["estimate", "sd", "lower", "upper"]]
 
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
-        """At each row, the formula's `mean`, `sd`, `lower` and `upper`. These leave out its misfit to f."""
+        """Evaluate the formula at some rows. The intervals leave out its misfit to f.
+
+        Args:
+            rows: A table with the formula's columns.
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame with `mean`, `sd`, `lower` and `upper`.
+
+        Raises:
+            InputError: If a column is missing, or a term is undefined at a row.
+
+        Example:
+            >>> round(line.predict({"speed": [20]})["mean"].item(), -2)
+            300.0
+        """
         return predict_formula(self._answer, rows, level)
 
     def derive(self, expressions: str | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
-        """A summary of arithmetic on the coefficients, such as "log(2) / k", or of several by name."""
+        """Summarise arithmetic on the coefficients.
+
+        Args:
+            expressions: One text such as "log(2) / k", or several by name.
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame like that of `summary`, with the share of draws that leave each `undefined`, and the `median`,
+            which is what is printed.
+
+        Raises:
+            InputError: If an expression names no coefficient of this formula, or is undefined for every draw.
+
+        Example:
+            >>> line.derive({"speed at no force": "-Intercept / speed"}).index.tolist()
+            ['speed at no force']
+        """
         return derive(self._answer, expressions, level)
 
     def average_derivative(self, level: float = 0.95) -> pd.DataFrame:
-        """The mean of ∂f/∂x over the target, which is not in general the best slope; and the same for categories."""
+        """Average each derivative of f over the target, which gives the average marginal effects.
+
+        That is not in general the best slope. A category, or a number with two values, gets a difference instead.
+
+        Args:
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame like that of `summary`, by input. Its `attrs["units"]` has the units.
+
+        Raises:
+            InputError: If `level` is not between 0 and 1.
+
+        Example:
+            >>> line.average_derivative().attrs["units"]
+            {'speed': 'force per unit of speed'}
+        """
         return average_derivative(self._answer, level)
 
     def suggest(self, k: int = 1, *, candidates: Any = None) -> pd.DataFrame:
-        """The next `k` inputs to measure, with the coefficients' expected `narrowing` after each.
+        """Choose the next inputs to measure.
 
-        `candidates` is a table of the inputs that can be measured; by default, the target's and the data's.
+        Args:
+            k: How many to choose.
+            candidates: A table of the inputs that can be measured; by default, the target's and the data's.
+
+        Returns:
+            A DataFrame of inputs in order, with the expected `narrowing` of the coefficients' sd so far.
+
+        Raises:
+            InputError: If the fit is of your own model, or `k` or the candidates are past their limit.
+
+        Example:
+            >>> line.suggest(3).shape
+            (3, 2)
         """
         return suggest(self._answer, k, candidates)
 
     def check(self) -> pd.DataFrame:
-        """The closed form against the draws and against direct sums over the target, laid out like `Fit.check`."""
+        """Compare the coefficients with their draws, and with direct sums over the target.
+
+        Returns:
+            A DataFrame like that of `Fit.check`.
+
+        Raises:
+            InputError: If the formula is a curve or has a link, or the fit is of your own model.
+
+        Example:
+            >>> print(line.check()["ok"].all())
+            True
+        """
         from bestline.diagnostics.checks import check_answer
 
         return check_answer(self._answer)
 
     def sensitivity(self) -> pd.DataFrame:
-        """How far each coefficient moves when the hyperpriors, or the likelihood, are raised to a power."""
+        """Measure how far each coefficient moves when the hyperpriors, or the likelihood, are raised to a power.
+
+        Returns:
+            A DataFrame by term of ArviZ's power-scaling sensitivities. Above 0.05 is sensitive.
+
+        Raises:
+            InputError: If the fit was not sampled, or is of your own model.
+
+        Example:
+            >>> line.sensitivity().index.tolist()
+            ['Intercept', 'speed']
+        """
         from bestline.diagnostics.sensitivity import sensitivity
 
         return sensitivity(self._answer)
 
     def plot(self, kind: str = "projection", *, ax: Any = None) -> Any:
-        """One of: projection, remainder, coefficients, shift."""
+        """Draw the answer.
+
+        Args:
+            kind: "projection", "remainder", "coefficients" or "shift". A contrast has "projection", "coefficients" and
+                "overlap".
+            ax: Matplotlib axes to draw on, if the plot has one panel.
+
+        Returns:
+            A matplotlib figure, or `ax` if that was given.
+
+        Raises:
+            InputError: If the kind is unknown, does not suit the formula, or has too many panels for `ax`.
+
+        Example:
+            >>> line.plot("remainder").savefig("remainder.png")
+        """
         from bestline.output.plots import plot_projection
 
         figure = plot_projection(self._answer, kind, ax)
         return ax or figure
 
     def report(self, path: str | os.PathLike[str], **tables: pd.DataFrame) -> None:
-        """Write one self-contained HTML page, with a section for any tables `derived`, `inverted` or `simplified`."""
+        """Write the answer, its plots and its checks as one self-contained HTML page.
+
+        Args:
+            path: The file to write.
+            **tables: Any of `derived`, `inverted` and `simplified`, which each get a section.
+
+        Raises:
+            InputError: If the file cannot be written, or a table is not of its kind.
+
+        Example:
+            >>> line.report("report.html", inverted=fit.invert([288]))
+        """
         from bestline.output.report import write_report
 
         write_report(self._answer, path, tables=tables)

@@ -6,7 +6,13 @@ from numbers import Integral, Real
 
 
 class InputError(ValueError):
-    """Bad input. The message names the column, row or argument, and the remedy."""
+    """Bad input, as a `ValueError`. The message names the column, row or argument, and the remedy.
+
+    Example:
+        >>> fit.project("force ~ sped")
+        Traceback (most recent call last):
+        bestline.basics.errors.InputError: ...Did you mean 'speed'?...
+    """
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

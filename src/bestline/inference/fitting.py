@@ -12,7 +12,6 @@ from bestline.data.observations import Observations
 from bestline.inference.result import TARGET_ACCEPTS, Draws, Settings, ZooResult
 from bestline.zoo.base import Model
 
-_PREPARING = "Preparing the model (compiling is needed only once on a machine)"
 
 
 @single_blas_thread
@@ -22,11 +21,11 @@ def infer(
     from joblib import cpu_count
 
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
-    with working(_PREPARING, progress):
+    with working("Fitting the pilot model" if model.has_pilot else "Preparing the table", progress):
         model = model.suited(observations.sorted)
         data = model.prepare(observations.sorted)
     if settings.method == "optimize" or not model.has_free_variables:
-        with working(_PREPARING, progress):
+        with working("Optimising", progress):
             values = model.optimize(observations.sorted, data)
         posterior = model.posterior(observations.sorted, data, values)
         drawn = model.complete(observations.sorted, data, posterior, settings.total, settings.rng("weights"))
@@ -43,7 +42,7 @@ def _sample(
 ) -> Draws:
     from bestline.inference import nuts
 
-    with working(_PREPARING, progress):
+    with working("Preparing the sampler", progress):
         density = model.density(observations, data)
     tuning = dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:

@@ -148,10 +148,33 @@ def least_squares(
     by: str | None = None,
     shared: Sequence[str] = (),
 ) -> LeastSquares:
-    """Fit `formula` to the rows of `data` by least squares, or by ridge when `ridge` is positive.
+    """Fit a formula straight to the rows, by least squares or ridge regression.
 
-    `weights` multiply the squared residuals: a column's name, or a number for each row. `start`, `bounds`,
-    `by` and `shared` are as in `Fit.project`.
+    Args:
+        data: As for `fit`.
+        formula: As for `Fit.project`.
+        ridge: The penalty in SSE / 2N + ridge ‖w‖² / 2, where w includes the intercept.
+        categorical: As for `fit`.
+        weights: What multiplies each squared residual: a column's name, or a number for each row.
+        start: As for `Fit.project`.
+        bounds: As for `Fit.project`.
+        sheet: As for `fit`.
+        thousands: As for `fit`.
+        na_values: As for `fit`.
+        lines: As for `fit`.
+        by: As for `Fit.project`.
+        shared: As for `Fit.project`.
+
+    Returns:
+        A record with `summary(level, errors="classical" or "hc3")`, `predict(rows)`, `coefficients`, `residuals`,
+        `residual_sd`, the maximum-likelihood `noise_sd`, `warnings` and `notes`.
+
+    Raises:
+        InputError: If the terms are collinear, or a curve does not converge.
+
+    Example:
+        >>> print(bestline.least_squares("examples/simulated_drag.csv", "force ~ speed").coefficients["speed"].round(1))
+        12.6
     """
     frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(

@@ -31,7 +31,23 @@ class _Given:
 
 @dataclass(frozen=True, eq=False)
 class GaussianProcess(KernelModel[StationaryData]):
-    """`kernel` is "squared-exponential", "matern52", "matern32" or "matern12"."""
+    """A zero-mean Gaussian process with a length scale for each input, and even noise.
+
+    Args:
+        length_scale: A number fixes it, and a PyMC `.dist(...)` is its prior. A list has a number for each input.
+        signal_sd: The prior sd of f, given in the same way.
+        noise_sd: The sd of the noise, given in the same way.
+        kernel: "squared-exponential", "matern52", "matern32" or "matern12".
+        exact_rows: A table of more rows than this is compressed onto inducing points.
+        basis_size: The most inducing points.
+
+    Raises:
+        InputError: If the kernel is unknown, or a setting is neither a positive number nor a prior.
+
+    Example:
+        >>> bestline.GaussianProcess(noise_sd=4, kernel="matern52").name
+        'gp'
+    """
 
     length_scale: Any = None
     signal_sd: Any = None

@@ -57,7 +57,18 @@ class PolynomialData(WeightData):
 
 @dataclass(frozen=True, eq=False)
 class Polynomial(WeightModel[PolynomialData]):
-    """A polynomial of total degree `degree` in the inputs, with Gaussian noise."""
+    """A polynomial with a flat prior and Gaussian noise, whose exact posterior is Student t.
+
+    Args:
+        degree: The total degree in the inputs.
+
+    Raises:
+        InputError: If the degree is past its limit.
+
+    Example:
+        >>> bestline.Polynomial(2).degree
+        2
+    """
 
     degree: int = as_data(3)
     name = "polynomial"

@@ -30,7 +30,21 @@ class RidgeData(WeightData):
 
 @dataclass(frozen=True, eq=False)
 class WeightPrior(WeightModel[RidgeData]):
-    """A polynomial with a Gaussian prior of variance `weight_variance` on each raw weight."""
+    """A polynomial with a normal prior on each raw weight, which is Bayesian ridge regression.
+
+    Args:
+        degree: The total degree in the inputs.
+        weight_variance: The prior's variance. A number fixes it, and a PyMC `.dist(...)` is its prior.
+        noise_sd: The sd of the noise, given in the same way.
+        intercept: Whether there is a constant term.
+
+    Raises:
+        InputError: If the degree is past its limit, or a setting is neither a positive number nor a prior.
+
+    Example:
+        >>> bestline.WeightPrior(degree=9, weight_variance=200).name
+        'weight-prior'
+    """
 
     degree: int = as_data(3)
     weight_variance: Any = None

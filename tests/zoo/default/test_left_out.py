@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from bestline import zoo
-from bestline.api.fits import structure_for
+from bestline.api.fitting import structure_for
 from bestline.parts.curve.features import Curve
 from bestline.parts.families import family_of
 from bestline.parts.noise import Noise

@@ -41,7 +41,7 @@ def constrained(
         for partner, table in enumerate(each):
             rises[k, :, partner, : table.shape[1]], is_case[k, :, partner, : table.shape[1]] = sign * table, 1
     sds = np.linalg.norm(np.diff(additive, axis=1) @ root[1 : 1 + additive.shape[2]], axis=2)
-    slack = monotone.SLACK * np.maximum(sds, np.array(slack)[:, None] * (_PLACES - 1) / intervals)
+    slack = np.maximum(sds, np.array(slack)[:, None] * (_PLACES - 1) / intervals)
     found = Monotone(
         columns, signs, slack, np.array(falls), additive, polynomials, *map(np.concatenate, (rises, is_case))
     )

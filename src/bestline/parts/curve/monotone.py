@@ -1,7 +1,7 @@
 """A curve that keeps its direction along some inputs, in every draw, within the data and beyond.
 
 Along such an input each feature is replaced by a cubic B-spline through it, and a spline is monotone if its
-coefficients are. Where they would fall, at any values of the other inputs, a ramp makes up the fall. So f may be
+coefficients are. Where they would fall, at any values of the other inputs, ramps level that stretch. So f may be
 exactly flat. The prior makes a large fall unlikely, which keeps the sampler near the unconstrained posterior.
 """
 
@@ -16,9 +16,6 @@ from bestline.parts.variables import Given
 INTERVALS, MOST_INTERVALS = 16, 64
 # Beyond the data the slope changes by this share of its size, as one sd, but never changes its sign.
 TURN = 0.7
-# A fall has this many times the sd that the rows leave in it, as its prior's scale.
-SLACK = 1.0
-IN_GRAPH = 1
 # More than any rise, so that a padded case is never the worst.
 NEVER = 1e6
 
@@ -35,7 +32,7 @@ class Monotone:
 
     columns: np.ndarray
     directions: np.ndarray
-    # The prior's scale for a fall.
+    # The prior's scale for a fall at each step between coefficients: the sd that the rows leave in it.
     slack: np.ndarray
     # In the unconstrained pilot fit: its largest fall in sds, and the input's values between which that lies.
     falls: np.ndarray
@@ -83,7 +80,6 @@ class Monotone:
             "after": NEVER * np.tril(np.ones((self.intervals + 3,) * 2), -1),
             "directions": self.directions.astype(float),
             "ramp_means": means[-self.count :],
-            "in_graph": np.array(float(IN_GRAPH)),
             "turn": np.array(TURN * turning),
         }
 

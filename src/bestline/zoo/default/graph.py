@@ -50,8 +50,7 @@ def curve_weights(given: Given, sd: Any, level: Any, scale: Any) -> Any:
 
 def monotone_weights(given: Given, weights: Any, turns: Any) -> Any:
     """With ramps that make up any fall of f. The prior makes a large fall unlikely."""
-    own, log_prior = monotone.lifted(pt, given, weights, turns)
-    weights = weights + given["in_graph"] * (own - weights)
+    weights, log_prior = monotone.lifted(pt, given, weights, turns)
     pm.Potential("falls", log_prior)
     return weights
 

@@ -30,10 +30,21 @@ _SURE_FALL = 3.5
 
 @dataclass(frozen=True, eq=False)
 class Adaptive(Model[Pilot]):
-    """The default model. Its priors scale with a Gaussian response's mean and sd, unless both are given here.
+    """The default model, for every kind of rows.
 
-    Past `exact_rows` rows, a table may be summarised. The curve has at most `basis_size` features, or as many as its
-    lines and cubics need. `version=1` and `version=2` give the models that this one replaced.
+    Args:
+        response_mean: With `response_sd`, fixes a Gaussian response's scale instead of taking it from the data.
+        response_sd: The sd that goes with `response_mean`.
+        exact_rows: A table of more rows than this, 500 by default, may be summarised.
+        basis_size: The most features. Every input keeps its lines and polynomials, however few this is.
+        version: 1 and 2 give the models that this one replaced.
+
+    Raises:
+        InputError: If a setting is out of its range, or only one of the first two is given.
+
+    Example:
+        >>> bestline.Adaptive(basis_size=100).version
+        3
     """
 
     response_mean: float | None = as_data()

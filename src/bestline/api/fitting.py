@@ -1,0 +1,209 @@
+"""Infer once: `fit`, `from_pymc` and `load`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from inspect import signature
+from typing import Any
+
+import pandas as pd
+
+from bestline import zoo
+from bestline.api.fits import Fit
+from bestline.basics.errors import InputError
+from bestline.data.observations import Observations, as_names
+from bestline.data.structure import Structure
+from bestline.data.tables import read_table
+from bestline.inference.clusters import with_clusters_noticed
+from bestline.inference.fitting import infer
+from bestline.inference.own import adopt
+from bestline.inference.result import Result, Settings
+from bestline.question.reading import read
+from bestline.question.syntax import mentioned
+
+SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
+
+
+def fit(
+    data: Any,
+    *,
+    response: str,
+    inputs: Sequence[str] | None = None,
+    model: str | zoo.Model = "adaptive",
+    method: str = "nuts",
+    seed: int | None = None,
+    chains: int = 4,
+    draws: int = 1000,
+    tune: int = 500,
+    cores: int | None = None,
+    progress: bool = True,
+    categorical: Sequence[str] | None = None,
+    standard_errors: Any = None,
+    target_accept: float | None = None,
+    sheet: str | None = None,
+    thousands: str | None = None,
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
+    family: str | None = None,
+    trials: str | int | None = None,
+    exposure: str | float | None = None,
+    groups: str | Sequence[str] | None = None,
+    time: str | None = None,
+    input_errors: Mapping[str, str | float] | None = None,
+    censored: str | None = None,
+    monotone: Mapping[str, str] | None = None,
+) -> Fit:
+    """Infer f, the mean of `response` at each value of the `inputs`.
+
+    Args:
+        data: A path, a pandas or Polars frame, or a dict of arrays.
+        response: The column to explain, or a transform of it such as "log(y)". Cells such as <0.5 are censored.
+        inputs: The columns that f depends on. By default they are all the others, with `time` among them only if it
+            is the only one.
+        model: "adaptive", "general", "straight", "gp", "polynomial", "weight-prior", or a model object.
+        method: "nuts" samples the hyperparameters, and "optimize" takes their best values.
+        seed: One seed gives one result, whatever `cores` is.
+        chains: The number of independent NUTS chains.
+        draws: The draws to keep from each chain.
+        tune: The warm-up draws of each chain.
+        cores: The chains to run at once; by default, one for each core.
+        progress: Whether to show progress on standard error.
+        categorical: Inputs to treat as categories although they hold numbers.
+        standard_errors: Known errors of the response, to which the model adds any further noise: a column, a
+            number, or one for each row.
+        target_accept: Nearer 1 gives smaller steps and fewer divergences. The default is 0.9, and then 0.99 if that
+            run diverges.
+        sheet: Which of a workbook's sheets to read.
+        thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
+        na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column.
+        lines: The first and last line of the file that hold the table, its header included, counted from 1.
+        family: "gaussian", "student" (which discounts outliers), "binomial" or "count". The default is binomial for
+            a response of two labels or of 0 and 1, and else Gaussian.
+        trials: For the binomial family, how many trials each row has: a column, or one number. The response is the
+            number of successes, or their share.
+        exposure: For the count family, the time, area or population that each count is for: a column, or one
+            number.
+        groups: The column that says which rows share a subject, batch or site, which get random effects. A list of
+            columns is crossed, and "school/room" is nested.
+        time: The column along which the noise is autocorrelated. It may also be an input.
+        input_errors: For each input with measurement error, its standard error: a number or a column.
+        censored: A column that is true or "right" where the real response is larger than the one shown, and "left"
+            where it is smaller.
+        monotone: For each input along which f keeps one direction, "increasing" or "decreasing".
+
+    Returns:
+        A `Fit`.
+
+    Raises:
+        InputError: If the table cannot be read, is past a limit, or does not suit the other arguments.
+
+    Example:
+        >>> fit = bestline.fit("examples/simulated_drag.csv", response="force", inputs=["speed"], seed=1)
+        >>> fit.warnings
+        []
+    """
+    model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
+    described = family, trials, exposure, groups, time, input_errors, censored, monotone
+    structure = structure_for([model], standard_errors, *described)
+    wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
+    frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
+    observations = read(frame, response, inputs, categorical, standard_errors, structure)
+    return Fit(fitted(observations, frame, model, settings, cores, progress))
+
+
+def fitted(
+    observations: Observations,
+    frame: pd.DataFrame,
+    model: zoo.Model,
+    settings: Settings,
+    cores: int | None,
+    progress: bool,
+) -> Result:
+    """For rows that have been read already. Their `frame` is searched for groups that were not declared."""
+    return with_clusters_noticed(infer(observations, model, settings, cores, progress), frame)
+
+
+def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
+    """The last three arguments of `fitted`, from any of `fit`'s on sampling, with its defaults for the rest."""
+    defaults = {name: signature(fit).parameters[name].default for name in (*SAMPLING, "progress")}
+    for name in given.keys() - defaults.keys():
+        raise TypeError(f"Unexpected keyword argument {name!r}.")
+    *settings, cores, progress = (defaults | given).values()
+    return Settings.checked(*settings), cores, progress
+
+
+def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any, **named: Any) -> Structure:
+    """The family is told from the response only where every model, and every other argument, could go with it."""
+    structure = Structure.asked(*given, **named)
+    may_guess = standard_errors is None and all(map(zoo.takes_families, models))
+    return structure if may_guess else replace(structure, family=structure.family or "gaussian")
+
+
+def from_pymc(
+    model: Any,
+    trace: Any,
+    data: Any,
+    *,
+    response: str,
+    inputs: Mapping[str, str] | Sequence[str],
+    f: str = "f",
+    na_values: Any = None,
+    lines: tuple[int, int] | None = None,
+) -> Fit:
+    """Make a `Fit` from your own sampled PyMC model, which is left as it was found.
+
+    Args:
+        model: The `pm.Model`.
+        trace: What `pm.sample` returned for it.
+        data: The table that it was fitted to.
+        response: The column that it explains.
+        inputs: For each column, the name of the `pm.Data` through which f takes new values of it. A list means the
+            same names. Columns that share a matrix are its columns, in order.
+        f: The variable that is the mean response, in the response's units.
+        na_values: As for `fit`.
+        lines: As for `fit`.
+
+    Returns:
+        A `Fit`. It cannot be saved, checked against a closed form or refitted.
+
+    Raises:
+        InputError: If the model lacks `f` or a container, or does not match the table or the trace.
+
+    Example:
+        >>> import pymc as pm
+        >>> data = {"x": [0.0, 1, 2, 3], "y": [0.1, 1.9, 4.1, 5.9]}
+        >>> with pm.Model() as model:
+        ...     f = pm.Deterministic("f", pm.Normal("slope", 0, 10) * pm.Data("x", data["x"]))
+        ...     y = pm.Normal("y", f, 0.1, observed=data["y"])
+        ...     trace = pm.sample(random_seed=1, quiet=True)
+        >>> own = bestline.from_pymc(model, trace, data, response="y", inputs=["x"])
+        >>> print(own.project("y ~ 0 + x").decide()["x"].round(1))
+        2.0
+    """
+    containers = dict(inputs) if isinstance(inputs, Mapping) else {name: name for name in as_names("inputs", inputs)}
+    if not all(isinstance(name, str) for name in containers.values()):
+        raise InputError("inputs must give each column the name of a pm.Data, as in {'dose': 'x'}.")
+    frame = read_table(data, [response, *containers], na_values=na_values, lines=lines)
+    return Fit(adopt(model, trace, read(frame, response, list(containers)), containers, f))
+
+
+def load(path: str | os.PathLike[str]) -> Fit:
+    """Open a saved fit. No code in the file is run, and the source table is not needed.
+
+    Args:
+        path: A file that `Fit.save` wrote, with this release or an earlier one.
+
+    Returns:
+        The `Fit`.
+
+    Raises:
+        InputError: If the file is missing, damaged, no saved fit, or of a later format.
+
+    Example:
+        >>> fit.save("drag.nc")
+        >>> bestline.load("drag.nc").seed
+        1
+    """
+    from bestline.output import storage
+
+    return Fit(storage.load(path))
