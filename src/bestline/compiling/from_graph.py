@@ -24,6 +24,7 @@ from pytensor.graph import graph_inputs, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
 
+from bestline.basics.progress import step
 from bestline.basics.threads import graphs
 from bestline.compiling.density import RECOVERABLE, SIGNATURE, Density
 from bestline.compiling.interpreter import Function, interpreted
@@ -48,7 +49,8 @@ def compiled_once(key: Hashable, build: Callable[[], pm.Model]) -> Compiled:
     """`key` must tell apart any two graphs that differ by more than their `pm.Data`."""
     with graphs():
         if key not in _COMPILED:
-            _COMPILED[key] = _compile(build())
+            with step("Compiling the model, which is slow only once on a machine"):
+                _COMPILED[key] = _compile(build())
         return _COMPILED[key]
 
 

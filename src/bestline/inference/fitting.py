@@ -21,7 +21,7 @@ def infer(
     from joblib import cpu_count
 
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
-    with working("Fitting the pilot model" if model.has_pilot else "Preparing the table", progress):
+    with working("Preparing the table", progress):
         model = model.suited(observations.sorted)
         data = model.prepare(observations.sorted)
     if settings.method == "optimize" or not model.has_free_variables:

@@ -8,6 +8,7 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer
+from bestline.basics.progress import step
 from bestline.basics.threads import graphs
 from bestline.data.observations import Observations
 from bestline.parts.curve.features import Curve
@@ -112,7 +113,8 @@ class Adaptive(Model[Pilot]):
         if not family.has_units:
             centre, unit = family.link(np.average(y, weights=observations.by_row["size"])), 1.0
         sizes = {"exact_rows": self.exact_rows or _EXACT_ROWS, "most_features": self.basis_size or MOST_FEATURES}
-        return pilot(observations, centre, unit, is_curved=self.is_curved, **sizes)
+        with step("Choosing the features by a pilot fit"):
+            return pilot(observations, centre, unit, is_curved=self.is_curved, **sizes)
 
     def units(self, data: Pilot) -> Values:
         return {}
