@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := .bootstrap/bin/uv
 
-.PHONY: setup demo test test-slow lint
+.PHONY: setup demo test test-slow lint docs docs-outputs
 
 setup: .venv/ready
 
@@ -24,6 +24,12 @@ test: setup
 
 test-slow: setup
 	$(BIN)/pytest -n 2 -m slow
+
+docs: setup
+	PYTHONPATH=docs/tools $(BIN)/zensical build --clean --strict
+
+docs-outputs: setup
+	$(BIN)/python docs/tools/regenerate.py
 
 lint: setup
 	$(BIN)/ruff check .

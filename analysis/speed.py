@@ -116,6 +116,41 @@ def in_process(study, rng):
     }
 
 
+MGCV = """
+suppressMessages(library(mgcv))
+rows <- read.csv(commandArgs(TRUE)[1]); inputs <- setdiff(names(rows), "y")
+invisible(gam(y ~ s(x), data = data.frame(x = 1:50, y = sin(1:50)), method = "REML"))
+cat(system.time({
+  family <- if (all(rows$y %in% 0:1)) binomial() else gaussian()
+  smooths <- reformulate(sprintf("s(%s)", inputs), "y")
+  model <- if (nrow(rows) > 1e4) bam(smooths, family, rows, discrete = TRUE) else
+    gam(smooths, family, rows, method = "REML")
+  line <- qr.coef(qr(model.matrix(reformulate(inputs), rows)), predict(model, type = "lpmatrix"))
+  line %*% vcov(model) %*% t(line)
+})[["elapsed"]])
+"""
+
+
+def mgcv(study, rng):
+    """A warm default fit and its printed line, beside R's additive model and the same projection. It needs Rscript."""
+    record, script, file = {}, study.out / "mgcv.R", study.out / "table.csv"
+    script.write_text(MGCV)
+
+    def answer(table, **size):
+        return repr(bestline.fit(table, response="y", seed=1, progress=False, **size).project("y ~ ."))
+
+    sizes = [(30, 1, False), (400, 4, False), (1000, 10, False), (2000, 10, True), (100_000, 3, False)]
+    for rows, inputs, is_binary in sizes[: 1 if study.quick else None]:
+        table = pd.DataFrame(x := rng.normal(size=(rows, inputs))).add_prefix("x")
+        f = np.tanh(x[:, 0]) + 0.3 * x[:, -1] ** 2
+        table["y"] = 1 * (rng.logistic(size=rows) < f) if is_binary else rng.normal(f, 0.3)
+        table.to_csv(file, index=False)
+        answer(table[:150], draws=20, tune=20)
+        name = f"{'yes or no, ' * is_binary}inputs {inputs}, rows {rows:,}"
+        record[name] = seconds(partial(answer, table)), float(command(["Rscript", script, file]))
+    return record
+
+
 def versions(study, rng):
     """A default fit beside one of the model that it replaced."""
     record, size = {}, {"seed": 1, "progress": False, **({"draws": 20, "tune": 20} if study.quick else {})}
@@ -246,6 +281,7 @@ def both_forms(study, rng):
 PARTS = {
     commands: ["bestline, s", "rival, s"],
     in_process: ["bestline, s", "rival, s"],
+    mgcv: ["bestline, s", "rival, s"],
     versions: ["bestline, s", "rival, s"],
     curves: ["bestline, s", "rival, s"],
     simplifying: ["bestline, s", "rival, s"],

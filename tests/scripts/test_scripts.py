@@ -140,6 +140,15 @@ def test_studies(name, tmp_path):
     assert failures and not any(failures) and list(tmp_path.glob("*.png"))
 
 
+@pytest.mark.parametrize(
+    ("name", "table", "miss"), [("effects", "effects", "rms error"), ("assay", "read-back", "median error")]
+)
+def test_a_study_beside_rivals(name, table, miss, tmp_path):
+    run(f"analysis/{name}.py", tmp_path, "--workers", "1")
+    scores = pd.read_csv(tmp_path / f"{table}.csv")
+    assert not scores["failed"].any() and scores[miss].between(0, 0.7).all()
+
+
 def test_the_accuracy_study_scores_what_is_known(tmp_path):
     run("analysis/accuracy.py", tmp_path, "--cases", "curves", "--workers", "1")
     gains = pd.read_csv(tmp_path / "curves-groups.csv", index_col=["group", "method"])["gain"]

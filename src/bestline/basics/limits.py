@@ -1,4 +1,4 @@
-"""Sizes past which input is refused before any work starts. docs/limits.md lists them."""
+"""Sizes past which input is refused before any work starts. docs/files.md lists them."""
 
 from bestline.basics.errors import InputError
 

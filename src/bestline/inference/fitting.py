@@ -13,7 +13,6 @@ from bestline.inference.result import TARGET_ACCEPTS, Draws, Settings, ZooResult
 from bestline.zoo.base import Model
 
 
-
 @single_blas_thread
 def infer(
     observations: Observations, model: Model, settings: Settings, cores: int | None = 1, progress: bool = False

@@ -1,1 +1,1 @@
-"""The default model, as a composition of parts. docs/adaptive.md is its manual."""
+"""The default model, as a composition of parts. docs/default-model.md is its manual."""
