@@ -209,7 +209,7 @@ def test_input_past_a_limit_is_refused_within_a_memory_cap(rows, words, tmp_path
 
     import pandas as pd
 
-    names = list("ya" if rows > 100 else "yabcdefghijklmnopqrstuvwx")
+    names = list("ya") if rows > 100 else [*"yabcdefghijkl", *(f"x{k}" for k in range(limits.INPUTS))]
     pd.DataFrame(np.random.default_rng(0).integers(99, size=(rows, len(names))), columns=names).to_csv(
         tmp_path / "t.csv", index=False
     )

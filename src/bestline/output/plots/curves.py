@@ -50,7 +50,7 @@ def _with_bands(axis: Any, view: Slice) -> None:
     view.band(axis, predicted["y_lower"], predicted["y_upper"], color=BLUE, alpha=0.1, label="95% of new measurements")
     view.band(axis, predicted["lower"], predicted["upper"], color=BLUE, alpha=0.3, label="95% band for f")
     view.line(axis, predicted["mean"], color=BLUE, label="f")
-    view.scatter(axis, *view.data(is_adjusted=view.is_free), is_adjusted=view.is_free)
+    view.scatter(axis, *view.data(is_adjusted=view.is_free), predicted["mean"], is_adjusted=view.is_free)
 
 
 def _target_strip(axis: Any, view: Slice, answer: Answer) -> None:
@@ -103,7 +103,7 @@ def _by_level(answer: Answer, axis: Any, levels: list[tuple[Slice, str, str]]) -
         view.line(axis, ours, color=colour, linewidth=2.2, label=label)
         if classical := answer.classical:
             view.line(axis, _formula(answer, view.rows, classical.coefficients), "--", color=colour, linewidth=1)
-        view.scatter(axis, rows, y, is_adjusted=view.is_free, colour=colour)
+        y = view.scatter(axis, rows, y, f.mean, is_adjusted=view.is_free, colour=colour)
         shown += [y, f.mean, ours]
     axis.fill_between([], [], color=GREY, alpha=0.2, linewidth=0, label="95% band for f")
     if answer.classical:
@@ -131,7 +131,7 @@ def projected(answer: Answer) -> Figure:
                 linewidth=1.2,
                 label=classical.name,
             )
-        view.scatter(axis, rows, y, is_adjusted=view.is_free)
+        y = view.scatter(axis, rows, y, f.mean, is_adjusted=view.is_free)
         _frame(axis, y, f.mean, ours)
         if not view.is_free:  # The room below zero is only for the target's strip.
             axis.set_yticks([tick for tick in axis.get_yticks() if 0 <= tick <= axis.get_ylim()[1]])
@@ -149,8 +149,9 @@ def remainder(answer: Answer) -> Figure:
             lower, upper = f.interval(0.95)
             view.band(axis, lower - ours, upper - ours, color=colour, alpha=0.2, label=label)
             view.line(axis, f.mean - ours, color=colour)
-            view.scatter(axis, rows, y - misfit, is_adjusted=True, colour=colour if view.only else GREY)
-            shown += [y - misfit, f.mean - ours, np.median([lower - ours, upper - ours], axis=1)]
+            rest, colour = np.r_[lower - ours, upper - ours], colour if view.only else GREY
+            y = view.scatter(axis, rows, y - misfit, rest, is_adjusted=True, colour=colour)
+            shown += [y, f.mean - ours, np.median([lower - ours, upper - ours], axis=1)]
         axis.axhline(0, color=GREY if view.only else ORANGE, linewidth=1 if view.only else 2)
         axis.set_ylabel(f"{axis.get_ylabel()} minus the formula")
         _frame(axis, *shown)

@@ -119,7 +119,17 @@ class Slice:
         before, after = (posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved)))
         return moved, shown.y - before + after
 
-    def scatter(self, axis: Any, rows: pd.DataFrame, y: np.ndarray, *, is_adjusted: bool, colour: str = GREY) -> None:
+    def _in_view(self, y: np.ndarray, curve: np.ndarray) -> np.ndarray:
+        """Rows that the fit discounted must not squash the curve."""
+        if not len(y) or not any(warning.code == "discounted-rows" for warning in self.result.warnings):
+            return y
+        usual = np.r_[curve, np.quantile(y, [0.15, 0.85], method="nearest")]
+        return y.clip(usual.min() - np.ptp(usual) / 2, usual.max() + np.ptp(usual) / 2)
+
+    def scatter(
+        self, axis: Any, rows: pd.DataFrame, y: np.ndarray, curve: np.ndarray, *, is_adjusted: bool, colour: str = GREY
+    ) -> np.ndarray:
+        """The rows about a `curve`. Returns the heights at which they are drawn."""
         seen = self.result.observations
         others = "adjusted to typical other inputs" if is_adjusted else "at any other inputs"
         label = "data" if len(seen.inputs) == 1 + bool(self.only) else f"data, {others}"
@@ -139,7 +149,9 @@ class Slice:
             is_positive = self.rows[self.column.name].min() > 0
             axis.set_xscale("log") if is_positive else _log_with_zero(axis, width, self.rows[self.column.name])
         style = {"s": 6 if many else 16, "alpha": 0.35 if many else 0.8, "zorder": 1.5}
-        is_seen = self._shown.sides == 0
+        if (is_off := (near := self._in_view(y, curve)) != y).any():
+            axis.scatter(at[is_off], near[is_off], color=colour, marker="x", label="wild rows, off the scale", **style)
+        is_seen, y = (self._shown.sides == 0) & ~is_off, near
         axis.scatter(at[is_seen], y[is_seen], color=colour, linewidths=0, label=None if self.only else label, **style)
         for side, marker, words in ((-1, "v", "censored: at most"), (1, "^", "censored: at least")):
             if (own := self._shown.sides == side).any():
@@ -152,6 +164,7 @@ class Slice:
                 }
                 axis.scatter(at[own], y[own], marker=marker, label=words, **style | hollow)
         axis.set(xlabel=literal(self.column.name), ylabel=literal(seen.quantity))
+        return y
 
 
 def _log_with_zero(axis: Any, width: float, sweep: pd.Series) -> None:
