@@ -84,12 +84,22 @@ def test_little_overlap_is_named_with_its_input():
     assert "little-overlap" not in codes(fit_of().contrast("x"))
 
 
+def test_overlap_is_judged_within_each_subgroup():
+    data = confounded(300).assign(site=np.repeat(list("abc"), [140, 140, 20]))
+    data.loc[data["site"] == "c", "x"] = 0
+    found = small_fit(data, "adaptive", method="optimize").contrast("x", by="site")
+    (warning,) = (warning for warning in found.warnings if warning.code == "little-overlap")
+    assert "at site = c" in warning and "x = 1" in warning
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"input": "z"}, "say which to compare"),
         ({"input": "w"}, "'w'"),
         ({"input": "x", "values": [1]}, "two or more"),
+        ({"input": "z", "values": [[0, 1], 2]}, "two or more"),
+        ({"input": "x", "over": {"z": [np.nan], "sex": ["f"]}}, "In the target rows"),
         ({"input": "x", "values": [1, 1]}, "twice"),
         ({"input": "sex", "values": ["f", "other"]}, "other"),
         ({"input": "x", "by": "x"}, "both"),
@@ -135,6 +145,9 @@ def test_sampling_weights_hold_for_a_stratum_that_is_no_input():
     assert abs(found["mean"] - theirs.params.item()) < 0.3 * found["sd"] < theirs.params.item() - data["y"].mean()
     assert 0.8 < found["sd"] / theirs.bse.item() < 1.3
     assert "weights-not-applied" in codes(fit.project("y ~ 1", "population", weights="w", debias=False))
+    assert "weights-not-applied" in codes(fit.project("y ~ 1", data, weights="w"))
+    some = fit.project("y ~ 1", data[:50], weights="w")
+    assert "not for a population" in repr(some) and "weights-not-applied" not in codes(some)
 
 
 def test_a_line_by_level_is_the_formula_with_its_interaction():

@@ -17,7 +17,7 @@ from bestline.api.fitting import SAMPLING
 from bestline.api.options import Source, given
 from bestline.api.projections import answer_of
 from bestline.basics import limits
-from bestline.basics.errors import require_integer
+from bestline.basics.errors import InputError, require_integer
 from bestline.basics.progress import working
 from bestline.data.columns import read_column
 from bestline.data.names import find_column
@@ -74,6 +74,8 @@ def _either(arguments: Namespace) -> Source:
 def _answer(arguments: Namespace, source: Source) -> Answer:
     over = options.over(arguments, source.observations.names)
     if arguments.command == "contrast":
+        if _is_saved(arguments) and source.formula:
+            raise InputError("A contrast holds all of a saved fit's other inputs fixed. Leave the formula out.")
         asked = given(arguments, ("values", "weights", "by", "scale", "debias"))
         question = Question.contrast(source.observations, arguments.input, over=over, **asked)
     else:

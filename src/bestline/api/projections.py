@@ -81,7 +81,10 @@ class Projection(Coefficients):
             ['ratio', 'lower', 'upper']
         """
         if not isinstance(self._answer, LinkedAnswer):
-            raise InputError('Ratios need a link. Project with link="logit" or link="log".')
+            raise InputError(
+                'Ratios need a link. Project with link="logit" or link="log", or ask for a contrast with '
+                'scale="ratio" and read its summary().'
+            )
         return self._answer.ratios(level)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:

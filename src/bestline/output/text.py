@@ -123,6 +123,8 @@ def _baseline_note(answer: Answer) -> str:
     if isinstance(answer, ContrastAnswer):
         model = answer.question.link.glm if answer.question.link else "line"
         note = f"* The regression fits one {model} in all the inputs to {rows}. Unadjusted leaves the others out."
+        note += " Both use the sampling weights." * (answer.question.target.sampling_weights is not None)
+        note += " Each is unknown if the rows cannot determine all its terms." * (None in answer.baselines.values())
         note += " A regression's odds ratio is conditional, so it lies further from 1." * (
             answer.contrast.scale == "odds"
         )

@@ -197,7 +197,10 @@ def _require_range(plain: Answer, link: Link) -> None:
     if weights @ is_outside > _MOST_OUTSIDE or not 0 < weights @ f.mean < link.upper:
         worst = f.mean[np.argmax(weights * np.maximum(-f.mean, f.mean - link.upper))]
         wanted = "between 0 and 1" if link.upper == 1 else "above 0"
-        remedy, seen = "Use another link, a narrower target, or a response in other units.", plain.result.observations
+        remedy, seen = (
+            "Use another link or scale, a narrower target, or a response in other units.",
+            plain.result.observations,
+        )
         if seen.structure.is_continuous and np.all(seen.y == np.abs(seen.y.round())):
             argument = "trials=, or --trials" if link.upper == 1 else "family='count', or --family count"
             remedy = f"If {seen.response} is a count, fit with {argument}. Else u{remedy[1:]}"

@@ -50,7 +50,8 @@ class Overlap:
         if self._contrast.is_discrete:
             at = compared.indicators(self.seen.rows)
             found = np.column_stack([_logistic(terms, each, ridge) for each in at.T])
-            return lambda x: special.log_expit(self._terms(x, is_used) @ found) - np.log(at.mean(axis=0).clip(1e-9))
+            overall = np.log(at.mean(axis=0).clip(1e-9))
+            return lambda x: special.log_expit(self._terms(x, is_used) @ found) - overall
         own = self.seen.rows[compared.column.name].to_numpy()
         centre, width = asinh_warping(own)
         own, values = (np.arcsinh((np.asarray(v) - centre) / (3 * width)) for v in (own, compared.values))
@@ -64,8 +65,19 @@ class Overlap:
     def warnings(self, rule: Quadrature) -> list[Alert]:
         if not len(self._others):
             return []
-        chosen, weights = thinned(rule, _MOST_POINTS)
-        is_missing = self.commonness()(x := rule.x[chosen]) < -np.log(RARER)
+        (chosen, weights), commonness = thinned(rule, _MOST_POINTS), self.commonness()
+        if not (by := self._contrast.by):
+            return self._within("the target", rule.x[chosen], weights, commonness)
+        # Each subgroup has an answer of its own, however small a share of the target it is.
+        found = []
+        for label, is_own in zip(by.labels, by.indicators(rule.nodes.rows).T):
+            own = np.flatnonzero(is_own)[some_rows(int(is_own.sum()), _MOST_POINTS)]
+            weights = rule.nodes.weights[own] / rule.nodes.weights[own].sum()
+            found += self._within(f"the target at {by.column.name} = {label}", rule.x[own], weights, commonness)
+        return found
+
+    def _within(self, where: str, x: np.ndarray, weights: np.ndarray, commonness: Callable) -> list[Alert]:
+        is_missing = commonness(x) < -np.log(RARER)
         if (share := weights @ is_missing.any(axis=1)) <= _MOST_MISSING:
             return []
         alone = {name: -weights @ self.commonness(self._owners == name)(x).min(axis=1) for name in set(self._owners)}
@@ -73,7 +85,7 @@ class Overlap:
         names, compared = [name for name in ranked if alone[name] >= alone[ranked[0]] / 3], self._contrast.compared
         lacking = [label for label, each in zip(compared.labels, weights @ is_missing) if each > share / 10]
         message = (
-            f"The rows give little overlap: for {share:.0%} of the target, hardly any row with similar "
+            f"The rows give little overlap: for {share:.0%} of {where}, hardly any row with similar "
             f"{', '.join(names)} has {compared.column.name} = {' or '.join(lacking)}. There the answer rests on the "
             "model, not on a comparison of rows. Narrow the target to where all the values occur."
         )

@@ -19,6 +19,10 @@ from bestline.question.links import LINKS
 SCALES = {"difference": (None, "difference"), "ratio": (LINKS["log"], "ratio"), "odds": (LINKS["logit"], "odds ratio")}
 
 
+def _is_list(values: Any) -> bool:
+    return pd.api.types.is_list_like(values) and hasattr(values, "__len__") and all(map(pd.api.types.is_scalar, values))
+
+
 def compared_values(seen: Observations, name: Any, values: Any) -> Levels:
     if not isinstance(name, str):
         raise InputError(f"input must be one input's name, not {name!r}.")
@@ -31,8 +35,11 @@ def compared_values(seen: Observations, name: Any, values: Any) -> Levels:
                 f"or --values {low} {high}."
             )
         return Levels(column, column.levels or tuple(distinct.tolist()))
-    if isinstance(values, str | dict | set) or np.ndim(values) != 1 or len(values) < 2:
-        raise InputError(f"values must list two or more values of {column.name!r}, with the reference first.")
+    if isinstance(values, str | dict | set) or not _is_list(values) or len(values) < 2:
+        raise InputError(
+            f"values must list two or more values of {column.name!r}, with the reference first, as in values=[1, 2] "
+            "or --values 1 2."
+        )
     limits.require_at_most("values to compare", len(values), limits.CATEGORIES, "Compare fewer.")
     read = column.read(pd.DataFrame({column.name: list(values)}, range(1, len(values) + 1)))
     if read.duplicated().any():

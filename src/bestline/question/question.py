@@ -72,7 +72,7 @@ class Question:
                 raise InputError(f"A curve takes no link. Write the inverse of the {link} into it, as with exp(...).")
             curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
             if by is not None:
-                curve = curve.by_level(spread_over(observations, curve, by, shared, target.rows))
+                curve = curve.by_level(spread_over(observations, curve, by, shared, target.held))
             curve.require_defined(target.nodes().rows)
             return cls(observations, curve, target, None, debias)
         if bounds is not None:
@@ -85,7 +85,7 @@ class Question:
             for name in target.distributions
         }
         whole = (
-            terms if by is None else FormulaByLevel(terms, spread_over(observations, terms, by, shared, target.rows))
+            terms if by is None else FormulaByLevel(terms, spread_over(observations, terms, by, shared, target.held))
         )
         question = cls(observations, whole, replace(target, breaks=breaks), linked, debias)
         rule = question.quadrature(0)
@@ -117,7 +117,7 @@ class Question:
         target = make_target(observations, over, weights, compared.column).at_each(
             compared.column.name, compared.values
         )
-        subgroups = None if by is None else Levels.of(observations, by, target.rows[target.weights > 0])
+        subgroups = None if by is None else Levels.of(observations, by, target.held)
         terms = Contrast(observations, compared, subgroups, scale)
         return cls(observations, terms, target, terms.link, debias)
 
@@ -127,7 +127,7 @@ class Question:
 
         They are those whose categories, and two-valued inputs, the target holds too.
         """
-        seen, held, said = self.observations, self.target.rows[self.target.weights > 0], []
+        seen, held, said = self.observations, self.target.held, []
         is_kept = np.ones(len(seen), bool)
         for column in (column for column in seen.inputs if column.name in held):
             own, wanted = seen.rows[column.name], held[column.name].unique()

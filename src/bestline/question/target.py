@@ -69,6 +69,11 @@ class Target:
     def sampling_weights(self) -> np.ndarray | None:
         return self.sample.given if self.sample else None
 
+    @property
+    def held(self) -> pd.DataFrame:
+        """The rows that have any weight."""
+        return self.rows[self.weights > 0]
+
     def at_each(self, name: str, values: tuple) -> "Target":
         """With every row once at each of these values of one input."""
 
@@ -149,21 +154,21 @@ def make_target(
     """`weights` is a column of the target rows, or one number per row. The caller will set the `free` input."""
     if over is None:
         over = {}
-    if isinstance(over, str) and over == POPULATION:
+    if isinstance(over, str) and over.lower() == POPULATION:
         return _population(observations, weights)
     if isinstance(over, Mapping) and (
         any(hasattr(value, "cdf") for value in over.values()) or all(map(pd.api.types.is_scalar, over.values()))
     ):
         if weights is not None:
             raise InputError(
-                'weights belong to target rows. Pass the rows as over=, or for sampling weights give over="population".'
+                'For sampling weights, give over="population" too. Other weights belong to target rows, given as over=.'
             )
         if free and free in map(observations.column, over):
             raise InputError(
                 f"The contrast sets {free.name!r}, so the target cannot. To ask about the rows that have one of its "
                 "values, give those rows as the target."
             )
-        return _by_input(observations, over)
+        return _by_input(observations, over, free)
     if not isinstance(over, Mapping | str | os.PathLike | pd.DataFrame) and not hasattr(over, "to_pandas"):
         raise InputError("over must be a dict of SciPy distributions by column, a table of rows, 'population' or None.")
     if isinstance(over, Mapping) and any(isinstance(value, tuple) for value in over.values()):
@@ -172,11 +177,21 @@ def make_target(
         )
     frame = read_table(over, observations.names)
     given = replace(observations, inputs=tuple(column for column in observations.inputs if column != free))
-    rows = given.read_rows(frame)
+    try:
+        rows = given.read_rows(frame)
+    except InputError as error:
+        raise InputError(f"In the target rows: {error}") from error
     description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
-    return Target(
-        {}, *_merged(rows, read_weights(frame, weights)), description, *said_of(frame, "In the target rows: ")
-    )
+    shares, (notes, warnings) = read_weights(frame, weights), said_of(frame, "In the target rows: ")
+    if len(rows.merge(observations.rows[rows.columns].drop_duplicates()) if rows.shape[1] else ()) == len(rows):
+        notes = (*notes, "The interval is for these target rows themselves, not for a population that they sample.")
+        message = (
+            "The target is the fitted rows, so these weights may be sampling weights. As given, they hold only for "
+            'the inputs. If they are sampling weights, give over="population" instead of the rows.'
+        )
+        is_sample = len(rows) == len(observations) and np.ptp(shares[shares > 0]) > 0
+        warnings = (*warnings, *[Alert("weights-not-applied", message)] * bool(is_sample))
+    return Target({}, *_merged(rows, shares), description, notes, warnings)
 
 
 def _population(seen: Observations, weights: Any) -> Target:
@@ -185,8 +200,8 @@ def _population(seen: Observations, weights: Any) -> Target:
     if weights is not None:
         if isinstance(weights, str) and seen.table is None and not matching_columns(weights, seen.names):
             raise InputError(
-                f"A saved fit does not keep the column {weights!r}. Give a number for each of its {len(seen):,} rows, "
-                "or start from the table."
+                f"A saved fit does not keep the column {weights!r}. Start from the table, or in Python give a number "
+                f"for each of its {len(seen):,} rows."
             )
         has_table = seen.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(seen),))
         given = per_row(seen.table, weights, "weights")[seen.kept] if has_table else weights
@@ -198,7 +213,7 @@ def _population(seen: Observations, weights: Any) -> Target:
     return Target({}, *_merged(sample.rows, sample.weights), description, sample=sample)
 
 
-def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
+def _by_input(observations: Observations, over: Mapping[str, Any], free: Column | None) -> Target:
     """Each input has a distribution, or one fixed value, or else its observed values."""
     distributions, fixed, parts = {}, {}, []
     for name, given in over.items():
@@ -212,7 +227,8 @@ def _by_input(observations: Observations, over: Mapping[str, Any]) -> Target:
             distributions[column.name] = _vetted(column, given)
             parts.append(f"{column.name} ~ {_describe(column, distributions[column.name])}")
     if others := [name for name in observations.names if name not in distributions and name not in fixed]:
-        parts.append(f"{', '.join(others)} as observed" if parts else OBSERVED)
+        named = ", ".join(name for name in others if observations.column(name) != free)
+        parts += [f"{named} as observed"] * bool(named) if parts else [OBSERVED]
     rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
     noisy = [name for name in observations.structure.input_errors if observations.column(name).name in others]
     notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in noisy)

@@ -72,7 +72,8 @@ def legend(figure: Figure) -> Figure:
     axes = own.get_shared_x_axes().get_siblings(own) if (own := _USERS.get()) else figure.axes
     entries = {label: handle for axis in axes for handle, label in zip(*axis.get_legend_handles_labels())}
     if own:
-        own.legend(entries.values(), entries, frameon=False, fontsize="small")
+        # The foot of a panel is for the target.
+        own.legend(entries.values(), entries, frameon=False, fontsize="small", bbox_to_anchor=(0, 0.15, 1, 0.85))
     else:
         figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
     return figure
