@@ -35,6 +35,18 @@ def test_a_column_named_for_events_is_doubted():
     assert not seen(data, censored="running").warnings
 
 
+def test_flagged_non_detects_are_doubted():
+    data = {"x": range(6), "y": [1, 1, 1, 2, 4, 6], "flag": [1, 1, 1, 0, 0, 0], "below_lod": [0, 0, 0, 1, 0, 0]}
+    for column in ("flag", "below_lod"):
+        assert ['"left"' in warning for warning in seen(data, censored=column).warnings] == [True]
+    assert not seen(data | {"flag": ["left"] * 3 + [""] * 3}, censored="flag").warnings
+
+
+def test_a_category_that_is_all_censored_is_named():
+    (warning,) = seen({"x": list("aaabb"), "y": ["1", "2", ">5", ">5", ">5"]}).warnings
+    assert warning.code == "mostly-censored" and "x = b" in warning
+
+
 def test_a_limit_that_all_rows_share_is_found_for_all():
     y = np.random.default_rng(0).normal(size=50).clip(-0.5)
     assert_allclose(limits_of(y, -1.0 * (y == -0.5)), np.tile([[-0.5], [np.inf]], 50))
@@ -44,6 +56,8 @@ def test_a_share_with_its_trials_is_its_count():
     data = table()
     shares = seen(data.assign(y=(data["successes"] / data["n"]).round(3)), trials="n")
     assert_allclose(shares.y, seen(data, "successes", trials="n").y)
+    significant = seen({"x": range(30), "y": [float(f"{k / 30:.3g}") for k in range(30)]}, trials=30)
+    assert_allclose(significant.y, np.arange(30) / 30)
     with pytest.raises(bestline.InputError, match="whole"):
         seen(data.assign(y=np.linspace(0.1001, 0.9001, 48).round(4)), trials="n")
 
@@ -53,6 +67,11 @@ def test_a_share_with_its_trials_is_its_count():
     [
         ({"x": ["<1", *map(str, range(47))]}, {}, "censored"),
         ({"y": ["ND", *map(str, range(47))]}, {}, "needs its limit"),
+        ({"y": ["300+", *map(str, range(47))]}, {}, ">300"),
+        ({"y": ["<", *map(str, range(47))]}, {}, "needs its limit"),
+        ({"y": range(1, 49)}, {"response": "I(n / y)", "censored": "off_scale"}, "either side"),
+        ({}, {"groups": "unit/"}, "each side of the slash"),
+        ({"own": range(48)}, {"groups": "unit/own"}, "leave 'own' out of groups"),
         ({"side": ["maybe", "no"] * 24}, {"censored": "side"}, "where censored needs"),
         ({"side": True}, {"censored": "side"}, "Nearly every value"),
         ({}, {"response": "count", "family": "count", "censored": "off_scale"}, "ensor"),

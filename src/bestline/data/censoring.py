@@ -10,6 +10,7 @@ from bestline.basics.errors import InputError
 from bestline.data.columns import CENSORING_MARK, labels_in
 from bestline.data.names import find_column
 from bestline.data.numbers import GAPS, refuse
+from bestline.data.observations import Observations
 
 _WORDS = {
     -1.0: ("left", "<", "<=", "≤", "-1"),
@@ -17,7 +18,12 @@ _WORDS = {
     1.0: ("right", ">", ">=", "≥", "true", "yes", "y", "t", "1"),
 }
 _SIDES = {word: side for side, words in _WORDS.items() for word in words}
-_WITHOUT_LIMIT = r"(?i)[<>≤≥]=? ?[a-z].*|n\.?d\.?|b[dq]l|bl[oq]q?|[lu]?lo[dq]"
+# Other ways to write a censored value, with its limit or without.
+_WITHOUT_LIMIT = r"(?i)[<>≤≥]=? ?(?:[a-z].*)?|(?:n\.?d\.?|b[dq]l|bl[oq]q?|[lu]?lo[dq])(?: ?\(.*)?|=[<>].*|[\d.,]+ ?\+"
+_NON_DETECT = r"(?i)detect|below|(?<![a-z])(?:nd|l?lo[dq]|b[dq]l|blq)(?![a-z])"
+_EVENT = r"(?i)event|status|dea[dt]|died|fail|observed"
+# So many rows are seldom the lowest of all by chance.
+_TELLING = 3
 
 
 def without_marks(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -27,7 +33,7 @@ def without_marks(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, np.ndar
         return frame, np.zeros(len(frame))
     text = cells.astype("str").str.normalize("NFKC").str.strip()
     if text.str.contains(r"\d").any() and text.nunique() > 2:
-        reason = "where a censored value needs its limit. Write the limit itself, as in <0.5"
+        reason = "where a censored value needs its limit. Write the limit itself, as in <0.5 or >300"
         refuse(name, text, text.str.fullmatch(_WITHOUT_LIMIT), reason)
     # Two labels, such as <50K and >=50K, are a yes and a no.
     if not (is_marked := text.str.match(CENSORING_MARK)).any() or text.nunique() <= 2:
@@ -45,20 +51,47 @@ def sides_in(frame: pd.DataFrame, name: str) -> pd.Series:
     return sides if (sides == 0).any() else sides.fillna(0.0)
 
 
-def vetted(response: str, column: str | bool | None, sides: np.ndarray) -> tuple[str, list[Alert]]:
-    """A note on these censored rows, and any warning."""
+def vetted(plain: Observations, column: str | bool | None, sides: np.ndarray) -> tuple[str, list[Alert]]:
+    """A note on these censored rows, and any warnings."""
+    response = plain.response
     if np.sum(sides == 0) < 2:
         raise InputError(f"Nearly every value of {response!r} is censored, so the rows cannot show how large it is.")
     words = {-1: "left-censored (the real value is smaller)", 1: "right-censored (the real value is larger)"}
-    counts = " and ".join(f"{np.sum(sides == side):,} are {words[side]}" for side in words if (sides == side).any())
-    note = f"Of the {len(sides):,} rows, {counts}. f is the mean that {response} would have without censoring."
-    if not isinstance(column, str) or not re.search("(?i)event|status|dea[dt]|died|fail|observed|detected", column):
-        return note, []
-    message = (
-        f"A true value in {column!r} was taken to mean that the row is censored. If it marks the rows whose event "
-        "was seen, as its name suggests, the answer is wrong: give its opposite."
-    )
-    return note, [Alert("censoring-reversed", message)]
+    counts = {side: int(np.sum(sides == side)) for side in words}
+    said = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {words[side]}" for side, n in counts.items() if n)
+    note = f"Of the {len(sides):,} rows, {said}. f is the mean that {response} would have without censoring."
+    doubts = _reversed(column, plain.y, sides) if isinstance(column, str) else []
+    return note, doubts + _censored_categories(plain, sides)
+
+
+def _reversed(column: str, y: np.ndarray, sides: np.ndarray) -> list[Alert]:
+    """Other tools take a true value to mean a non-detect, or an event that was seen."""
+    if not len(right := y[sides == 1]):
+        return []
+    is_lowest = len(right) >= _TELLING and right.max() <= y[sides == 0].min()
+    if is_lowest or re.search(_NON_DETECT, column):
+        doubt = 'If it is about a detection limit, the answer is wrong: write "left" in the rows that lie below it.'
+    elif re.search(_EVENT, column):
+        doubt = (
+            "If it marks the rows whose event was seen, as its name suggests, the answer is wrong: give its opposite."
+        )
+    else:
+        return []
+    message = f"A true value in {column!r} was taken to mean that the real value is larger than the one shown. {doubt}"
+    return [Alert("censoring-reversed", message)]
+
+
+def _censored_categories(plain: Observations, sides: np.ndarray) -> list[Alert]:
+    found = []
+    for column in (column for column in plain.inputs if column.levels or plain.rows[column.name].nunique() == 2):
+        means = pd.Series(sides).groupby(plain.rows[column.name].to_numpy()).mean()
+        for level in means.index[means.abs() == 1]:
+            message = (
+                f"Every row with {column.name} = {level} is censored, so the rows bound f there on one side only. "
+                "Its debiased interval is then far too wide, and with debias=False its far end rests on the prior."
+            )
+            found.append(Alert("mostly-censored", message))
+    return found
 
 
 def limits_of(y: np.ndarray, sides: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -84,7 +85,7 @@ def described(
         if structure.family in {"binomial", "count"} or structure.input_errors:
             other = "input_errors" if structure.input_errors else f"the {structure.family} family"
             raise InputError(f"{plain.response} has censored values, which cannot be combined with {other}.")
-        note, alerts = censoring.vetted(plain.response, structure.censored, sides)
+        note, alerts = censoring.vetted(plain, structure.censored, sides)
         by_row["censored"], remarks, warnings = sides, [*remarks, note], warnings + alerts
     structure = replace(structure, censored=(structure.censored or True) if sides.any() else None)
     if structure.family is None:
@@ -96,6 +97,8 @@ def described(
         if structure.trials is not None and _are_shares(plain):
             remarks.append(f"{plain.response} was read as the share of each row's trials that succeeded.")
             plain = replace(plain, y=_successes(plain, by_row["size"]), unit="")
+        elif structure.trials is not None and plain.y.max() == 1 < by_row["size"].min():
+            remarks.append(f"{plain.response} is 0 or 1, and was read as a number of successes, not as their share.")
         _require_counts(plain, structure, by_row["size"])
     if structure.time and matching_columns(structure.time, [plain.response]):
         raise InputError(f"Column {structure.time!r} is the response, so it cannot be the time as well.")
@@ -147,8 +150,14 @@ def _are_shares(plain: Observations) -> bool:
 def _successes(plain: Observations, trials: np.ndarray) -> np.ndarray:
     """The product of each share and its trials, if it is whole or if only one count gives the digits shown."""
     whole = 100 if plain.unit == "%" else 1
-    digits = next((k for k in range(6) if np.abs(plain.y - plain.y.round(k)).max() < 1e-7 * whole), 6)
-    product, slack = plain.y / whole * trials, (0.5 * 10.0**-digits / whole + 1e-7) * trials
+
+    def last_place(unit: Any) -> Any:
+        scaled = plain.y / unit
+        return unit * 10.0 ** -next((k for k in range(6) if np.abs(scaled - scaled.round(k)).max() < 1e-7 * whole), 6)
+
+    # The column was rounded to some decimals, or to some significant digits.
+    place = np.maximum(last_place(1.0), last_place(10 ** np.floor(np.log10(np.abs(plain.y).clip(1e-9)))))
+    product, slack = plain.y / whole * trials, (0.5 * place / whole + 1e-7) * trials
     counts = np.floor(product + slack) - np.ceil(product - slack) + 1
     is_open = (counts != 1) & (np.abs(product - product.round()) > 1e-7 * trials)
     problem = "which as a share of that row's trials gives no one whole number. Give the number of successes"

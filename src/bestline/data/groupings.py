@@ -24,7 +24,9 @@ def grouped(plain: Observations, groupings: list[tuple[str, ...]], cells: dict[s
         codes, distinct = pd.MultiIndex.from_arrays([cells[column] for column in columns]).factorize(sort=True)
         found[name := "/".join(columns)] = codes, tuple(map("/".join, distinct))
         own = tuple(np.unique(cells[columns[-1]]))
-        warnings += _vetted(name, len(distinct), len(plain))
+        # The other groupings may still be needed.
+        remedy = f"leave {columns[-1]!r} out of groups" if len(groupings) > 1 else "leave groups out"
+        warnings += _vetted(name, len(distinct), len(plain), remedy)
         warnings += Column(columns[-1], "category", own).warnings[:_MOST_LISTED]
         remarks += [
             f"In {columns[-1]}, {label!r} is taken as one group's name. Empty those cells if it means unknown."
@@ -34,7 +36,7 @@ def grouped(plain: Observations, groupings: list[tuple[str, ...]], cells: dict[s
         if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
             raise InputError(
                 f"{plain.response} is constant within each group of {name!r}, so each group was measured "
-                "once. Give one row for each, and leave groups out."
+                f"once. Give one row for each, and {remedy}."
             )
     for first, second in combinations(found, 2):
         if is_nested(found[first][0], found[second][0]) and is_nested(found[second][0], found[first][0]):
@@ -57,11 +59,11 @@ def outermost(seen: Observations) -> list[np.ndarray]:
     return [own for k, own in enumerate(every) if not any(is_nested(own, other) for other in every[k + 1 :])]
 
 
-def _vetted(name: str, count: int, rows: int) -> list[Alert]:
+def _vetted(name: str, count: int, rows: int, remedy: str) -> list[Alert]:
     if count < 2:
-        raise InputError(f"All rows are in one group of {name!r}, so groups cannot be compared. Leave groups out.")
+        raise InputError(f"All rows are in one group of {name!r}, so groups cannot be compared: {remedy}.")
     if count == rows:
-        raise InputError(f"No two rows share a group of {name!r}, so the rows are independent. Leave groups out.")
+        raise InputError(f"No two rows share a group of {name!r}, so it says nothing of what they share: {remedy}.")
     message = (
         f"There are only {count} groups of {name}, so how much groups differ rests largely on the prior. "
         "To speak of these groups alone, make it a categorical input instead."

@@ -50,9 +50,12 @@ class Structure:
         for argument, value in (*(("groups", each) for each in several), ("time", time), ("censored", censored)):
             if value is not None and not (isinstance(value, str) and value):
                 raise InputError(
-                    f"{argument} must be one column's name, not {value!r:.30}. Put the values in the table."
+                    f"{argument} must be one column's name{', or a list of them' * (argument == 'groups')}, not "
+                    f"{value!r:.30}. Put the values in the table."
                 )
-        if len(several) > 1 and (time or None in several):
+        if len(several) > 1 and None in several:
+            raise InputError(f"groups must list the names of columns, not {groups!r:.60}.")
+        if len(several) > 1 and time:
             raise InputError("With time, groups must be one column or nested ones, as in 'school/room', not crossed.")
         if not isinstance(monotone, Mapping | None):
             raise InputError("monotone must give each input its direction, as in {'dose': 'increasing'}.")
@@ -86,6 +89,8 @@ class Structure:
         found = list[tuple[str, ...]]()
         for text in [self.groups] if isinstance(self.groups, str) else self.groups or []:
             names = [text] if matching_columns(text, headers) else [name.strip() for name in text.split("/")]
+            if not all(names):
+                raise InputError(f"groups needs a column on each side of the slash, as in 'school/room', not {text!r}.")
             found += [tuple(names[: depth + 1]) for depth in range(len(names))]
         limits.require_at_most("groupings", len(found := [*dict.fromkeys(found)]), limits.GROUPINGS, "Name fewer.")
         return found

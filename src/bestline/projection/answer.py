@@ -198,7 +198,7 @@ class Answer:
     @property
     def baselines(self) -> dict[str, Classical | None]:
         """What is printed beside the answer, by name."""
-        usual = "GLM" if self.question.link else "least squares"
+        usual = "GLM" if self.question.link else "Tobit" if self.result.observations.sides.any() else "least squares"
         return {self.classical.name if self.classical else usual: self.classical}
 
     @property

@@ -75,7 +75,7 @@ class LinkedAnswer(Answer):
     def ratios(self, level: float) -> pd.DataFrame:
         """The exponential of each coefficient but the intercept. Its estimate is the median, as the mean is wild."""
         if not self.ratio_name:
-            raise InputError(f"A {self.link.name} coefficient is the logarithm of no ratio. Use the logit or log link.")
+            raise InputError(f"A {self.link.name} coefficient is the logarithm of no ratio. Use logit, cloglog or log.")
         found, formula = self.distribution, self.question.formula
         slopes = [k for k in formula.slopes if not formula.has_intercept or k]
         with np.errstate(over="ignore"):

@@ -89,10 +89,14 @@ def _direction(frame: pd.DataFrame, response: str, column: str | None = None) ->
     if not _is_expression(frame, response):
         return 1
     names = list((expression := _expression(frame, response)).names)
-    if column is None and len(names) != 1:
-        return 1
-    slopes = expression.evaluate({name: _numbers(frame, name) for name in names}, [column or names[0]])[1]
-    return np.where(slopes[column or names[0]] < 0, -1, 1)
+    slopes = expression.evaluate({name: _numbers(frame, name) for name in names}, [column] if column else names)[1]
+    falls = np.array([np.broadcast_to(slope, len(frame)) < 0 for slope in slopes.values()])
+    if np.any(falls.any(axis=0) != falls.all(axis=0)):
+        raise InputError(
+            f"{response} rises with one of its columns and falls with another, so censored could mean either side. "
+            "Mark the cells themselves, as in >300, or put the response in a column of its own."
+        )
+    return np.where(falls.any(axis=0), -1, 1)
 
 
 def possible_inputs(frame: pd.DataFrame, standard_errors: Any, structure: Structure) -> list[str]:
