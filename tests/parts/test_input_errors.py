@@ -51,7 +51,7 @@ def test_the_mixture_agrees_with_fine_quadrature(curved):
         joint = np.sum(inputs * stats.norm.pdf(rows.y[:, None], features @ point["weights"], noise), axis=1)
         found = np.log(mixture.weights.sum(axis=1) / sd), log_density(np, rows.y, *mixture)
         misses.append(np.abs(found - np.log([inputs.sum(axis=1), joint / inputs.sum(axis=1)])))
-    # The worst are at the end rows, in draws whose population has an edge sharper than the lattice.
+    # The worst are at the end rows, in draws of f that bend within a kernel.
     assert np.mean(misses, axis=(0, 2)).max() < 0.03 and np.quantile(misses, 0.99, axis=(0, 2)).max() < 0.2
 
 

@@ -17,7 +17,7 @@ from bestline.parts.curve.features import Curve
 
 # The kernel's sd, in sds of the input. It stays between these shares of the error, by the number of noisy inputs:
 # narrow kernels follow sharper bends, but need more nodes, and those multiply across inputs.
-_KERNEL, _NARROWEST, _WIDEST = 0.1, {1: 0.25, 2: 0.5, 3: 0.65}, 0.75
+_KERNEL, _NARROWEST, _WIDEST = 0.06, {1: 0.25, 2: 0.5, 3: 0.65}, 0.75
 # The lattice's spacing in kernels, at which their sum is flat to half a percent; and how far nodes reach, in errors.
 _SPACING, _REACH = 1.8, 4.0
 # In sds of the input. An exact row among noisy ones has this error.
