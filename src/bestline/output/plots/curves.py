@@ -53,6 +53,15 @@ def _with_bands(axis: Any, view: Slice) -> None:
     view.scatter(axis, *view.data(is_adjusted=view.is_free), predicted["mean"], is_adjusted=view.is_free)
 
 
+def _shares(values: np.ndarray, weights: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Of each bin. Many values each reach halfway to their neighbours, or even steps would beat against the bins."""
+    distinct, places = np.unique(values, return_inverse=True)
+    if len(distinct) < len(edges):
+        return np.histogram(values, edges, weights=weights)[0]
+    cells = np.r_[distinct[0], (distinct[1:] + distinct[:-1]) / 2, distinct[-1]]
+    return np.diff(np.interp(edges, cells, np.r_[0, np.cumsum(np.bincount(places, weights))]))
+
+
 def _target_strip(axis: Any, view: Slice, answer: Answer) -> None:
     """The target's distribution along the foot of the panel."""
     name, nodes = view.column.name, answer.rule.nodes
@@ -67,7 +76,7 @@ def _target_strip(axis: Any, view: Slice, answer: Answer) -> None:
         heights = (
             np.diff(distribution.cdf(edges))
             if distribution
-            else np.histogram(nodes.rows[name], edges, weights=nodes.weights)[0]
+            else _shares(nodes.rows[name].to_numpy(), nodes.weights, edges)
         )
         strip.fill_between(
             view.place(edges), np.r_[heights, heights[-1]], step=None if distribution else "post", **style
