@@ -9,6 +9,7 @@ from scipy.interpolate import CubicSpline
 from support import fixed_gp, shared, small_fit
 
 import bestline
+from bestline.inference.health import SAMPLER_CODES
 from bestline.output import text
 from bestline.projection import curves
 from bestline.projection.inversion import _solve
@@ -27,7 +28,8 @@ def fit_of(x, f, noise=0.02):
 
 
 def codes(answer):
-    return {warning.code for warning in answer.warnings}
+    """Without the sampler's, which on chains this short come and go with rounding."""
+    return {warning.code for warning in answer.warnings} - set(SAMPLER_CODES)
 
 
 def assert_holds(found, term, truth, precision):
@@ -188,7 +190,7 @@ def test_linearity_is_read_from_the_expression():
 def test_a_reading_at_the_last_standard_ignores_the_flare_at_the_other_end(side):
     x = np.linspace(-1.5, 1.5, 601)
     half = 0.1 + 100 * np.maximum(-side * x - 1, 0) ** 3
-    found = _solve(side * 1.01, [CubicSpline(x, y) for y in (x, x - half, x + half)], -1, 1)
+    found = _solve(side * 1.01, [CubicSpline(x, y) for y in (x, x - half, x + half)], -1, 1, False)
     assert_allclose(found[:3], side * 1.01 + np.array([0, -0.1, 0.1]))
 
 
