@@ -1,22 +1,21 @@
 // Browsers refuse web workers to a page that was opened from disk. There the search runs in a hidden frame instead.
 if (location.protocol === "file:") {
-  window.Worker = class extends EventTarget {
+  window.Worker = class {
     constructor(url) {
-      super();
-      const frame = document.body.appendChild(Object.assign(document.createElement("iframe"), { hidden: true }));
-      this.scope = frame.contentWindow;
-      const load = (src) =>
-        new Promise((onload) => {
-          const page = this.scope.document;
-          page.body.appendChild(Object.assign(page.createElement("script"), { src, onload }));
-        });
-      this.scope.postMessage = (data) => this.dispatchEvent(new MessageEvent("message", { data }));
-      this.scope.importScripts = (...urls) => urls.reduce((done, src) => done.then(() => load(src)), Promise.resolve());
-      this.ready = load(new URL(url, location.href).href);
+      this.frame = document.body.appendChild(Object.assign(document.createElement("iframe"), { hidden: true }));
+      this.scope = this.frame.contentWindow;
+      this.scope.postMessage = (data) => this.onmessage?.({ data });
+      const page = this.scope.document;
+      const src = new URL(url, location.href).href;
+      this.ready = new Promise((onload) => page.body.append(Object.assign(page.createElement("script"), { src, onload })));
     }
 
     postMessage(data) {
       this.ready.then(() => this.scope.dispatchEvent(new MessageEvent("message", { data })));
+    }
+
+    terminate() {
+      this.frame.remove();
     }
   };
 }
