@@ -4,7 +4,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose
 from support import MODELS, ROOT, curve, small_fit
 
 
@@ -20,7 +20,8 @@ def test_fits_in_threads_give_what_they_give_alone():
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(6) as pool:
-            assert_array_equal(list(pool.map(answer, range(24))), alone)
+            # A sum may round by where its array lies in memory. A race would change far more.
+            assert_allclose(list(pool.map(answer, range(24))), alone, rtol=1e-12)
     finally:
         sys.setswitchinterval(interval)
 
