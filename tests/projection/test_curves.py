@@ -228,7 +228,7 @@ def law(expression, noise=0.1, rows=60):
     ],
 )
 def test_simplify_recovers_a_law_and_its_formulas_can_be_pasted(expression, right):
-    fit = small_fit(law(expression), "adaptive", draws=150)
+    fit = small_fit(law(expression), "adaptive", draws=600)
     table = fit.simplify()
     assert list(table["formula"][table["chosen"]]) == [f"y ~ {right}"] and table.index.is_monotonic_increasing
     assert [len(fit.project(formula).terms) for formula in table["formula"][:4]] == list(table.index[:4])

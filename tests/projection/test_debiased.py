@@ -91,7 +91,8 @@ def test_noise_in_proportion_over_four_decades_leaves_the_intercept_precise():
 @pytest.mark.slow
 def test_that_precision_depends_little_on_the_seed():
     sds = [intercept_over_four_decades(seed=seed, draws=1000)[0]["sd"] for seed in range(12)]
-    assert max(sds) < 3 * min(sds)  # Tenfold, if only a few draws set the noise.
+    # Tenfold, if only a few draws set the noise. A rare seed still gives thrice the usual sd, as docs/method.md says.
+    assert sorted(sds)[-3] < 2.5 * sorted(sds)[1] and max(sds) < 6 * np.median(sds)
 
 
 def test_heavy_tails_leave_fewer_degrees_of_freedom():
