@@ -18,7 +18,6 @@ import pytensor
 import pytensor.tensor as pt
 from nutpie.compile_pymc import address_as_void_pointer
 from pymc.initial_point import make_initial_point_expression
-from pymc.pytensorf import rewrite_pregrad
 from pytensor.compile import SharedVariable
 from pytensor.graph import graph_inputs, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
@@ -28,7 +27,7 @@ from bestline.basics.progress import step
 from bestline.basics.threads import graphs
 from bestline.compiling.density import RECOVERABLE, SIGNATURE, Density
 from bestline.compiling.interpreter import Function, interpreted
-from bestline.compiling.jitted import with_quick_products
+from bestline.compiling.jitted import for_gradient
 
 _COMPILED: dict[Hashable, "Compiled"] = {}
 
@@ -92,7 +91,7 @@ def _compile(model: pm.Model) -> Compiled:
 
     reported = [*model.free_RVs, *model.deterministics]
     outputs = detached([model.logp(), *model.replace_rvs_by_values(reported)])
-    logp, *values = with_quick_products(rewrite_pregrad(outputs))
+    logp, *values = for_gradient(outputs)
     outputs = [pytensor.Out(output, borrow=True) for output in (logp, *pt.grad(logp, free), *values)]
     function = pm.compile([*free, *inputs], outputs, mode="NUMBA", on_unused_input="ignore")
     return Compiled(

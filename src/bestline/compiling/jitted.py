@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
+from pymc.pytensorf import rewrite_pregrad
+from pytensor.compile import ViewOp
 from pytensor.gradient import disconnected_type
 from pytensor.graph import Apply, Op, node_rewriter, rewrite_graph
 from pytensor.graph.rewriting.basic import out2in
@@ -71,6 +73,16 @@ def _as_product(_: Any, node: Apply) -> list | None:
     return [_Product(False)(inner.inputs[0], inner.inputs[1].dimshuffle(0))]
 
 
-def with_quick_products(outputs: list) -> Any:
-    """PyTensor multiplies data by a vector as two matrices, in several steps. This is quicker to compile and to run."""
-    return rewrite_graph(outputs, include=(), custom_rewrite=out2in(_as_product))
+@node_rewriter([ViewOp])
+def _unnamed(_: Any, node: Apply) -> list | None:
+    return node.inputs if type(node.op) is ViewOp else None
+
+
+def for_gradient(outputs: list) -> Any:
+    """The same values, from a graph whose gradient is quicker to compile and to run.
+
+    A `Deterministic`'s name keeps equal parts of the graph from merging, so each would be differentiated apart. And
+    PyTensor multiplies data by a vector as two matrices, in several steps.
+    """
+    merged = rewrite_pregrad(rewrite_graph(outputs, include=(), custom_rewrite=out2in(_unnamed)))
+    return rewrite_graph(merged, include=(), custom_rewrite=out2in(_as_product))

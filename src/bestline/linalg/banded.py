@@ -9,6 +9,22 @@ import numpy as np
 
 from bestline.linalg.jit import jit
 
+# Unsigned positions spare every access Numba's test for a negative one.
+_1 = np.uint64(1)
+
+
+@jit
+def _reach(lag: np.ndarray, first: np.ndarray, terms: int) -> np.ndarray:
+    """How many entries of each of L's columns, from the diagonal down, are not always zero."""
+    reach = np.ones(len(lag), np.uint64)
+    for i in range(len(first)):
+        reach[first[i]] = terms
+    for j in range(len(lag)):
+        reach[j - lag[j]] = max(reach[j - lag[j]], np.uint64(lag[j] + 1))
+    for j in range(1, len(lag)):
+        reach[j] = max(reach[j], reach[j - 1] - _1)
+    return reach
+
 
 @jit
 def effects(
@@ -23,7 +39,8 @@ def effects(
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """The effects, the log of the map's Jacobian, and L's band, with L⁻¹ times the linear term in a last column."""
     size, terms = len(sd), loadings.shape[1]
-    width = max(terms, 2)
+    width, reach = max(terms, 2), _reach(lag, first, terms)
+    last = np.uint64(width)
     band, found, log_jacobian = np.zeros((size + width, width + 1)), np.zeros(size + width), 0.0
     for j in range(size):
         precision = 1 / (sd[j] * sd[j])
@@ -31,26 +48,27 @@ def effects(
         band[j - lag[j], 0] += slope[j] * slope[j] * precision
         band[j - lag[j], lag[j]] -= slope[j] * precision
     for i in range(len(first)):
-        for a in range(terms):
-            weighted = loadings[i, a] / variance[i]
-            band[first[i] + a, width] += weighted * residual[i]
-            for b in range(a, terms):
-                band[first[i] + a, b - a] += weighted * loadings[i, b]
-    for j in range(size):
-        root = np.sqrt(band[j, 0])
-        band[j, 0] = root
+        start, precision, measured = np.uint64(first[i]), 1 / variance[i], residual[i]
+        for a in range(np.uint64(terms)):
+            weighted = loadings[i, a] * precision
+            band[start + a, last] += weighted * measured
+            for k in range(np.uint64(terms) - a):
+                band[start + a, k] += weighted * loadings[i, a + k]
+    for j in range(np.uint64(size)):
+        band[j, 0] = root = np.sqrt(band[j, 0])
+        band[j, last] = solved = band[j, last] / root
         log_jacobian -= np.log(root)
-        for k in range(1, width + 1):
+        for k in range(_1, reach[j]):
             band[j, k] /= root
-        for k in range(1, width):
+        for k in range(_1, reach[j]):
             entry = band[j, k]
-            if entry != 0:
-                band[j + k, width] -= entry * band[j, width]
-                for m in range(k, width):
-                    band[j + k, m - k] -= entry * band[j, m]
-    for j in range(size - 1, -1, -1):
-        total = band[j, width] + scores[j]
-        for k in range(1, width):
+            band[j + k, last] -= entry * solved
+            for m in range(reach[j] - k):
+                band[j + k, m] -= entry * band[j, k + m]
+    for back in range(size):
+        j = np.uint64(size - 1 - back)
+        total = band[j, last] + scores[j]
+        for k in range(_1, reach[j]):
             total -= band[j, k] * found[j + k]
         found[j] = total / band[j, 0]
     return found[:size], log_jacobian, band
@@ -72,26 +90,30 @@ def gradient(
     by_jacobian: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """By the first five arguments: each step of `effects`, in reverse."""
-    size, terms, width = len(sd), loadings.shape[1], band.shape[1] - 1
-    by, by_scores = np.zeros(band.shape), np.zeros(size + width)
-    for j in range(size):
-        by_scores[j] = (by_scores[j] + by_effects[j]) / band[j, 0]
-        by[j, width] = by_scores[j]
-        by[j, 0] = -by_scores[j] * found[j] - by_jacobian / band[j, 0]
-        for k in range(1, min(width, size - j)):
-            by[j, k] = -by_scores[j] * found[j + k]
-            by_scores[j + k] -= by_scores[j] * band[j, k]
-    for j in range(size - 1, -1, -1):
-        for k in range(1, width):
-            by[j, k] -= by[j + k, width] * band[j, width]
-            by[j, width] -= by[j + k, width] * band[j, k]
-            for m in range(k, width):
-                by[j, k] -= by[j + k, m - k] * band[j, m]
-                by[j, m] -= by[j + k, m - k] * band[j, k]
-        for k in range(1, width + 1):
-            by[j, k] /= band[j, 0]
-            by[j, 0] -= by[j, k] * band[j, k]
-        by[j, 0] /= 2 * band[j, 0]
+    size, terms, last = len(sd), np.uint64(loadings.shape[1]), np.uint64(band.shape[1] - 1)
+    by, by_scores, reach = np.zeros(band.shape), np.zeros(size), _reach(lag, first, loadings.shape[1])
+    for j in range(np.uint64(size)):
+        by[j, last] = by_scores[j] = along = (by_scores[j] + by_effects[j]) / band[j, 0]
+        by[j, 0] = -along * found[j] - by_jacobian / band[j, 0]
+        for k in range(_1, reach[j]):
+            by[j, k] = -along * found[j + k]
+            by_scores[j + k] -= along * band[j, k]
+    for back in range(size):
+        j = np.uint64(size - 1 - back)
+        inverse, by_solved = 1 / band[j, 0], by[j, last]
+        for k in range(_1, reach[j]):
+            entry, total = band[j, k], by[j + k, last] * band[j, last]
+            by_solved -= by[j + k, last] * entry
+            for m in range(reach[j] - k):
+                total += by[j + k, m] * band[j, k + m]
+                by[j, k + m] -= by[j + k, m] * entry
+            by[j, k] -= total
+        by[j, last] = by_solved * inverse
+        total = by[j, last] * band[j, last]
+        for k in range(_1, reach[j]):
+            by[j, k] *= inverse
+            total += by[j, k] * band[j, k]
+        by[j, 0] = (by[j, 0] - total) * inverse / 2
     by_sd, by_slope, by_variance, by_residual = (
         np.empty(size),
         np.empty(size),
@@ -103,11 +125,12 @@ def gradient(
         by_sd[j] = -2 * precision / sd[j] * (by[j, 0] + slope[j] * (slope[j] * own - shared))
         by_slope[j] = precision * (2 * slope[j] * own - shared)
     for i in range(len(first)):
-        pulled, squared = 0.0, 0.0
+        start, pulled, squared = np.uint64(first[i]), 0.0, 0.0
         for a in range(terms):
-            pulled += loadings[i, a] * by[first[i] + a, width]
-            for b in range(a, terms):
-                squared += loadings[i, a] * loadings[i, b] * by[first[i] + a, b - a]
+            total = 0.0
+            for k in range(terms - a):
+                total += loadings[i, a + k] * by[start + a, k]
+            pulled, squared = pulled + loadings[i, a] * by[start + a, last], squared + loadings[i, a] * total
         by_residual[i] = pulled / variance[i]
         by_variance[i] = -(pulled * residual[i] + squared) / (variance[i] * variance[i])
-    return by_sd, by_slope, by_variance, by_residual, by_scores[:size]
+    return by_sd, by_slope, by_variance, by_residual, by_scores

@@ -1,4 +1,7 @@
-"""A matrix times a vector, without the overhead of BLAS, which small ones notice."""
+"""A matrix times a vector, without the overhead of BLAS, which small ones notice.
+
+Four rows go together, which keeps the vector registers full however short the rows are.
+"""
 
 import numpy as np
 
@@ -7,19 +10,30 @@ from bestline.linalg.jit import jit
 
 @jit
 def times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
-    found = np.empty(len(matrix))
-    for i in range(len(matrix)):
-        total = 0.0
+    found = np.zeros(len(matrix))
+    for block in range(len(matrix) // 4):
+        i, a, b, c, d = 4 * block, 0.0, 0.0, 0.0, 0.0
         for k in range(len(vector)):
-            total += matrix[i, k] * vector[k]
-        found[i] = total
+            a += matrix[i, k] * vector[k]
+            b += matrix[i + 1, k] * vector[k]
+            c += matrix[i + 2, k] * vector[k]
+            d += matrix[i + 3, k] * vector[k]
+        found[i], found[i + 1], found[i + 2], found[i + 3] = a, b, c, d
+    for i in range(len(matrix) // 4 * 4, len(matrix)):
+        for k in range(len(vector)):
+            found[i] += matrix[i, k] * vector[k]
     return (found,)
 
 
 @jit
 def transposed_times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
     found = np.zeros(matrix.shape[1])
-    for i in range(len(vector) - 1, -1, -1):  # Backwards, from the rows that are still in the processor's cache.
+    for block in range(len(vector) // 4):
+        i = 4 * block
+        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+        for k in range(len(found)):
+            found[k] += matrix[i, k] * a + matrix[i + 1, k] * b + matrix[i + 2, k] * c + matrix[i + 3, k] * d
+    for i in range(len(vector) // 4 * 4, len(vector)):
         for k in range(len(found)):
             found[k] += matrix[i, k] * vector[i]
     return (found,)
