@@ -1,5 +1,7 @@
 """The debiasing step against a dense reference, which works unit by unit with whole covariance matrices."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -32,7 +34,11 @@ def problem(rows, size, shared=1.0, seed=0):
     effects = (members, sparse.eye_array(units.max() + 1, format="csr")) if size > 1 else ()
     residuals = noise_sd(x) * rng.standard_t(6, rows) + (size > 1) * shared * members @ rng.normal(size=units.max() + 1)
     return Linearisation(
-        x, residuals, Covariance(noise_sd(x) ** 2, *effects), features, noise_sd, [units] if effects else []
+        x,
+        residuals,
+        Covariance(noise_sd(x) ** 2, *effects),
+        lambda at: (features(at), noise_sd(at)),
+        [units] if effects else [],
     )
 
 
@@ -79,7 +85,8 @@ def test_many_rows_are_worked_through_in_parts(monkeypatch):
     model, at = problem(300, 1), np.linspace(-1, 2, 15)[:, None]
     asked = at, line(at)[0].operator, line(model.x)[0]
     whole = Debiaser(model)(*asked)
-    monkeypatch.setattr(debiasing, "chunks", lambda count: (slice(k, k + 7) for k in range(0, count, 7)))
+    monkeypatch.setattr(debiasing, "in_parts", partial(debiasing.in_parts, size=7))
+    monkeypatch.setattr(debiasing, "_MOST_KEPT", 0)
     parts = Debiaser(model)(*asked)
     assert_allclose(parts.weights, whole.weights, atol=1e-10)
     assert_allclose(parts.covariance, whole.covariance)

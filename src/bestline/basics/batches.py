@@ -1,12 +1,35 @@
 """Work through many rows in parts, or on a sample of them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+
+# The features of this many rows stay in the processor's cache. More threads would only wait for Python's lock.
+_CACHED_ROWS, _MOST_THREADS = 2048, 4
 
 
 def chunks(count: int, size: int = 8192) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, count, size))
+
+
+def in_parts[T](work: Callable[[slice], T], count: int, size: int = _CACHED_ROWS) -> Iterator[T]:
+    """`work` on each chunk, in order. NumPy releases Python's lock, so several chunks run at once."""
+    if count <= size:
+        yield work(slice(0, size))
+        return
+    from joblib import cpu_count
+
+    with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
+        yield from pool.map(work, chunks(count, size))
+
+
+def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What `np.unique` gives along the rows, with its inverse, but several times sooner."""
+    order, inverse = np.lexsort(x.T[::-1]), np.empty(len(x), int)
+    is_new = np.r_[True, np.diff(x[order], axis=0).any(axis=1)]
+    inverse[order] = np.cumsum(is_new) - 1
+    return x[order[is_new]], inverse
 
 
 def some_rows(count: int, most: int) -> np.ndarray:

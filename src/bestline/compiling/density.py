@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from bestline.basics.batches import in_parts
 from bestline.basics.errors import InputError
 
 # From the size and the addresses of the position, the gradient, the log density and a table, to an error code.
@@ -63,16 +64,21 @@ class Density:
             raise InputError("This model has no finite density for these data. Check fixed values and priors.")
         ends = len(position) + np.cumsum([0, *totals[1:].astype(int)])
         parts = {name: slice(*ends[k : k + 2]) for k, name in enumerate(self.reported) if name in names}
-        out, found = (
-            np.zeros(ends[-1]),
-            {name: np.empty((len(positions), p.stop - p.start)) for name, p in parts.items()},
-        )
-        call = partial(self.function.ctypes, len(out), *(a.ctypes.data for a in (position, out, totals, self.table)))
-        for draw, kept in enumerate(positions):
-            position[: len(kept)] = kept
-            call()
-            for name, part in parts.items():
-                found[name][draw] = out[part]
+        wanted = np.r_[tuple(parts.values())].astype(int)
+
+        def at(some: slice) -> np.ndarray:
+            own, out, lengths = position.copy(), np.zeros(ends[-1]), totals.copy()
+            call = partial(self.function.ctypes, len(out), *(a.ctypes.data for a in (own, out, lengths, self.table)))
+            found = np.empty((len(positions[some]), len(wanted)))
+            for draw, kept in enumerate(positions[some]):
+                own[: len(kept)] = kept
+                call()
+                found[draw] = out[wanted]
+            return found
+
+        sizes = np.cumsum([part.stop - part.start for part in parts.values()])
+        each = np.split(np.vstack([*in_parts(at, len(positions), 500)]), sizes[:-1], axis=1)
+        found = dict(zip(parts, map(np.ascontiguousarray, each)))
         return {name: values if self.reported[name] else values[:, 0] for name, values in found.items()}
 
 

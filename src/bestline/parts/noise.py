@@ -52,7 +52,7 @@ class Noise:
     def terms(self, curve: Curve, x: np.ndarray, features: np.ndarray) -> np.ndarray:
         """(points, terms). They stay level beyond the data."""
         orders, columns = self._chosen
-        terms = curve.polynomials_within(x)[:, columns, orders]
+        terms = curve.polynomials_within(x, int(orders.max(initial=0)))[:, columns, orders]
         if not (warping := self.warping):
             return terms
         level = warping.position((features @ self.weights)[:, None].clip(warping.low, warping.high))

@@ -77,7 +77,7 @@ class Posterior(ABC):
         residuals = seen.y - np.hstack([self.pointwise(seen.x[part], draws).mean for part in chunks(len(seen))])
         sd = max(np.sqrt(np.mean(residuals**2)), 1e-15 * np.abs(seen.y).max())
         noise = Covariance(np.full(len(seen), sd**2))
-        return Linearisation(seen.x, residuals, noise, lambda x: x[:, :0], lambda x: np.full(len(x), sd))
+        return Linearisation(seen.x, residuals, noise, lambda x: (x[:, :0], np.full(len(x), sd)))
 
     @cached_property
     def _debiaser(self) -> Debiaser:

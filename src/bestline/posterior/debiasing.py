@@ -8,15 +8,16 @@ So the model has to be right only about what the rows cannot say. The debiasing 
 noise that keeps the error small for functions like the model's f, and for any misfit of a fraction of the noise.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
-from bestline.basics.batches import chunks, some_rows
+from bestline.basics.batches import in_parts, some_rows
 from bestline.data.spread import asinh_warping
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.normal import pick
@@ -26,7 +27,7 @@ from bestline.question.linear import Solver
 MISFIT = 0.45
 # Lines may be missed by much more, so that they are hardly shrunk, whether or not the formula has them.
 LINE_MISFIT = 3.0
-_CANDIDATES, _MOST_INDUCING = 400, 128
+_CANDIDATES, _MOST_INDUCING, _MOST_KEPT = 400, 128, 20_000
 # More than Satterthwaite's 1: the floor steadies the variance, and f's own uncertainty has heavy tails too.
 FREEDOM_PER_UNIT = 4
 # Fewer degrees of freedom would leave the error without a variance.
@@ -38,16 +39,15 @@ _BY_CHANCE = 0.005
 class Linearisation(NamedTuple):
     """A Gaussian approximation to a model, on the response's scale: all that debiasing asks of it.
 
-    The rows are at `x`, with these `residuals` and this `covariance`. At any inputs, f is a priori `features` times
-    standard normals, and a measurement has `noise_sd`. Rows in different clusters share little, and
+    The rows are at `x`, with these `residuals` and this `covariance`. For any inputs, `at` gives the features that f
+    is a priori a standard normal sum of, and a measurement's sd. Rows in different clusters share little, and
     `clusters` lists each crossed way of forming them. Without any, no two rows share anything.
     """
 
     x: np.ndarray
     residuals: np.ndarray
     covariance: Covariance
-    features: Callable[[np.ndarray], np.ndarray]
-    noise_sd: Callable[[np.ndarray], np.ndarray]
+    at: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
     clusters: Sequence[np.ndarray] = ()
     # The working response, where the likelihood's score is not in proportion to y less f.
     response: np.ndarray | None = None
@@ -82,7 +82,10 @@ def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
     def kernel(*pair: np.ndarray) -> np.ndarray:
         distance = cdist(*(np.arcsinh((points.clip(low, high) - centre) / width) / length for points in pair))
-        return (1 + distance) * np.exp(-distance)
+        found = np.exp(-distance)
+        distance += 1
+        found *= distance
+        return found
 
     candidates = np.unique(x[np.r_[some_rows(len(x), _CANDIDATES), x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
     # Until what is left is far below the noise of all the rows together.
@@ -91,8 +94,8 @@ def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     whitening = MISFIT * solve_triangular(factor[:, chosen], np.eye(len(chosen)))
 
     def features(at: np.ndarray) -> np.ndarray:
-        lines = np.column_stack([np.ones(len(at)), (at - mean) / sd])
-        return np.hstack([kernel(at, candidates[chosen]) @ whitening, LINE_MISFIT * lines])
+        lines = np.vstack([np.ones(len(at)), ((at - mean) / sd).T])
+        return np.vstack([whitening.T @ kernel(candidates[chosen], at), LINE_MISFIT * lines]).T
 
     return features
 
@@ -106,44 +109,49 @@ class Debiaser:
     def __init__(self, model: Linearisation, sampling: np.ndarray | None = None) -> None:
         self._model, self._misfit, covariance = model, misfit_features(model.x), model.covariance
         if sampling is not None:
-            variance = covariance.variance if covariance.root is None else model.noise_sd(model.x) ** 2
+            variance = covariance.variance if covariance.root is None else model.at(model.x)[1] ** 2
             covariance = Covariance(variance / (sampling / sampling.mean()).clip(1e-12))
-        self._noise = covariance
-        self._own = model.features(model.x[:1]).shape[1]
-        self._typical = np.median(model.noise_sd(model.x[some_rows(len(model.x), _CANDIDATES)]))
-        self._parts = list(chunks(len(model.x))) if covariance.root is None else [slice(0, None)]
-        self._first = self._features(model.x[self._parts[0]])
-        precision = sum((white := noise.whiten(features)).T @ white for _, features, noise in self._blocks())
+        features, noise_sd = model.at(model.x[some_rows(len(model.x), _CANDIDATES)])
+        self._noise, self._own, self._typical = covariance, slice(features.shape[1]), np.median(noise_sd)
+        # Rows that share effects are whitened together. Others are kept only while they are few.
+        is_kept = covariance.root is not None or len(model.x) <= _MOST_KEPT
+        self._kept = (
+            np.vstack([*in_parts(lambda part: self._features(model.x[part]), len(model.x))]) if is_kept else None
+        )
+        precision = sum(self._on_rows(lambda features, noise: (white := noise.whiten(features)).T @ white))
         # The nudge keeps the factorisation whole on data that are exact to rounding.
         self._factor = cholesky(precision + np.diag(1 + 1e-13 * np.diag(precision)), lower=True, check_finite=False)
 
     def _features(self, x: np.ndarray) -> np.ndarray:
-        misfit, lines = self._misfit(x), slice(-1 - x.shape[1], None)
-        misfit[:, : lines.start] *= self._model.noise_sd(x)[:, None]
+        (own, noise_sd), misfit, lines = self._model.at(x), self._misfit(x), slice(-1 - x.shape[1], None)
+        misfit[:, : lines.start] *= noise_sd[:, None]
         misfit[:, lines] *= self._typical
-        return np.hstack([self._model.features(x), misfit])
+        return np.hstack([own, misfit])
 
-    def _blocks(self) -> Iterator[tuple[slice, np.ndarray, Covariance]]:
-        x, whole = self._model.x, self._noise
-        for part in self._parts:
-            noise = Covariance(whole.variance[part]) if whole.root is None else whole
-            yield part, self._features(x[part]) if part.start else self._first, noise
+    def _on_rows[T](self, work: Callable[[np.ndarray, Covariance], T]) -> Iterable[T]:
+        """`work` on the features and the noise of each block of rows."""
+        x, noise = self._model.x, self._noise
+        if self._kept is not None:
+            return [work(self._kept, noise)]
+        return in_parts(lambda part: work(self._features(x[part]), Covariance(noise.variance[part])), len(x))
+
+    @cached_property
+    def _spread(self) -> np.ndarray:
+        """A square root of f's posterior covariance at the rows. Where they are independent, each one's sd will do."""
+        inverse = solve_triangular(self._factor[self._own, self._own], np.eye(self._own.stop), lower=True)
+
+        def root(features: np.ndarray, _: Covariance) -> np.ndarray:
+            found = features[:, self._own] @ inverse.T
+            return found if self._model.clusters else np.linalg.norm(found, axis=1, keepdims=True)
+
+        return np.vstack([*self._on_rows(root)])
 
     def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None) -> Debiasing:
         """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
-        model, noise, own = self._model, self._noise, slice(self._own)
-        wanted = sum(self._features(x[part]).T @ operator[:, part].T for part in chunks(len(x)))
-        solved, weights, rest = (
-            cho_solve((self._factor, True), wanted),
-            np.empty((len(model.x), len(operator))),
-            model.residuals,
-        )
-        # Where rows are independent, f's variance at each is all that is needed of its posterior's square root.
-        spread = np.empty((len(model.x), self._own if model.clusters else 1))
-        for part, features, some in self._blocks():
-            weights[part] = some.solve(features @ solved)
-            root = solve_triangular(self._factor[own, own], features[:, own].T, lower=True, check_finite=False).T
-            spread[part] = root if model.clusters else np.linalg.norm(root, axis=1, keepdims=True)
+        model, noise, spread = self._model, self._noise, self._spread
+        wanted = sum(in_parts(lambda part: self._features(x[part]).T @ operator[:, part].T, len(x)))
+        solved, rest = cho_solve((self._factor, True), wanted), model.residuals
+        weights = np.vstack([*self._on_rows(lambda features, some: some.solve(features @ solved))])
         roots = [spread]
         if terms:
             # Exact for the formula's terms, whose own pattern is then no part of the noise.

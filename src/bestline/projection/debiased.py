@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
+from bestline.basics.batches import distinct_rows
 from bestline.basics.errors import InputError
 from bestline.linalg.mixture import Mixture
 from bestline.linalg.normal import square_root
@@ -64,8 +65,8 @@ class Debiased(Functional):
     def by(cls, debiasing: Debiasing, posterior: Posterior, rule: Quadrature) -> Self:
         seen, weights = posterior.observations, debiasing.weights
         # A row that is also a point of the target is one point, so that their weights cancel exactly.
-        x, inverse = np.unique(np.vstack([rule.x, seen.x]), axis=0, return_inverse=True)
-        operator = np.array([np.bincount(inverse.ravel(), row) for row in np.hstack([rule.operator, -weights])])
+        x, inverse = distinct_rows(np.vstack([rule.x, seen.x]))
+        operator = np.array([np.bincount(inverse, row) for row in np.hstack([rule.operator, -weights])])
         plain = compress(posterior, x, operator)
         offset = plain.offset + weights @ (seen.y if debiasing.response is None else debiasing.response) + rule.offset
         return cls(plain.x, plain.operator, offset, plain.remainder, debiasing.covariance, debiasing.freedom)

@@ -97,48 +97,57 @@ class Curve:
         """Each column's place in its range, on the scale on which a monotone curve is a spline."""
         return self.warping.position(x) if len(self.curved) else self.warping.share(x)
 
-    def polynomials(self, x: np.ndarray) -> np.ndarray:
+    def polynomials(self, x: np.ndarray, highest: int = c.MOST_ORDER) -> np.ndarray:
         """(points, columns, orders), from order 0. Beyond the data the first goes on, and the others stay level."""
-        along = 2 * self.warping.position(x) - 1
-        values = np.einsum(
-            "pck,cko->pco", chebvander(along.clip(-1, 1), c.MOST_ORDER), self.to_orthogonal, optimize=True
-        )
-        values[..., 1] += (along - along.clip(-1, 1)) * self.to_orthogonal[:, 1, 1]
-        return values
+        return self._polynomials(self.warping.position(x), highest)
 
-    def polynomials_within(self, x: np.ndarray) -> np.ndarray:
+    def _polynomials(self, positions: np.ndarray, highest: int) -> np.ndarray:
+        along, orders = 2 * positions.T - 1, slice(max(highest, 1) + 1)
+        values = self.to_orthogonal[:, orders, orders].mT @ chebvander(along.clip(-1, 1), orders.stop - 1).mT
+        values[:, 1] += (along - along.clip(-1, 1)) * self.to_orthogonal[:, 1, 1:2]
+        return values.transpose(2, 0, 1)
+
+    def polynomials_within(self, x: np.ndarray, highest: int = c.MOST_ORDER) -> np.ndarray:
         """At the nearest point within the observed ranges."""
-        return self.polynomials(x.clip(self.warping.low, self.warping.high))
+        return self.polynomials(np.asfortranarray(x).clip(self.warping.low, self.warping.high), highest)
 
     def _stopped(self, values: np.ndarray, sd: np.ndarray, further: np.ndarray | float) -> np.ndarray:
         """Shares or positions, brought to a stop past each end, and then moved `further` stretches on."""
-        edge = values.clip(0, 1)
+        if np.array_equal(edge := values.clip(0, 1), values):
+            return values
         past, reach = (values - edge) / sd, np.where(values > 1, self.reach[1], self.reach[0])
         return edge + sd * (reach * np.tanh(past / reach) + further * c.STRETCH * np.tanh(past))
 
     def additive(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
         """The features of one column each: the lines and bends, and then the curves, which stop beyond the data."""
-        warping, shares, positions = self.warping, self.warping.share(x), self.warping.position(x)
+        return np.hstack(self._additive(self.warping.share(x), self.warping.position(x), further))
+
+    def _additive(self, shares: np.ndarray, positions: np.ndarray, further: np.ndarray | float) -> list[np.ndarray]:
+        warping = self.warping
         lines, bends = (shares - self.centre) / self.scale, (positions - warping.mean) / warping.sd
         shares, positions = self._stopped(shares, self.scale, further), self._stopped(positions, warping.sd, further)
         raw, warped = 2 * shares[:, self.curved] - 1, 2 * positions[:, self.curved] - 1
         curves = warped**2, raw**2, raw * (raw**2 - 0.6), radial(positions, self.knots)
-        return np.hstack([lines, bends[:, self.curved], *curves])
+        return [lines, bends[:, self.curved], *curves]
 
     def features(self, x: np.ndarray) -> np.ndarray:
         """(points, features)"""
-        additive, columns = self.additive(x), self.seasons[:, 0].astype(int)
-        products = multiplied(self.polynomials(x), self.products) if len(self.products) else x[:, :0]
-        angles, drift = self.warping.share(x)[:, columns] * self.seasons[:, 1], np.tanh(additive[:, columns] / 2)
+        x = np.asfortranarray(x)  # NumPy is quickest along the long axis.
+        shares, positions, columns = self.warping.share(x), self.warping.position(x), self.seasons[:, 0].astype(int)
+        additive = self._additive(shares, positions, 0.0)
+        products = multiplied(self._polynomials(positions, int(self.products[:, 3:].max(initial=0))), self.products)
+        angles, drift = shares[:, columns] * self.seasons[:, 1], np.tanh(additive[0][:, columns] / 2)
         seasons = [wave(angles) * factor for factor in (1, drift) for wave in (np.cos, np.sin)]
         ramps = x[:, :0]
         if monotone := self.monotone:
             along, table = self.along(x), self.products
-            additive = np.where(self._is_monotone, monotone.interpolated(along), additive)
+            additive = [np.where(self._is_monotone, monotone.interpolated(along), np.hstack(additive))]
             if (is_held := (np.isin(table[:, :3], monotone.columns) & (table[:, 3:] > 0)).any(axis=1)).any():
                 products[:, is_held] = multiplied(monotone.factors(along), table[is_held])
             ramps = monotone.ramps(along)
-        return np.hstack([np.ones((len(x), 1)), additive, products, *seasons, ramps]) - self.means
+        found = np.hstack([np.ones((len(x), 1)), *additive, products, *seasons, ramps])
+        found -= self.means
+        return found
 
     @property
     def _is_monotone(self) -> np.ndarray:
@@ -172,15 +181,22 @@ class Curve:
 
 
 def radial(positions: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    steps = positions[:, knots[:, 0].astype(int)] * 2 ** knots[:, 1] - knots[:, 2]
+    # In place, since most of a long table's time goes here.
+    found = positions[:, knots[:, 0].astype(int)]
+    found *= 2 ** knots[:, 1]
+    found -= knots[:, 2]
+    found *= found
+    found /= -2 * c.WIDTH**2
     # Cut off, since subnormal numbers make arithmetic slow.
-    return np.exp(-np.minimum(steps**2 / (2 * c.WIDTH**2), 60))
+    return np.exp(found.clip(-60, out=found), out=found)
 
 
 def multiplied(polynomials: np.ndarray, products: np.ndarray) -> np.ndarray:
     table = products.astype(int)
     first, second, third = (polynomials[:, table[:, k], table[:, 3 + k]] for k in range(3))
-    return first * second * third
+    first *= second
+    first *= third
+    return first
 
 
 def _orthonormal(positions: np.ndarray, orders: int) -> np.ndarray:

@@ -74,7 +74,7 @@ class Groups(Effect):
         return (with_level @ loadings.T) ** 2 + own**2 @ loadings.T[1:] ** 2
 
     def loadings_at(self, x: np.ndarray) -> np.ndarray:
-        values = self._curve.polynomials_within(x)
+        values = self._curve.polynomials_within(x, 2)
         return np.hstack([np.ones((len(x), 1)), values[:, self._sloped, 1], values[:, self._curved, 2]])
 
     def labels(self, columns: list[str]) -> Labels:

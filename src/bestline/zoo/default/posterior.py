@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bestline.basics.batches import chunks
+from bestline.basics.batches import in_parts
 from bestline.data.groupings import outermost
 from bestline.data.observations import Observations
 from bestline.data.spread import is_common
@@ -24,6 +24,8 @@ from bestline.zoo.default.summary import Summary, summary_given
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
+# A secant over this posterior sd of the link misses f by at most a tenth of f's sd, and by nothing on average.
+_KNOWN_LINK, _MANY_POINTS = 0.15, 10_000
 # A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
 _LEAST_OWN = 1e-6
 
@@ -71,25 +73,52 @@ class CurvePosterior(Generative):
         return self.rows.level(point) * growth, self.rows.effects_variance(point, growth, x)
 
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        point, features = self.at(draws), self._design.curve.features(x)
+        return self._f(x, self.at(draws))
+
+    def _f(self, x: np.ndarray, point: Point, features: np.ndarray | None = None) -> np.ndarray:
+        features = self._design.curve.features(x) if features is None else features
         variance = self._scatter(x, point, features)[1] if self.rows.effects and not self._family.has_units else None
         return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
-        if not self._family.has_units:
-            rng = np.random.default_rng(0)
-            return Empirical.of(
-                np.sum([self.draw(x[p], draws, rng) @ operator[:, p].T for p in chunks(len(x), 512)], axis=0)
-            )
         curve, point, is_beyond = self._design.curve, self.at(draws), self._design.curve.is_beyond(x)
-        found = point["weights"] @ np.sum([operator[:, p] @ curve.features(x[p]) for p in chunks(len(x))], axis=0).T
+        if not self._family.has_units:
+            return Empirical.of(self._mapped_through_link(x, operator, point))
+        found = point["weights"] @ sum(in_parts(lambda p: operator[:, p] @ curve.features(x[p]), len(x))).T
         if is_beyond.any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
-            below, above = np.sum([on_beyond[:, p] @ curve.turns(x[p]) for p in chunks(len(x))], axis=0)
+            below, above = sum(in_parts(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x)))
             found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
                 point["weights"] @ above.T
             )
         return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)
+
+    def _mapped_through_link(self, x: np.ndarray, operator: np.ndarray, point: Point) -> np.ndarray:
+        """Among many points, one whose link is well known has f on the secant over one posterior sd either way."""
+        found = np.zeros((len(point["weights"]), len(operator)))
+        if len(x) > _MANY_POINTS and not self.rows.effects:
+            mean, root = self._moments_of_weights
+
+            def secants(part: slice) -> tuple[np.ndarray, np.ndarray]:
+                features = self._design.curve.features(x[part])
+                link, sd = self.rows.link_centre + features @ mean, np.linalg.norm(features @ root, axis=1).clip(1e-6)
+                is_known[part] = (sd < _KNOWN_LINK) & ~self._design.curve.is_beyond(x[part])
+                (below, above), own = (
+                    self._family.mean(np.array([link - sd, link + sd])),
+                    operator[:, part] * is_known[part],
+                )
+                return own @ (above + below) / 2, own * (above - below) / (2 * sd) @ features
+
+            is_known = np.zeros(len(x), bool)
+            level, slopes = (sum(each) for each in zip(*in_parts(secants, len(x))))
+            found, x, operator = level + (point["weights"] - mean) @ slopes.T, x[~is_known], operator[:, ~is_known]
+        return found + sum(in_parts(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else ())
+
+    @cached_property
+    def _moments_of_weights(self) -> tuple[np.ndarray, np.ndarray]:
+        """Their mean, and a square root of their covariance."""
+        mean = (weights := self.point["weights"]).mean(axis=0)
+        return mean, np.linalg.qr(weights - mean, mode="r").T / np.sqrt(len(weights))
 
     @cached_property
     def _typical_size(self) -> float:
@@ -125,13 +154,14 @@ class CurvePosterior(Generative):
             name: np.mean(v, axis=0) if name == "weights" else np.median(v, axis=0) for name, v in self.point.items()
         }
 
-    def _local(self, x: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
+    @cached_property
+    def _probes(self) -> Point:
+        """The more rows, the less the draws differ."""
+        return self.at(self.spread(max(_PROBES // (1 + len(self.rows) // 1000), 5)))
+
+    def _local(self, x: np.ndarray, features: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
         """On the user's scale, over some draws: the inverse link's derivative, a row's variance, and its effects'."""
-        point, features, family = (
-            self.at(self.spread(_PROBES // (1 + len(x) // 2000))),
-            self._design.curve.features(x),
-            self._family,
-        )
+        point, family = self._probes, self._family
         scale, variance = self._scatter(x, point, features)
         link = np.zeros((1, len(x))) if family.has_units else self._link(x, point, features)
         fixed, scaled = family.variances(family.mean(link, variance), size * np.ones(len(x)))
@@ -143,9 +173,13 @@ class CurvePosterior(Generative):
 
     def linearised(self) -> Linearisation:
         rows, seen, curve = self.rows, self.observations, self._design.curve
-        draws, parts = self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))), list(chunks(len(seen)))
-        residuals = seen.y - np.concatenate([self.pointwise(seen.x[part], draws).mean for part in parts])
-        derivative, own, of_effects = np.hstack([self._local(seen.x[part], rows.size[part]) for part in parts])
+        draws = self.at(self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))))
+
+        def on_rows(part: slice) -> tuple[np.ndarray, ...]:
+            features = curve.features(x := seen.x[part])
+            return seen.y[part] - self._f(x, draws, features).mean(axis=0), *self._local(x, features, rows.size[part])
+
+        residuals, derivative, own, of_effects = np.hstack([*in_parts(on_rows, len(seen))])
         response, sd = None, self.typical["weight_sd"]
         if self._family.has_units and not rows.is_normal:
             # A wild row, or a limit, enters by its score. Its residual would undo the model's allowance for it.
@@ -163,15 +197,14 @@ class CurvePosterior(Generative):
             own = np.maximum(own, _LEAST_OWN * of_effects)
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
 
-        def features(x: np.ndarray) -> np.ndarray:
-            slope = self._unit if self._family.has_units else self._local(x, self._typical_size)[0][:, None]
-            return slope * curve.features(x) * sd
-
-        def noise_sd(x: np.ndarray) -> np.ndarray:
-            return np.sqrt(np.sum(self._local(x, self._typical_size)[1:], axis=0))
+        def at(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            slope, *variances = self._local(x, features := curve.features(x), self._typical_size)
+            features *= sd
+            features *= slope[:, None]
+            return features, np.sqrt(sum(variances))
 
         clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
-        return Linearisation(seen.x, residuals, covariance, features, noise_sd, clusters, response)
+        return Linearisation(seen.x, residuals, covariance, at, clusters, response)
 
     def simulate(self, index: int, rng: np.random.Generator) -> Observations:
         rows, seen = self.rows, self.observations
