@@ -95,9 +95,9 @@ def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
 
 def _bending(curve: Curve, x: np.ndarray, whiten: Callable, span: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """By column, the log Bayes factor of a curve along it, beside the features that have this orthonormal `span`."""
-    found, polynomials = np.full(x.shape[1], -np.inf), curve.polynomials(x)
+    found, polynomials = np.full(x.shape[1], -np.inf), curve.polynomials(x, 5)
     for j in np.flatnonzero(curve.orders > 1):
-        values = whiten(polynomials[:, j, 1 : 1 + min(int(curve.orders[j]), 5)])
+        values = whiten(polynomials[:, j, 1 : 1 + int(curve.orders[j])])
         information = np.sum(values**2, axis=0) - np.sum((span.T @ values) ** 2, axis=0)
         is_new = information > 1e-6 * information.max()
         found[j] = _evidence((residuals @ values)[is_new], information[is_new]) if is_new.any() else -np.inf

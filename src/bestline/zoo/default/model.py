@@ -204,7 +204,7 @@ class Adaptive(Model[Pilot]):
         from bestline.question.separation import separation
 
         seen, curve = posterior.observations, data.design.curve
-        lines = curve.polynomials(seen.x)[..., 1] if not seen.structure.is_continuous else seen.x
+        lines = curve.polynomials(seen.x, 1)[..., 1] if not seen.structure.is_continuous else seen.x
         found = separation(seen, np.column_stack([np.ones(len(seen)), lines]), "the inputs")
         return found + _contradictions(seen, curve) + noise_warnings(posterior.rows, posterior.typical)
 

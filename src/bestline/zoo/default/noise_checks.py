@@ -49,7 +49,7 @@ def _random_walk(rows: Rows, typical: Point) -> list[Alert]:
         [
             np.ones(len(seen)),
             seen.x - seen.x.mean(axis=0),
-            rows.design.curve.polynomials(seen.x)[:, ~is_time, 2:4].reshape(len(seen), -1),
+            rows.design.curve.polynomials(seen.x, 3)[:, ~is_time, 2:].reshape(len(seen), -1),
         ]
     )
     rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
