@@ -69,11 +69,19 @@ class _Scores(Transform):
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         mean, _, factor = self._map(pt.zeros_like(value), inputs)
-        size, width = value.shape[0], factor.shape[1] - 1
         if self._kind == "weights":
-            return pt.linalg.solve_triangular(factor[:size, -factor.shape[0] :][:, :size].T, value - mean, lower=False)
+            return _scores_of_weights(value - mean, *inputs[2:])
+        size, width = value.shape[0], factor.shape[1] - 1
         later = pt.concatenate([value - mean, pt.zeros(width)])[pt.arange(size)[:, None] + pt.arange(width)]
         return (factor[:size, :width] * later).sum(axis=1)
+
+
+def _scores_of_weights(step: Any, sd: Any, gain: Any, variance: Any, *fixed: Any) -> Any:
+    information, _, features, _, order, ends = fixed
+    precision = gain * information + features / variance @ features.T + pt.diag(sd[order] ** -2)
+    block = (pt.arange(sd.shape[0])[:, None] >= ends).sum(axis=1)
+    root = pt.linalg.cholesky(precision * (pt.eq(block, block[:, None]) + 1e-14 * pt.eye(sd.shape[0])))
+    return pt.linalg.solve_triangular(root, precision @ step[order], lower=True)
 
 
 def _variable(name: str, kind: str, signature: str, parameters: tuple, logp: Any, random: Any) -> Any:
@@ -84,9 +92,7 @@ def _variable(name: str, kind: str, signature: str, parameters: tuple, logp: Any
     return pm.CustomDist(name, *map(pt.as_tensor, parameters), logp=logp, random=random, **options)
 
 
-def normal_weights(
-    name: str, sd: Any, gain: Any, variance: Any, information: Any, linear: Any, features: Any, response: Any
-) -> Any:
+def normal_weights(name: str, sd: Any, gain: Any, variance: Any, *fixed: Any) -> Any:
     """Normal(0, sd) each. The rest is as in `linalg.conditional`."""
 
     def logp(value: Any, sd: Any, *_: Any) -> Any:
@@ -95,8 +101,8 @@ def normal_weights(
     def random(sd: Any, *_: Any, rng: np.random.Generator, size: Any) -> np.ndarray:
         return rng.normal(0, sd, (*(size or ()), np.shape(sd)[-1]))
 
-    parameters = sd, pt.as_tensor(gain, dtype="float64"), variance, information, linear, features, response
-    return _variable(name, "weights", "(p),(),(n),(p,p),(p),(p,n),(n)->(p)", parameters, logp, random)
+    parameters = sd, pt.as_tensor(gain, dtype="float64"), variance, *fixed
+    return _variable(name, "weights", "(p),(),(n),(p,p),(p),(p,n),(n),(p),(b)->(p)", parameters, logp, random)
 
 
 def markov_effects(

@@ -3,6 +3,10 @@
 Some rows, the columns of `features`, measure `response` with a `variance` of their own. The others together give
 `gain` × `information` and `gain` × `linear`. With the prior's diag(sd⁻²), the whole precision is P = LLᵀ, and the
 weights are their mean plus L⁻ᵀ scores.
+
+That costs the cube of the weights, so it may be done a block at a time, each given the earlier ones. The blocks stand
+in `order` and stop at `ends`; all but `sd` is in that order; and `linalg.blocks` prepares `information` and `linear`.
+Only a lone block can have rows of its own.
 """
 
 import numpy as np
@@ -10,6 +14,16 @@ import numpy as np
 from bestline.linalg import tiles
 from bestline.linalg.jit import jit
 from bestline.linalg.products import times, transposed_times
+
+
+@jit
+def _places(ends: np.ndarray, rows: int) -> np.ndarray:
+    """Where each block's L⁻¹ `features` and L⁻¹, side by side and padded, begin in one long array."""
+    places = np.zeros(len(ends) + 1, np.int64)
+    for block in range(len(ends)):
+        padded = tiles.padded(ends[block] - (ends[block - 1] if block else 0))
+        places[block + 1] = places[block] + padded * (tiles.padded(rows) + padded)
+    return places
 
 
 @jit
@@ -22,35 +36,46 @@ def weights(
     linear: np.ndarray,
     features: np.ndarray,
     response: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray]:
-    """The weights, the log of the map's Jacobian, and L⁻¹ `features` beside L⁻¹, each padded."""
-    size, rows = len(sd), len(variance)
-    padded, first = tiles.padded(size), tiles.padded(rows)
-    precision, solved = np.zeros((padded, padded)), np.zeros((padded, first + padded))
-    left, right, whole = np.zeros((rows, padded)), np.zeros((rows, padded)), np.zeros(first + padded)
-    for k in range(size):
-        whole[first + k] = gain * linear[k]
-        for j in range(size):
-            precision[k, j] = gain * information[k, j]
-        for i in range(rows):
-            solved[k, i] = features[k, i]
-    for i in range(rows):
-        whole[i], minus = response[i] / variance[i], -1 / variance[i]
+    """The weights, the log of the map's Jacobian, and the factors that `_places` describes."""
+    rows, first, places = len(variance), tiles.padded(len(variance)), _places(ends, len(variance))
+    factors, found, ordered, log_jacobian = np.zeros((1, places[-1])), np.empty(len(sd)), np.empty(len(sd)), 0.0
+    for block in range(len(ends)):
+        start = ends[block - 1] if block else 0
+        size, padded = ends[block] - start, tiles.padded(ends[block] - start)
+        solved = factors[0, places[block] : places[block + 1]].reshape(padded, first + padded)
+        precision, whole = np.zeros((padded, padded)), np.zeros(first + padded)
+        left, right = np.zeros((rows, padded)), np.empty((rows, padded))
+        (earlier,) = times(information[start : start + size], ordered[:start])
         for k in range(size):
-            left[i, k] = features[k, i]
+            whole[first + k], row = gain * (linear[start + k] - earlier[k]), information[start + k, start:]
+            for j in range(size):
+                precision[k, j] = gain * row[j]
+            for i in range(rows):
+                solved[k, i] = features[k, i]
+        for i in range(rows):
+            whole[i], minus = response[i] / variance[i], -1 / variance[i]
+            for k in range(size):
+                left[i, k] = features[k, i]
+            for k in range(padded):
+                right[i, k] = minus * left[i, k]
+        if rows:
+            tiles.subtract_product(precision, left, right, True)
         for k in range(padded):
-            right[i, k] = minus * left[i, k]
-    tiles.subtract_product(precision, left, right, True)
-    for k in range(padded):
-        precision[k, k] += 1 / (sd[k] * sd[k]) if k < size else 1.0
-        precision[k, k] *= 1 + 1e-14  # Keeps the factorisation whole on data that are exact to rounding.
-        solved[k, first + k] = 1.0
-    log_jacobian = -tiles.factorise(precision) / 2
-    tiles.solve(precision, solved, True, first)
-    (whitened,) = times(solved, whole)
-    for k in range(size):
-        whitened[k] += scores[k]
-    return transposed_times(solved, whitened)[0][first : first + size], log_jacobian, solved
+            precision[k, k] += 1 / sd[order[start + k]] ** 2 if k < size else 1.0
+            precision[k, k] *= 1 + 1e-14  # Keeps the factorisation whole on data that are exact to rounding.
+            solved[k, first + k] = 1.0
+        log_jacobian -= tiles.factorise(precision) / 2
+        tiles.solve(precision, solved, True, first)
+        (whitened,) = times(solved, whole)
+        for k in range(size):
+            whitened[k] += scores[start + k]
+        (own,) = transposed_times(solved, whitened)
+        for k in range(size):
+            found[order[start + k]] = ordered[start + k] = own[first + k]
+    return found, log_jacobian, factors
 
 
 @jit
@@ -63,34 +88,42 @@ def gradient(
     linear: np.ndarray,
     features: np.ndarray,
     response: np.ndarray,
+    order: np.ndarray,
+    ends: np.ndarray,
     found: np.ndarray,
-    solved: np.ndarray,
+    factors: np.ndarray,
     by_weights: np.ndarray,
     by_jacobian: float,
 ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
     """By the first four arguments. A weight's prior is one more measurement, of zero, and a column of `solved`."""
-    size, first, columns, spread = len(sd), tiles.padded(len(variance)), solved.shape[1], 0.0
-    by_found, by_linear, by_precision = np.zeros(columns), np.zeros(columns), np.zeros(columns)
-    each = np.zeros(len(solved))
-    for k in range(size):
-        by_found[first + k], each[k] = by_weights[k], scores[k]
-    (by_scores,), (miss,), (fitted,) = (
-        times(solved, by_found),
-        transposed_times(solved, each),
-        transposed_times(features, found),
-    )
-    for j in range(size):
-        row, along, score = solved[j], by_scores[j], scores[j]
-        for k in range(min((first + j + 16) // 16 * 16, columns)):  # The rest is zero.
-            by_precision[k] -= row[k] * (score * by_linear[k] + (score * along + by_jacobian) / 2 * row[k])
-            by_linear[k] += along * row[k]
-        spread += along * score
-    # Scaling the gain and every precision together leaves the mean alone, which gives the gain's share.
-    by_gain, by_sd, by_variance = -(spread + by_jacobian * size) / 2, np.empty(size), np.empty(len(variance))
-    for k in range(size):
-        share = (by_precision[first + k] + by_linear[first + k] * (miss[first + k] - found[k])) / (sd[k] * sd[k])
-        by_gain, by_sd[k] = by_gain - share, -2 * share / sd[k]
-    for i in range(len(variance)):
-        share = (by_precision[i] + by_linear[i] * (miss[i] - fitted[i] + response[i])) / variance[i]
-        by_gain, by_variance[i] = by_gain - share, -share / variance[i]
-    return by_sd, by_gain / gain, by_variance, by_scores[:size]
+    first, places = tiles.padded(len(variance)), _places(ends, len(variance))
+    by_sd, by_gain, by_variance, by_scores = np.empty(len(sd)), 0.0, np.empty(len(variance)), np.empty(len(sd))
+    fitted, by_later = transposed_times(features, found)[0], np.zeros(len(sd))
+    for block in range(len(ends) - 1, -1, -1):
+        start = ends[block - 1] if block else 0
+        size, padded = ends[block] - start, tiles.padded(ends[block] - start)
+        columns = first + padded
+        solved = factors[0, places[block] : places[block + 1]].reshape(padded, columns)
+        by_found, by_linear, by_precision = np.zeros(columns), np.zeros(columns), np.zeros(columns)
+        for k in range(size):
+            by_found[first + k] = by_weights[order[start + k]] + by_later[start + k]
+        along, miss = times(solved, by_found)[0], transposed_times(solved, scores[start : start + size])[0]
+        for j in range(size):
+            row, by_score, score = solved[j], along[j], scores[start + j]
+            for k in range(min((first + j + 16) // 16 * 16, columns)):  # The rest is zero.
+                by_precision[k] -= row[k] * (score * by_linear[k] + (score * by_score + by_jacobian) / 2 * row[k])
+                by_linear[k] += by_score * row[k]
+            # Scaling the gain and every precision together leaves the mean alone, which gives the gain's share.
+            by_scores[start + j], by_gain = by_score, by_gain - (by_score * score + by_jacobian) / 2
+        for k in range(size):
+            own = order[start + k]
+            share = (by_precision[first + k] + by_linear[first + k] * (miss[first + k] - found[own])) / sd[own] ** 2
+            by_gain, by_sd[own] = by_gain - share, -2 * share / sd[own]
+        for i in range(len(variance)):
+            share = (by_precision[i] + by_linear[i] * (miss[i] - fitted[i] + response[i])) / variance[i]
+            by_gain, by_variance[i] = by_gain - share, -share / variance[i]
+        if start:
+            (pulled,) = transposed_times(information[start : start + size], by_linear[:size])
+            for k in range(start):
+                by_later[k] -= gain * pulled[k]
+    return by_sd, by_gain / gain, by_variance, by_scores

@@ -36,6 +36,13 @@ def _members(curve: Curve) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.unique(curve.knots[curve.knots[:, 3] > 0, 0]).astype(int), interactions.astype(int), of_product.ravel()
 
 
+def terms(curve: Curve) -> np.ndarray:
+    """For each feature, a code for its input or interaction. The level comes last, with any ramps."""
+    owner, interaction = curve.owner.astype(int), _members(curve)[2] + len(curve.owner)
+    found = np.r_[owner[curve.additive_columns], interaction, np.tile(owner[curve.seasons[:, 0].astype(int)], 4)]
+    return np.pad(found, (1, len(curve.means) - len(found) - 1), constant_values=found.max() + 1)
+
+
 def sizes(curve: Curve, inputs: list[str], columns: list[str]) -> Labels:
     """What `log_sizes` holds, in order."""
     (detailed, interactions, _), curved = _members(curve), [columns[j] for j in curve.curved]

@@ -44,8 +44,8 @@ def curve_weights(given: Given, sd: Any, level: Any, scale: Any) -> Any:
     """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the noise's `level` and `scale`."""
     gain = 1 / (given["fixed_share"] + given["scaled_share"] * level**2)
     variance = given["followed_fixed"] + given["followed_scaled"] * scale[given["followed"]] ** 2
-    fixed = (given[name] for name in ("information", "linear", "followed_features", "followed_response"))
-    return normal_weights("weights", sd, gain, variance, *fixed)
+    fixed = "information", "linear", "followed_features", "followed_response", "block_order", "block_ends"
+    return normal_weights("weights", sd, gain, variance, *(given[name] for name in fixed))
 
 
 def monotone_weights(given: Given, weights: Any, turns: Any) -> Any:

@@ -224,6 +224,6 @@ def with_design(seen: Observations, design: Design) -> Pilot:
 
 
 def _finished(rows: Rows, estimate: _Estimate, summary: Summary | None) -> Pilot:
-    approximation = Approximation.about(rows, estimate.link, estimate.point, summary)
+    approximation = Approximation.about(rows, estimate.link, estimate.point, summary, is_settled=True)
     free = estimate.free | {"weights": 0 * estimate.point["weights"]}
     return Pilot(rows.design, approximation, summary, np.concatenate([free[name] for name in rows.labels]))

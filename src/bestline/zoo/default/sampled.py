@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bestline.linalg import blocks
+from bestline.parts.curve import prior
 from bestline.parts.effects import input_errors
 from bestline.parts.variables import Given
 from bestline.zoo.default.design import Point, Rows
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 # So many rows, those of the highest leverage, have their own noise followed by the sampler's coordinates.
 FOLLOWED_ROWS = 40
+# With fewer rows than this for each weight, single rows matter, and all weights compete for them in one block.
+_ROWS_PER_WEIGHT = 2
 
 
 @dataclass(frozen=True)
@@ -31,36 +35,42 @@ class Approximation:
     information: np.ndarray
     linear: np.ndarray
     shares: np.ndarray
+    # The weights' blocks, as `linalg.conditional` takes them.
+    order: np.ndarray
+    ends: np.ndarray
 
     @classmethod
-    def about(cls, rows: Rows, link: np.ndarray, point: Point, summary: Summary | None = None) -> Self:
-        """`rows` are those that the summary leaves exact."""
+    def about(
+        cls, rows: Rows, link: np.ndarray, point: Point, summary: Summary | None = None, *, is_settled: bool = False
+    ) -> Self:
+        """`rows` are those that the summary leaves exact. Only a settled `point` has sds by which to form blocks."""
         covariance, size = rows.covariance(working := rows.about(link, point), point), rows.features.shape[1]
         offset = rows.curve(point | {"weights": np.zeros(size)})
-        whitened, followed = (
-            covariance.whiten(np.column_stack([rows.features, working.response - offset])),
-            np.zeros(0, int),
-        )
-        if rows.family.scale and not rows.effects:
+        whitened = covariance.whiten(np.column_stack([rows.features, working.response - offset]))
+        (information, linear), followed, parts = _sums(whitened, summary), np.zeros(0, int), [np.arange(size)]
+        if is_settled and (summary or len(rows) >= _ROWS_PER_WEIGHT * size):
+            parts = blocks.partition(information, point["weight_sd"], prior.terms(rows.design.curve))
+        if len(parts) > 1:
+            information, linear = blocks.integrated(information, linear, point["weight_sd"], parts)
+        elif rows.family.scale and not rows.effects:
             features = whitened[:, :-1]
             precision = features.T @ features
             ridge = np.diag(10 + 1e-10 * np.diag(precision))
             leverage = np.sum(features @ np.linalg.inv(precision + ridge) * features, axis=1)
             followed = np.sort(np.argsort(-leverage.round(6), kind="stable")[:FOLLOWED_ROWS])
             whitened[followed] = 0
-        information, linear = whitened[:, :-1].T @ whitened[:, :-1], whitened[:, -1] @ whitened[:, :-1]
+            information, linear = _sums(whitened, summary)
         share = 0.0 if rows.effects or summary else 1 - np.mean(working.fixed / covariance.variance)
-        if summary:
-            information += summary.information[:size, :size]
-            linear += summary.score[:size] + summary.information[:size, :size] @ summary.centre[:size]
-        shares = np.array([1 - share, share / rows.level(point).item() ** 2])
-        return cls(link, rows.scale(point), followed, information, linear, shares)
+        shares, ends = np.array([1 - share, share / rows.level(point).item() ** 2]), np.cumsum([len(p) for p in parts])
+        return cls(link, rows.scale(point), followed, information, linear, shares, np.concatenate(parts), ends)
 
     def given(self, rows: Rows) -> Given:
         working, followed = rows.working(self.link, self.scale), self.followed.astype(int)
         found = rows.given(working) | {
             "information": self.information,
             "linear": self.linear,
+            "block_order": self.order.astype(int),
+            "block_ends": self.ends.astype(int),
             "fixed_share": np.array(self.shares[0]),
             "scaled_share": np.array(self.shares[1]),
             "followed": followed,
@@ -70,6 +80,16 @@ class Approximation:
             "followed_scaled": working.scaled[followed],
         }
         return rows.input_errors.given(found, rows.members["log_sizes"]) if rows.input_errors else found
+
+
+def _sums(whitened: np.ndarray, summary: Summary | None) -> tuple[np.ndarray, np.ndarray]:
+    """The information and the linear term, from features beside a response."""
+    information, linear = whitened[:, :-1].T @ whitened[:, :-1], whitened[:, -1] @ whitened[:, :-1]
+    if summary:
+        own = slice(len(linear))
+        information += summary.information[own, own]
+        linear += summary.score[own] + summary.information[own, own] @ summary.centre[own]
+    return information, linear
 
 
 def density(rows: Rows, approximation: Approximation, summary: Summary | None, free: Point) -> "Density":
