@@ -7,6 +7,9 @@ import numpy as np
 
 from bestline.linalg.jit import jit
 
+# Unsigned positions spare every access Numba's test for a negative one.
+_1, _2, _3 = np.arange(1, 4, dtype=np.uint64)
+
 
 @jit
 def times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
@@ -28,11 +31,11 @@ def times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
 @jit
 def transposed_times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
     found = np.zeros(matrix.shape[1])
-    for block in range(len(vector) // 4):
-        i = 4 * block
-        a, b, c, d = vector[i], vector[i + 1], vector[i + 2], vector[i + 3]
+    for back in range(len(vector) // 4):  # Backwards, from the rows that are still in the processor's cache.
+        i = np.uint64(4 * (len(vector) // 4 - 1 - back))
+        a, b, c, d = vector[i], vector[i + _1], vector[i + _2], vector[i + _3]
         for k in range(len(found)):
-            found[k] += matrix[i, k] * a + matrix[i + 1, k] * b + matrix[i + 2, k] * c + matrix[i + 3, k] * d
+            found[k] += matrix[i, k] * a + matrix[i + _1, k] * b + matrix[i + _2, k] * c + matrix[i + _3, k] * d
     for i in range(len(vector) // 4 * 4, len(vector)):
         for k in range(len(found)):
             found[k] += matrix[i, k] * vector[i]

@@ -38,6 +38,8 @@ class Posterior(ABC):
     tolerance = 0.01
     # Whether f has a mean and a covariance for each draw of the hyperparameters.
     is_gaussian = False
+    # Whether each draw of f is a formula, so that the difference between two close points keeps its digits.
+    is_parametric = False
 
     @abstractmethod
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -10,6 +10,7 @@ from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
 from bestline.data.spread import asinh_warping, spans_decades
+from bestline.posterior.contracts import Posterior
 from bestline.projection.answer import Answer
 from bestline.projection.debiased import Debiased, debiasing_for
 from bestline.projection.population import error_of_mean
@@ -17,25 +18,26 @@ from bestline.projection.refinement import converged_rule
 from bestline.question.question import Quadrature
 from bestline.question.target import Nodes
 
-# In sds of the input. A smaller step would lose the variance to rounding.
-_STEP = 0.02
-# A central difference whose error is of fourth order, so exact for cubics.
-_OFFSETS, _WEIGHTS = np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12
+# Central differences: a step in sds of the input, its multiples, and their weights. A GP's variance would be lost to
+# rounding over a short step, so its rule is of fourth order, and exact for cubics.
+_SHORT = 0.0005, np.array([-1, 1]), np.array([-1, 1]) / 2
+_LONG = 0.02, np.array([-2, -1, 1, 2]), np.array([1, -8, 8, -1]) / 12
 _MOST_DRAWS = 1000
 
 
-def _slope(observations: Observations, column: Column, rule: Quadrature) -> tuple[np.ndarray, ...]:
+def _slope(posterior: Posterior, column: Column, rule: Quadrature) -> tuple[np.ndarray, ...]:
+    observations, (step, offsets, weights) = posterior.observations, _SHORT if posterior.is_parametric else _LONG
     position = observations.layout.index((column, None))
     seen, at = observations.x[:, position], rule.x[:, position]
     if len(ends := np.unique(seen)) == 2:  # The data say nothing of f between the two values, nor of its slope at them.
         x = np.vstack([rule.x] * 2)
         x[:, position] = np.repeat(ends, len(at))
         return x, np.kron([-1, 1], rule.nodes.weights)[None] / np.ptp(ends), np.zeros(1)
-    steps = np.full(len(at), _STEP * seen.std())
+    steps = np.full(len(at), step * seen.std())
     if spans_decades(seen):  # f bends on the scale of the input itself.
-        steps = np.minimum(steps, _STEP * np.hypot(at, asinh_warping(seen)[1]))
-    x = np.vstack([rule.x + np.outer(offset * steps, np.eye(rule.x.shape[1])[position]) for offset in _OFFSETS])
-    return x, np.kron(_WEIGHTS, rule.nodes.weights / steps)[None], np.zeros(1)
+        steps = np.minimum(steps, step * np.hypot(at, asinh_warping(seen)[1]))
+    x = np.vstack([rule.x + np.outer(offset * steps, np.eye(rule.x.shape[1])[position]) for offset in offsets])
+    return x, np.kron(weights, rule.nodes.weights / steps)[None], np.zeros(1)
 
 
 def _difference(observations: Observations, column: Column, level: str, rule: Quadrature) -> tuple[np.ndarray, ...]:
@@ -56,7 +58,7 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
     for column in sorted(observations.inputs, key=lambda column: bool(column.levels)):
         per = "day" if column.kind == "date" else column.unit or f"unit of {column.name}"
         wanted = (
-            {column.name: (partial(_slope, observations, column), f"{response} per {per}")} if not column.levels else {}
+            {column.name: (partial(_slope, posterior, column), f"{response} per {per}")} if not column.levels else {}
         )
         for other in column.levels[1:]:
             weigh = partial(_difference, observations, column, other)

@@ -22,7 +22,8 @@ def weight_sd(given: Given) -> Any:
     # One size for all of an input's curvature, so that a line stays one.
     nonlinearity = vector(pm.Normal, "log_nonlinearity", given["nonlinearity_centre"], given["nonlinearity_spread"])
     log_sizes = vector(pm.Normal, "log_sizes", given["centre"] + given["is_ratio"] @ nonlinearity, given["spread"])
-    size, decay, rough = (given[f"{part}_powers"] @ log_sizes + given[part] for part in ("size", "decay", "rough"))
+    parts = (given["powers"] * log_sizes[given["powers_of"]]).sum(axis=-1) + given["log_factors"]
+    size, decay, rough = parts[0], parts[1], parts[2]
     # A smooth falls off below its length scale, as a squared-exponential kernel does, and an interaction with its
     # order. The rough part falls off slowly, as a Matérn kernel does, for kinks and steps.
     variance = pm.math.exp(2 * (size - pm.math.exp(decay))) + pm.math.exp(2 * rough)
@@ -114,14 +115,17 @@ def given(curve: Curve, unit: float, priors: Mapping[str, tuple[float, float]] =
     among = dict.fromkeys(("slope_size", "bend_size", "nonlinearity"), inputs)
     among["interaction_size"] = max(counts["interaction_size"], 1)
     centres = {name: centre - c.SHARING * np.log(among.get(name, 1)) for name, (centre, _) in priors.items()}
+    # A feature takes only a few of the hyperparameters.
+    taken = np.argsort(is_idle := tables[..., :-1] == 0, kind="stable")[..., : np.sum(~is_idle, axis=-1).max()]
     return {
         "nonlinearity_centre": np.full(len(curves), centres["nonlinearity"]),
         "nonlinearity_spread": np.full(len(curves), priors["nonlinearity"][1]),
         "centre": np.repeat([centres[name] for name in counts], list(counts.values())),
         "spread": np.repeat([priors[name][1] for name in counts], list(counts.values())),
         "is_ratio": is_ratio,
-        **{part: table[:, -1] for part, table in zip(("size", "decay", "rough"), tables)},
-        **{f"{part}_powers": table[:, :-1] for part, table in zip(("size", "decay", "rough"), tables)},
+        "log_factors": tables[..., -1],
+        "powers": np.take_along_axis(tables, taken, -1),
+        "powers_of": taken,
     }
 
 

@@ -34,6 +34,7 @@ class CurvePosterior(Generative):
     """`point` has every variable's draws, for a standardised response."""
 
     direct_points = np.inf
+    is_parametric = True
 
     def __init__(self, rows: Rows, point: Point, summary: Summary | None = None) -> None:
         self.rows, self.point, self.observations, self.count = (
