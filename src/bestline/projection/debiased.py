@@ -10,7 +10,6 @@ from scipy import special
 from bestline.basics.batches import distinct_rows
 from bestline.basics.errors import InputError
 from bestline.linalg.mixture import Mixture
-from bestline.linalg.normal import square_root
 from bestline.posterior.contracts import Posterior
 from bestline.posterior.debiasing import Debiasing
 from bestline.projection.functional import Functional, compress
@@ -50,7 +49,10 @@ def _scales(freedom: np.ndarray, count: int) -> np.ndarray:
 
 
 def error_draws(covariance: np.ndarray, freedom: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
-    root = square_root(covariance)
+    # The symmetric root. Rounding would choose a pivoted one's first pivot, and with it all the draws.
+    sd = np.sqrt(np.diag(covariance).clip(1e-300))
+    values, vectors = np.linalg.eigh((covariance / sd / sd[:, None]).clip(-1, 1))
+    root = vectors * np.sqrt(values.clip(0)) @ vectors.T * sd
     return rng.standard_normal((total, len(root))) @ root * _scales(freedom, total)
 
 

@@ -131,7 +131,7 @@ class Adaptive(Model[Pilot]):
         return sampled.density(rows, data.approximation, data.summary, dict(zip(rows.labels, mode)))
 
     def target_accept(self, data: Pilot) -> float:
-        """Weights are in blocks only where rows are plenty. Longer steps are then safe, and often halve their number."""
+        """Weights are in blocks only where rows are plenty. Longer steps then seldom diverge."""
         return 0.8 if len(data.approximation.ends) > 1 else super().target_accept(data)
 
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
