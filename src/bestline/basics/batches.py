@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 
 import numpy as np
 
@@ -22,6 +23,10 @@ def in_parts[T](work: Callable[[slice], T], count: int, size: int = _CACHED_ROWS
 
     with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
         yield from pool.map(work, chunks(count, size))
+
+
+def summed(work: Callable[[slice], np.ndarray], count: int, size: int = _CACHED_ROWS) -> np.ndarray:
+    return reduce(np.add, in_parts(work, count, size))
 
 
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

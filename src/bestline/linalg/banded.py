@@ -66,7 +66,7 @@ def effects(
             for m in range(reach[j] - k):
                 band[j + k, m] -= entry * band[j, k + m]
     for back in range(size):
-        j = np.uint64(size - 1 - back)
+        j = np.uint64(size - 1 - back)  # type: ignore[assignment]
         total = band[j, last] + scores[j]
         for k in range(_1, reach[j]):
             total -= band[j, k] * found[j + k]
@@ -99,7 +99,7 @@ def gradient(
             by[j, k] = -along * found[j + k]
             by_scores[j + k] -= along * band[j, k]
     for back in range(size):
-        j = np.uint64(size - 1 - back)
+        j = np.uint64(size - 1 - back)  # type: ignore[assignment]
         inverse, by_solved = 1 / band[j, 0], by[j, last]
         for k in range(_1, reach[j]):
             entry, total = band[j, k], by[j + k, last] * band[j, last]

@@ -36,7 +36,7 @@ def transposed_times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray
         a, b, c, d = vector[i], vector[i + _1], vector[i + _2], vector[i + _3]
         for k in range(len(found)):
             found[k] += matrix[i, k] * a + matrix[i + _1, k] * b + matrix[i + _2, k] * c + matrix[i + _3, k] * d
-    for i in range(len(vector) // 4 * 4, len(vector)):
+    for last in range(len(vector) // 4 * 4, len(vector)):
         for k in range(len(found)):
-            found[k] += matrix[i, k] * vector[i]
+            found[k] += matrix[last, k] * vector[last]
     return (found,)

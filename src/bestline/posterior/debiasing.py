@@ -17,7 +17,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
-from bestline.basics.batches import in_parts, some_rows
+from bestline.basics.batches import in_parts, some_rows, summed
 from bestline.data.spread import asinh_warping
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.normal import pick
@@ -149,7 +149,7 @@ class Debiaser:
     def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None) -> Debiasing:
         """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
         model, noise, spread = self._model, self._noise, self._spread
-        wanted = sum(in_parts(lambda part: self._features(x[part]).T @ operator[:, part].T, len(x)))
+        wanted = summed(lambda part: self._features(x[part]).T @ operator[:, part].T, len(x))
         solved, rest = cho_solve((self._factor, True), wanted), model.residuals
         weights = np.vstack([*self._on_rows(lambda features, some: some.solve(features @ solved))])
         roots = [spread]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bestline.basics.batches import in_parts
+from bestline.basics.batches import in_parts, summed
 from bestline.data.groupings import outermost
 from bestline.data.observations import Observations
 from bestline.data.spread import is_common
@@ -85,10 +85,10 @@ class CurvePosterior(Generative):
         curve, point, is_beyond = self._design.curve, self.at(draws), self._design.curve.is_beyond(x)
         if not self._family.has_units:
             return Empirical.of(self._mapped_through_link(x, operator, point))
-        found = point["weights"] @ sum(in_parts(lambda p: operator[:, p] @ curve.features(x[p]), len(x))).T
+        found = point["weights"] @ summed(lambda p: operator[:, p] @ curve.features(x[p]), len(x)).T
         if is_beyond.any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
-            below, above = sum(in_parts(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x)))
+            below, above = summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x))
             found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
                 point["weights"] @ above.T
             )
@@ -111,9 +111,9 @@ class CurvePosterior(Generative):
                 return own @ (above + below) / 2, own * (above - below) / (2 * sd) @ features
 
             is_known = np.zeros(len(x), bool)
-            level, slopes = (sum(each) for each in zip(*in_parts(secants, len(x))))
+            level, slopes = (np.sum(each, axis=0) for each in zip(*in_parts(secants, len(x))))
             found, x, operator = level + (point["weights"] - mean) @ slopes.T, x[~is_known], operator[:, ~is_known]
-        return found + sum(in_parts(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else ())
+        return found + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else found
 
     @cached_property
     def _moments_of_weights(self) -> tuple[np.ndarray, np.ndarray]:
