@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,8 +12,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
+from default_speed import bambi, growth, mgcv, million
 from scipy import optimize, special, stats
 from study import Study
+from timing import command, seconds
 from workbench import benchmarks
 
 import bestline
@@ -32,20 +32,6 @@ WITH_MEMORY = [
     "print(usage.ru_maxrss / 1024); sys.exit(status > 0)",
 ]
 STOCK = [sys.executable, Path(__file__).with_name("stock_gp.py")]
-
-
-def seconds(work, repeats=1):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
-
-
-def command(words, **environment):
-    words, environment = list(map(str, words)), os.environ | environment
-    return subprocess.run(words, env=environment, check=True, capture_output=True, text=True).stdout
 
 
 def simulated(rng, rows, inputs):
@@ -114,41 +100,6 @@ def in_process(study, rng):
         "later fit and projection": (warm(later_fit, 7), warm(partial(slopes, data), 1)),
         "optimize": (warm(optimise, 21), warm(scikit_learn, 21)),
     }
-
-
-MGCV = """
-suppressMessages(library(mgcv))
-rows <- read.csv(commandArgs(TRUE)[1]); inputs <- setdiff(names(rows), "y")
-invisible(gam(y ~ s(x), data = data.frame(x = 1:50, y = sin(1:50)), method = "REML"))
-cat(system.time({
-  family <- if (all(rows$y %in% 0:1)) binomial() else gaussian()
-  smooths <- reformulate(sprintf("s(%s)", inputs), "y")
-  model <- if (nrow(rows) > 1e4) bam(smooths, family, rows, discrete = TRUE) else
-    gam(smooths, family, rows, method = "REML")
-  line <- qr.coef(qr(model.matrix(reformulate(inputs), rows)), predict(model, type = "lpmatrix"))
-  line %*% vcov(model) %*% t(line)
-})[["elapsed"]])
-"""
-
-
-def mgcv(study, rng):
-    """A warm default fit and its printed line, beside R's additive model and the same projection. It needs Rscript."""
-    record, script, file = {}, study.out / "mgcv.R", study.out / "table.csv"
-    script.write_text(MGCV)
-
-    def answer(table, **size):
-        return repr(bestline.fit(table, response="y", seed=1, progress=False, **size).project("y ~ ."))
-
-    sizes = [(30, 1, False), (400, 4, False), (1000, 10, False), (2000, 10, True), (100_000, 3, False)]
-    for rows, inputs, is_binary in sizes[: 1 if study.quick else None]:
-        table = pd.DataFrame(x := rng.normal(size=(rows, inputs))).add_prefix("x")
-        f = np.tanh(x[:, 0]) + 0.3 * x[:, -1] ** 2
-        table["y"] = 1 * (rng.logistic(size=rows) < f) if is_binary else rng.normal(f, 0.3)
-        table.to_csv(file, index=False)
-        answer(table[:150], draws=20, tune=20)
-        name = f"{'yes or no, ' * is_binary}inputs {inputs}, rows {rows:,}"
-        record[name] = seconds(partial(answer, table)), float(command(["Rscript", script, file]))
-    return record
 
 
 def versions(study, rng):
@@ -282,6 +233,9 @@ PARTS = {
     commands: ["bestline, s", "rival, s"],
     in_process: ["bestline, s", "rival, s"],
     mgcv: ["bestline, s", "rival, s"],
+    bambi: ["bestline, draws a second", "splines", "HSGP"],
+    growth: ["smaller, s", "larger, s"],
+    million: ["s", "peak memory, MB"],
     versions: ["bestline, s", "rival, s"],
     curves: ["bestline, s", "rival, s"],
     simplifying: ["bestline, s", "rival, s"],
