@@ -47,6 +47,16 @@ def test_secants_through_a_link_give_the_draws_own_averages():
     assert_allclose(posterior.mapped(x, operator, draws[5:9]).means, found[5:9])
 
 
+def test_secants_do_not_widen_the_derivative_along_an_input_with_ties_at_its_ends(monkeypatch):
+    rng = np.random.default_rng(0)
+    rating = rng.integers(1, 6, 6000)
+    table = pd.DataFrame({"x": rating, "z": rng.normal(size=6000), "y": rng.logistic(size=6000) < rating / 5 - 2})
+    line = small_fit(table, "adaptive", method="optimize").project("y ~ x + z")
+    quick = line.average_derivative()
+    monkeypatch.setattr("bestline.zoo.default.posterior._MANY_POINTS", np.inf)
+    assert_allclose(quick["sd"], line.average_derivative()["sd"], rtol=0.02)
+
+
 @pytest.mark.parametrize("debias", [False, True])
 def test_two_points_give_the_derivative_that_four_do(debias, monkeypatch):
     line = small_fit(curve(60), "adaptive", method="optimize").project("y ~ x", debias=debias)

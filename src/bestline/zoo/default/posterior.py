@@ -26,6 +26,8 @@ from bestline.zoo.default.summary import Summary, summary_given
 _PROBES = 100
 # A secant over this posterior sd of the link misses f by at most a tenth of f's sd, and by nothing on average.
 _KNOWN_LINK, _MANY_POINTS = 0.15, 10_000
+# An error of this many sds widens an interval by 1%.
+_SECANT_ERROR, _SECANT_PROBES = 0.15, 16
 # A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
 _LEAST_OWN = 1e-6
 
@@ -95,31 +97,39 @@ class CurvePosterior(Generative):
         return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)
 
     def _mapped_through_link(self, x: np.ndarray, operator: np.ndarray, point: Point) -> np.ndarray:
-        """Among many points, one whose link is well known has f on the secant over one posterior sd either way."""
         found = np.zeros((len(point["weights"]), len(operator)))
-        if len(x) > _MANY_POINTS and not self.rows.effects:
-            mean, root = self._moments_of_weights
-
-            def secants(part: slice) -> tuple[np.ndarray, np.ndarray]:
-                features = self._design.curve.features(x[part])
-                link, sd = self.rows.link_centre + features @ mean, np.linalg.norm(features @ root, axis=1).clip(1e-6)
-                is_known[part] = (sd < _KNOWN_LINK) & ~self._design.curve.is_beyond(x[part])
-                (below, above), own = (
-                    self._family.mean(np.array([link - sd, link + sd])),
-                    operator[:, part] * is_known[part],
-                )
-                return own @ (above + below) / 2, own * (above - below) / (2 * sd) @ features
-
-            is_known = np.zeros(len(x), bool)
-            level, slopes = (np.sum(each, axis=0) for each in zip(*in_parts(secants, len(x))))
-            found, x, operator = level + (point["weights"] - mean) @ slopes.T, x[~is_known], operator[:, ~is_known]
+        if len(x) > _MANY_POINTS and not self.rows.effects and (linear := self._secants(x, operator)):
+            is_known, level, slopes = linear
+            found, x, operator = level + point["weights"] @ slopes.T, x[~is_known], operator[:, ~is_known]
         return found + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else found
 
-    @cached_property
-    def _moments_of_weights(self) -> tuple[np.ndarray, np.ndarray]:
-        """Their mean, and a square root of their covariance."""
+    def _secants(self, x: np.ndarray, operator: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """Where the link is well known, f is on its secant over one posterior sd either way, so linear in the weights.
+
+        Returns those points, and the level and slopes of their share. Or nothing, if some draws show an error that
+        matters: a short difference between a point on its secant and one that is not magnifies it.
+        """
+        curve, probes, is_known = self._design.curve, self.at(self.spread(_SECANT_PROBES)), np.zeros(len(x), bool)
         mean = (weights := self.point["weights"]).mean(axis=0)
-        return mean, np.linalg.qr(weights - mean, mode="r").T / np.sqrt(len(weights))
+        root = np.linalg.qr(weights - mean, mode="r").T / np.sqrt(len(weights))
+
+        def sums(part: slice) -> tuple[np.ndarray, ...]:
+            features = curve.features(x[part])
+            link, sd = self.rows.link_centre + features @ mean, np.linalg.norm(features @ root, axis=1).clip(1e-6)
+            is_known[part] = (sd < _KNOWN_LINK) & ~curve.is_beyond(x[part])
+            below, above = self._family.mean(np.array([link - sd, link + sd]))
+            own, f = operator[:, part] * is_known[part], self._f(x[part], probes, features)
+            return (
+                own @ (above + below) / 2,
+                own * (above - below) / (2 * sd) @ features,
+                f @ own.T,
+                f @ operator[:, part].T,
+            )
+
+        level, slopes, exact, whole = (np.sum(each, axis=0) for each in zip(*in_parts(sums, len(x))))
+        level = level - slopes @ mean
+        errors = np.sqrt(np.mean((level + probes["weights"] @ slopes.T - exact) ** 2, axis=0))
+        return (is_known, level, slopes) if np.all(errors <= _SECANT_ERROR * whole.std(axis=0)) else None
 
     @cached_property
     def _typical_size(self) -> float:
