@@ -35,7 +35,8 @@ def test_the_exposed_model_has_the_density_that_was_sampled(kind):
     sampled, found = result.model.density(result.observations.sorted, result.data), []
     exposed = model.compile_logp(mode="FAST_COMPILE")
     units = result.model._units(result.posterior.rows)
-    for position in sampled.start + rng.normal(0, 0.5, (4, len(sampled.start))):
+    # Much further out a row's noise can near its floor, where the sampler's rounding of the data shows.
+    for position in sampled.start + rng.normal(0, 0.25, (4, len(sampled.start))):
         free, point = sampled.split(position[None]), {}
         for rv, value in model.rvs_to_values.items():
             if rv in model.free_RVs:
