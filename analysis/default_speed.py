@@ -69,8 +69,9 @@ def _bambis(term, table, draws=1000, tune=500):
     import bambi
 
     terms = {term.format(name): f"of_{name}" for name in table.columns.drop("y")}
-    family = "bernoulli" if table["y"].nunique() == 2 else "gaussian"
-    model = bambi.Model("y ~ " + " + ".join(terms), table, family=family)
+    # Bambi cannot scale a spline's prior by itself for this family.
+    binary = {"family": "bernoulli", "priors": {"common": bambi.Prior("Normal", mu=0, sigma=2.5)}, "auto_scale": False}
+    model = bambi.Model("y ~ " + " + ".join(terms), table, **binary if table["y"].nunique() == 2 else {})
     model.set_alias(terms)  # nutpie cannot take a comma in a name.
     trace = model.fit(draws, tune, chains=4, random_seed=1, inference_method="nutpie", progressbar=False)
     f = model.predict(trace, data=table[:20], inplace=False)["posterior"][model.family.likelihood.parent]

@@ -9,7 +9,7 @@ from bestline.basics.errors import require_integer
 from bestline.basics.progress import working
 from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
-from bestline.inference.result import CAREFUL_ACCEPT, Draws, Settings, ZooResult
+from bestline.inference.result import TARGET_ACCEPTS, Draws, Settings, ZooResult
 from bestline.zoo.base import Model
 
 
@@ -44,8 +44,7 @@ def _sample(
     with working("Preparing the sampler", progress):
         density = model.density(observations, data)
     tuning = dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
-    usual = model.target_accept(data), CAREFUL_ACCEPT
-    for target_accept in usual if settings.target_accept is None else [settings.target_accept]:
+    for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
         run = nuts.sample(density, attempt, cores=cores, progress=progress, **tuning)
         if run.statistics["diverging"].mean() <= model.tolerated_divergences:

@@ -31,8 +31,8 @@ STATISTICS = {
 }
 _JUDGED_ROWS = 7
 METHODS = ("nuts", "optimize")
-# Unless the user sets target_accept, a run that diverges is repeated at this one.
-CAREFUL_ACCEPT = 0.99
+# Unless the user sets it, target_accept moves along these until a run has no divergence.
+TARGET_ACCEPTS = (0.9, 0.99)
 
 
 @dataclass(frozen=True)
@@ -205,7 +205,7 @@ class ZooResult(Result):
     def notes(self) -> list[str]:
         if self.health:
             how, used = self.health.describe(self.sampler_warnings), self.draws.statistics["target_accept"].max()
-            if self.settings.target_accept is None and used == CAREFUL_ACCEPT:
+            if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
                 how += f" This is a second run, at target_accept {used:g}, because the first diverged."
         elif self.model.has_free_hyperparameters:
             how = "The hyperparameters were optimised, so the intervals leave out the uncertainty about them."

@@ -180,10 +180,6 @@ class Model[Data](ABC):
             raise InputError(f"The {self.name} model assumes even noise. Use gp or adaptive with standard errors.")
         return mapped(self._prepare(observations), lambda _, array: array)
 
-    def target_accept(self, data: Data) -> float:
-        """For the first run, unless the user gives one."""
-        return 0.9
-
     def fixed(self, data: Data, count: int = 1) -> Values:
         """`count` draws of the fixed hyperparameters, in the user's units."""
         units = self.units(data)

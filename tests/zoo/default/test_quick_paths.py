@@ -23,16 +23,14 @@ def several(rows):
 def test_weights_in_blocks_match_their_closed_form_and_are_saved(tmp_path):
     fit = small_fit(several(400), "adaptive", inputs=["a", "b", "c"])
     assert len(answer_of(fit.project("y ~ a")).result.data.approximation.ends) > 1
-    assert fit.trace["sample_stats"]["target_accept"].min() == 0.8
     assert fit.check()["ok"].all()
     fit.save(tmp_path / "fit.nc")
     assert bestline.load(tmp_path / "fit.nc").check().equals(fit.check())
 
 
-def test_few_rows_keep_one_block_and_short_steps():
+def test_few_rows_keep_one_block():
     fit = small_fit(several(60), "adaptive", inputs=["a", "b", "c"], draws=20, tune=100)
     assert len(answer_of(fit.project("y ~ a")).result.data.approximation.ends) == 1
-    assert fit.trace["sample_stats"]["target_accept"].min() >= 0.9
 
 
 def test_secants_through_a_link_give_the_draws_own_averages():

@@ -130,10 +130,6 @@ class Adaptive(Model[Pilot]):
         mode = np.split(data.mode, np.cumsum([len(labels) for labels in rows.labels.values()]))
         return sampled.density(rows, data.approximation, data.summary, dict(zip(rows.labels, mode)))
 
-    def target_accept(self, data: Pilot) -> float:
-        """Weights are in blocks only where rows are plenty. Longer steps then seldom diverge."""
-        return 0.8 if len(data.approximation.ends) > 1 else super().target_accept(data)
-
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
         rows = Rows(observations, data.design)
         found, units = (
