@@ -104,6 +104,7 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--na-values", nargs="+", action=_Values, metavar="VALUE", help="that mean missing, as -999")
     parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
 def _add_curve(parser: argparse.ArgumentParser) -> None:
@@ -172,12 +173,11 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     )
     group.add_argument("--chains", type=_count, help="(default: 4)")
     group.add_argument("--draws", type=_count, help="per chain (default: 1000)")
-    group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 500)")
+    group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 200, or 500 with other models)")
     group.add_argument(
         "--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.9, then 0.99 if need be)"
     )
     group.add_argument("--cores", type=_count, help="(default: all)")
-    group.add_argument("--quiet", action="store_true", help="show no progress")
 
 
 def build_parser() -> argparse.ArgumentParser:

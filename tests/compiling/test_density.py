@@ -111,9 +111,9 @@ print(_first_term(np.zeros(1))[0])"""
 def test_a_run_that_diverges_is_repeated_once_and_says_so(given, diverges, expected, monkeypatch, tmp_path):
     tried, sample = [], nuts.sample
 
-    def rigged(density, settings, **options):
+    def rigged(density, settings, affine, **options):
         tried.append(settings.target_accept)
-        run = sample(density, settings, **options)
+        run = sample(density, settings, affine, **options)
         run.statistics["diverging"][:] = False
         run.statistics["diverging"][0, 0] = settings.target_accept in diverges
         return run
@@ -127,7 +127,7 @@ def test_a_run_that_diverges_is_repeated_once_and_says_so(given, diverges, expec
 
 
 def sample(density, settings):
-    return nuts.sample(density, settings, adaptation="diag", max_depth=5, cores=1, progress=False)
+    return nuts.sample(density, settings, maxdepth=5, cores=1, progress=False)
 
 
 def test_no_chain_is_started_where_none_can_begin(fitted, monkeypatch):

@@ -6,7 +6,7 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,14 @@ from bestline.question.syntax import mentioned
 _FORM = ("start", "bounds", "link", "debias", "by", "shared")
 
 
+def _working(arguments: Namespace, what: str) -> AbstractContextManager[None]:
+    return working(what, not arguments.quiet)
+
+
 def _show(arguments: Namespace, words: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
-    print(json.dumps(record(), indent=2, allow_nan=False) if arguments.json else words(), flush=True)
+    with _working(arguments, "Checking the answer"):
+        shown = json.dumps(record(), indent=2, allow_nan=False) if arguments.json else words()
+    print(shown, flush=True)
 
 
 def _show_use(
@@ -45,7 +51,8 @@ def _show_use(
     """A table, with the notes and warnings of what it came from."""
     result = source.result if isinstance(source, Answer) else source
     own_notes, own_warnings = ((), ()) if frame is None else said_of(frame, "In the new rows: ")
-    notes, warnings = [*result.notes, *own_notes], [*source.warnings, *own_warnings]
+    with _working(arguments, "Checking the answer"):
+        notes, warnings = [*result.notes, *own_notes], [*source.warnings, *own_warnings]
     about = {
         "level": arguments.level,
         "notes": notes,
@@ -83,7 +90,7 @@ def _answer(arguments: Namespace, source: Source) -> Answer:
     for expression in _derived(arguments).values():
         in_coefficients(expression, question.formula.terms)
     result = source.result()
-    with working("Projecting", not getattr(arguments, "quiet", False)):
+    with _working(arguments, "Projecting"):
         return project(result, question)
 
 
@@ -95,7 +102,7 @@ def _write(arguments: Namespace, words: list[str], answer: Answer, tables: dict[
     if is_new:
         save(answer.result, out / "fit.nc")
         words = words + ["--seed", str(answer.result.settings.seed)] * (arguments.seed is None)
-    with working("Writing the report", not getattr(arguments, "quiet", False)):
+    with _working(arguments, "Writing the report"):
         write_report(answer, out / "report.html", shlex.join(["bestline", *words]), arguments.level, tables)
     print(f"Wrote {'fit.nc and ' * is_new}report.html in {out}", file=sys.stderr)
 
@@ -131,7 +138,8 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     answer = _answer(arguments, source) if source.formula else None
     result = answer.result if answer else source.result()
     inputs = pd.DataFrame({name: frame[find_column(name, frame.columns)] for name in result.observations.names})
-    f, formula = predict(result, frame, level), predict_formula(answer, frame, level) if answer else None
+    with _working(arguments, "Predicting"):
+        f, formula = predict(result, frame, level), predict_formula(answer, frame, level) if answer else None
     table = pd.concat([inputs, f, *([] if formula is None else [formula.add_prefix("formula_")])], axis=1)
     heading = (
         f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new measurements."
@@ -159,7 +167,9 @@ def _invert(arguments: Namespace, words: list[str]) -> None:
         is_lone = frame.shape[1] == 1 and not matching_columns(str(frame.columns[0]), observations.names)
         readings = read_column(frame, frame.columns[0] if is_lone else observations.response)[1]
     readings, column = readings_in(readings), unknown_input(observations, arguments.at or {})[0]
-    table = invert(result := source.result(), readings, arguments.level, arguments.replicates, arguments.at)
+    result = source.result()
+    with _working(arguments, "Inverting"):
+        table = invert(result, readings, arguments.level, arguments.replicates, arguments.at)
     codes = [warning and warning.code for warning in table["warning"]]
     record = {"input": column.name, "inverted": text.listed(table.assign(warning_code=codes))}
     _show_use(
@@ -174,9 +184,12 @@ def _simplify(arguments: Namespace, words: list[str]) -> None:
     source, level = _either(arguments), arguments.level
     observations, over = source.observations, options.over(arguments, source.observations.names)
     Question.ask(observations, f"{observations.left} ~ 1", over, arguments.weights)
-    table = simplify(result := source.result(), over, arguments.weights, arguments.tolerance, level)
+    result = source.result()
+    with _working(arguments, "Searching for formulas"):
+        table = simplify(result, over, arguments.weights, arguments.tolerance, level)
     best = table["formula"][table["chosen"].idxmax() if table["chosen"].any() else table["error"].idxmin()]
-    answer = project(result, Question.ask(observations, best, over, arguments.weights))
+    with _working(arguments, "Projecting"):
+        answer = project(result, Question.ask(observations, best, over, arguments.weights))
     verdict = "The chosen formula:" if table["chosen"].any() else "None is within the tolerance. The most accurate:"
     with _then_writing(arguments, words, answer, simplified=table):
         _show(
@@ -193,7 +206,8 @@ def _suggest(arguments: Namespace, words: list[str]) -> None:
         candidates = options.other_table(arguments, arguments.candidates, source.observations.names)
         source.observations.read_rows(candidates)
     answer = _answer(arguments, source)
-    table = suggest(answer, arguments.count, candidates)
+    with _working(arguments, "Choosing the next inputs"):
+        table = suggest(answer, arguments.count, candidates)
     shown = table.to_string(index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format})
     advice = "Measure next, in this order. Narrowing is the expected fall in the coefficients' sd, so far:"
     warnings = [

@@ -12,6 +12,7 @@ from bestline.api.fitting import fitted, sampling_from, structure_for
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.progress import working
 from bestline.data.tables import read_table
 from bestline.diagnostics.predictive import loo, unit_left_out
 from bestline.output.text import warning_line
@@ -152,7 +153,9 @@ def compare(
         if name in projections or name in failures:
             name += f" ({len(projections) + len(failures) + 1})"
         try:
-            projections[name] = Projection(project(fitted(observations, frame, model, *settings), question))
+            result = fitted(observations, frame, model, *settings)
+            with working("Projecting", progress := settings[-1]):
+                projections[name] = Projection(project(result, question), progress)
         except InputError as error:
             failures[name] = str(error)
     if not projections:

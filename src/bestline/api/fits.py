@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bestline.api.projections import Projection
+from bestline.basics.progress import clocked
 from bestline.basics.threads import graphs
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result
@@ -31,14 +32,15 @@ class Fit:
         'adaptive'
     """
 
-    def __init__(self, result: Result) -> None:
-        self._result, self.seed = result, result.settings.seed
+    def __init__(self, result: Result, progress: bool = False) -> None:
+        self._result, self._progress, self.seed = result, progress, result.settings.seed
         self.model = result.pymc_model if isinstance(result, OwnResult) else result.of_zoo("model").model
 
     def __reduce__(self) -> tuple:
-        return Fit, (self._result,)
+        return Fit, (self._result, self._progress)
 
     @cached_property
+    @clocked("Assembling the trace")
     def trace(self) -> Any:
         """The draws as an ArviZ DataTree, in the user's units."""
         from bestline.diagnostics.trace import full_tree
@@ -64,6 +66,7 @@ class Fit:
         """Sentences on how the fit was made."""
         return self._result.notes
 
+    @clocked("Projecting")
     def project(
         self,
         formula: str,
@@ -108,8 +111,9 @@ class Fit:
         """
         seen = self._result.observations
         question = Question.ask(seen, formula, over, weights, start, bounds, link, debias, by, shared)
-        return Projection(project(self._result, question))
+        return Projection(project(self._result, question), self._progress)
 
+    @clocked("Finding the contrast")
     def contrast(
         self,
         input: str,
@@ -147,8 +151,9 @@ class Fit:
             ['speed: 20 vs 10']
         """
         question = Question.contrast(self._result.observations, input, values, over, weights, by, scale, debias)
-        return Projection(project(self._result, question))
+        return Projection(project(self._result, question), self._progress)
 
+    @clocked("Predicting")
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
         """Predict f, and a new measurement, at some rows.
 
@@ -170,6 +175,7 @@ class Fit:
         """
         return prediction.predict(self._result, rows, level)
 
+    @clocked("Inverting")
     def invert(
         self, readings: Any, level: float = 0.95, *, replicates: int = 1, at: Mapping[str, Any] | None = None
     ) -> pd.DataFrame:
@@ -195,6 +201,7 @@ class Fit:
 
         return invert(self._result, readings, level, replicates, at)
 
+    @clocked("Searching for formulas")
     def simplify(
         self, over: Any = None, *, tolerance: float | None = None, weights: Any = None, level: float = 0.95
     ) -> pd.DataFrame:
@@ -220,6 +227,7 @@ class Fit:
         """
         return simplify(self._result, over, weights, tolerance, level)
 
+    @clocked("Checking against closed forms")
     def check(self) -> pd.DataFrame:
         """Compare the sampler's draws with closed forms.
 
@@ -255,6 +263,7 @@ class Fit:
 
         return log_evidence(self._result.closed_form("log_evidence()"))
 
+    @clocked("Leaving out rows")
     def loo(self) -> Any:
         """Estimate how well each row, or each whole group, is predicted from the others.
 
@@ -272,6 +281,7 @@ class Fit:
 
         return loo(self._result)
 
+    @clocked("Leaving out rows")
     def loo_pit(self) -> pd.Series:
         """Find where each row, or each group's mean, falls in its leave-one-out prediction.
 
@@ -289,6 +299,7 @@ class Fit:
 
         return loo_pit(self._result)
 
+    @clocked("Simulating responses")
     def predictive(self, *, prior: bool = False) -> Any:
         """Simulate responses at the observed inputs, for ArviZ's predictive checks.
 
@@ -309,6 +320,7 @@ class Fit:
 
         return predictive_tree(self._result, prior)
 
+    @clocked("Plotting")
     def plot(self, kind: str = "fit", table: pd.DataFrame | None = None, *, ax: Any = None) -> Any:
         """Draw f, or a diagnostic.
 
@@ -348,6 +360,7 @@ class Fit:
 
         save(self._result, path)
 
+    @clocked("Checking the fit")
     def __repr__(self) -> str:
         return text.describe_result(self._result)
 

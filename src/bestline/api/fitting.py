@@ -34,7 +34,7 @@ def fit(
     seed: int | None = None,
     chains: int = 4,
     draws: int = 1000,
-    tune: int = 500,
+    tune: int | None = None,
     cores: int | None = None,
     progress: bool = True,
     categorical: Sequence[str] | None = None,
@@ -65,9 +65,9 @@ def fit(
         seed: One seed gives one result, whatever `cores` is.
         chains: The number of independent NUTS chains.
         draws: The draws to keep from each chain.
-        tune: The warm-up draws of each chain.
+        tune: The warm-up draws of each chain. The default is 200 for the default model, and 500 for the others.
         cores: The chains to run at once; by default, one for each core.
-        progress: Whether to show progress on standard error.
+        progress: Whether slow steps show progress on standard error, in this call and in questions to the fit.
         categorical: Inputs to treat as categories although they hold numbers.
         standard_errors: Known errors of the response, to which the model adds any further noise: a column, a
             number, or one for each row.
@@ -108,7 +108,7 @@ def fit(
     wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
     frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     observations = read(frame, response, inputs, categorical, standard_errors, structure)
-    return Fit(fitted(observations, frame, model, settings, cores, progress))
+    return Fit(fitted(observations, frame, model, settings, cores, progress), progress)
 
 
 def fitted(
@@ -149,6 +149,7 @@ def from_pymc(
     f: str = "f",
     na_values: Any = None,
     lines: tuple[int, int] | None = None,
+    progress: bool = True,
 ) -> Fit:
     """Make a `Fit` from your own sampled PyMC model, which is left as it was found.
 
@@ -162,6 +163,7 @@ def from_pymc(
         f: The variable that is the mean response, in the response's units.
         na_values: As for `fit`.
         lines: As for `fit`.
+        progress: As for `fit`.
 
     Returns:
         A `Fit`. It cannot be saved, checked against a closed form or refitted.
@@ -184,14 +186,15 @@ def from_pymc(
     if not all(isinstance(name, str) for name in containers.values()):
         raise InputError("inputs must give each column the name of a pm.Data, as in {'dose': 'x'}.")
     frame = read_table(data, [response, *containers], na_values=na_values, lines=lines)
-    return Fit(adopt(model, trace, read(frame, response, list(containers)), containers, f))
+    return Fit(adopt(model, trace, read(frame, response, list(containers)), containers, f), progress)
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
+def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """Open a saved fit. No code in the file is run, and the source table is not needed.
 
     Args:
         path: A file that `Fit.save` wrote, with this release or an earlier one.
+        progress: As for `fit`.
 
     Returns:
         The `Fit`.
@@ -206,4 +209,4 @@ def load(path: str | os.PathLike[str]) -> Fit:
     """
     from bestline.output import storage
 
-    return Fit(storage.load(path))
+    return Fit(storage.load(path), progress)

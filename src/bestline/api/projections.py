@@ -9,6 +9,7 @@ import pandas as pd
 
 from bestline.api.coefficients import Coefficients
 from bestline.basics.errors import InputError
+from bestline.basics.progress import clocked
 from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
@@ -32,9 +33,9 @@ class Projection(Coefficients):
         ('chain', 'draw', 'term')
     """
 
-    def __init__(self, answer: Answer) -> None:
+    def __init__(self, answer: Answer, progress: bool = False) -> None:
         super().__init__(answer.terms, answer.distribution)
-        self._answer = answer
+        self._answer, self._progress = answer, progress
 
     def _sampled(self) -> np.ndarray:
         return self._answer.draws
@@ -50,6 +51,7 @@ class Projection(Coefficients):
         return self._answer.beyond_data
 
     @property
+    @clocked("Checking the answer")
     def warnings(self) -> list[str]:
         """Sentences on why the answer may not be trusted, the fit's own included. Each has a stable `code`."""
         return list(self._answer.warnings)
@@ -128,6 +130,7 @@ class Projection(Coefficients):
         tables = {name: table.assign(estimate=table.get("median", table["mean"])) for name, table in tables.items()}
         return pd.concat(tables, names=["method"]).swaplevel().loc[self.terms, ["estimate", "sd", "lower", "upper"]]
 
+    @clocked("Predicting")
     def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
         """Evaluate the formula at some rows. The intervals leave out its misfit to f.
 
@@ -167,6 +170,7 @@ class Projection(Coefficients):
         """
         return derive(self._answer, expressions, level)
 
+    @clocked("Averaging the derivatives")
     def average_derivative(self, level: float = 0.95) -> pd.DataFrame:
         """Average each derivative of f over the target, which gives the average marginal effects.
 
@@ -187,6 +191,7 @@ class Projection(Coefficients):
         """
         return average_derivative(self._answer, level)
 
+    @clocked("Choosing the next inputs")
     def suggest(self, k: int = 1, *, candidates: Any = None) -> pd.DataFrame:
         """Choose the next inputs to measure.
 
@@ -206,6 +211,7 @@ class Projection(Coefficients):
         """
         return suggest(self._answer, k, candidates)
 
+    @clocked("Checking against closed forms")
     def check(self) -> pd.DataFrame:
         """Compare the coefficients with their draws, and with direct sums over the target.
 
@@ -223,6 +229,7 @@ class Projection(Coefficients):
 
         return check_answer(self._answer)
 
+    @clocked("Scaling the prior and the likelihood")
     def sensitivity(self) -> pd.DataFrame:
         """Measure how far each coefficient moves when the hyperpriors, or the likelihood, are raised to a power.
 
@@ -240,6 +247,7 @@ class Projection(Coefficients):
 
         return sensitivity(self._answer)
 
+    @clocked("Plotting")
     def plot(self, kind: str = "projection", *, ax: Any = None) -> Any:
         """Draw the answer.
 
@@ -262,6 +270,7 @@ class Projection(Coefficients):
         figure = plot_projection(self._answer, kind, ax)
         return ax or figure
 
+    @clocked("Writing the report")
     def report(self, path: str | os.PathLike[str], **tables: pd.DataFrame) -> None:
         """Write the answer, its plots and its checks as one self-contained HTML page.
 
@@ -279,9 +288,11 @@ class Projection(Coefficients):
 
         write_report(self._answer, path, tables=tables)
 
+    @clocked("Checking the answer")
     def __repr__(self) -> str:
         return text.describe(self._answer)
 
+    @clocked("Checking the answer")
     def _repr_html_(self) -> str:
         from bestline.output.report import notebook_view
 

@@ -20,6 +20,7 @@ def infer(
     from joblib import cpu_count
 
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
+    settings = replace(settings, tune=model.tune) if settings.tune is None else settings
     with working("Preparing the table", progress):
         model = model.suited(observations.sorted)
         data = model.prepare(observations.sorted)
@@ -43,12 +44,13 @@ def _sample(
 
     with working("Preparing the sampler", progress):
         density = model.density(observations, data)
-    tuning = dict[str, Any](adaptation=model.adaptation, max_depth=model.max_depth)
+        affine = model.preconditioner(observations, data, density)
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
-        run = nuts.sample(density, attempt, cores=cores, progress=progress, **tuning)
+        run = nuts.sample(density, attempt, affine, cores=cores, progress=progress, **model.nutpie)
         if run.statistics["diverging"].mean() <= model.tolerated_divergences:
             break
     statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
-    values = model.reported(observations, data, density, run.positions) | model.fixed(data, settings.total)
+    with working("Collecting the draws", progress):
+        values = model.reported(observations, data, density, run.positions) | model.fixed(data, settings.total)
     return Draws(values, density.split(run.positions), statistics)

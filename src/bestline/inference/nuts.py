@@ -3,6 +3,7 @@
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import nutpie
@@ -11,10 +12,11 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from tqdm import tqdm
 
 from bestline.basics.errors import InputError
+from bestline.compiling.affine import Affine
 from bestline.compiling.density import Density, copy_position
 from bestline.inference.result import STATISTICS, Settings
 
-_FIRST_POINTS = 50
+_FIRST_POINTS, _MAX_DEPTH = 50, 10
 _NO_POINT = "The sampler found no point where this model can explain the data. Check fixed values and priors"
 
 
@@ -26,8 +28,12 @@ class Run:
     statistics: dict[str, np.ndarray]
 
 
-def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: int, cores: int, progress: bool) -> Run:
-    chains, draws, tune = settings.chains, settings.draws, settings.tune
+def sample(
+    density: Density, settings: Settings, affine: Affine | None = None, *, cores: int, progress: bool, **options: Any
+) -> Run:
+    """In any `affine` coordinates, though the positions are the density's own. `options` are nutpie's."""
+    chains, draws, tune = settings.chains, settings.draws, settings.tune or 0
+    density, options = affine.density(density) if affine else density, {"maxdepth": _MAX_DEPTH} | options
     length = len(density.start)
     size = density.kept
 
@@ -70,12 +76,11 @@ def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: 
             cores=cores,
             seed=settings.seed,
             target_accept=settings.target_accept,
-            adaptation=adaptation,
-            maxdepth=max_depth,
             progress_bar=False,
             progress_callback=advance if progress else None,
             return_raw_trace=True,
             blocking=False,
+            **options,
         )
         try:
             positions, statistics = sampler.wait().get_arrow_trace()
@@ -86,12 +91,13 @@ def sample(density: Density, settings: Settings, *, adaptation: str, max_depth: 
             with suppress(RuntimeError):
                 sampler.cancel()
             raise InputError(f"{_NO_POINT} ({str(error).splitlines()[0]}).") from error
-    return Run(
-        np.vstack(
-            [pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]
-        ),
-        {
-            ours: np.array([pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics])
-            for theirs, ours in STATISTICS.items()
-        },
+    drawn = np.vstack(
+        [pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]
     )
+    found = {
+        ours: np.array([pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics])
+        for theirs, ours in STATISTICS.items()
+    }
+    # nutpie also flags a trajectory that ends at its planned integration time, which is no fault.
+    found["reached_max_treedepth"] &= found["tree_depth"] >= options["maxdepth"]
+    return Run(affine.positions(drawn) if affine else drawn, found)

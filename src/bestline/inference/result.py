@@ -43,12 +43,13 @@ class Settings:
     seed: int
     chains: int
     draws: int
-    tune: int
+    # None leaves it to the model, until that is known.
+    tune: int | None
     target_accept: float | None
 
     @classmethod
     def checked(
-        cls, method: str, seed: int | None, chains: int, draws: int, tune: int, target_accept: float | None
+        cls, method: str, seed: int | None, chains: int, draws: int, tune: int | None, target_accept: float | None
     ) -> Self:
         if method not in METHODS:
             raise unknown("method", method, METHODS)
@@ -57,7 +58,7 @@ class Settings:
             secrets.randbelow(10**9) if seed is None else require_integer("seed", seed, 0, 2**63 - 1),
             require_integer("chains", chains, 1, limits.CHAINS),
             require_integer("draws", draws, 10, limits.DRAWS),
-            require_integer("tune", tune, 10, limits.DRAWS),
+            None if tune is None else require_integer("tune", tune, 10, limits.DRAWS),
             None if target_accept is None else require_between("target_accept", target_accept, 0, 1),
         )
         limits.require_at_most("draws in all chains", settings.total, limits.DRAWS, "Use fewer chains or draws.")

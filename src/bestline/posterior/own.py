@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bestline.basics.batches import some_rows
+from bestline.basics.batches import distinct_rows, some_rows
 from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
 from bestline.linalg.mixture import Empirical, Mixture
@@ -30,14 +30,14 @@ class OwnPosterior(Posterior):
         self.direct_points = 200 if self.is_random else np.inf
 
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        distinct, inverse = np.unique(x, axis=0, return_inverse=True)
+        distinct, inverse = distinct_rows(x)
         values = self.f(distinct, draws, rng)
         if not np.isfinite(values).all():
             at = distinct[np.isfinite(values).all(axis=0).argmin()]
             where = ", ".join(f"{label} = {value:.6g}" for label, value in zip(self.observations.labels, at))
             remedy = "If it is a GP's conditional, raise its jitter. Else use" if self.is_random else "Use"
             raise InputError(f"The model's f is not finite at {where}. {remedy} a target on which it is defined.")
-        return values[:, inverse.ravel()]
+        return values[:, inverse]
 
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         rng = np.random.default_rng(0)

@@ -14,8 +14,9 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from bestline.basics.alerts import Alert
-from bestline.basics.batches import chunks
+from bestline.basics.batches import chunks, distinct_rows
 from bestline.basics.errors import InputError
+from bestline.basics.progress import counted
 from bestline.basics.threads import single_blas_thread
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Censored, Empirical
@@ -136,7 +137,8 @@ def solve(curve: Curve, rows: pd.DataFrame, weights: np.ndarray, f: np.ndarray, 
     starts = start + (f - tangent.evaluate(rows, start)) @ tangent.solver(rows, weights).operator.T
     # A step that changes a coefficient by much of itself may overshoot.
     starts[(np.abs(starts - start) > 0.5 * np.abs(start)).any(axis=1) & np.all(start)] = start
-    parts = [curve.solved(rows, weights, f[part], starts[part], tolerance=1e-4) for part in chunks(len(f), _BATCH)]
+    batches = counted(chunks(len(f), _BATCH))
+    parts = [curve.solved(rows, weights, f[part], starts[part], tolerance=1e-4) for part in batches]
     found = Solution(*map(np.concatenate, zip(*parts)))
     if len(again := np.flatnonzero(~np.isfinite(found.loss))):
         for whole, part in zip(found, curve.solved(rows, weights, f[again], start)):
@@ -184,8 +186,8 @@ def _placed(result: Result, question: Question, curve: Curve) -> tuple[Curve, li
 def _joint_draws(tangent: Answer, x: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
     """The tangent's coefficients, and f at `x`, for each draw."""
     functional, posterior, total = tangent.functional, tangent.result.posterior, tangent.result.settings.total
-    points, inverse = np.unique(np.vstack([functional.x, x]), axis=0, return_inverse=True)
-    operator = block_diag(functional.operator, np.eye(len(x))) @ np.eye(len(points))[inverse.ravel()]
+    points, inverse = distinct_rows(np.vstack([functional.x, x]))
+    operator = block_diag(functional.operator, np.eye(len(x))) @ np.eye(len(points))[inverse]
     coefficients, f = np.hsplit(posterior.sample(points, operator, total, rng), [len(tangent.terms)])
     return [coefficients + functional.rest(total, rng), f]
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError, require_between, unknown
+from bestline.basics.progress import counted
 from bestline.basics.threads import single_blas_thread
 from bestline.data.tables import read_table
 from bestline.inference.result import Result
@@ -25,7 +26,7 @@ _DRAWS = 1000
 def bands(result: Result, x: np.ndarray, level: float) -> pd.DataFrame:
     posterior, parts = result.posterior, []
     draws = posterior.spread(_DRAWS)
-    for part in chunks(len(x), 1024):
+    for part in counted(chunks(len(x), 1024)):
         f = posterior.pointwise(x[part], draws)
         y = posterior.measurements(x[part], draws, f)
         parts.append(np.column_stack([f.mean, f.sd, *f.interval(level), *y.interval(level)]))
@@ -45,7 +46,7 @@ def predict_formula(answer: Answer, rows: Any, level: float) -> pd.DataFrame:
     if not len(frame := read_table(rows, observations.names)):
         raise InputError("The table of rows is empty. Give at least one row.")
     table = pd.DataFrame({column.name: column.read(frame).to_numpy() for column in columns}, range(len(frame)))
-    parts = (answer.band(table.iloc[part]) for part in chunks(len(table), 1024))
+    parts = (answer.band(table.iloc[part]) for part in counted(chunks(len(table), 1024)))
     values = np.vstack([np.column_stack([band.mean, band.sd, *band.interval(level)]) for band in parts])
     index = rows.index if isinstance(rows, pd.DataFrame) else None
     return on_scale(pd.DataFrame(values, index, ["mean", "sd", "lower", "upper"]), observations)

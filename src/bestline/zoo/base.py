@@ -1,7 +1,7 @@
 """The contract between a zoo model and everything else."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,6 +16,7 @@ from bestline.posterior.contracts import GaussianPosterior, Posterior
 from bestline.zoo.priors import Hyperparameter
 
 if TYPE_CHECKING:
+    from bestline.compiling.affine import Affine
     from bestline.compiling.density import Density
 
 # Variables by name, with draws on the first axis.
@@ -36,9 +37,9 @@ class Model[Data](ABC):
 
     name: ClassVar[str]
     data_type: ClassVar[type]
-    # How nutpie learns the mass matrix.
-    adaptation: ClassVar[str] = "diag"
-    max_depth: ClassVar[int] = 10
+    # The options for nutpie that suit the model, and its warm-up draws unless the user says.
+    nutpie: ClassVar[Mapping[str, Any]] = {}
+    tune: ClassVar[int] = 500
     takes_standard_errors: ClassVar[bool] = False
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
@@ -208,6 +209,10 @@ class Model[Data](ABC):
     @abstractmethod
     def density(self, observations: Observations, data: Data) -> "Density":
         """What NUTS samples."""
+
+    def preconditioner(self, observations: Observations, data: Data, density: "Density") -> "Affine | None":
+        """Coordinates for that density which spare NUTS some adaptation."""
+        return None
 
     @abstractmethod
     def reported(self, observations: Observations, data: Data, density: "Density", positions: np.ndarray) -> Values:

@@ -1,7 +1,7 @@
 """`gp`, the fast form of models/gp.py: a zero-mean stationary Gaussian process with a length scale per input."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -55,7 +55,7 @@ class GaussianProcess(KernelModel[StationaryData]):
     kernel: str = "squared-exponential"
     name = "gp"
     data_type = StationaryData
-    adaptation = "low_rank"  # Length and signal lie on a narrow ridge.
+    nutpie: ClassVar = {"adaptation": "low_rank"}  # Length and signal lie on a narrow ridge.
 
     def __post_init__(self) -> None:
         if self.kernel not in ORDERS:

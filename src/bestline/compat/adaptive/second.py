@@ -1,7 +1,7 @@
 """Version 2 of `adaptive`: a line, a cubic, and a smooth and a rough GP, which may turn beyond the data."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -69,7 +69,8 @@ class SecondAdaptive(AnyAdaptive[AdaptiveData]):
     data_type = AdaptiveData
     posterior_type = SecondPosterior
     tolerated_divergences = 0.0025
-    max_depth = 7  # Ordinary tables need 4. Exact copies of rows can ask for 10, and gain nothing by it.
+    # Ordinary tables need 4. Exact copies of rows can ask for 10, and gain nothing by it.
+    nutpie: ClassVar = {"maxdepth": 7}
 
     def suited(self, observations: Observations) -> Model:
         """With no other setting, it hands rows that are not plain to the default model."""

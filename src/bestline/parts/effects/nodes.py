@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from bestline.basics import limits
-from bestline.basics.batches import chunks
+from bestline.basics.batches import chunks, distinct_rows
 from bestline.linalg.table import steady
 from bestline.parts.curve.features import Curve
 
@@ -58,7 +58,7 @@ class Nodes:
         scores = (measured[:, None] - places) / spread
         table = np.repeat(np.hstack([x, kernels * sd])[:, None], len(steps), axis=1)
         table[..., columns] = centre + sd * places
-        distinct, index = np.unique(table.reshape(-1, table.shape[2]), axis=0, return_inverse=True)
+        distinct, index = distinct_rows(table.reshape(-1, table.shape[2]))
         weights = np.prod(spacings / spread * np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi), axis=2)
         shifts, variances = (
             np.moveaxis(v, 2, 0) for v in (scores * kernels[:, None] / spread, errors[:, None] / spread)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from bestline.basics.batches import chunks, some_rows
+from bestline.basics.progress import counted
 from bestline.linalg.compression import CHECKED_ROWS
 from bestline.posterior.contracts import LeftOut
 from bestline.zoo.default.design import Point, Rows
@@ -31,7 +32,7 @@ def in_batches(rows: Rows, point: Point) -> Iterator[tuple[Integrated, Point, np
     start = None
     if rows.effects and not rows.is_normal:
         start = Integrated(rows, {name: v.mean(axis=0)[None] for name, v in point.items()}).mode().link
-    for part in chunks(len(point["weights"]), int(np.clip(_CELLS // len(rows), 8, 500))):
+    for part in counted(chunks(len(point["weights"]), int(np.clip(_CELLS // len(rows), 8, 500)))):
         some = {name: values[part] for name, values in point.items()}
         yield Integrated(rows, some), some, start
 

@@ -22,6 +22,7 @@ from bestline.zoo.default.pilot import Pilot, pilot
 from bestline.zoo.default.posterior import CurvePosterior
 
 if TYPE_CHECKING:
+    from bestline.compiling.affine import Affine
     from bestline.compiling.density import Density
 
 _EXACT_ROWS = 500
@@ -69,7 +70,10 @@ class Adaptive(Model[Pilot]):
     )
     untraced = ("weight_sd", "local_size")
     tolerated_divergences = 0.0025
-    max_depth = 8
+    # Most coordinates are standard normal, and this integrator follows those exactly. Their U-turn comes at a time of
+    # π, which doubling can overshoot to 2π, though a little less than π already gives nearly independent draws.
+    nutpie: ClassVar = {"exact_normal_trajectory": True, "target_integration_time": 2.4, "mindepth": 3, "maxdepth": 8}
+    tune = 200
     is_curved: ClassVar[bool] = True
 
     def __new__(cls, *arguments: Any, version: int = 3, **settings: Any) -> Any:
@@ -124,11 +128,18 @@ class Adaptive(Model[Pilot]):
         unit = float(rows.design.unit)
         return {"noise_sd": unit} | {name: each for effect in rows.effects for name, each in effect.units(unit).items()}
 
-    def density(self, observations: Observations, data: Pilot) -> "Density":
+    @staticmethod
+    def _exact_rows(observations: Observations, data: Pilot) -> Rows:
         rows = Rows(observations, data.design)
-        rows = rows.take(data.summary.exact.astype(int)) if data.summary else rows
+        return rows.take(data.summary.exact.astype(int)) if data.summary else rows
+
+    def density(self, observations: Observations, data: Pilot) -> "Density":
+        rows = self._exact_rows(observations, data)
         mode = np.split(data.mode, np.cumsum([len(labels) for labels in rows.labels.values()]))
         return sampled.density(rows, data.approximation, data.summary, dict(zip(rows.labels, mode)))
+
+    def preconditioner(self, observations: Observations, data: Pilot, density: "Density") -> "Affine | None":
+        return sampled.preconditioner(self._exact_rows(observations, data), data.approximation, data.summary, density)
 
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
         rows = Rows(observations, data.design)

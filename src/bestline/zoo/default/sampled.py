@@ -13,6 +13,7 @@ from bestline.zoo.default.design import Point, Rows
 from bestline.zoo.default.summary import Summary, summary_given
 
 if TYPE_CHECKING:
+    from bestline.compiling.affine import Affine
     from bestline.compiling.density import Density
 
 
@@ -123,3 +124,23 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
         for name in compiled.free
     }
     return on_data(compiled, given, starts, hidden=len(rows.effects) - len(rows.kept_effects))
+
+
+def preconditioner(
+    rows: Rows, approximation: Approximation, summary: Summary | None, density: "Density"
+) -> "Affine | None":
+    """Whitens the noise's level and coefficients by their Fisher information.
+
+    The rows fix those tightly, and the term for the level of f is often nearly a sum of the others.
+    """
+    from bestline.compiling.affine import Affine
+
+    if not (scale := rows.family.scale):
+        return None
+    working, rest = rows.working(approximation.link, approximation.scale), slice(rows.features.shape[1], None)
+    own = working.scaled * approximation.scale**2
+    slopes = np.column_stack([np.ones(len(rows)), rows.noise_terms]) * (own / (working.fixed + own))[:, None]
+    precision = 2 * slopes.T @ slopes + np.diag(np.r_[scale.spread, rows.design.noise.given()["noise_scales"]] ** -2)
+    precision += summary.information[rest, rest] if summary else 0
+    places = dict(zip(density.reported, density.split(np.arange(len(density.start))[None]).values()))
+    return Affine.whitening(density.start, np.append(places[scale.name], places["noise_coefficients"]), precision)
