@@ -44,11 +44,12 @@ def problem(rows, size, shared=1.0, seed=0):
 
 def reference(model, at, operator, terms):
     x, units = model.x, model.clusters[0] if model.clusters else np.arange(len(model.x))
-    noise, misfit = model.covariance.times(np.eye(len(x))), misfit_features(x)
+    noise, (misfit, whitening) = model.covariance.times(np.eye(len(x))), misfit_features(x)
 
     def every(points):
-        sizes = np.where(np.arange(misfit(x).shape[1])[::-1] < 2, np.median(noise_sd(x)), noise_sd(points)[:, None])
-        return np.hstack([features(points), sizes * misfit(points)])
+        kernel, lines = misfit(points)
+        smooth = noise_sd(points)[:, None] * kernel @ whitening
+        return np.hstack([features(points), smooth, np.median(noise_sd(x)) * lines])
 
     weights = np.linalg.solve(every(x) @ every(x).T + noise, every(x) @ every(at).T @ operator.T).T
     of_terms = np.linalg.inv(terms.T @ np.linalg.solve(noise, terms))

@@ -69,8 +69,11 @@ class Debiasing:
         return self.weights @ self.residuals
 
 
-def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """Lines, and Matérn 3/2 through inducing points, with a length of one sd of each warped input. Level beyond `x`."""
+def misfit_features(x: np.ndarray) -> tuple[Callable[[np.ndarray], list[np.ndarray]], np.ndarray]:
+    """Matérn 3/2 through inducing points, with a length of one sd of each warped input, level beyond `x`; and lines.
+
+    Returns a function for the two, each (points, features), and the matrix that the first is to be multiplied by.
+    """
     from scipy.spatial.distance import cdist
 
     (centre, width), low, high = np.transpose([asinh_warping(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
@@ -82,7 +85,7 @@ def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
 
     def kernel(*pair: np.ndarray) -> np.ndarray:
         distance = cdist(*(np.arcsinh((points.clip(low, high) - centre) / width) / length for points in pair))
-        found = np.exp(-distance)
+        np.exp(found := -distance, out=found)
         distance += 1
         found *= distance
         return found
@@ -93,11 +96,31 @@ def misfit_features(x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     chosen, factor = pick(covariance.__getitem__, ones, len(x) * MISFIT**2 * ones, _MOST_INDUCING, 0.01)
     whitening = MISFIT * solve_triangular(factor[:, chosen], np.eye(len(chosen)))
 
-    def features(at: np.ndarray) -> np.ndarray:
-        lines = np.vstack([np.ones(len(at)), ((at - mean) / sd).T])
-        return np.vstack([whitening.T @ kernel(candidates[chosen], at), LINE_MISFIT * lines]).T
+    def features(at: np.ndarray) -> list[np.ndarray]:
+        return [kernel(candidates[chosen], at).T, LINE_MISFIT * np.column_stack([np.ones(len(at)), (at - mean) / sd])]
 
-    return features
+    return features, whitening
+
+
+class _Features(NamedTuple):
+    """Side by side: `own`; `noise_sd` × `kernel` · `whitening`; and `lines`. A product need not form that."""
+
+    own: np.ndarray
+    noise_sd: np.ndarray
+    kernel: np.ndarray
+    whitening: np.ndarray
+    lines: np.ndarray
+
+    def whole(self) -> np.ndarray:
+        return np.hstack([self.own, self.kernel @ self.whitening * self.noise_sd, self.lines])
+
+    def times(self, values: np.ndarray) -> np.ndarray:
+        own, misfit, lines = np.split(values, np.cumsum([self.own.shape[1], len(self.whitening)]))
+        return self.own @ own + self.noise_sd * (self.kernel @ (self.whitening @ misfit)) + self.lines @ lines
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        misfit = self.whitening.T @ (self.kernel.T @ (self.noise_sd * values))
+        return np.vstack([self.own.T @ values, misfit, self.lines.T @ values])
 
 
 class Debiaser:
@@ -107,7 +130,7 @@ class Debiaser:
     """
 
     def __init__(self, model: Linearisation, sampling: np.ndarray | None = None) -> None:
-        self._model, self._misfit, covariance = model, misfit_features(model.x), model.covariance
+        self._model, (self._misfit, self._whitening), covariance = model, misfit_features(model.x), model.covariance
         if sampling is not None:
             variance = covariance.variance if covariance.root is None else model.at(model.x)[1] ** 2
             covariance = Covariance(variance / (sampling / sampling.mean()).clip(1e-12))
@@ -115,20 +138,16 @@ class Debiaser:
         self._noise, self._own, self._typical = covariance, slice(features.shape[1]), np.median(noise_sd)
         # Rows that share effects are whitened together. Others are kept only while they are few.
         is_kept = covariance.root is not None or len(model.x) <= _MOST_KEPT
-        self._kept = (
-            np.vstack([*in_parts(lambda part: self._features(model.x[part]), len(model.x))]) if is_kept else None
-        )
-        precision = sum(self._on_rows(lambda features, noise: (white := noise.whiten(features)).T @ white))
+        self._kept = self._features(model.x) if is_kept else None
+        precision = sum(self._on_rows(lambda features, noise: (white := noise.whiten(features.whole())).T @ white))
         # The nudge keeps the factorisation whole on data that are exact to rounding.
         self._factor = cholesky(precision + np.diag(1 + 1e-13 * np.diag(precision)), lower=True, check_finite=False)
 
-    def _features(self, x: np.ndarray) -> np.ndarray:
-        (own, noise_sd), misfit, lines = self._model.at(x), self._misfit(x), slice(-1 - x.shape[1], None)
-        misfit[:, : lines.start] *= noise_sd[:, None]
-        misfit[:, lines] *= self._typical
-        return np.hstack([own, misfit])
+    def _features(self, x: np.ndarray) -> _Features:
+        (own, noise_sd), (kernel, lines) = self._model.at(x), self._misfit(x)
+        return _Features(own, noise_sd[:, None], kernel, self._whitening, self._typical * lines)
 
-    def _on_rows[T](self, work: Callable[[np.ndarray, Covariance], T]) -> Iterable[T]:
+    def _on_rows[T](self, work: Callable[[_Features, Covariance], T]) -> Iterable[T]:
         """`work` on the features and the noise of each block of rows."""
         x, noise = self._model.x, self._noise
         if self._kept is not None:
@@ -140,18 +159,18 @@ class Debiaser:
         """A square root of f's posterior covariance at the rows. Where they are independent, each one's sd will do."""
         inverse = solve_triangular(self._factor[self._own, self._own], np.eye(self._own.stop), lower=True)
 
-        def root(features: np.ndarray, _: Covariance) -> np.ndarray:
-            found = features[:, self._own] @ inverse.T
+        def root(part: slice) -> np.ndarray:
+            found = (self._kept.own[part] if self._kept else self._model.at(self._model.x[part])[0]) @ inverse.T
             return found if self._model.clusters else np.linalg.norm(found, axis=1, keepdims=True)
 
-        return np.vstack([*self._on_rows(root)])
+        return np.vstack([*in_parts(root, len(self._model.x))])
 
     def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None) -> Debiasing:
         """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
         model, noise, spread = self._model, self._noise, self._spread
-        wanted = summed(lambda part: self._features(x[part]).T @ operator[:, part].T, len(x))
+        wanted = summed(lambda part: self._features(x[part]).transposed_times(operator[:, part].T), len(x))
         solved, rest = cho_solve((self._factor, True), wanted), model.residuals
-        weights = np.vstack([*self._on_rows(lambda features, some: some.solve(features @ solved))])
+        weights = np.vstack([*self._on_rows(lambda features, some: some.solve(features.times(solved)))])
         roots = [spread]
         if terms:
             # Exact for the formula's terms, whose own pattern is then no part of the noise.

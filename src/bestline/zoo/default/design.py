@@ -59,7 +59,7 @@ class Rows:
         return len(self.y)
 
     def take(self, positions: np.ndarray | slice) -> "Rows":
-        chosen = np.arange(len(self))[positions]
+        chosen = np.arange(*positions.indices(len(self))) if isinstance(positions, slice) else positions
         return (
             self
             if len(chosen) == len(self)

@@ -17,7 +17,7 @@ from bestline.parts.noise import Noise
 from bestline.parts.variables import Labels
 from bestline.zoo.default.design import Design, Point, Rows
 from bestline.zoo.default.sampled import Approximation, density
-from bestline.zoo.default.summary import Summary, uncertain_rows
+from bestline.zoo.default.summary import Summary, expanded_in, uncertain_rows
 
 _MOST_ROUNDS, _MOST_GROWTHS, _STEPS = 5, 5, 30
 # A fit has settled once a round moves no weight by this many sds, and no row's variance by this share.
@@ -165,7 +165,7 @@ def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Ro
     for _ in range(_MOST_ROUNDS):
         summary = Summary.of(whole, exact, estimate.point)
         estimate = _improved(rows, estimate._replace(link=rows.curve(estimate.point)), summary)[0]
-        step = Summary.of(rows, np.arange(len(rows)), estimate.point).centre - summary.centre
+        step = expanded_in(rows, estimate.point) - summary.centre
         if step @ summary.information @ step < 1:
             break
     return rows, estimate, summary

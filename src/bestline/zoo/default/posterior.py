@@ -1,7 +1,7 @@
 """The default model's posterior: f is the mean response over any random effects, for each draw of the weights."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,14 +20,13 @@ from bestline.question.question import Quadrature
 from bestline.zoo.default import left_out, residual_shape
 from bestline.zoo.default.design import Point, Rows
 from bestline.zoo.default.integrated import Integrated, link_at_mode
-from bestline.zoo.default.summary import Summary, summary_given
+from bestline.zoo.default.secants import secants
+from bestline.zoo.default.summary import Summary, expanded_in, summary_given
 
 # Draws to average over, where only a typical value is needed.
 _PROBES = 100
-# A secant over this posterior sd of the link misses f by at most a tenth of f's sd, and by nothing on average.
-_KNOWN_LINK, _MANY_POINTS = 0.15, 10_000
-# An error of this many sds widens an interval by 1%.
-_SECANT_ERROR, _SECANT_PROBES = 0.15, 16
+# Past so many points a sum through a link takes secants, and checks them on so many draws.
+_MANY_POINTS, _SECANT_PROBES = 10_000, 16
 # A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
 _LEAST_OWN = 1e-6
 
@@ -84,11 +83,11 @@ class CurvePosterior(Generative):
         return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
-        curve, point, is_beyond = self._design.curve, self.at(draws), self._design.curve.is_beyond(x)
+        curve, point = self._design.curve, self.at(draws)
         if not self._family.has_units:
             return Empirical.of(self._mapped_through_link(x, operator, point))
         found = point["weights"] @ summed(lambda p: operator[:, p] @ curve.features(x[p]), len(x)).T
-        if is_beyond.any():
+        if (is_beyond := curve.is_beyond(x)).any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
             below, above = summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x))
             found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
@@ -97,39 +96,13 @@ class CurvePosterior(Generative):
         return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)
 
     def _mapped_through_link(self, x: np.ndarray, operator: np.ndarray, point: Point) -> np.ndarray:
-        found = np.zeros((len(point["weights"]), len(operator)))
-        if len(x) > _MANY_POINTS and not self.rows.effects and (linear := self._secants(x, operator)):
-            is_known, level, slopes = linear
-            found, x, operator = level + point["weights"] @ slopes.T, x[~is_known], operator[:, ~is_known]
+        found, probes = np.zeros((len(point["weights"]), len(operator))), self.spread(_SECANT_PROBES)
+        if len(x) > _MANY_POINTS and not self.rows.effects:
+            f = partial(self._f, point=self.at(probes))
+            if linear := secants(self.rows, self.point["weights"], x, operator, probes, f):
+                found, is_left = linear.level + point["weights"] @ linear.slopes.T, linear.shares < 1
+                x, operator = x[is_left], (operator * (1 - linear.shares))[:, is_left]
         return found + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else found
-
-    def _secants(self, x: np.ndarray, operator: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-        """Where the link is well known, f is on its secant over one posterior sd either way, so linear in the weights.
-
-        Returns those points, and the level and slopes of their share. Or nothing, if some draws show an error that
-        matters: a short difference between a point on its secant and one that is not magnifies it.
-        """
-        curve, probes, is_known = self._design.curve, self.at(self.spread(_SECANT_PROBES)), np.zeros(len(x), bool)
-        mean = (weights := self.point["weights"]).mean(axis=0)
-        root = np.linalg.qr(weights - mean, mode="r").T / np.sqrt(len(weights))
-
-        def sums(part: slice) -> tuple[np.ndarray, ...]:
-            features = curve.features(x[part])
-            link, sd = self.rows.link_centre + features @ mean, np.linalg.norm(features @ root, axis=1).clip(1e-6)
-            is_known[part] = (sd < _KNOWN_LINK) & ~curve.is_beyond(x[part])
-            below, above = self._family.mean(np.array([link - sd, link + sd]))
-            own, f = operator[:, part] * is_known[part], self._f(x[part], probes, features)
-            return (
-                own @ (above + below) / 2,
-                own * (above - below) / (2 * sd) @ features,
-                f @ own.T,
-                f @ operator[:, part].T,
-            )
-
-        level, slopes, exact, whole = (np.sum(each, axis=0) for each in zip(*in_parts(sums, len(x))))
-        level = level - slopes @ mean
-        errors = np.sqrt(np.mean((level + probes["weights"] @ slopes.T - exact) ** 2, axis=0))
-        return (is_known, level, slopes) if np.all(errors <= _SECANT_ERROR * whole.std(axis=0)) else None
 
     @cached_property
     def _typical_size(self) -> float:
@@ -253,8 +226,7 @@ class CurvePosterior(Generative):
         point, batches = self.point, left_out.in_batches(self._exact_rows, self.point)
         found = np.concatenate([batch.of_groups(start).sum(axis=1) for batch, _, start in batches])
         if summary := self._summary:
-            noise = [np.log(self.rows.level(point)), point["noise_coefficients"]] if self._family.scale else []
-            step = np.hstack([point["weights"], *noise]) - summary.centre
+            step = expanded_in(self.rows, point) - summary.centre
             found += step @ summary.score - np.sum(step @ summary.information * step, axis=1) / 2
         return found
 

@@ -9,13 +9,20 @@ from typing import Self
 
 import numpy as np
 
-from bestline.basics.batches import chunks
+from bestline.basics.batches import in_parts, summed
 from bestline.parts.variables import Given
 from bestline.zoo.default.design import Point, Rows
 
 # A row is summarised if the posterior sd of its log variance is below this.
 _KNOWN = 0.15
 _STEP = 0.01
+_ROWS_AT_ONCE = 4096
+
+
+def expanded_in(rows: Rows, point: Point) -> np.ndarray:
+    """The variables of a summary, end to end on the last axis."""
+    noise = [np.log(rows.level(point)), point["noise_coefficients"]] if rows.family.scale else []
+    return np.hstack([point["weights"], *noise])
 
 
 @dataclass(frozen=True)
@@ -30,11 +37,12 @@ class Summary:
     @classmethod
     def of(cls, rows: Rows, exact: np.ndarray, point: Point) -> Self:
         family, others = rows.family, np.setdiff1d(np.arange(len(rows)), exact)
-        shape = [np.log(rows.level(point)), point["noise_coefficients"]] if family.scale else []
-        centre, weights = np.concatenate([point["weights"], *shape]), slice(len(point["weights"]))
-        score, information, rest = np.zeros(len(centre)), np.zeros((len(centre),) * 2), slice(weights.stop, None)
-        for part in chunks(len(others)):
-            some = rows.take(others[part])
+        centre, weights = expanded_in(rows, point), slice(len(point["weights"]))
+        rest = slice(weights.stop, None)
+
+        def sums(part: slice) -> np.ndarray:
+            found, some = np.zeros((len(centre) + 1, len(centre))), rows.take(others[part])
+            score, information = found[0], found[1:]
             working = some.about(link := some.curve(point), point)
             whitened = some.covariance(working, point).whiten(np.column_stack([some.features, working.response - link]))
             score[weights] += whitened[:, -1] @ whitened[:, :-1]
@@ -45,6 +53,10 @@ class Summary:
                 terms = np.column_stack([np.ones(len(some)), some.noise_terms])
                 score[rest] += (above - below) / (2 * _STEP) @ terms
                 information[rest, rest] += terms.T * (2 * here - above - below) / _STEP**2 @ terms
+            return found
+
+        total = summed(sums, len(others), _ROWS_AT_ONCE)
+        score, information = total[0], total[1:]
         # Where the log likelihood bends upwards, as it can in a dispersion near zero, the prior must still hold it.
         values, vectors = np.linalg.eigh(information[rest, rest])
         information[rest, rest] = vectors * np.abs(values) @ vectors.T
@@ -84,12 +96,11 @@ def uncertain_rows(rows: Rows, sample: Rows, point: Point) -> np.ndarray:
     of_weights = np.linalg.pinv(copies * features.T / variance @ features + np.eye(features.shape[1]), hermitian=True)
     of_weights *= np.outer(point["weight_sd"], point["weight_sd"])
     of_noise = np.linalg.inv(copies * by_noise.T @ by_noise / 2 + np.eye(by_noise.shape[1]))
-    found = []
-    for part in chunks(len(rows)):
+
+    def of_part(part: slice) -> np.ndarray:
         _, by_weights, by_noise = slopes(rows.take(part))
-        found.append(
-            np.sum(by_weights @ of_weights * by_weights, axis=1) + np.sum(by_noise @ of_noise * by_noise, axis=1)
-        )
-    uncertainty = np.concatenate(found)
+        return np.sum(by_weights @ of_weights * by_weights, axis=1) + np.sum(by_noise @ of_noise * by_noise, axis=1)
+
+    uncertainty = np.concatenate([*in_parts(of_part, len(rows), _ROWS_AT_ONCE)])
     # The graph needs a row.
     return np.flatnonzero(uncertainty >= min(_KNOWN**2, uncertainty.max()))
