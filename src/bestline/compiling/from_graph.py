@@ -18,7 +18,7 @@ import pytensor
 import pytensor.tensor as pt
 from nutpie.compile_pymc import address_as_void_pointer
 from pymc.initial_point import make_initial_point_expression
-from pytensor.compile import SharedVariable
+from pytensor.compile import SharedVariable, get_mode
 from pytensor.graph import graph_inputs, graph_replace
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from pytensor.link.numba.dispatch.basic import numba_njit
@@ -93,7 +93,9 @@ def _compile(model: pm.Model) -> Compiled:
     outputs = detached([model.logp(), *model.replace_rvs_by_values(reported)])
     logp, *values = for_gradient(outputs)
     outputs = [pytensor.Out(output, borrow=True) for output in (logp, *pt.grad(logp, free), *values)]
-    function = pm.compile([*free, *inputs], outputs, mode="NUMBA", on_unused_input="ignore")
+    # The data's shapes agree as they are made, and the checks on that would be half of the graph.
+    mode = get_mode("NUMBA").including("local_remove_all_assert")
+    function = pm.compile([*free, *inputs], outputs, mode=mode, on_unused_input="ignore")
     return Compiled(
         {variable.name: variable.dtype for variable in inputs},
         {variable.name: value.name for variable, value in zip(model.free_RVs, free)},
@@ -146,6 +148,8 @@ def density(size, position, gradient, value, table_address):
     graph = function.vm.jit_fn.py_func
     graph_key = CACHED_SRC_FUNCTIONS.get(graph)
     key = graph_key and sha256((graph_key + source).encode()).hexdigest()
-    scope = {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer, "graph": numba_njit(graph)}
+    # Each function around the graph optimises all of it again, so PyTensor's own, which only caches it, is left out.
+    graph = graph.__globals__.get("jitable_func") or numba_njit(graph)
+    scope = {"np": np, "carray": numba.carray, "pointer": address_as_void_pointer, "graph": graph}
     wrapper = compile_numba_function_src(source, "density", {"__name__": __name__, **scope}, cache_key=key)
     return numba.cfunc(SIGNATURE, cache=key is not None)(wrapper)

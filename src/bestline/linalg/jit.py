@@ -26,4 +26,5 @@ def _keyed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def jit(function: Callable[..., Any]) -> Any:
-    return numba.njit(_keyed(function), cache=True, nogil=True, error_model="numpy", fastmath=_FASTMATH)
+    options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": _FASTMATH}
+    return numba.njit(_keyed(function), cache=True, **options)
