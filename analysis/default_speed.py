@@ -1,10 +1,8 @@
 """The parts of `speed.py` that time the default model: beside mgcv and Bambi, and as tables grow."""
 
-import resource
+import tracemalloc
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -106,6 +104,8 @@ def _kinds(rng, rows):
         "Student t": (plain, {"family": "student"}),
         "censored": (plain.assign(y=y.clip(upper=1), high=y > 1), {"censored": "high"}),
         "groups": (plain.assign(y=y + rng.normal(size=rows)[group], group=group), {"groups": "group"}),
+        "crossed groups": (plain.assign(group=group, other=np.arange(rows) % 7), {"groups": ["group", "other"]}),
+        "monotone": (plain.assign(y=y - 0.3 * plain["x0"] ** 2), {"monotone": {"x0": "increasing"}}),
         "time": (plain.assign(y=y + 0.3 * np.sin(np.arange(rows) / 3), t=np.arange(rows)), {"time": "t"}),
         "input errors": (plain, {"input_errors": {"x0": 0.2}}),
     }
@@ -119,25 +119,33 @@ def growth(study, rng):
         inputs = [name for name in table if name.startswith("x")]
         return seconds(partial(answer, table, inputs=inputs, **size | described))
 
+    def megabytes(table, described):
+        # Tracing slows the sampler many times, and the number of draws does not change how memory grows with rows.
+        tracemalloc.start()
+        timed(table, described | {"method": "optimize"})
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak / 1e6
+
     few, many = (_kinds(rng, rows) for rows in ((50, 500) if study.quick else (500, 5000)))
     for kind in list(few)[: 1 if study.quick else None]:
         timed(few[kind][0][:100], few[kind][1] | BRIEF)
-        record[f"{kind}, ten times the rows"] = timed(*few[kind]), timed(*many[kind])
+        record[f"{kind}, ten times the rows"] = [of(*each[kind]) for of in (timed, megabytes) for each in (few, many)]
     if not study.quick:
         table = additive(rng, 100, 3)
         one, three = ({"input_errors": dict.fromkeys(table.columns[:count], 0.3)} for count in (1, 3))
         timed(table[:15], three | BRIEF)
-        record["three noisy inputs for one"] = timed(table, one), timed(table, three)
+        record["three noisy inputs for one"] = [of(table, each) for of in (timed, megabytes) for each in (one, three)]
     return record
 
 
-def _with_memory(rows, is_binary):
-    taken = seconds(partial(answer, additive(np.random.default_rng(0), rows, 10, is_binary)))
-    return taken, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-
-
-def million(study, rng):
-    """A fit to ten inputs and its printed line, each in a new process."""
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        found = pool.map(partial(_with_memory, 1000 if study.quick else 1_000_000), (False, True))
-        return dict(zip(("Gaussian", "yes or no"), found))
+def reports(study, rng):
+    """The report of a line, beside its fit."""
+    record = {}
+    for name, table in tables(study, rng, SIZES):
+        fit(table[:150], **BRIEF).project("y ~ x0").report(page := study.out / "report.html")
+        fits = []
+        taken = seconds(lambda table=table, fits=fits: fits.append(fit(table, **BRIEF if study.quick else {})))
+        repr(line := fits[0].project("y ~ ."))
+        record[name] = seconds(partial(line.report, page)), taken
+    return record

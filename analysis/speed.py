@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pymc as pm
-from default_speed import bambi, growth, mgcv, million
+from default_speed import additive, bambi, growth, mgcv, reports
 from scipy import optimize, special, stats
 from study import Study
 from timing import command, seconds
@@ -157,18 +157,27 @@ def whole_command(study, table, formula, *words):
 
 
 def large_tables(study, rng):
+    """`gp`, which compresses them."""
     record, table = {}, study.out / "large.csv"
     sizes = [(1, 10_000), (1, 100_000), (3, 100_000), (1, 1_000_000)]
     for inputs, rows in sizes[: 1 if study.quick else None]:
         simulated(rng, rows, inputs).to_csv(table, index=False)
-        for model in ("gp", "adaptive"):
-            record[f"{model}, inputs {inputs}, rows {rows:,}"] = whole_command(study, table, "y ~ .", "--model", model)
+        record[f"inputs {inputs}, rows {rows:,}"] = whole_command(study, table, "y ~ .", "--model", "gp")
+    return record
+
+
+def million(study, rng):
+    """The default model, on ten inputs."""
+    record, table = {}, study.out / "large.parquet"
+    for name, is_binary in (("Gaussian", False), ("yes or no", True)):
+        additive(rng, 1000 if study.quick else 1_000_000, 10, is_binary).to_parquet(table)
+        record[name] = whole_command(study, table, "y ~ .")
     return record
 
 
 KINDS = {
-    "yes or no": ({"family": "binomial"}, benchmarks.yes_or_no, 200, ["--link", "logit"]),
-    "groups": ({"groups": "group"}, benchmarks.repeated_measures, 180, ["--groups", "group"]),
+    "yes or no": ({"family": "binomial"}, benchmarks.yes_or_no, 200),
+    "groups": ({"groups": "group"}, benchmarks.repeated_measures, 180),
 }
 
 
@@ -180,22 +189,11 @@ def plain_trace(model, size):
 def kinds_of_rows(study, rng):
     """A default fit, beside pm.sample on its `pymc_model`."""
     record, size = {}, {"chains": 4, "draws": 20 if study.quick else 1000, "tune": 20 if study.quick else 500}
-    for name, (described, simulate, rows, _) in KINDS.items():
+    for name, (described, simulate, rows) in KINDS.items():
         table = simulate(rng, rows)
         ours = partial(bestline.fit, table, response="y", inputs=["x"], seed=1, progress=False, **described, **size)
         model = ours().pymc_model
         record[f"{name}, rows {rows}"] = seconds(ours, 3), warm(partial(plain_trace, model, size), 1)
-    return record
-
-
-def large_kinds_of_rows(study, rng):
-    """With 2 chains of 250 draws."""
-    record, table = {}, study.out / "large.csv"
-    for name, (_, simulate, _, words) in KINDS.items():
-        for rows in [1000] if study.quick else [10_000, 100_000]:
-            simulate(rng, rows).to_csv(table, index=False)
-            size = ["--chains", 2, "--draws", 250, "--tune", 250]
-            record[f"{name}, rows {rows:,}"] = whole_command(study, table, "y ~ x", *words, *size)
     return record
 
 
@@ -234,14 +232,14 @@ PARTS = {
     in_process: ["bestline, s", "rival, s"],
     mgcv: ["bestline, s", "rival, s"],
     bambi: ["bestline, draws a second", "splines", "HSGP"],
-    growth: ["smaller, s", "larger, s"],
-    million: ["s", "peak memory, MB"],
+    growth: ["smaller, s", "larger, s", "smaller, MB", "larger, MB"],
+    million: ["whole command, s", "peak memory, MB", "warnings"],
+    reports: ["report, s", "fit, s"],
     versions: ["bestline, s", "rival, s"],
     curves: ["bestline, s", "rival, s"],
     simplifying: ["bestline, s", "rival, s"],
     large_tables: ["whole command, s", "peak memory, MB", "warnings"],
     kinds_of_rows: ["bestline, s", "rival, s"],
-    large_kinds_of_rows: ["whole command, s", "peak memory, MB", "warnings"],
     both_forms: [f"{model}: {gap}" for model in ("gp", "adaptive") for gap in ("gap in mean, sds", "gap in sd")],
 }
 

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bestline.basics.progress import counted
 from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
@@ -53,28 +54,28 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
     """`attrs["units"]` has each row's units, which also head the table."""
     observations, posterior = answer.result.observations, answer.result.posterior
     sample = answer.question.target.sample
-    response, tables, units = observations.unit or observations.quantity, [], {}
+    response, tables, wanted = observations.unit or observations.quantity, [], {}
     # Numeric inputs first.
     for column in sorted(observations.inputs, key=lambda column: bool(column.levels)):
         per = "day" if column.kind == "date" else column.unit or f"unit of {column.name}"
-        wanted = (
-            {column.name: (partial(_slope, posterior, column), f"{response} per {per}")} if not column.levels else {}
-        )
+        if not column.levels:
+            wanted[column.name] = partial(_slope, posterior, column), f"{response} per {per}"
         for other in column.levels[1:]:
             weigh = partial(_difference, observations, column, other)
             wanted[f"{column.name}[{other}]"] = weigh, f"{response} at {other} less at {column.levels[0]}"
-        for name, (weigh, units[name]) in wanted.items():
-            # A derivative is rougher than f, so it may need a finer rule than the formula does.
-            rule, functional, _ = converged_rule(answer.question, posterior, weigh)
-            x, operator, _ = weigh(whole := rule)
-            rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
-            if debiasing := debiasing_for(posterior, answer.question, rule, None):
-                functional = Debiased.by(debiasing, posterior, rule)
-            if sample:
-                nodes = Nodes(sample.rows, sample.weights, np.zeros(len(sample.rows), bool))
-                at_rows = weigh(replace(whole, nodes=nodes, x=observations.encode(sample.rows)))
-                functional = Debiased.widened(functional, *error_of_mean(posterior, sample, *at_rows[:2]))
-            tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([name], level))
+    for name, (weigh, _) in counted(wanted.items()):
+        # A derivative is rougher than f, so it may need a finer rule than the formula does.
+        rule, functional, _ = converged_rule(answer.question, posterior, weigh)
+        x, operator, _ = weigh(whole := rule)
+        rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
+        if debiasing := debiasing_for(posterior, answer.question, rule, None):
+            functional = Debiased.by(debiasing, posterior, rule)
+        if sample:
+            nodes = Nodes(sample.rows, sample.weights, np.zeros(len(sample.rows), bool))
+            at_rows = weigh(replace(whole, nodes=nodes, x=observations.encode(sample.rows)))
+            functional = Debiased.widened(functional, *error_of_mean(posterior, sample, *at_rows[:2]))
+        tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([name], level))
+    units = {name: unit for name, (_, unit) in wanted.items()}
     heading = next(iter(units.values())) if len(units) == 1 else f"{response} per unit, or less the first category's"
     table = pd.concat(tables).rename_axis(index="input", columns=heading)
     table.attrs["units"] = units

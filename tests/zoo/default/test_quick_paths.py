@@ -1,5 +1,7 @@
 """What makes large fits quick, against the plain way of doing the same."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,9 +10,11 @@ from scipy import special
 from support import curve, small_fit
 
 import bestline
+from bestline.api.fits import result_of
 from bestline.api.projections import answer_of
 from bestline.basics.batches import distinct_rows, in_parts
 from bestline.zoo.default.posterior import CurvePosterior
+from bestline.zoo.default.secants import secants
 
 
 def several(rows):
@@ -53,6 +57,14 @@ def test_secants_do_not_widen_the_derivative_along_an_input_with_ties_at_its_end
     quick = line.average_derivative()
     monkeypatch.setattr("bestline.zoo.default.posterior._MANY_POINTS", np.inf)
     assert_allclose(quick["sd"], line.average_derivative()["sd"], rtol=0.02)
+
+
+def test_secants_fade_out_so_that_no_short_difference_straddles_their_edge():
+    fit = small_fit(several(12_000), "adaptive", response="yes", inputs=["a", "b", "c"], method="optimize")
+    posterior, x = result_of(fit).posterior, np.outer(np.linspace(0, 4, 4001), [1, 0, 0])
+    f = partial(posterior._f, point=posterior.at(probes := posterior.spread(16)))
+    shares = secants(posterior.rows, posterior.point["weights"], x, np.ones((1, len(x))), probes, f).shares
+    assert shares[0] == 1 and shares[-1] == 0 and np.abs(np.diff(shares)).max() < 0.02
 
 
 @pytest.mark.parametrize("debias", [False, True])
