@@ -173,7 +173,11 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     )
     group.add_argument("--chains", type=_count, help="(default: 4)")
     group.add_argument("--draws", type=_count, help="per chain (default: 1000)")
-    group.add_argument("--tune", type=_count, help="warm-up draws per chain (default: 200, or 500 with other models)")
+    group.add_argument(
+        "--tune",
+        type=_count,
+        help="warm-up draws per chain (default: 200 for adaptive, general and straight, else 500)",
+    )
     group.add_argument(
         "--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.9, then 0.99 if need be)"
     )

@@ -54,8 +54,16 @@ def test_the_noise_has_about_unit_curvature_in_the_samplers_coordinates(rows):
 
 def test_only_the_depth_limit_counts_as_cutting_a_trajectory_short(monkeypatch):
     assert "maximum tree depth" not in small_fit(curve(30), "adaptive", tune=None).notes[0]
-    monkeypatch.setattr(bestline.Adaptive, "nutpie", {"maxdepth": 1})
-    assert "maximum tree depth" in small_fit(curve(30), "adaptive", draws=20, tune=20).notes[0]
+    monkeypatch.setattr(bestline.Adaptive, "nutpie", {"maxdepth": 3})
+    assert "maximum tree depth" in small_fit(curve(30), "adaptive", draws=20, target_accept=0.99).notes[0]
+
+
+def test_a_higher_target_accept_gets_whole_trajectories():
+    def span(target_accept):
+        fit = small_fit(curve(30), "adaptive", tune=None, target_accept=target_accept)
+        return np.median((found := result_of(fit).draws.statistics)["step_size"] * found["n_steps"])
+
+    assert span(0.9) < 0.9 * span(0.91)
 
 
 @pytest.mark.parametrize(("model", "given", "used"), [("adaptive", None, 200), ("gp", None, 500), ("adaptive", 30, 30)])

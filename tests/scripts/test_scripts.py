@@ -167,5 +167,5 @@ def test_the_speed_study(tmp_path):
     curves, large, forms, growth, million = (pd.read_csv(tmp_path / f"{part}.csv", index_col=0) for part in parts)
     # Solving is one step of the whole projection, and the command's memory is its own, not this process's.
     assert curves["bestline, s"].is_monotonic_increasing and large["peak memory, MB"].between(100, 1000).all()
-    assert len(large) == 2 and (forms < 0.5).all(axis=None)
+    assert len(large) == 1 and (forms < 0.5).all(axis=None)
     assert (growth > 0).all(axis=None) and list(million.index) == ["Gaussian", "yes or no"]

@@ -177,7 +177,9 @@ def _invert(arguments: Namespace, words: list[str]) -> None:
     )
     if arguments.out:
         line = Question.ask(observations, f"{observations.left} ~ `{column.name}`", arguments.at)
-        _write(arguments, words, project(result, line), {"inverted": table})
+        with _working(arguments, "Projecting"):
+            answer = project(result, line)
+        _write(arguments, words, answer, {"inverted": table})
 
 
 def _simplify(arguments: Namespace, words: list[str]) -> None:

@@ -148,20 +148,22 @@ def compare(
     suitable = zoo.GENERAL if observations.structure.arguments else zoo.PLAIN
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
+    progress = settings[-1]
     for model in chosen or [kind() for kind in suitable]:
         name = model.name
         if name in projections or name in failures:
             name += f" ({len(projections) + len(failures) + 1})"
         try:
             result = fitted(observations, frame, model, *settings)
-            with working("Projecting", progress := settings[-1]):
+            with working("Projecting", progress):
                 projections[name] = Projection(project(result, question), progress)
         except InputError as error:
             failures[name] = str(error)
     if not projections:
         raise InputError(next(iter(failures.values())))
 
-    with warnings.catch_warnings(action="ignore"):  # The table reports Pareto k itself.
+    # The table reports Pareto k itself.
+    with working("Leaving out rows", progress), warnings.catch_warnings(action="ignore"):
         results = {name: loo(answer_of(projection).result) for name, projection in projections.items()}
         ranking = arviz_stats.compare(results, round_to="none")[["elpd", "se", "elpd_diff", "dse", "weight"]]
     high = {name: int((~(result.pareto_k <= result.good_k)).sum()) for name, result in results.items()}

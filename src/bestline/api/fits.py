@@ -49,6 +49,7 @@ class Fit:
         return result.trace if isinstance(result, OwnResult) else full_tree(result.of_zoo("trace"))
 
     @cached_property
+    @clocked("Building the PyMC model")
     def pymc_model(self) -> Any:
         """A `pm.Model` over the trace's variables, with which PyMC can sample and predict."""
         if isinstance(self._result, OwnResult):
@@ -57,11 +58,13 @@ class Fit:
             return self.model.pymc_model(self._result.observations, self._result.of_zoo("pymc_model").data)
 
     @property
+    @clocked("Checking the fit")
     def warnings(self) -> list[str]:
         """Sentences on what is wrong with the data or the sampling. Each has a stable `code`."""
         return list(self._result.warnings)
 
     @property
+    @clocked("Checking the fit")
     def notes(self) -> list[str]:
         """Sentences on how the fit was made."""
         return self._result.notes
@@ -344,6 +347,7 @@ class Fit:
         figure = plot_fit(self._result, kind, table, ax)
         return ax or figure
 
+    @clocked("Saving")
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the data, the model and the draws to one netCDF file, which `load` and ArviZ open.
 

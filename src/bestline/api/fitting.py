@@ -11,6 +11,7 @@ import pandas as pd
 from bestline import zoo
 from bestline.api.fits import Fit
 from bestline.basics.errors import InputError
+from bestline.basics.progress import working
 from bestline.data.observations import Observations, as_names
 from bestline.data.structure import Structure
 from bestline.data.tables import read_table
@@ -65,7 +66,8 @@ def fit(
         seed: One seed gives one result, whatever `cores` is.
         chains: The number of independent NUTS chains.
         draws: The draws to keep from each chain.
-        tune: The warm-up draws of each chain. The default is 200 for the default model, and 500 for the others.
+        tune: The warm-up draws of each chain. The default is 200 for "adaptive", "general" and "straight", and 500
+            for the other models.
         cores: The chains to run at once; by default, one for each core.
         progress: Whether slow steps show progress on standard error, in this call and in questions to the fit.
         categorical: Inputs to treat as categories although they hold numbers.
@@ -106,8 +108,9 @@ def fit(
     described = family, trials, exposure, groups, time, input_errors, censored, monotone
     structure = structure_for([model], standard_errors, *described)
     wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
-    frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
-    observations = read(frame, response, inputs, categorical, standard_errors, structure)
+    with working("Reading the table", progress):
+        frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
+        observations = read(frame, response, inputs, categorical, standard_errors, structure)
     return Fit(fitted(observations, frame, model, settings, cores, progress), progress)
 
 
@@ -120,7 +123,9 @@ def fitted(
     progress: bool,
 ) -> Result:
     """For rows that have been read already. Their `frame` is searched for groups that were not declared."""
-    return with_clusters_noticed(infer(observations, model, settings, cores, progress), frame)
+    result = infer(observations, model, settings, cores, progress)
+    with working("Looking for groups that were not declared", progress):
+        return with_clusters_noticed(result, frame)
 
 
 def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
@@ -209,4 +214,5 @@ def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """
     from bestline.output import storage
 
-    return Fit(storage.load(path), progress)
+    with working("Opening the fit", progress):
+        return Fit(storage.load(path), progress)

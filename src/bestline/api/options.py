@@ -14,6 +14,7 @@ from bestline import zoo
 from bestline.api.fits import result_of
 from bestline.api.fitting import SAMPLING, fitted, load, sampling_from, structure_for
 from bestline.basics.errors import InputError
+from bestline.basics.progress import working
 from bestline.data.columns import read_column
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
@@ -120,12 +121,13 @@ class Source:
                 raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
             if arguments.na_values and not given(arguments, ("over_rows", "rows", "readings", "candidates")):
                 raise InputError("--na-values cannot change a saved fit. Give the table instead, or leave it out.")
-            self._saved = result_of(load(arguments.file))
+            self._saved = result_of(load(arguments.file, progress=not arguments.quiet))
             self.observations = self._saved.observations
             return
         if not arguments.formula:
             raise InputError('To fit a table first, name its columns in a formula such as "y ~ x".')
-        (self._frame, described), self._model = table(arguments), _model(arguments)
+        with working("Reading the table", not arguments.quiet):
+            (self._frame, described), self._model = table(arguments), _model(arguments)
         errors = described.pop("standard_errors", None)
         structure = structure_for([self._model], errors, **described)
         columns = possible_inputs(self._frame, errors, structure)

@@ -37,10 +37,12 @@ class Projection(Coefficients):
         super().__init__(answer.terms, answer.distribution)
         self._answer, self._progress = answer, progress
 
+    @clocked("Drawing the coefficients")
     def _sampled(self) -> np.ndarray:
         return self._answer.draws
 
     @property
+    @clocked("Checking the answer")
     def explained(self) -> float:
         """The share of f's variance over the target that the formula follows; negative if worse than a constant."""
         return self._answer.explained
@@ -62,6 +64,7 @@ class Projection(Coefficients):
         return self._answer.least_squares
 
     @property
+    @clocked("Fitting the classical model")
     def classical(self) -> Classical | None:
         """Least squares or a GLM, with the errors that suit the rows; or None where they cannot determine it."""
         return self._answer.classical
@@ -109,6 +112,7 @@ class Projection(Coefficients):
         """
         return self._answer.summary(level)
 
+    @clocked("Fitting the classical model")
     def comparison(self, level: float = 0.95) -> pd.DataFrame:
         """Give the printed table, with the classical answers, as numbers.
 
@@ -150,6 +154,7 @@ class Projection(Coefficients):
         """
         return predict_formula(self._answer, rows, level)
 
+    @clocked("Drawing the coefficients")
     def derive(self, expressions: str | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
         """Summarise arithmetic on the coefficients.
 

@@ -63,13 +63,16 @@ def working(what: str, is_shown: bool) -> Iterator[None]:
         with step(what):
             yield
         return
-    done, stack = Event(), [_Work(what)]
+    done, stack, start = Event(), [_Work(what)], monotonic()
+
+    def line() -> str:
+        return f"{tqdm.format_interval(monotonic() - start)} {stack[-1]}"
 
     def tick() -> None:
         if not done.wait(_TICK):
-            with tqdm(desc=str(stack[-1]), bar_format="{elapsed} {desc}", file=sys.stderr, leave=False) as clock:
+            with tqdm(desc=line(), bar_format="{desc}", file=sys.stderr, leave=False) as clock:
                 while not done.wait(_TICK):
-                    clock.set_description_str(str(stack[-1]))
+                    clock.set_description_str(line())
 
     ticker, token = Thread(target=tick, daemon=True), _UNDER_WAY.set(stack)
     ticker.start()

@@ -47,7 +47,8 @@ def _sample(
         affine = model.preconditioner(observations, data, density)
     for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
         attempt = replace(settings, target_accept=target_accept)
-        run = nuts.sample(density, attempt, affine, cores=cores, progress=progress, **model.nutpie)
+        options = {**model.nutpie, **(model.nutpie_shortcuts if target_accept <= TARGET_ACCEPTS[0] else {})}
+        run = nuts.sample(density, attempt, affine, cores=cores, progress=progress, **options)
         if run.statistics["diverging"].mean() <= model.tolerated_divergences:
             break
     statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}

@@ -76,7 +76,7 @@ class Health:
             found.append(Alert("divergences", message))
         if self.r_hat > R_HAT_APART:
             message = (
-                f"The chains disagree: R-hat is {self.r_hat:.2f} for {self.r_hat_of}. The data may allow two stories, "
+                f"The chains disagree: R-hat is {self.r_hat:#.3g} for {self.r_hat_of}. The data may allow two stories, "
                 "such as a sharp feature or noise. Look at the trace plot, and raise chains so that each is weighed."
             )
             found.append(Alert("chains-disagree", message))
@@ -114,6 +114,6 @@ class Health:
             )
         return (
             f"The sampler {verdict}: {self.chains} chains of {self.draws:,} draws, {self.divergences:,} diverged"
-            f"{cut_short}. R-hat is at most {self.r_hat:.3f} ({self.r_hat_of}), with at least "
+            f"{cut_short}. R-hat is at most {self.r_hat:#.4g} ({self.r_hat_of}), with at least "
             f"{self.effective_draws:,.0f} effective draws ({self.effective_draws_of}).{reason}"
         )

@@ -40,6 +40,8 @@ class Model[Data](ABC):
     # The options for nutpie that suit the model, and its warm-up draws unless the user says.
     nutpie: ClassVar[Mapping[str, Any]] = {}
     tune: ClassVar[int] = 500
+    # Further options that suit only an easy posterior, and so not a run at more than the usual target_accept.
+    nutpie_shortcuts: ClassVar[Mapping[str, Any]] = {}
     takes_standard_errors: ClassVar[bool] = False
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.

@@ -70,9 +70,10 @@ class Adaptive(Model[Pilot]):
     )
     untraced = ("weight_sd", "local_size")
     tolerated_divergences = 0.0025
+    nutpie: ClassVar = {"maxdepth": 8}
     # Most coordinates are standard normal, and this integrator follows those exactly. Their U-turn comes at a time of
     # π, which doubling can overshoot to 2π, though a little less than π already gives nearly independent draws.
-    nutpie: ClassVar = {"exact_normal_trajectory": True, "target_integration_time": 2.4, "mindepth": 3, "maxdepth": 8}
+    nutpie_shortcuts: ClassVar = {"exact_normal_trajectory": True, "target_integration_time": 2.4, "mindepth": 3}
     tune = 200
     is_curved: ClassVar[bool] = True
 
