@@ -119,13 +119,13 @@ def test_every_argument_keeps_its_place_and_default(name):
     assert [written(p) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD][: len(positional)] == positional
     # None leaves the warm-up to the model, and every model of that release keeps its 500.
     assert set(named) <= {written(p).replace("tune=None", "tune=500") for p in parameters}
+    required = {p.name for p in parameters if p.default is p.empty and p.kind not in {p.VAR_KEYWORD, p.VAR_POSITIONAL}}
+    assert required <= {*positional, *named}
 
 
 def test_every_released_model_keeps_its_warm_up():
     models = [*(bestline.Adaptive(version=v) for v in (1, 2)), bestline.GaussianProcess(), bestline.Polynomial()]
     assert {model.tune for model in [*models, bestline.WeightPrior()]} == {500}
-    required = {p.name for p in parameters if p.default is p.empty and p.kind not in {p.VAR_KEYWORD, p.VAR_POSITIONAL}}
-    assert required <= {*positional, *named}
 
 
 def test_the_new_members_of_a_fit_and_a_projection(tmp_path):
