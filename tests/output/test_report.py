@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -12,6 +13,7 @@ from scipy import stats
 from support import sites, small_fit
 
 import bestline
+from bestline.output.plots import diagnostics
 
 HOSTILE = "<script>x</script> $\\frac{ $"
 
@@ -78,3 +80,15 @@ def test_the_plots_draw_the_answer(fitted):
 def test_the_other_plots_survive_awkward_names(kind, projection):
     bestline.Fit(projection._answer.result).plot(kind).savefig(image := io.BytesIO(), format="png", dpi=30)
     assert image.getvalue().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("plot", [diagnostics.trace, diagnostics.rank])
+def test_plots_of_chains_show_the_variable_that_a_warning_would_name(plot, projection):
+    result = projection._answer.result
+    name = list(result.variables)[-1]
+    values = result.draws.values[name].copy()
+    values[: result.settings.draws] += 50 * values.std(axis=0)
+    stuck = replace(result, draws=replace(result.draws, values=result.draws.values | {name: values}))
+    assert stuck.health.r_hat_of == name
+    assert name in plot(stuck, 1).axes[0].get_title()
+    assert name not in plot(stuck).axes[0].get_title()

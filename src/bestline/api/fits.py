@@ -329,7 +329,7 @@ class Fit:
 
         Args:
             kind: "fit", "trace", "rank", "exact", "loo-pit", "coverage", "predictive" or "prior-predictive"; or
-                "invert" or "simplify".
+                "invert" or "simplify". Of more than 18 variables, "trace" and "rank" show those with the highest R-hat.
             table: For the last two kinds, what the method of that name returned.
             ax: Matplotlib axes to draw on, if the plot has one panel.
 

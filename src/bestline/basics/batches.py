@@ -8,6 +8,7 @@ import numpy as np
 
 # The features of this many rows stay in the processor's cache. More threads would only wait for Python's lock.
 _CACHED_ROWS, _MOST_THREADS = 2048, 4
+_STACKED_ROWS = 2**16
 
 
 def chunks(count: int, size: int = 8192) -> Iterator[slice]:
@@ -23,6 +24,17 @@ def in_parts[T](work: Callable[[slice], T], count: int, size: int = _CACHED_ROWS
 
     with ThreadPoolExecutor(min(cpu_count(), _MOST_THREADS)) as pool:
         yield from pool.map(work, chunks(count, size))
+
+
+def stacked(work: Callable[[slice], np.ndarray], count: int) -> np.ndarray:
+    """`work` on all rows, but with the temporary arrays of only a part of them at a time."""
+    first = work(slice(0, _STACKED_ROWS))
+    if count <= _STACKED_ROWS:
+        return first
+    whole = np.empty_like(first, shape=(count, *first.shape[1:]))
+    for part in chunks(count, _STACKED_ROWS):
+        whole[part] = work(part) if part.start else first
+    return whole
 
 
 def summed(work: Callable[[slice], np.ndarray], count: int, size: int = _CACHED_ROWS) -> np.ndarray:

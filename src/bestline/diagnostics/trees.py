@@ -1,14 +1,18 @@
 """A fit's draws as ArviZ holds them."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
+from bestline.inference.health import convergence
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result, ZooResult
 
 SAMPLE = ("chain", "draw")
+_CONVERGENCE: WeakKeyDictionary[Result, pd.DataFrame] = WeakKeyDictionary()
 
 
 def sampled_tree(result: ZooResult) -> Any:
@@ -56,3 +60,13 @@ def sampled_series(result: Result) -> dict[str, np.ndarray]:
             label = ", ".join(str(along[k]) for along, k in zip(labels, index))
             series[f"{name}[{label}]" if index else name] = values[..., *index]
     return series
+
+
+def convergence_table(result: Result) -> pd.DataFrame:
+    """The median, R-hat and effective sample size of each of `sampled_series`."""
+    if result not in _CONVERGENCE:
+        draws = np.stack(list((series := sampled_series(result)).values()), axis=-1)
+        r_hat, effective = convergence(draws)
+        columns = {"median": np.median(draws, axis=(0, 1)), "r_hat": r_hat, "effective": effective}
+        _CONVERGENCE[result] = pd.DataFrame(columns, list(series))
+    return _CONVERGENCE[result]

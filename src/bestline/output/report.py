@@ -3,10 +3,9 @@
 import base64
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from importlib.metadata import version
-from itertools import islice
 from typing import Any
 
 import jinja2
@@ -20,8 +19,7 @@ from bestline.basics.errors import InputError, unknown
 from bestline.basics.files import replacing
 from bestline.diagnostics import predictive
 from bestline.diagnostics.checks import Z_LIMIT, check_answer, check_sampler
-from bestline.diagnostics.trees import sampled_series
-from bestline.inference.health import convergence
+from bestline.diagnostics.trees import convergence_table
 from bestline.inference.result import Result, ZooResult
 from bestline.output import text
 from bestline.projection.answer import Answer
@@ -33,7 +31,8 @@ from bestline.question.summary import require_table_of
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bestline.output"), autoescape=True, undefined=jinja2.StrictUndefined
 )
-_MOST_VARIABLES = 500
+# ArviZ takes a third of a second over each variable that it plots.
+_MOST_LISTED, _MOST_PLOTTED = 500, 3
 _PLOTTED = {"invert": "inverted", "simplify": "simplified"}
 _METHODS = {"derived": "derive", "inverted": "invert", "simplified": "simplify"}
 _SECTIONS = {"derived": text.derived, "inverted": text.inverted, "simplified": text.simplified}
@@ -55,16 +54,27 @@ def notebook_view(answer: Answer) -> str:
     return _TEMPLATES.get_template("answer.html").render(_answer(answer, 0.95))
 
 
-def _image(owner: Answer | Result, kind: str, table: Any = None) -> str | None:
-    """A plot as a data address, or None for a kind that this fit does not have."""
-    from bestline.output.plots import plot_fit, plot_projection
+def _images(answer: Answer, tables: Mapping[str, pd.DataFrame]) -> dict[str, str | None]:
+    """Each plot as a data address, or None for a kind that this fit does not have."""
+    from bestline.output.plots import diagnostics, plot_fit, plot_projection
     from bestline.output.plots.canvas import png
 
-    try:
-        figure = plot_projection(owner, kind) if isinstance(owner, Answer) else plot_fit(owner, kind, table)
-    except InputError:
-        return None
-    return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+    def image(plot: Callable[..., Any], *arguments: Any) -> str | None:
+        try:
+            figure = plot(*arguments)
+        except InputError:
+            return None
+        return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
+
+    result, kinds = answer.result, ("projection", "remainder", "coefficients", "shift", "overlap")
+    return {
+        **{kind: image(plot_projection, answer, kind) for kind in kinds},
+        "fit": image(plot_fit, result, "fit") if isinstance(answer, ContrastAnswer) else None,
+        "trace": image(diagnostics.trace, result, _MOST_PLOTTED),
+        "rank": image(diagnostics.rank, result, _MOST_PLOTTED),
+        "loo-pit": image(plot_fit, result, "loo-pit"),
+        **{kind: image(plot_fit, result, kind, tables.get(name)) for kind, name in _PLOTTED.items()},
+    }
 
 
 def _asking(answer: Answer) -> str:
@@ -130,9 +140,8 @@ def _left_out(result: Result) -> dict[str, Any] | None:
 def _convergence(result: Result) -> list[list[str]]:
     if not result.health:
         return []
-    series = dict(islice(sampled_series(result).items(), _MOST_VARIABLES))
-    figures = zip(series.items(), *convergence(np.stack(list(series.values()), axis=-1)))
-    return [[label, f"{np.median(draws):.3g}", f"{r:.3f}", f"{size:,.0f}"] for (label, draws), r, size in figures]
+    listed = convergence_table(result)[:_MOST_LISTED].itertuples()
+    return [[label, f"{median:.3g}", f"{r_hat:.3f}", f"{size:,.0f}"] for label, median, r_hat, size in listed]
 
 
 def write_report(
@@ -153,13 +162,7 @@ def write_report(
         with suppress(InputError):  # A curve has no closed form.
             checks = pd.concat([checks, check_answer(answer)])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
-        loo = _left_out(result)
-        images = {
-            kind: _image(answer, kind) for kind in ("projection", "remainder", "coefficients", "shift", "overlap")
-        }
-        images["fit"] = _image(result, "fit") if isinstance(answer, ContrastAnswer) else None
-        images |= {kind: _image(result, kind) for kind in ("trace", "rank", "loo-pit")}
-        images |= {kind: _image(result, kind, tables.get(name)) for kind, name in _PLOTTED.items()}
+        loo, images = _left_out(result), _images(answer, tables)
     context, unit = _answer(answer, level), predictive.unit_left_out(result)
     if failed := int((~checks["ok"]).sum()):
         message = f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune."
@@ -195,6 +198,7 @@ def write_report(
         sections={name: _SECTIONS[name](table, level) for name, table in tables.items()},
         footnotes=text.footnotes(tables["inverted"]) if "inverted" in tables else "",
         variables=_convergence(result),
+        most_plotted=_MOST_PLOTTED,
         seed=result.settings.seed if isinstance(result, ZooResult) else None,
         command=command or _python_to_reproduce(answer),
         versions=", ".join(f"{name} {version(name)}" for name in _PACKAGES),

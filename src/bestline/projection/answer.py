@@ -97,14 +97,15 @@ class Answer:
         """The share of f's variance over the target that the formula explains; negative if worse than a constant."""
         posterior, rule, weights = self.result.posterior, self.rule, self.rule.nodes.weights
         probes = posterior.spread(40 if len(weights) < 5000 else 8)
-        parts = [posterior.pointwise(rule.x[part], probes) for part in chunks(len(weights))]
-        means, uncertainty = np.hstack([p.means for p in parts]), np.hstack([p.variances for p in parts]) @ weights
+        means, uncertainty = np.empty((len(probes), len(weights))), np.zeros(len(probes))
+        for part in chunks(len(weights)):
+            f = posterior.pointwise(rule.x[part], probes)
+            means[:, part], uncertainty = f.means, uncertainty + f.variances @ weights[part]
         # Uncertainty about f counts towards its variance, and towards the misfit unless the formula can absorb it.
         functional = compress(posterior, rule.x, np.vstack([weights, rule.solver.basis.T * weights]))
         absorbed = functional.mixture(posterior, probes).variances
-        misfit = rule.solver.residuals(means - rule.known) ** 2 @ weights + np.maximum(
-            uncertainty - absorbed[:, 1:].sum(axis=1), 0
-        )
+        misfit = np.array([rule.solver.residuals(mean - rule.known) ** 2 @ weights for mean in means])
+        misfit += np.maximum(uncertainty - absorbed[:, 1:].sum(axis=1), 0)
         variance = (means - (means @ weights)[:, None]) ** 2 @ weights + np.maximum(uncertainty - absorbed[:, 0], 0)
         return float(np.median(1 - misfit / variance)) if len(weights) > 1 and variance.all() else 1.0
 
@@ -126,7 +127,8 @@ class Answer:
     def precision(self) -> np.ndarray:
         """For each coefficient, an sd to round it by, such that the formula keeps well within its own uncertainty."""
         rows, weights, (means, covariances) = self.rule.nodes.rows, self.rule.nodes.weights, self.some_moments(40)
-        terms = self.question.formula.values(rows) * np.sqrt(weights)[:, None]
+        # The triangular factor has the same sums of squares as the rows, however many they are.
+        terms = np.linalg.qr(self.question.formula.values(rows) * np.sqrt(weights)[:, None], mode="r")
         # Correlated coefficients cancel, so the formula can be far more certain than any one of its terms.
         variance = np.sum(terms.T @ terms * covariances.mean(axis=0)).clip(0)
         variance += np.sum((terms @ (means - means.mean(axis=0)).T) ** 2) / len(means)
@@ -192,7 +194,7 @@ class Answer:
     def classical(self) -> Classical | None:
         seen, weights, _ = self.question.relevant
         with suppress(InputError):
-            return classical(seen, self.question.formula, self.question.link, weights)
+            return classical(seen, self.question.formula, self.question.link, weights, self.least_squares)
         return None
 
     @property

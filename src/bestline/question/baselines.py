@@ -45,8 +45,14 @@ class Classical:
         return f"{self.name}, with {self.errors} errors\n{self.summary()}"
 
 
-def classical(seen: Observations, formula: Terms, link: Link | None, weights: np.ndarray | None = None) -> Classical:
-    """`weights` are sampling weights, in the order of `seen`."""
+def classical(
+    seen: Observations,
+    formula: Terms,
+    link: Link | None,
+    weights: np.ndarray | None = None,
+    plain: LeastSquares | None = None,
+) -> Classical:
+    """`weights` are sampling weights, in the order of `seen`. `plain` is least squares, if that is at hand."""
     weighted = "weighted " * (weights is not None)
     if weights is not None:
         seen, weights = seen.take(np.flatnonzero(weights)), weights[weights > 0]
@@ -54,7 +60,7 @@ def classical(seen: Observations, formula: Terms, link: Link | None, weights: np
     if not link and (seen.sides.any() or seen.structure.family == "student"):
         estimator = tobit if seen.sides.any() else huber
     elif not link and not {"group", "time"} & seen.by_row.keys():
-        plain = LeastSquares(seen, formula, 0, weights)
+        plain = plain or LeastSquares(seen, formula, 0, weights)
         return Classical(f"{weighted}least squares", "HC3", plain.coefficients, partial(plain.summary, errors="hc3"))
     seen, even = seen.sorted, np.ones(len(seen)) if weights is None else weights[seen.order] / weights.mean()
     formula = at_the_least(formula, seen, even) if isinstance(formula, Curve) else formula

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics import limits
+from bestline.basics.batches import stacked
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column
 from bestline.data.names import matching_columns
@@ -173,9 +174,13 @@ class Formula(Terms):
     def values_or_nan(self, rows: pd.DataFrame) -> np.ndarray:
         """The terms at `rows`, a column each, with NaN where one is undefined."""
         limits.require_design_fits(len(rows), len(self.terms))
+
+        def on(part: slice) -> np.ndarray:
+            matrix = np.asarray(self._spec.get_model_matrix(self._frame(rows.iloc[part]), context=self._context), float)
+            return np.where(np.abs(matrix) < 1e300, matrix, np.nan)
+
         with self._explained():
-            matrix = np.asarray(self._spec.get_model_matrix(self._frame(rows), context=self._context), float)
-        return np.where(np.abs(matrix) < 1e300, matrix, np.nan)
+            return stacked(on, len(rows))
 
     def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
         matrix = self.values_or_nan(rows)
@@ -202,6 +207,7 @@ class Formula(Terms):
         values = self.values(rows, where)
         shifted, to_terms = self._centred(rows, weights)
         if shifted is not rows:
+            del values  # It has served to name any row where a term is undefined.
             values = self.values(shifted, where)
         return Solver.factorise(values, weights, to_terms, self.terms, self.has_intercept, where)
 

@@ -40,20 +40,23 @@ class Solver:
         root = np.sqrt(weights)
         peaks = np.abs(values).max(axis=0)
         change = np.diag(1 / np.where(peaks > 0, peaks, 1))
-        values = values * np.diag(change)
-        sizes = np.linalg.norm(values * root[:, None], axis=0)
+        # One copy, in LAPACK's order, serves every step: a long table has no room for more.
+        values = np.multiply(values, np.diag(change), order="F")
+        sizes = np.sqrt(np.einsum("rt,rt,r->t", values, values, weights))
         if has_intercept:
             means = np.r_[0, weights @ values[:, 1:] / weights.sum()]
-            values = values - means
+            values -= means
             change[0] -= means * change[0, 0]
-        q, r = qr(values * root[:, None], mode="economic")
+        values *= root[:, None]
+        q, r = qr(values, mode="economic", overwrite_a=True)
         dependent = np.abs(np.diag(r)) <= _COLLINEAR * sizes
         if dependent.any():
             raise InputError(
                 f"The term {names[int(dependent.argmax())]} is collinear with the terms before it, or constant, "
                 f"over {where}. Remove it, or use inputs with more distinct values."
             )
-        return cls(q / root[:, None], weights, to_terms @ change @ solve_triangular(r, np.eye(count)))
+        q /= root[:, None]
+        return cls(q, weights, to_terms @ change @ solve_triangular(r, np.eye(count)))
 
     @property
     def operator(self) -> np.ndarray:

@@ -10,7 +10,7 @@ from bestline.basics.errors import InputError
 from bestline.diagnostics.checks import grid_conditionals
 from bestline.diagnostics.exact import gridded
 from bestline.diagnostics.predictive import loo_tree, predictive_tree
-from bestline.diagnostics.trees import sampled_series
+from bestline.diagnostics.trees import convergence_table, sampled_series
 from bestline.inference.result import Result
 from bestline.output.plots.canvas import legend, literal, panels, users_axis
 from bestline.output.plots.curves import histogram
@@ -40,13 +40,16 @@ def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) 
     return figure
 
 
-def _of_chains(name: str, result: Result) -> Figure:
+def _of_chains(name: str, result: Result, most: int) -> Figure:
+    """Of too many variables, those with the highest R-hat."""
     import xarray as xr
 
     if not result.health:
         raise InputError("This fit was not sampled, so it has no chains to plot.")
-    shown = {}
-    for label, values in list(sampled_series(result).items())[:_MOST_PANELS]:
+    shown, series = {}, sampled_series(result)
+    if len(series) > most:
+        series = {label: series[label] for label in convergence_table(result)["r_hat"].nlargest(most).index}
+    for label, values in series.items():
         is_log = bool(0 < values.min() < values.max() / 3)
         # A DataTree reads a slash as a path.
         shown[literal("log " * is_log + label).replace("/", "∕")] = (
@@ -61,14 +64,14 @@ def _of_chains(name: str, result: Result) -> Figure:
     return from_arviz(name, tree, (10, 0.5 + 2 * -(-len(shown) // 3)), col_wrap=3)
 
 
-def trace(result: Result) -> Figure:
-    return _of_chains("plot_trace", result)
+def trace(result: Result, most: int = _MOST_PANELS) -> Figure:
+    return _of_chains("plot_trace", result, most)
 
 
-def rank(result: Result) -> Figure:
+def rank(result: Result, most: int = _MOST_PANELS) -> Figure:
     if result.settings.chains < 2:
         raise InputError("A rank plot compares chains. Fit with two or more.")
-    return _of_chains("plot_rank", result)
+    return _of_chains("plot_rank", result, most)
 
 
 def _titled(figure: Figure, result: Result) -> Figure:

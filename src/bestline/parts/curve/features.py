@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 
-from bestline.basics.batches import some_rows
+from bestline.basics.batches import some_rows, stacked
 from bestline.data.observations import Observations
 from bestline.parts.curve import constants as c
 from bestline.parts.curve.monotone import Monotone
@@ -99,7 +99,7 @@ class Curve:
 
     def polynomials(self, x: np.ndarray, highest: int = c.MOST_ORDER) -> np.ndarray:
         """(points, columns, orders), from order 0. Beyond the data the first goes on, and the others stay level."""
-        return self._polynomials(self.warping.position(x), highest)
+        return stacked(lambda part: self._polynomials(self.warping.position(x[part]), highest), len(x))
 
     def _polynomials(self, positions: np.ndarray, highest: int) -> np.ndarray:
         along, orders = 2 * positions.T - 1, slice(max(highest, 1) + 1)

@@ -38,7 +38,7 @@ class Components(NamedTuple):
 
 def finest(seen: Observations, curve: Curve) -> np.ndarray:
     """The finest resolution that each column's errors leave visible."""
-    errors, position = seen.by_row.get("input_errors", 0 * seen.x), curve.warping.position
+    errors, position = seen.by_row["input_errors"], curve.warping.position
     hidden = np.median(position(seen.x + errors) - position(seen.x - errors), axis=0) / 2
     return np.log2(1 / (_CLOSEST_KNOTS * hidden).clip(1e-9, 0.25)).astype(int)
 

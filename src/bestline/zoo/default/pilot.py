@@ -192,7 +192,8 @@ def pilot(
     rows = whole if is_whole else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
     # No finer than two knots to a value.
     finest = np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in seen.x.T])
-    finest = np.minimum(finest, input_errors.finest(seen, curve))
+    if whole.input_errors:
+        finest = np.minimum(finest, input_errors.finest(seen, curve))
     if is_curved:
         curve = selection.first_features(curve, seen.x, family.bulk(whole.y), finest, most_features)
         rows = rows.under(replace(rows.design, curve=curve))
