@@ -10,6 +10,7 @@ from scipy import integrate, stats
 from support import curve, fixed_gp, sites, surface
 
 import bestline
+from bestline.diagnostics.trees import convergence_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 SAMPLING = {"chains": 2, "cores": 1, "random_seed": 0, "progressbar": False}
@@ -227,3 +228,16 @@ def test_a_trace_from_sequential_monte_carlo_serves(tmp_path):
     assert_allclose((line := fit.project("y ~ 0 + x")).draws[..., 0], trace["posterior"]["a"])
     line.report(tmp_path / "report.html")
     assert np.isfinite(fit.loo().elpd) and "not judged" in fit.notes[0]
+
+
+def test_a_repeated_label_hides_no_chain():
+    data, draws = curve(), np.random.default_rng(0).normal(size=(2, 100, 3))
+    draws[0, :, 0] += 10
+    with pm.Model() as model:
+        pm.Normal(
+            "y", pm.Deterministic("f", pm.Normal("u", shape=3).sum() * pm.Data("x", data["x"])), observed=data["y"]
+        )
+    trace = as_trace(u=draws)
+    trace["posterior"] = trace["posterior"].to_dataset().assign_coords(u_0=["p", "p", "q"])
+    fit = bestline.from_pymc(model, trace, data, response="y", inputs=["x"])
+    assert list(convergence_table(fit._result)["r_hat"] > 1.5) == [True, False, False]

@@ -92,3 +92,10 @@ def test_plots_of_chains_show_the_variable_that_a_warning_would_name(plot, proje
     assert stuck.health.r_hat_of == name
     assert name in plot(stuck, 1).axes[0].get_title()
     assert name not in plot(stuck).axes[0].get_title()
+
+
+def test_changing_least_squares_leaves_the_printed_baseline_alone():
+    line = small_fit(sites(), "polynomial", inputs=["x"]).project("y ~ x")
+    before = line.classical.summary()
+    line.least_squares.coefficients.iloc[:] = 0
+    pd.testing.assert_frame_equal(line.classical.summary(), before)

@@ -55,7 +55,9 @@ def sampled_series(result: Result) -> dict[str, np.ndarray]:
     series = {}
     for name in result.variables:
         variable = tree["posterior"][name].transpose(*SAMPLE, ...)
-        labels, values = [variable[dim].to_numpy() for dim in variable.dims[2:]], variable.to_numpy()
+        # Repeated labels would hide one another, so positions stand in for them.
+        coordinates, values = [variable[dim].to_index() for dim in variable.dims[2:]], variable.to_numpy()
+        labels = [along.to_numpy() if along.is_unique else np.arange(len(along)) for along in coordinates]
         for index in np.ndindex(values.shape[2:]):
             label = ", ".join(str(along[k]) for along, k in zip(labels, index))
             series[f"{name}[{label}]" if index else name] = values[..., *index]

@@ -140,7 +140,7 @@ def _left_out(result: Result) -> dict[str, Any] | None:
 def _convergence(result: Result) -> list[list[str]]:
     if not result.health:
         return []
-    listed = convergence_table(result)[:_MOST_LISTED].itertuples()
+    listed = convergence_table(result).sort_values("r_hat", ascending=False, kind="stable")[:_MOST_LISTED].itertuples()
     return [[label, f"{median:.3g}", f"{r_hat:.3f}", f"{size:,.0f}"] for label, median, r_hat, size in listed]
 
 

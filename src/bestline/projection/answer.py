@@ -194,7 +194,7 @@ class Answer:
     def classical(self) -> Classical | None:
         seen, weights, _ = self.question.relevant
         with suppress(InputError):
-            return classical(seen, self.question.formula, self.question.link, weights, self.least_squares)
+            return classical(seen, self.question.formula, self.question.link, weights, lambda: self.least_squares)
         return None
 
     @property

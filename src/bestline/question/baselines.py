@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -50,9 +51,9 @@ def classical(
     formula: Terms,
     link: Link | None,
     weights: np.ndarray | None = None,
-    plain: LeastSquares | None = None,
+    at_hand: Callable[[], LeastSquares | None] = lambda: None,
 ) -> Classical:
-    """`weights` are sampling weights, in the order of `seen`. `plain` is least squares, if that is at hand."""
+    """`weights` are sampling weights, in the order of `seen`. `at_hand` may give their least squares."""
     weighted = "weighted " * (weights is not None)
     if weights is not None:
         seen, weights = seen.take(np.flatnonzero(weights)), weights[weights > 0]
@@ -60,7 +61,8 @@ def classical(
     if not link and (seen.sides.any() or seen.structure.family == "student"):
         estimator = tobit if seen.sides.any() else huber
     elif not link and not {"group", "time"} & seen.by_row.keys():
-        plain = plain or LeastSquares(seen, formula, 0, weights)
+        plain = copy(at_hand() or LeastSquares(seen, formula, 0, weights))
+        plain.coefficients = plain.coefficients.copy()  # The user can reach the other, and change it.
         return Classical(f"{weighted}least squares", "HC3", plain.coefficients, partial(plain.summary, errors="hc3"))
     seen, even = seen.sorted, np.ones(len(seen)) if weights is None else weights[seen.order] / weights.mean()
     formula = at_the_least(formula, seen, even) if isinstance(formula, Curve) else formula
