@@ -80,7 +80,8 @@ def _scores_of_weights(step: Any, sd: Any, gain: Any, variance: Any, *fixed: Any
     information, _, features, _, order, ends = fixed
     precision = gain * information + features / variance @ features.T + pt.diag(sd[order] ** -2)
     block = (pt.arange(sd.shape[0])[:, None] >= ends).sum(axis=1)
-    root = pt.linalg.cholesky(precision * (pt.eq(block, block[:, None]) + 1e-14 * pt.eye(sd.shape[0])))
+    jitter = conditional.JITTER * sd.shape[0] * pt.eye(sd.shape[0])
+    root = pt.linalg.cholesky(precision * (pt.eq(block, block[:, None]) + jitter))
     return pt.linalg.solve_triangular(root, precision @ step[order], lower=True)
 
 

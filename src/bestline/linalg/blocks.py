@@ -8,21 +8,21 @@ from itertools import combinations
 
 import numpy as np
 
+from bestline.linalg.conditional import JITTER
+
 # Smaller blocks would cost more to set up than to factorise.
 _USUAL_SIZE = 48
 # Two terms stay together if e times their sds, against 1/e, adds this to their mutual information.
 _TIED = 5.0
-# Keeps each factorisation whole on data that are exact to rounding.
-_NUDGE = 1e-13
 
 
-def _nudged(information: np.ndarray) -> np.ndarray:
-    return information + _NUDGE * np.diag(np.diag(information))
+def _jittered(information: np.ndarray) -> np.ndarray:
+    return information + JITTER * len(information) * np.diag(np.diag(information))
 
 
 def _mutual_information(information: np.ndarray, sd: np.ndarray, terms: list[np.ndarray]) -> np.ndarray:
     """Between each two terms' weights, given all others."""
-    precision, found = _nudged(information) * np.outer(sd, sd) + np.eye(len(sd)), np.zeros((len(terms),) * 2)
+    precision, found = _jittered(information) * np.outer(sd, sd) + np.eye(len(sd)), np.zeros((len(terms),) * 2)
     alone = [np.linalg.slogdet(precision[np.ix_(term, term)])[1] for term in terms]
     for i, j in combinations(range(len(terms)), 2):
         both = np.concatenate([terms[i], terms[j]])
@@ -57,7 +57,7 @@ def integrated(
     from scipy.linalg import solve_triangular
 
     order = np.concatenate(blocks)
-    information, linear, end = _nudged(information)[np.ix_(order, order)], linear[order], len(order)
+    information, linear, end = _jittered(information)[np.ix_(order, order)], linear[order], len(order)
     for block in blocks[:0:-1]:
         own, end = slice(end - len(block), end), end - len(block)
         root = np.linalg.cholesky(information[own, own] + np.diag(sd[block] ** -2.0))

@@ -15,6 +15,10 @@ from bestline.linalg import tiles
 from bestline.linalg.jit import jit
 from bestline.linalg.products import times, transposed_times
 
+# Rounding can take a quarter of this share of the diagonal, for each weight, from the least eigenvalue of a sum over
+# rows. Adding it keeps a factorisation whole where rows are almost exact, as are repeats of one row.
+JITTER = 4e-15
+
 
 @jit
 def _places(ends: np.ndarray, rows: int) -> np.ndarray:
@@ -65,7 +69,7 @@ def weights(
             tiles.subtract_product(precision, left, right, True)
         for k in range(padded):
             precision[k, k] += 1 / sd[order[start + k]] ** 2 if k < size else 1.0
-            precision[k, k] *= 1 + 1e-14  # Keeps the factorisation whole on data that are exact to rounding.
+            precision[k, k] *= 1 + JITTER * len(sd)
             solved[k, first + k] = 1.0
         log_jacobian -= tiles.factorise(precision) / 2
         tiles.solve(precision, solved, True, first)

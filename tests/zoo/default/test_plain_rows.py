@@ -190,3 +190,14 @@ def test_tied_responses_do_not_widen_the_band_for_the_others():
     x = np.arange(60.0)
     y = np.where(x > 30, np.random.default_rng(0).normal(x - 30, 0.1), 0)
     assert fitted_to({"x": x, "y": y}).predict({"x": [50]}).eval("y_upper - y_lower").item() < 1.2
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_rows_that_repeat_exactly_are_fitted(seed):
+    """As when both columns describe a person's state. The noise then vanishes at some inputs and not at others."""
+    rng = np.random.default_rng(seed)
+    states = pd.DataFrame({"x": rng.lognormal(-1.3, 0.8, 40).round(2) ** 2, "y": rng.normal(4, 1.3, 40)})
+    people = states.iloc[rng.choice(40, 8000, p=rng.dirichlet(np.ones(40)))].reset_index(drop=True)
+    fit = bestline.fit(people, response="y", method="optimize", draws=200, seed=1, progress=False)
+    slope = fit.project("y ~ x").summary().loc["x"]
+    assert_holds(slope, np.polyfit(people["x"], people["y"], 1)[0], widest=0.5)
