@@ -6,7 +6,7 @@ import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.data.observations import Observations
-from bestline.data.spread import lone_far_out
+from bestline.data.spread import is_copied, lone_far_out
 
 
 def data_checks(observations: Observations) -> list[Alert]:
@@ -19,14 +19,14 @@ def _copies(observations: Observations) -> Iterator[Alert]:
     """Rounded measurements tie by chance, but then some repeats of an input differ, and no count divides them all."""
     ordered = observations.sorted
     repeats = (np.diff(ordered.x, axis=0) == 0).all(axis=1)
-    copies = repeats & (np.diff(ordered.y) == 0)
+    copies = repeats & ((np.diff(ordered.y) == 0) | is_copied(ordered.x, ordered.y)[1:])
     counts = np.diff(np.flatnonzero(np.r_[True, ~copies, True]))
     is_pasted = len(counts) >= 8 and np.gcd.reduce(counts) > 1
     if copies.sum() >= max(3, 0.1 * len(ordered)) and (is_pasted or copies.sum() >= 0.9 * repeats.sum()):
         first, second = ordered.rows.index[copies.argmax() : copies.argmax() + 2]
         yield Alert(
             "copied-rows",
-            f"{copies.sum():,} of {len(ordered):,} rows are exact copies of others, as row {second} is of row {first}. "
+            f"{copies.sum():,} of {len(ordered):,} rows are copies of others, as row {second} is of row {first}. "
             "Copies look like measurements without noise, so the intervals can be far too narrow. Remove them, "
             "unless each was measured anew.",
         )

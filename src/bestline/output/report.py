@@ -141,7 +141,7 @@ def _convergence(result: Result) -> list[list[str]]:
     if not result.health:
         return []
     listed = convergence_table(result).sort_values("r_hat", ascending=False, kind="stable")[:_MOST_LISTED].itertuples()
-    return [[label, f"{median:.3g}", f"{r_hat:.3f}", f"{size:,.0f}"] for label, median, r_hat, size in listed]
+    return [[label, f"{median:.3g}", f"{r_hat:#.4g}", f"{size:,.0f}"] for label, median, r_hat, size in listed]
 
 
 def write_report(

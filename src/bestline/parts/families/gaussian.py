@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from bestline.data.observations import Observations
-from bestline.data.spread import is_common
+from bestline.data.spread import is_common, is_copied
 from bestline.parts.families.base import Family, Scale
 
 # In sds of the response. Less would leave too few digits.
 LEAST_NOISE = 1e-6
-# Rows that tie exactly, as zeros do, get this share of the scatter as an error. They would else seem free of noise.
+# Rows that tie, as zeros and copies do, get this share of the scatter as an error. They would else seem free of noise.
 _TIE_ERROR = 0.3
 
 
@@ -37,7 +37,7 @@ class Gaussian(Family):
 
     def sizes(self, seen: Observations, unit: float) -> np.ndarray:
         known = np.zeros(len(seen)) if seen.errors is None else seen.errors
-        if (is_tied := is_common(seen.y) & (seen.sides == 0)).any():
+        if (is_tied := (is_common(seen.y) | is_copied(seen.x, seen.y)) & (seen.sides == 0)).any():
             x, y = (seen.x - seen.x.mean(axis=0)) / seen.x.std(axis=0), self.bulk(seen.y) - self.bulk(seen.y).mean()
             known = np.hypot(known, _TIE_ERROR * np.std(y - x @ np.linalg.lstsq(x, y)[0]) * is_tied)
         return np.hypot(known / unit, LEAST_NOISE)

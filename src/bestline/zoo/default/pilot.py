@@ -159,16 +159,19 @@ def _following_noise(rows: Rows, estimate: _Estimate) -> Rows:
     return rows.under(replace(rows.design, curve=curve, noise=noise))
 
 
-def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Rows, _Estimate, Summary]:
-    """Newton's method, until the summary is centred within a posterior sd of the estimate that it gives."""
+def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Rows, _Estimate, Summary] | None:
+    """Newton's method, until the summary is centred within a posterior sd of the estimate that it gives.
+
+    None if its centre stays further off than the posterior's own draws lie, for it holds only near there.
+    """
     rows = whole.take(exact)
     for _ in range(_MOST_ROUNDS):
         summary = Summary.of(whole, exact, estimate.point)
         estimate = _improved(rows, estimate._replace(link=rows.curve(estimate.point)), summary)[0]
         step = expanded_in(rows, estimate.point) - summary.centre
-        if step @ summary.information @ step < 1:
+        if (distance := step @ summary.information @ step) < 1:
             break
-    return rows, estimate, summary
+    return (rows, estimate, summary) if distance < len(step) else None
 
 
 def _reach(rows: Rows, estimate: _Estimate) -> np.ndarray:
@@ -212,8 +215,8 @@ def pilot(
     # In a censored row the weights and the noise are tied, which a summary leaves out.
     may_summarise = len(whole) > exact_rows and not is_whole and whole.limits is None
     exact = uncertain_rows(whole, rows, estimate.point) if may_summarise else None
-    if exact is not None and len(exact) < _MOST_EXACT * len(whole):
-        rows, estimate, summary = _summarised(whole, exact, estimate)
+    if exact is not None and len(exact) < _MOST_EXACT * len(whole) and (found := _summarised(whole, exact, estimate)):
+        rows, estimate, summary = found
     elif len(rows) < len(whole):
         rows, estimate = whole, _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
     return _finished(rows, estimate, summary)
