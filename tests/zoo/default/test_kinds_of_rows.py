@@ -128,6 +128,7 @@ def test_a_category_with_no_events_is_separation():
     assert "separation" in codes(fit_kind("counts", data, inputs=["site"], method="optimize"))
 
 
+@pytest.mark.slow
 def test_a_season_belongs_to_f_and_not_to_the_serial_noise():
     x, rng = np.arange(240.0), np.random.default_rng(0)
     fit = small_fit(
@@ -155,6 +156,7 @@ def test_a_step_that_f_cannot_follow_is_corrected_by_the_residuals():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 3, 4, 5])
 def test_counts_in_few_groups_along_a_skewed_input_stay_sane(seed):
     rng, group = np.random.default_rng(seed), np.repeat(np.arange(6), 10)
@@ -196,6 +198,7 @@ def test_the_default_target_is_of_the_true_input():
     assert abs(found["mean"] - np.mean(true**2)) < 0.15 < np.mean(data["x"] ** 2 - true**2) - 0.1
 
 
+@pytest.mark.slow
 def test_the_average_over_groups_is_flatter_than_each_group():
     rng, group = np.random.default_rng(0), np.repeat(np.arange(60), 20)
     x, nodes = rng.normal(size=1200), stats.norm.ppf(np.linspace(0.001, 0.999, 500))
