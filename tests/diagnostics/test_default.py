@@ -104,7 +104,9 @@ def test_the_checks_pass_and_fail_for_spoilt_draws(kind):
 
     if result.observations.structure.family == "gaussian":
         weights = result.draws.values["weights"]
-        moved = weights + 0.5 * weights.std(axis=0) * (np.arange(weights.shape[1]) == 0)
+        # A long table is checked on 100 draws, where half an sd gives a z of 5 ± 1 against a limit of 4.
+        shift = 1.0 if kind == "summarised" else 0.5
+        moved = weights + shift * weights.std(axis=0) * (np.arange(weights.shape[1]) == 0)
         assert "weights[level] mean" in failures(values=result.draws.values | {"weights": moved})
         scores = [0.9 * v if name.startswith("weights") else v for name, v in result.draws.free.items()]
         density = result.model.density(result.observations.sorted, result.data)

@@ -124,7 +124,9 @@ def test_f_is_the_mean_of_simulated_rows(kind):
     variances = posterior.rows.effects_variance(posterior.point, posterior.rows.growth(posterior.point))
     index = int(variances.mean(axis=1).argsort()[570])
     y = np.array([posterior.simulate(index, rng).y for _ in range(1500)])
-    z = (y.mean(axis=0) - posterior.draw(posterior.observations.x, np.array([index]), rng)[0]) / stats.sem(y)
+    # A rare yes may never come, and then its share is known to about one in the number of simulations.
+    errors = np.where(np.ptp(y, axis=0) > 0, stats.sem(y), 1 / len(y))
+    z = (y.mean(axis=0) - posterior.draw(posterior.observations.x, np.array([index]), rng)[0]) / errors
     assert np.abs(z).max() < 4.5
 
 
