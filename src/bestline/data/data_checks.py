@@ -1,4 +1,4 @@
-"""Rows that can mislead any model: copies, and one far from the rest."""
+"""Rows that can mislead any model: copies, repeats that share an error, and one far from the rest."""
 
 from collections.abc import Iterator
 
@@ -6,13 +6,18 @@ import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.data.observations import Observations
+from bestline.data.repeats import shared_errors
 from bestline.data.spread import is_copied, lone_far_out
 
 
 def data_checks(observations: Observations) -> list[Alert]:
     # Counts tie all the time, and so do limits.
     seen = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
-    return [*(_copies(seen) if seen.structure.is_continuous else ()), *_far_out(observations)]
+    repeats = [*_copies(seen)] if seen.structure.is_continuous else []
+    # Groups and time bring shared errors of their own.
+    if seen.structure.is_continuous and not (repeats or seen.structure.groups or seen.structure.time):
+        repeats += shared_errors(seen)
+    return [*repeats, *_far_out(observations)]
 
 
 def _copies(observations: Observations) -> Iterator[Alert]:

@@ -15,6 +15,11 @@ _FALSE_ALARMS = 0.05
 # The shift matters if it is this many sds of the answer, and so would leave its 95% interval.
 _MATTERS = 2.0
 _SKEWED = 1.0
+_ODD_ROWS = {
+    "copied-rows": "the copied rows",
+    "clustered-rows": "the error that repeats share",
+    "far-out-row": "the far-out row",
+}
 
 
 def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, is_debiased: bool) -> list[Alert]:
@@ -46,8 +51,7 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
 def _cause(residuals: Debiasing, question: Question) -> str:
     seen = question.observations.sorted
     if odd := data_checks(seen):
-        rows = "the copied rows" if odd[0].code == "copied-rows" else "the far-out row"
-        return f"The likely cause is {rows}."
+        return f"The likely cause is {_ODD_ROWS[odd[0].code]}."
     if seen.structure.arguments:
         return "The likely cause is a term that f cannot follow or has shrunk, such as a step or a faint season."
     if len(np.unique(seen.y)) == 2:
