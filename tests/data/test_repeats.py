@@ -40,7 +40,9 @@ def test_independent_repeats_are_not(shape):
 def test_units_and_row_order_do_not_matter():
     data = triplicates(0, 0.3, 0.01)
     (found,) = noticed(data)
-    assert noticed((data * [-1e6, 1e-6] + [3, 1e-4]).sample(frac=1, random_state=0)) == [found]
+    steps = found[found.index(", at ") :]
+    for changed in ((data * [-1e6, 1e-6] + [3, 1e-4]).sample(frac=1, random_state=0), data * 1e90, data * 1e-90):
+        assert noticed(changed)[0].endswith(steps)
 
 
 def test_only_rows_that_share_the_other_inputs_are_neighbours():
@@ -57,11 +59,60 @@ def test_a_few_repeats_among_single_rows_do_not_count():
     assert not noticed(pd.concat([triplicates(0, 0.3, 0.01), single], ignore_index=True))
 
 
+def test_no_alarm_comes_from_chance_rounding_few_settings_or_a_short_stretch():
+    def alternating(settings, size, stretch=None):
+        x = np.arange(settings)
+        y = (x + size * (-1.0) ** x * (x < (stretch or settings))).repeat(2) + np.tile([-0.01, 0.01], settings)
+        return pd.DataFrame({"x": x.repeat(2), "y": y})
+
+    assert noticed(alternating(8, 0.03))
+    assert not noticed(alternating(8, 0.015))  # Each bend is 2.4 standard errors.
+    assert not noticed(alternating(7, 1))
+    assert not noticed(alternating(40, 1, stretch=10))
+    assert not noticed(triplicates(0, 1e-13, 0, "line"))
+
+
+def test_known_errors_that_cover_the_zigzag_end_the_warning():
+    data = triplicates(0, 0.3, 0.01).assign(error=0.5)
+    assert not data_checks(read(data, "y", standard_errors="error"))
+
+
+def optimised(data):
+    return bestline.fit(data, response="y", method="optimize", draws=100, seed=1, progress=False)
+
+
+@pytest.mark.parametrize(("inputs", "noise"), [(1, 0), (1, 1e-5), (1, 1e-2), (2, 0)])
+def test_many_tight_repeats_count_as_one_measurement(inputs, noise):
+    """f would else pass through some settings, at any cost to the others."""
+    for rng in map(np.random.default_rng, range(20, 24)):
+        x, setting = rng.uniform(0, 2, (30, inputs)), rng.choice(30, 2000, p=rng.dirichlet(np.ones(30)))
+        y = rng.normal(x.sum(axis=1), 0.3)[setting] + noise * rng.normal(size=2000)
+        fit = optimised(pd.DataFrame(x[setting], columns=["x", "z"][:inputs]).assign(y=y))
+        line = fit.project("y ~ x" + " + z" * (inputs - 1))
+        slope, codes = line.summary().loc["x"], {warning.code for warning in line.warnings}
+        assert ("copied-rows" in codes, "clustered-rows" in codes) == (noise == 0, inputs == 1)
+        # The reference is least squares on one row of each setting, whose noise is known.
+        first = np.unique(setting, return_index=True)[1]
+        solver = np.linalg.pinv(np.column_stack([x[setting[first]], np.ones(len(first))]))[0]
+        sd = 0.3 * np.linalg.norm(solver)
+        assert abs(slope["mean"] - solver @ y[first]) < 2 * sd
+        if inputs == 1:
+            new = fit.predict({"x": [1.0]}).iloc[0]
+            assert 0.6 < slope["sd"] / sd < 1.7 and 0.6 < (new["y_upper"] - new["y_lower"]) / 4 / 0.3 < 1.7
+
+
+@pytest.mark.parametrize("has_ties", [False, True])
+def test_precise_independent_repeats_keep_their_precision(has_ties):
+    x = np.repeat([0, 0.5, 1, 2, 4, 8, 16, 32], 6)
+    noise = 0.01 * np.random.default_rng(0).normal(size=48) * ((x != 2) | (not has_ties))
+    found = optimised({"x": x, "y": 1000 * x / (2 + x) + noise}).predict({"x": [2.0]}).iloc[0]
+    assert abs(found["mean"] - 500) < 4 * found["sd"] < 0.04
+
+
 @pytest.mark.slow
 def test_the_remedy_ends_the_warning_and_gives_an_interval_that_holds():
     data = triplicates(0, 0.3, 0.01, "line").assign(sample=np.arange(60) // 3)
-    plain = bestline.fit(data[["x", "y"]], response="y", method="optimize", seed=1, progress=False)
-    assert "clustered-rows" in [warning.code for warning in plain.project("y ~ x").warnings]
+    assert noticed(data[["x", "y"]])
     line = bestline.fit(data, response="y", groups="sample", seed=1, progress=False).project("y ~ x")
     slope, expected = line.summary().loc["x"], 0.3 / data["x"].std() / np.sqrt(20)
     assert "clustered-rows" not in [warning.code for warning in line.warnings]

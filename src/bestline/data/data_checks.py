@@ -6,17 +6,14 @@ import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.data.observations import Observations
-from bestline.data.repeats import shared_errors
-from bestline.data.spread import is_copied, lone_far_out
+from bestline.data.repeats import Repeats
+from bestline.data.spread import lone_far_out
 
 
 def data_checks(observations: Observations) -> list[Alert]:
     # Counts tie all the time, and so do limits.
     seen = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
-    repeats = [*_copies(seen)] if seen.structure.is_continuous else []
-    # Groups and time bring shared errors of their own.
-    if seen.structure.is_continuous and not (repeats or seen.structure.groups or seen.structure.time):
-        repeats += shared_errors(seen)
+    repeats = [*_copies(seen), *_shared_error(seen)] if seen.structure.is_continuous else []
     return [*repeats, *_far_out(observations)]
 
 
@@ -24,16 +21,28 @@ def _copies(observations: Observations) -> Iterator[Alert]:
     """Rounded measurements tie by chance, but then some repeats of an input differ, and no count divides them all."""
     ordered = observations.sorted
     repeats = (np.diff(ordered.x, axis=0) == 0).all(axis=1)
-    copies = repeats & ((np.diff(ordered.y) == 0) | is_copied(ordered.x, ordered.y)[1:])
+    copies = repeats & (np.diff(ordered.y) == 0)
     counts = np.diff(np.flatnonzero(np.r_[True, ~copies, True]))
     is_pasted = len(counts) >= 8 and np.gcd.reduce(counts) > 1
     if copies.sum() >= max(3, 0.1 * len(ordered)) and (is_pasted or copies.sum() >= 0.9 * repeats.sum()):
         first, second = ordered.rows.index[copies.argmax() : copies.argmax() + 2]
         yield Alert(
             "copied-rows",
-            f"{copies.sum():,} of {len(ordered):,} rows are copies of others, as row {second} is of row {first}. "
-            "Copies look like measurements without noise, so the intervals can be far too narrow. Remove them, "
-            "unless each was measured anew.",
+            f"{copies.sum():,} of {len(ordered):,} rows are exact copies of others, as row {second} is of row {first}. "
+            "Copies look like measurements without noise, so the intervals can be far too narrow or wide. Remove "
+            "them, unless each was measured anew.",
+        )
+
+
+def _shared_error(observations: Observations) -> Iterator[Alert]:
+    if (repeats := Repeats.of(observations.sorted)) and (found := repeats.zigzag()):
+        yield Alert(
+            "clustered-rows",
+            f"Repeats of the same inputs agree far better than neighbouring values of {found.label} do: their means "
+            f"zigzag by about {found.sd:.2g}, at {found.reversals:,} of {found.steps:,} steps. If the repeats are of "
+            "one sample, run or site, they share an error and are not independent, so the intervals are rough at best. "
+            "Then give a column that names it as groups, or --groups, or fit the repeats' means. If the zigzag is "
+            f"real, make {found.label} categorical.",
         )
 
 

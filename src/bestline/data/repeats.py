@@ -1,57 +1,87 @@
-"""Notice pseudo-replication: repeats of the same inputs that share an error, as readings of one sample do.
+"""What repeats of the same inputs say of the noise: its size, and whether they share some of it (pseudo-replication).
 
-A flexible f can pass through each setting's mean, so no residual shows it. But those means zigzag, which no smooth
-curve does.
+A flexible f can pass through each setting's mean, so no residual shows a shared error. But those means zigzag, which no
+smooth curve does.
 """
 
-from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from bestline.basics.alerts import Alert
 from bestline.data.observations import Observations
 
 # A bend is clear if it exceeds the repeats' own scatter, and this many standard errors.
 _CLEAR = 3.0
 # Independent errors reverse the bend at 73% of steps, and a wave of five settings a cycle at 40%.
 _FEWEST_REVERSALS, _LEAST_SHARE = 5, 0.45
-_MOST_SETTINGS, _ROUNDING = 5000, 1e-9
+# As shares of a value: what arithmetic on the inputs can leave in it, and what a mean of copies can.
+_ROUNDING, _LAST_DIGITS = 1e-9, 1e-13
+_MOST_SETTINGS = 5000
 
 
-def shared_errors(observations: Observations) -> Iterator[Alert]:
-    seen = observations.sorted
-    starts = np.flatnonzero(np.r_[True, (seen.x[1:] != seen.x[:-1]).any(axis=1)])
-    counts = np.diff(np.r_[starts, len(seen)])
-    if np.sum(counts == 1) > len(seen) / 2:
-        return
-    means = np.add.reduceat(seen.y, starts) / counts
-    squares = np.add.reduceat((seen.y - np.repeat(means, counts)) ** 2, starts) + (_ROUNDING * means) ** 2
-    repeated = np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
-    x, settings = seen.x[starts[repeated]], np.stack([counts, means, squares])[:, repeated]
-    for j, label in enumerate(seen.labels):
-        if len(np.unique(x[:, j])) < 4:
-            continue
-        others = np.delete(x, j, axis=1)
-        order = np.lexsort([x[:, j], *others.T])
-        # Four neighbours along this input, with all others the same, have two bends.
-        first = np.flatnonzero((others[order[3:]] == others[order[:-3]]).all(axis=1))
-        fours = sliding_window_view(order, 4)[first]
-        before, after = (_bend(x[three, j], *settings[:, three]) for three in (fours[:, :3], fours[:, 1:]))
-        if (reversals := np.sum(before * after < 0)) >= max(_FEWEST_REVERSALS, _LEAST_SHARE * len(fours)):
-            yield Alert(
-                "clustered-rows",
-                f"Repeats of the same inputs agree far better than neighbouring values of {label} do: their means "
-                f"zigzag at {reversals:,} of {len(fours):,} steps. This fit takes the zigzag for f. If the repeats are "
-                "of one sample, run or site, they share an error and the intervals are far too narrow. Then add a "
-                "column that names it and fit with groups, or --groups; or fit the repeats' means.",
-            )
-            return
+class Zigzag(NamedTuple):
+    """Along the input `label`, the bend reverses at some of the `steps`, as under a shared error of this `sd`."""
+
+    label: str
+    reversals: int
+    steps: int
+    sd: float
 
 
-def _bend(x: np.ndarray, counts: np.ndarray, means: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """The sign of each row's second divided difference, or zero where it is not clear."""
-    weights = np.roll(x, 1, axis=1) - np.roll(x, -1, axis=1)
-    bend, scatter = np.sum(weights * means, axis=1), squares.sum(axis=1) / (counts - 1).sum(axis=1)
-    limit = scatter * np.maximum(np.sum(weights**2, axis=1), _CLEAR**2 * np.sum(weights**2 / counts, axis=1))
-    return np.sign(bend) * (bend**2 > limit)
+class Repeats(NamedTuple):
+    """Each setting of the inputs that has several rows. Its variance is no less than that of their known errors."""
+
+    labels: list[str]
+    x: np.ndarray
+    counts: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    # For every row, how many share its inputs.
+    of_rows: np.ndarray
+
+    @classmethod
+    def of(cls, seen: Observations) -> Self | None:
+        """Of sorted rows. None unless most settings are repeated, and with groups or time, which model the sharing."""
+        kept = seen.sides == 0
+        x, y = (seen.x, seen.y) if kept.all() else (seen.x[kept], seen.y[kept])
+        starts = np.flatnonzero(np.r_[True, (x[1:] != x[:-1]).any(axis=1)])
+        counts = np.diff(np.r_[starts, len(y)])
+        if seen.structure.groups or seen.structure.time or np.mean(counts > 1) <= 0.5:
+            return None
+        means, chosen = np.add.reduceat(y, starts) / counts, np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
+        variances = np.add.reduceat((y - np.repeat(means, counts)) ** 2, starts) / (counts - 1).clip(1)
+        if seen.errors is not None:
+            variances = np.maximum(variances, np.add.reduceat(seen.errors[kept] ** 2, starts) / counts)
+        of_rows = np.ones(len(seen))
+        of_rows[kept] = np.repeat(counts, counts)
+        return cls(seen.labels, x[starts[chosen]], counts[chosen], means[chosen], variances[chosen], of_rows)
+
+    @property
+    def pure_error(self) -> float:
+        """The pooled sd of repeats, which is zero if they are all copies."""
+        is_real = np.sqrt(self.variances) > _LAST_DIGITS * np.abs(self.means)
+        return float(np.sqrt(np.average(self.variances * is_real, weights=self.counts - 1)))
+
+    def zigzag(self) -> Zigzag | None:
+        for j, label in enumerate(self.labels):
+            if len(np.unique(self.x[:, j])) < 4:
+                continue
+            others = np.delete(self.x, j, axis=1)
+            order = np.lexsort([self.x[:, j], *others.T])
+            # Four neighbours along this input, with all others the same, have two bends.
+            fours = sliding_window_view(order, 4)[(others[order[3:]] == others[order[:-3]]).all(axis=1)]
+            (bends, before), (_, after) = self._bends(j, fours[:, :3]), self._bends(j, fours[:, 1:])
+            if (reversals := int(np.sum(before * after < 0))) >= max(_FEWEST_REVERSALS, _LEAST_SHARE * len(fours)):
+                return Zigzag(label, reversals, len(fours), float(np.sqrt(np.mean(bends**2))))
+        return None
+
+    def _bends(self, j: int, threes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Second divided differences, scaled to the sd of one mean; and their signs, or zero where that is unclear."""
+        x, counts, means = self.x[threes, j], self.counts[threes], self.means[threes]
+        weights = np.roll(x, 1, axis=1) - np.roll(x, -1, axis=1)
+        weights /= np.linalg.norm(weights, axis=1, keepdims=True)
+        bends = np.sum(weights * means, axis=1)
+        scatter = np.sqrt(np.sum((counts - 1) * self.variances[threes], axis=1) / np.sum(counts - 1, axis=1))
+        limit = scatter * np.maximum(1, _CLEAR * np.sqrt(np.sum(weights**2 / counts, axis=1)))
+        return bends, np.sign(bends) * (np.abs(bends) > limit + _ROUNDING * np.abs(means).max(axis=1))

@@ -13,8 +13,6 @@ _FEWEST_OTHERS = 7
 # February is a tenth shorter than its neighbours, and a week of working days has one long step in five.
 _STEP_SLACK, _LEAST_STEPPED = 0.12, 0.7
 _COMMON_SHARE, _FEWEST_COMMON = 0.1, 6
-# Repeats are copies if their range is under this share of their size and of the column's sd.
-_SAME = 1e-4
 
 
 def spans_decades(values: np.ndarray, ratio: float = _LEAST_RATIO) -> bool:
@@ -59,10 +57,3 @@ def is_common(values: np.ndarray) -> np.ndarray:
     """Whether each value is one that many rows share exactly, as a zero or a yes is."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return counts[inverse] >= max(_FEWEST_COMMON, _COMMON_SHARE * len(values))
-
-
-def is_copied(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Whether each sorted row's inputs come many times, and always with all but the same response."""
-    starts = np.flatnonzero(np.r_[True, (x[1:] != x[:-1]).any(axis=1)])
-    counts, low, high = np.diff(np.r_[starts, len(y)]), np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
-    return np.repeat((counts >= _FEWEST_COMMON) & (high - low <= _SAME * np.minimum(np.abs(low), y.std())), counts)

@@ -193,21 +193,6 @@ def test_tied_responses_do_not_widen_the_band_for_the_others():
     assert fitted_to({"x": x, "y": y}).predict({"x": [50]}).eval("y_upper - y_lower").item() < 1.2
 
 
-@pytest.mark.parametrize("noise", [0, 1e-6, 1e-3, 1e-2])
-def test_repeats_that_agree_far_better_than_their_settings_do(noise):
-    """As when both columns describe a person's state. The noise can then vanish at some inputs and not at others."""
-    sds = []
-    for rng in map(np.random.default_rng, range(20, 26)):
-        x, state = rng.uniform(0, 2, 30), rng.choice(30, 2000, p=rng.dirichlet(np.ones(30)))
-        data = {"x": x[state], "y": rng.normal(np.sin(2 * x) + x, 0.3)[state] + noise * rng.normal(size=2000)}
-        line = bestline.fit(data, response="y", method="optimize", draws=100, seed=1, progress=False).project("y ~ x")
-        slope = line.summary().loc["x"]
-        sds.append(slope["sd"])
-        assert abs(slope["mean"] - np.polyfit(data["x"], data["y"], 1)[0]) < 4 * slope["sd"]
-        assert ("copied-rows" in [warning.code for warning in line.warnings]) == (noise < 1e-3)
-    assert np.median(sds) < 0.05
-
-
 def test_a_summary_that_does_not_settle_is_not_used(monkeypatch):
     def notes():
         return " ".join(fitted_to(curve(3000), method="optimize", draws=20).notes)

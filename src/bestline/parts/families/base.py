@@ -55,6 +55,10 @@ class Family(ABC):
     def sizes(self, seen: Observations, unit: float) -> np.ndarray:
         return seen.by_row["size"]
 
+    def new_size(self, seen: Observations, unit: float) -> float:
+        """That of a new measurement."""
+        return float(np.quantile(self.sizes(seen, unit), 0.5, method="lower"))
+
     def count(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """What the distribution describes, from a response on the scale of f."""
         return np.round(y * size)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bestline.data.observations import Observations
-from bestline.data.spread import is_common, is_copied
+from bestline.data.repeats import Repeats
+from bestline.data.spread import is_common
 from bestline.parts.families.base import Family, Scale
 
 # In sds of the response. Less would leave too few digits.
@@ -36,11 +37,27 @@ class Gaussian(Family):
         return size**2, np.ones_like(size)
 
     def sizes(self, seen: Observations, unit: float) -> np.ndarray:
-        known = np.zeros(len(seen)) if seen.errors is None else seen.errors
-        if (is_tied := (is_common(seen.y) | is_copied(seen.x, seen.y)) & (seen.sides == 0)).any():
-            x, y = (seen.x - seen.x.mean(axis=0)) / seen.x.std(axis=0), self.bulk(seen.y) - self.bulk(seen.y).mean()
-            known = np.hypot(known, _TIE_ERROR * np.std(y - x @ np.linalg.lstsq(x, y)[0]) * is_tied)
+        known, repeats = np.zeros(len(seen)) if seen.errors is None else seen.errors, Repeats.of(seen)
+        if repeats and (shared := repeats.zigzag()):
+            # So that all the repeats of a setting count as one measurement.
+            known = np.hypot(known, shared.sd * np.sqrt(repeats.of_rows))
+        elif repeats and not repeats.pure_error:
+            known = np.hypot(known, _TIE_ERROR * self._scatter(seen) * np.sqrt(repeats.of_rows))
+        elif (is_tied := is_common(seen.y) & (seen.sides == 0)).any():
+            scatter = min(self._scatter(seen), repeats.pure_error if repeats else np.inf)
+            known = np.hypot(known, _TIE_ERROR * scatter * is_tied)
         return np.hypot(known / unit, LEAST_NOISE)
+
+    def new_size(self, seen: Observations, unit: float) -> float:
+        """The error that tied responses are given is no part of a new one, but an error that repeats share is."""
+        known = 0.0 if seen.errors is None else np.quantile(seen.errors, 0.5, method="lower")
+        shared = (repeats := Repeats.of(seen)) and repeats.zigzag()
+        return float(np.hypot(np.hypot(known, shared.sd if shared else 0) / unit, LEAST_NOISE))
+
+    def _scatter(self, seen: Observations) -> float:
+        """About a line, so of precise data it is their curvature and not their noise."""
+        x, y = (seen.x - seen.x.mean(axis=0)) / seen.x.std(axis=0), self.bulk(seen.y) - self.bulk(seen.y).mean()
+        return float(np.std(y - x @ np.linalg.lstsq(x, y)[0]))
 
     def count(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         return y

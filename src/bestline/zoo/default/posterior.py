@@ -9,7 +9,6 @@ import numpy as np
 from bestline.basics.batches import in_parts, summed
 from bestline.data.groupings import outermost
 from bestline.data.observations import Observations
-from bestline.data.spread import is_common
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.parts.effects.input_errors import remeasured
@@ -106,9 +105,7 @@ class CurvePosterior(Generative):
 
     @cached_property
     def _typical_size(self) -> float:
-        # The error that tied responses are given is no part of a new one.
-        is_usual = ~is_common(self.observations.y) | (not self._family.has_units)
-        return float(np.quantile(self.rows.size[is_usual if is_usual.any() else slice(None)], 0.5, method="lower"))
+        return self._family.new_size(self.rows.seen, self._design.unit)
 
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         """From a new group at a new time, with the typical trials, exposure or known error."""
