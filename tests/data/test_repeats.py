@@ -6,6 +6,7 @@ import pytest
 
 import bestline
 from bestline.data.data_checks import data_checks
+from bestline.data.repeats import Repeats
 from bestline.question.reading import read
 
 SHAPES = {
@@ -101,10 +102,23 @@ def test_many_tight_repeats_count_as_one_measurement(inputs, noise):
             assert 0.6 < slope["sd"] / sd < 1.7 and 0.6 < (new["y_upper"] - new["y_lower"]) / 4 / 0.3 < 1.7
 
 
-@pytest.mark.parametrize("has_ties", [False, True])
-def test_precise_independent_repeats_keep_their_precision(has_ties):
+def test_a_wild_sample_or_a_step_at_most_doubles_the_shared_error():
+    data = triplicates(0, 0.3, 0.01, "line", 40)
+    changes = 0, 100 * (data.index // 3 == 7), 100 * (data["x"] > 1)
+    found = [Repeats.of(read(data.assign(y=data["y"] + change), "y").sorted).zigzag().sd for change in changes]
+    assert 0.2 < found[0] < 0.4 and max(found) < 2 * found[0]
+
+
+def test_replicates_of_an_unknown_do_not_average_away_the_shared_error():
+    data = triplicates(0, 0.3, 0.01, "line").eval("y = y + 10 * x")
+    one, many = (optimised(data).invert(10.0, replicates=count).iloc[0] for count in (1, 30))
+    assert many["upper"] - many["lower"] > 0.8 * (one["upper"] - one["lower"])
+
+
+@pytest.mark.parametrize("tied", [[], [2], [0, 0.5, 1, 2, 4, 8, 16, 32]])
+def test_precise_independent_repeats_keep_their_precision(tied):
     x = np.repeat([0, 0.5, 1, 2, 4, 8, 16, 32], 6)
-    noise = 0.01 * np.random.default_rng(0).normal(size=48) * ((x != 2) | (not has_ties))
+    noise = 0.01 * np.random.default_rng(0).normal(size=48) * ~np.isin(x, tied)
     found = optimised({"x": x, "y": 1000 * x / (2 + x) + noise}).predict({"x": [2.0]}).iloc[0]
     assert abs(found["mean"] - 500) < 4 * found["sd"] < 0.04
 

@@ -40,9 +40,9 @@ def _shared_error(observations: Observations) -> Iterator[Alert]:
             "clustered-rows",
             f"Repeats of the same inputs agree far better than neighbouring values of {found.label} do: their means "
             f"zigzag by about {found.sd:.2g}, at {found.reversals:,} of {found.steps:,} steps. If the repeats are of "
-            "one sample, run or site, they share an error. The default model allows for that roughly, and others not "
-            "at all. So give a column that names it as groups, or --groups, or fit the repeats' means. If the zigzag "
-            f"is real, make {found.label} categorical.",
+            "one sample, run or site, they share an error. The default model then counts them as one measurement, "
+            "which is rough, and other models take them as independent. So give a column that names it as groups, or "
+            f"--groups, or fit the repeats' means. If the zigzag is real, make {found.label} categorical.",
         )
 
 

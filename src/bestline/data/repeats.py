@@ -15,9 +15,9 @@ from bestline.data.observations import Observations
 _CLEAR = 3.0
 # Independent errors reverse the bend at 73% of steps, and a wave of five settings a cycle at 40%.
 _FEWEST_REVERSALS, _LEAST_SHARE = 5, 0.45
-# As shares of a value: what arithmetic on the inputs can leave in it, and what a mean of copies can.
-_ROUNDING, _LAST_DIGITS = 1e-9, 1e-13
-_MOST_SETTINGS = 5000
+# A bend of over this many times the median is a step or a wild sample, and is cut back. That is five sds.
+_WILDEST = 7.5
+_MOST_SETTINGS, _MANY_COPIES, _ROUNDING = 5000, 6, 1e-9
 
 
 class Zigzag(NamedTuple):
@@ -49,8 +49,10 @@ class Repeats(NamedTuple):
         counts = np.diff(np.r_[starts, len(y)])
         if seen.structure.groups or seen.structure.time or np.mean(counts > 1) <= 0.5:
             return None
-        means, chosen = np.add.reduceat(y, starts) / counts, np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
-        variances = np.add.reduceat((y - np.repeat(means, counts)) ** 2, starts) / (counts - 1).clip(1)
+        # From each setting's first row, so that copies have a variance of exactly zero.
+        rest, chosen = y - np.repeat(y[starts], counts), np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
+        means = y[starts] + (shifts := np.add.reduceat(rest, starts) / counts)
+        variances = np.add.reduceat((rest - np.repeat(shifts, counts)) ** 2, starts) / (counts - 1).clip(1)
         if seen.errors is not None:
             variances = np.maximum(variances, np.add.reduceat(seen.errors[kept] ** 2, starts) / counts)
         of_rows = np.ones(len(seen))
@@ -59,9 +61,12 @@ class Repeats(NamedTuple):
 
     @property
     def pure_error(self) -> float:
-        """The pooled sd of repeats, which is zero if they are all copies."""
-        is_real = np.sqrt(self.variances) > _LAST_DIGITS * np.abs(self.means)
-        return float(np.sqrt(np.average(self.variances * is_real, weights=self.counts - 1)))
+        return float(np.sqrt(np.average(self.variances, weights=self.counts - 1)))
+
+    @property
+    def may_hide_zigzag(self) -> bool:
+        """Whether they are many exact copies, over several inputs, among which a setting may have no neighbours."""
+        return self.x.shape[1] > 1 and not self.pure_error and bool(np.median(self.counts) >= _MANY_COPIES)
 
     def zigzag(self) -> Zigzag | None:
         for j, label in enumerate(self.labels):
@@ -73,7 +78,8 @@ class Repeats(NamedTuple):
             fours = sliding_window_view(order, 4)[(others[order[3:]] == others[order[:-3]]).all(axis=1)]
             (bends, before), (_, after) = self._bends(j, fours[:, :3]), self._bends(j, fours[:, 1:])
             if (reversals := int(np.sum(before * after < 0))) >= max(_FEWEST_REVERSALS, _LEAST_SHARE * len(fours)):
-                return Zigzag(label, reversals, len(fours), float(np.sqrt(np.mean(bends**2))))
+                sizes = np.abs(bends).clip(0, _WILDEST * np.median(np.abs(bends)))
+                return Zigzag(label, reversals, len(fours), float(np.sqrt(np.mean(sizes**2))))
         return None
 
     def _bends(self, j: int, threes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

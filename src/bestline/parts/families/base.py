@@ -55,9 +55,9 @@ class Family(ABC):
     def sizes(self, seen: Observations, unit: float) -> np.ndarray:
         return seen.by_row["size"]
 
-    def new_size(self, seen: Observations, unit: float) -> float:
-        """That of a new measurement."""
-        return float(np.quantile(self.sizes(seen, unit), 0.5, method="lower"))
+    def new_size(self, seen: Observations, unit: float) -> tuple[float, float]:
+        """That of a new measurement, and the sd of any error that its replicates would share."""
+        return float(np.quantile(self.sizes(seen, unit), 0.5, method="lower")), 0.0
 
     def count(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """What the distribution describes, from a response on the scale of f."""

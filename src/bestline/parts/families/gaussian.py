@@ -41,18 +41,18 @@ class Gaussian(Family):
         if repeats and (shared := repeats.zigzag()):
             # So that all the repeats of a setting count as one measurement.
             known = np.hypot(known, shared.sd * np.sqrt(repeats.of_rows))
-        elif repeats and not repeats.pure_error:
+        elif repeats and repeats.may_hide_zigzag:
             known = np.hypot(known, _TIE_ERROR * self._scatter(seen) * np.sqrt(repeats.of_rows))
         elif (is_tied := is_common(seen.y) & (seen.sides == 0)).any():
             scatter = min(self._scatter(seen), repeats.pure_error if repeats else np.inf)
             known = np.hypot(known, _TIE_ERROR * scatter * is_tied)
         return np.hypot(known / unit, LEAST_NOISE)
 
-    def new_size(self, seen: Observations, unit: float) -> float:
+    def new_size(self, seen: Observations, unit: float) -> tuple[float, float]:
         """The error that tied responses are given is no part of a new one, but an error that repeats share is."""
         known = 0.0 if seen.errors is None else np.quantile(seen.errors, 0.5, method="lower")
         shared = (repeats := Repeats.of(seen)) and repeats.zigzag()
-        return float(np.hypot(np.hypot(known, shared.sd if shared else 0) / unit, LEAST_NOISE))
+        return float(np.hypot(known / unit, LEAST_NOISE)), float(shared.sd / unit) if shared else 0.0
 
     def _scatter(self, seen: Observations) -> float:
         """About a line, so of precise data it is their curvature and not their noise."""

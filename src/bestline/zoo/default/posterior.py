@@ -104,15 +104,15 @@ class CurvePosterior(Generative):
         return found + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else found
 
     @cached_property
-    def _typical_size(self) -> float:
+    def _new_size(self) -> tuple[float, float]:
         return self._family.new_size(self.rows.seen, self._design.unit)
 
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         """From a new group at a new time, with the typical trials, exposure or known error."""
         point, features, rng = self.at(draws), self._design.curve.features(x), np.random.default_rng(0)
-        scale, variance = self._scatter(x, point, features)
+        (scale, variance), (size, of_setting) = self._scatter(x, point, features), self._new_size
         if self._family.has_units:
-            own = (scale**2 + self._typical_size**2) / replicates
+            own = (scale**2 + size**2) / replicates + of_setting**2
             if not self.rows.is_normal:  # The residuals do not show the noise's shape, so it is the family's.
                 noise = np.sqrt(own) * self._family.draw(np.zeros((len(draws), 1)), 1.0, 0.0, rng)
                 shared = 0 if variance is None else np.sqrt(variance) * rng.standard_normal((len(draws), 1))
@@ -122,7 +122,7 @@ class CurvePosterior(Generative):
         link = self._link(x, point, features)
         if variance is not None:
             link += self._family.centring(variance) + np.sqrt(variance) * rng.standard_normal((len(draws), 1))
-        return Empirical.of(self._family.draw(link, scale / np.sqrt(replicates), replicates * self._typical_size, rng))
+        return Empirical.of(self._family.draw(link, scale / np.sqrt(replicates), replicates * size, rng))
 
     @cached_property
     def _residual_shape(self) -> residual_shape.ResidualShape:
@@ -179,7 +179,7 @@ class CurvePosterior(Generative):
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
 
         def at(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            slope, *variances = self._local(x, features := curve.features(x), self._typical_size)
+            slope, *variances = self._local(x, features := curve.features(x), np.hypot(*self._new_size))
             features *= sd
             features *= slope[:, None]
             return features, np.sqrt(sum(variances))
