@@ -6,7 +6,7 @@ from scipy import stats
 from support import MODELS, assert_checks_pass, curve, fixed_gp, small_fit, surface
 
 import bestline
-from bestline.diagnostics.checks import check_answer
+from bestline.diagnostics.checks import Row, _table, check_answer
 from bestline.projection import refinement
 
 
@@ -18,6 +18,14 @@ def test_every_model_matches_its_closed_forms(model, fitted):
         "coefficient[x] mean" in label for label in table.index
     )
     assert_checks_pass(table)
+
+
+@pytest.mark.parametrize(
+    ("count", "z", "is_ok"), [(3, 3.9, True), (3, 4.1, False), (200, 4.5, True), (200, 4.6, False)]
+)
+def test_the_limit_allows_for_the_number_of_checks(count, z, is_ok):
+    rows = [Row(str(k), 0, 0, -z * (k == 0)) for k in range(count)]
+    assert _table(rows)["ok"].all() == is_ok
 
 
 def test_a_gp_with_several_inputs_is_checked_by_its_scores():

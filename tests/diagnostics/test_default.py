@@ -104,7 +104,7 @@ def test_the_checks_pass_and_fail_for_spoilt_draws(kind):
 
     if result.observations.structure.family == "gaussian":
         weights = result.draws.values["weights"]
-        # A long table is checked on 100 draws, where half an sd gives a z of 5 ± 1 against a limit of 4.
+        # A long table is checked on 100 draws, where half an sd gives a z of 5 ± 1 against a limit of about 4.5.
         shift = 1.0 if kind == "summarised" else 0.5
         moved = weights + shift * weights.std(axis=0) * (np.arange(weights.shape[1]) == 0)
         assert "weights[level] mean" in failures(values=result.draws.values | {"weights": moved})

@@ -85,7 +85,8 @@ def test_the_second_adaptive_models_two_forms_agree(kind):
     options = {"standard_errors": "se" if "se" in data else None, "draws": 400, "tune": 200, "target_accept": 0.85}
     fits = [small_fit(data, bestline.Adaptive(exact_rows=rows, version=2), **options) for rows in (None, 130)]
     assert ["inducing" in " ".join(fit.notes) for fit in fits] == [True, False]
-    assert_agree(*(fit.project("y ~ x").summary() for fit in fits))
+    # The usual tenth of an sd, and three Monte Carlo errors of the difference, which varies by 0.03 sd between seeds.
+    assert_agree(*(fit.project("y ~ x").summary() for fit in fits), sds=0.1 + 3 * 0.03)
 
 
 def test_rows_past_those_kept_in_memory_count_too(monkeypatch):

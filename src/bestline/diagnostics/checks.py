@@ -20,7 +20,8 @@ from bestline.projection.answer import Answer
 from bestline.projection.projecting import project
 from bestline.question.question import Question
 
-Z_LIMIT = 4.0
+# The limit on z grows with a long table, so that chance fails no more than this share of tables.
+_LEAST_LIMIT, _FALSE_ALARMS = 4.0, 0.001
 _QUANTILES = (0.1, 0.9)
 _SCORE_DRAWS = 1000
 # The weights' closed form is found for as many draws as make this many rows, within those limits.
@@ -166,7 +167,8 @@ def _projection_rows(label: str, draws: np.ndarray, mixture: Mixture, k: int) ->
 
 def _table(rows: list[Row]) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=Row._fields).set_index("quantity").astype(float)
-    return table.assign(ok=table["z"].abs() <= Z_LIMIT)
+    limit = max(_LEAST_LIMIT, -special.ndtri(_FALSE_ALARMS / 2 / max(len(rows), 1)))
+    return table.assign(ok=table["z"].abs() <= limit)
 
 
 def _against_direct_sums(answer: Answer) -> Iterator[Row]:

@@ -18,7 +18,7 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
 from bestline.basics.files import replacing
 from bestline.diagnostics import predictive
-from bestline.diagnostics.checks import Z_LIMIT, check_answer, check_sampler
+from bestline.diagnostics.checks import check_answer, check_sampler
 from bestline.diagnostics.trees import convergence_table
 from bestline.inference.result import Result, ZooResult
 from bestline.output import text
@@ -191,7 +191,6 @@ def write_report(
             for name, s, c, z, ok in checks.itertuples()
         ],
         failed=failed,
-        z_limit=f"{Z_LIMIT:g}",
         loo=loo,
         unit=unit,
         baseline=next(iter(answer.baselines)),
