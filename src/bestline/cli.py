@@ -101,7 +101,9 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--thousands", choices=(",", ".", "none"), metavar="MARK", help='"," or "." or none, where 1,250 is ambiguous'
     )
-    parser.add_argument("--na-values", nargs="+", action=_Values, metavar="VALUE", help="that mean missing, as -999")
+    parser.add_argument(
+        "--na-values", nargs="*", action=_Values, metavar="VALUE", help="that mean missing, as -999; alone, none does"
+    )
     parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
@@ -145,6 +147,9 @@ def _add_structure(parser: argparse.ArgumentParser) -> None:
         "--monotone", type=_pairs(str, "dose=increasing"), metavar="X=increasing,Z=decreasing", help="f's directions"
     )
     group.add_argument("--time", metavar="COLUMN", help="along which the noise is correlated; it may be an input")
+    group.add_argument(
+        "--independent", action="store_true", default=None, help="look for no groups or serial noise in the table"
+    )
     group.add_argument(
         "--input-errors", type=_pairs(str, "x=0.1,z=z_se"), metavar="X=0.1,Z=COLUMN", help="inputs' standard errors"
     )

@@ -18,6 +18,7 @@ from bestline.api.options import Source, given
 from bestline.api.projections import answer_of
 from bestline.basics import limits
 from bestline.basics.errors import InputError, require_integer
+from bestline.basics.printing import printable
 from bestline.basics.progress import working
 from bestline.data.columns import read_column
 from bestline.data.names import find_column
@@ -42,7 +43,7 @@ def _working(arguments: Namespace, what: str) -> AbstractContextManager[None]:
 def _show(arguments: Namespace, words: Callable[[], str], record: Callable[[], dict[str, Any]]) -> None:
     with _working(arguments, "Checking the answer"):
         shown = json.dumps(record(), indent=2, allow_nan=False) if arguments.json else words()
-    print(shown, flush=True)
+    print(printable(shown), flush=True)
 
 
 def _show_use(

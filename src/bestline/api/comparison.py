@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from bestline import zoo
-from bestline.api.fitting import fitted, sampling_from, structure_for
+from bestline.api.fitting import sampling_from, structure_for, with_dependence
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.basics.progress import working
 from bestline.data.tables import read_table
 from bestline.diagnostics.predictive import loo, unit_left_out
+from bestline.inference.fitting import infer
 from bestline.output.text import warning_line
 from bestline.projection.projecting import project
 from bestline.question.curve import vet_either
@@ -84,6 +85,7 @@ def compare(
     input_errors: Mapping[str, str | float] | None = None,
     censored: str | None = None,
     monotone: Mapping[str, str] | None = None,
+    independent: bool = False,
     by: str | None = None,
     shared: Sequence[str] = (),
     **sampling: Any,
@@ -116,6 +118,7 @@ def compare(
         input_errors: As for `fit`.
         censored: As for `fit`.
         monotone: As for `fit`.
+        independent: As for `fit`.
         by: As for `Fit.project`.
         shared: As for `Fit.project`.
         **sampling: Any of `fit`'s `method`, `seed`, `chains`, `draws`, `tune`, `target_accept`, `cores` and
@@ -136,7 +139,7 @@ def compare(
     import arviz_stats
 
     chosen, settings = [zoo.resolve(model) for model in models or ()], sampling_from(**sampling)
-    described = family, trials, exposure, groups, time, input_errors, censored, monotone
+    described = family, trials, exposure, groups, time, input_errors, censored, monotone, independent
     structure = structure_for(chosen, standard_errors, *described)
     frame = read_table(data, mentioned(formula), sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
     syntax = vet_either(formula, possible_inputs(frame, standard_errors, structure), start)
@@ -144,17 +147,18 @@ def compare(
     is_plain = not (chosen or structure.arguments or link != "identity")
     roles = syntax.roles(inputs, categorical, standard_errors, by)
     observations = read(frame, **roles, structure=structure, numbers_are_gaussian=is_plain)
+    progress = settings[-1]
+    observations = with_dependence(observations, chosen, progress)
     question = Question.ask(observations, syntax.text, over, weights, start, bounds, link, debias, by, shared)
     suitable = zoo.GENERAL if observations.structure.arguments else zoo.PLAIN
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
-    progress = settings[-1]
     for model in chosen or [kind() for kind in suitable]:
         name = model.name
         if name in projections or name in failures:
             name += f" ({len(projections) + len(failures) + 1})"
         try:
-            result = fitted(observations, frame, model, *settings)
+            result = infer(observations, model, *settings)
             with working("Projecting", progress):
                 projections[name] = Projection(project(result, question), progress)
         except InputError as error:

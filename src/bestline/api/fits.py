@@ -88,10 +88,10 @@ class Fit:
         Args:
             formula: Terms, as in "y ~ x + I(x**2)"; a named curve, as in "y ~ logistic4(x)"; or, with `start`,
                 arithmetic, as in "y ~ a * exp(-k * x)".
-            over: The target. None is the observed rows, and "population" the population that they sample. A dict gives
-                inputs a SciPy distribution or a fixed value, and the others keep their observed values. A table gives
-                rows.
-            weights: The weights of the target's rows, or with "population" the sampling weights: a column's name, or a
+            over: The target. None is the observed rows, each by its trials or exposure, and "population" the population
+                that they sample. A dict gives inputs a SciPy distribution or a fixed value, and the others keep their
+                observed values. A table gives rows.
+            weights: The weights of the target's rows, or the sampling weights of the fitted ones: a column's name, or a
                 number for each row.
             start: A first guess at each coefficient of a curve.
             bounds: The lowest and highest value of any of them, with None for no limit. Equal bounds fix one.
@@ -140,7 +140,7 @@ class Fit:
             over: As for `Fit.project`.
             weights: As for `Fit.project`.
             by: An input whose levels each get their own contrast, over the target's rows at that level.
-            scale: "difference", "ratio" or "odds".
+            scale: "difference", "ratio" or "odds". For a response such as log(y), the ratio is of y's geometric means.
             debias: As for `Fit.project`.
 
         Returns:
@@ -352,10 +352,11 @@ class Fit:
         """Write the data, the model and the draws to one netCDF file, which `load` and ArviZ open.
 
         Args:
-            path: The file to write. One that is there is replaced only once the new one is whole.
+            path: The file to write. A saved fit that is there is replaced once the new one is whole, and its
+                permissions are kept.
 
         Raises:
-            InputError: If the file cannot be written, or the fit is of your own model.
+            InputError: If the file cannot be written or is of another kind, or the fit is of your own model.
 
         Example:
             >>> fit.save("drag.nc")

@@ -6,8 +6,6 @@ from dataclasses import replace
 from inspect import signature
 from typing import Any
 
-import pandas as pd
-
 from bestline import zoo
 from bestline.api.fits import Fit
 from bestline.basics.errors import InputError
@@ -15,10 +13,10 @@ from bestline.basics.progress import working
 from bestline.data.observations import Observations, as_names
 from bestline.data.structure import Structure
 from bestline.data.tables import read_table
-from bestline.inference.clusters import with_clusters_noticed
+from bestline.inference.dependence import allowing_for_dependence
 from bestline.inference.fitting import infer
 from bestline.inference.own import adopt
-from bestline.inference.result import Result, Settings
+from bestline.inference.result import Settings
 from bestline.question.reading import read
 from bestline.question.syntax import mentioned
 
@@ -53,14 +51,15 @@ def fit(
     input_errors: Mapping[str, str | float] | None = None,
     censored: str | None = None,
     monotone: Mapping[str, str] | None = None,
+    independent: bool = False,
 ) -> Fit:
     """Infer f, the mean of `response` at each value of the `inputs`.
 
     Args:
         data: A path, a pandas or Polars frame, or a dict of arrays.
         response: The column to explain, or a transform of it such as "log(y)". Cells such as <0.5 are censored.
-        inputs: The columns that f depends on. By default they are all the others, with `time` among them only if it
-            is the only one.
+        inputs: The columns that f depends on. By default they are the others, but for row numbers, the names of
+            subjects and the like, and columns that are mostly empty. `time` is among them only if it is the only one.
         model: "adaptive", "general", "straight", "gp", "polynomial", "weight-prior", or a model object.
         method: "nuts" samples the hyperparameters, and "optimize" takes their best values.
         seed: One seed gives one result, whatever `cores` is.
@@ -77,7 +76,8 @@ def fit(
             run diverges.
         sheet: Which of a workbook's sheets to read.
         thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
-        na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column.
+        na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column. An
+            empty list says that a -999 is a measurement.
         lines: The first and last line of the file that hold the table, its header included, counted from 1.
         family: "gaussian", "student" (which discounts outliers), "binomial" or "count". The default is binomial for
             a response of two labels or of 0 and 1, and else Gaussian.
@@ -92,6 +92,8 @@ def fit(
         censored: A column that is true or "right" where the real response is larger than the one shown, and "left"
             where it is smaller.
         monotone: For each input along which f keeps one direction, "increasing" or "decreasing".
+        independent: True says that the rows are independent. By default the table is tested for groups and series that
+            were not named, and the fit allows for any that it may have.
 
     Returns:
         A `Fit`.
@@ -105,31 +107,25 @@ def fit(
         []
     """
     model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
-    described = family, trials, exposure, groups, time, input_errors, censored, monotone
+    described = family, trials, exposure, groups, time, input_errors, censored, monotone, independent
     structure = structure_for([model], standard_errors, *described)
     wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
     with working("Reading the table", progress):
         frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
         observations = read(frame, response, inputs, categorical, standard_errors, structure)
-    return Fit(fitted(observations, frame, model, settings, cores, progress), progress)
+    observations = with_dependence(observations, [model], progress)
+    return Fit(infer(observations, model, settings, cores, progress), progress)
 
 
-def fitted(
-    observations: Observations,
-    frame: pd.DataFrame,
-    model: zoo.Model,
-    settings: Settings,
-    cores: int | None,
-    progress: bool,
-) -> Result:
-    """For rows that have been read already. Their `frame` is searched for groups that were not declared."""
-    result = infer(observations, model, settings, cores, progress)
-    with working("Looking for groups that were not declared", progress):
-        return with_clusters_noticed(result, frame)
+def with_dependence(observations: Observations, models: Sequence[zoo.Model], progress: bool) -> Observations:
+    """With any groups or series that were not named. `models` is empty if they are still to be chosen."""
+    takes_effects = all(map(zoo.takes_effects, models))
+    with working("Looking for groups and series", progress):
+        return allowing_for_dependence(observations, takes_effects=takes_effects, must_be_clear=not models)
 
 
 def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
-    """The last three arguments of `fitted`, from any of `fit`'s on sampling, with its defaults for the rest."""
+    """The last three arguments of `infer`, from any of `fit`'s on sampling, with its defaults for the rest."""
     defaults = {name: signature(fit).parameters[name].default for name in (*SAMPLING, "progress")}
     for name in given.keys() - defaults.keys():
         raise TypeError(f"Unexpected keyword argument {name!r}.")

@@ -12,14 +12,16 @@ import pandas as pd
 
 from bestline import zoo
 from bestline.api.fits import result_of
-from bestline.api.fitting import SAMPLING, fitted, load, sampling_from, structure_for
+from bestline.api.fitting import SAMPLING, load, sampling_from, structure_for, with_dependence
 from bestline.basics.errors import InputError
+from bestline.basics.files import REPORT, SAVED_FIT, require_replaceable
 from bestline.basics.progress import working
 from bestline.data.columns import read_column
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 from bestline.data.tables import read_table
+from bestline.inference.fitting import infer
 from bestline.inference.result import Result
 from bestline.question import distributions
 from bestline.question.curve import vet_either
@@ -96,7 +98,7 @@ def table(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
             return text if matching_columns(text, frame.columns) else float(text)
         return text
 
-    described = given(arguments, ("family", "groups", "time", "censored", "monotone"))
+    described = given(arguments, ("family", "groups", "time", "censored", "monotone", "independent"))
     if arguments.groups and not matching_columns(arguments.groups, frame.columns):
         described["groups"] = [name.strip() for name in arguments.groups.split(",")]
     for name, text in given(arguments, ("standard_errors", "trials", "exposure")).items():
@@ -119,7 +121,9 @@ class Source:
                 "cores",
             }:
                 raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
-            if arguments.na_values and not given(arguments, ("over_rows", "rows", "readings", "candidates")):
+            if arguments.na_values is not None and not given(
+                arguments, ("over_rows", "rows", "readings", "candidates")
+            ):
                 raise InputError("--na-values cannot change a saved fit. Give the table instead, or leave it out.")
             self._saved = result_of(load(arguments.file, progress=not arguments.quiet))
             self.observations = self._saved.observations
@@ -127,29 +131,33 @@ class Source:
         if not arguments.formula:
             raise InputError('To fit a table first, name its columns in a formula such as "y ~ x".')
         with working("Reading the table", not arguments.quiet):
-            (self._frame, described), self._model = table(arguments), _model(arguments)
+            (frame, described), self._model = table(arguments), _model(arguments)
         errors = described.pop("standard_errors", None)
         structure = structure_for([self._model], errors, **described)
-        columns = possible_inputs(self._frame, errors, structure)
+        columns = possible_inputs(frame, errors, structure)
         if POPULATION in (getattr(arguments, "over", None) or ()) and arguments.weights:
             columns = [header for header in columns if not matching_columns(arguments.weights, [header])]
         syntax = vet_either(arguments.formula, columns, getattr(arguments, "start", None))
         roles = syntax.roles(arguments.inputs, arguments.categorical, errors, getattr(arguments, "by", None))
         self.formula = syntax.text
-        self.observations = read(self._frame, **roles, structure=structure)
+        self.observations = read(frame, **roles, structure=structure)
         self._model.require_rows(self.observations)
+        self.observations = with_dependence(self.observations, [self._model], not arguments.quiet)
 
     def result(self) -> Result:
         arguments = self._arguments
         if out := getattr(arguments, "out", None):
-            _require_writable(Path(out), ["report.html", *["fit.nc"] * (arguments.command in {"fit", "contrast"})])
+            _require_writable(Path(out))
+            require_replaceable(Path(out, "report.html"), REPORT)
+            if arguments.command in {"fit", "contrast"} and not self._saved:
+                require_replaceable(Path(out, "fit.nc"), SAVED_FIT)
         if self._saved:
             return self._saved
         sampling = sampling_from(progress=not arguments.quiet, **given(arguments, SAMPLING))
-        return fitted(self.observations, self._frame, self._model, *sampling)
+        return infer(self.observations, self._model, *sampling)
 
 
-def _require_writable(folder: Path, names: list[str]) -> None:
+def _require_writable(folder: Path) -> None:
     action = "make"
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -158,6 +166,3 @@ def _require_writable(folder: Path, names: list[str]) -> None:
             probe.write(b"0")
     except OSError as error:
         raise InputError(f"Cannot {action} the folder {folder}: {error.strerror}. Choose another --out.") from error
-    for name in names:
-        if (folder / name).is_dir():
-            raise InputError(f"Cannot write {folder / name}, which is a folder. Choose another --out.")

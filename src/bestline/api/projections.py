@@ -280,11 +280,11 @@ class Projection(Coefficients):
         """Write the answer, its plots and its checks as one self-contained HTML page.
 
         Args:
-            path: The file to write.
+            path: The file to write. A report that is there is replaced.
             **tables: Any of `derived`, `inverted` and `simplified`, which each get a section.
 
         Raises:
-            InputError: If the file cannot be written, or a table is not of its kind.
+            InputError: If the file cannot be written or is of another kind, or a table is not of its kind.
 
         Example:
             >>> line.report("report.html", inverted=fit.invert([288]))

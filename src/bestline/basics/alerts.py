@@ -2,6 +2,8 @@
 
 from typing import Self
 
+from bestline.basics.printing import printable
+
 
 class Alert(str):
     """A sentence for people, with a stable `code` for programs."""
@@ -9,7 +11,7 @@ class Alert(str):
     code: str
 
     def __new__(cls, code: str, text: str) -> Self:
-        alert = super().__new__(cls, text)
+        alert = super().__new__(cls, printable(text))
         alert.code = code
         return alert
 

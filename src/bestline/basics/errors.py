@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
+from bestline.basics.printing import printable
+
 
 class InputError(ValueError):
     """Bad input, as a `ValueError`. The message names the column, row or argument, and the remedy.
@@ -13,6 +15,9 @@ class InputError(ValueError):
         Traceback (most recent call last):
         bestline.basics.errors.InputError: ...Did you mean 'speed'?...
     """
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:

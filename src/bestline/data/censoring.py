@@ -60,25 +60,27 @@ def vetted(plain: Observations, column: str | bool | None, sides: np.ndarray) ->
     counts = {side: int(np.sum(sides == side)) for side in words}
     said = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {words[side]}" for side, n in counts.items() if n)
     note = f"Of the {len(sides):,} rows, {said}. f is the mean that {response} would have without censoring."
-    doubts = _reversed(column, plain.y, sides) if isinstance(column, str) else []
-    return note, doubts + _censored_categories(plain, sides)
+    if isinstance(column, str):
+        _require_plain_meaning(plain.table, column, plain.y, sides)
+    return note, _censored_categories(plain, sides)
 
 
-def _reversed(column: str, y: np.ndarray, sides: np.ndarray) -> list[Alert]:
-    """Other tools take a true value to mean a non-detect, or an event that was seen."""
-    if not len(right := y[sides == 1]):
-        return []
+def _require_plain_meaning(frame: pd.DataFrame, column: str, y: np.ndarray, sides: np.ndarray) -> None:
+    """Other tools take a true value to mean a non-detect, or an event that was seen. The word "right" settles it."""
+    right, words = y[sides == 1], labels_in(frame[find_column(column, frame.columns)])[0].str.lower()
+    if not len(right) or words.isin(_WORDS[1.0][:4] + _WORDS[-1.0]).any():
+        return
     is_lowest = len(right) >= _TELLING and right.max() <= y[sides == 0].min()
     if is_lowest or re.search(_NON_DETECT, column):
-        doubt = 'If it is about a detection limit, the answer is wrong: write "left" in the rows that lie below it.'
-    elif re.search(_EVENT, column):
-        doubt = (
-            "If it marks the rows whose event was seen, as its name suggests, the answer is wrong: give its opposite."
-        )
+        doubt = 'If it marks values below a detection limit, write "left" in those rows.'
+    elif re.search(_EVENT, column) and not re.search(r"(?i)cens|(?<![a-z])(?:no[nt]?|un)", column):
+        doubt = 'If it marks the rows whose event was seen, as its name suggests, write "right" in the other rows.'
     else:
-        return []
-    message = f"A true value in {column!r} was taken to mean that the real value is larger than the one shown. {doubt}"
-    return [Alert("censoring-reversed", message)]
+        return
+    raise InputError(
+        f"A true value in {column!r} would mean that the real value is above the one shown, which seems not to "
+        f'be meant. {doubt} If it is meant, write "right" in place of true.'
+    )
 
 
 def _censored_categories(plain: Observations, sides: np.ndarray) -> list[Alert]:

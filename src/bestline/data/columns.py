@@ -1,6 +1,5 @@
 """What a column holds (numbers, dates or categories), and its cells as clean values."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics import limits
-from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
 from bestline.data import times
 from bestline.data.names import find_column, plain
 from bestline.data.numbers import GAPS, Marks, as_numbers, refuse, without_unit
+from bestline.data.spellings import usual_spelling
 
 _HOURS = "holds times, read as hours (or as minutes, if a pair such as 1:30 means minutes and seconds)"
 CENSORING_MARK = r"^[<>≤≥]=? ?"
@@ -24,7 +23,7 @@ _AS_ASCII = str.maketrans("\u00a0\u2009\u202f−’０１２３４５６７８�
 
 @dataclass(frozen=True)
 class Column:
-    """Dates count as days since 1970. `levels` lists a categorical column's categories."""
+    """Dates count as days since 1970. `levels` lists a categorical column's categories, the baseline first."""
 
     name: str
     kind: Literal["number", "date", "category"] = "number"
@@ -49,26 +48,10 @@ class Column:
 
     def level(self, value: object) -> str:
         """The category that a value given by the user means."""
-        (label,) = _categories(self.name, pd.Series([value], dtype=object))[1]
-        if label not in self.levels:
+        (label,) = labels_in(pd.Series([value], dtype=object))[0]
+        if pd.isna(label) or (label := usual_spelling(label, self.levels)) not in self.levels:
             raise unknown(f"category of {self.name!r}:", value, self.levels)
         return label
-
-    @property
-    def warnings(self) -> list[Alert]:
-        """Categories that differ only in case, accents or stray marks are more often a slip than two things."""
-        spellings: dict[str, list[str]] = {}
-        for level in self.levels:
-            spellings.setdefault(plain(re.sub(r"[\x00-\x1f*]|\.$", "", level)), []).append(level)
-        return [
-            Alert(
-                "look-alike-categories",
-                f"Column {self.name!r} has look-alike categories, {alike}, which count as different. "
-                "Spell them one way.",
-            )
-            for alike in spellings.values()
-            if len(alike) > 1
-        ]
 
     def read(self, frame: pd.DataFrame) -> pd.Series:
         """This column of another table, such as target rows, read as it was when fitted."""
@@ -81,17 +64,18 @@ class Column:
             )
         if found.unit and self.unit and found.unit != self.unit:
             raise InputError(f"Column {self.name!r} is in {found.unit} here, but in {self.unit} in the data.")
-        for level in found.levels:
+        spelt = {level: usual_spelling(level, self.levels) for level in found.levels}
+        for level in spelt.values():
             if level not in self.levels:
                 raise unknown(f"category of {self.name!r}, not seen in the data:", level, self.levels)
-        return values
+        return values.map(spelt) if spelt else values
 
 
 def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tuple[Column, pd.Series]:
     """The column, and its values with NaN for empty cells. `kind` settles what the cells leave open."""
     cells = frame[find_column(name, frame.columns)]
     if kind == "category" or isinstance(cells.dtype, pd.CategoricalDtype):
-        return _categories(name, cells)
+        return _categories(name, cells, frame.attrs.get("is_order_incidental", False))
     if isinstance(cells.dtype, pd.PeriodDtype):
         cells = cells.dt.start_time
     if pd.api.types.is_datetime64_any_dtype(cells):
@@ -155,9 +139,15 @@ def labels_in(cells: pd.Series) -> tuple[pd.Series, bool]:
     return labels.mask(is_gap & numbered), bool(numbered)
 
 
-def _categories(name: str, cells: pd.Series) -> tuple[Column, pd.Series]:
+def _categories(name: str, cells: pd.Series, is_order_incidental: bool = False) -> tuple[Column, pd.Series]:
     labels, numbered = labels_in(cells)
     distinct = labels.dropna().unique()
     remedy = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
-    limits.require_at_most(f"categories in {name!r}", len(distinct), limits.CATEGORIES, remedy)
-    return Column(name, "category", tuple(sorted(distinct, key=float if numbered else str))), labels
+    limits.require_at_most(f"categories in {name!r}", len({*map(plain, distinct)}), limits.CATEGORIES, remedy)
+    levels = sorted(distinct, key=float if numbered else str)
+    if isinstance(cells.dtype, pd.CategoricalDtype) and (cells.cat.ordered or not is_order_incidental):
+        declared = [*map(str, cells.cat.categories)]
+        # pandas sorts labels as text unless it is told an order, which would put 10 before 2.
+        if declared != sorted(declared):
+            levels.sort(key=cells.cat.codes.groupby(labels.to_numpy()).min().get)
+    return Column(name, "category", tuple(levels)), labels

@@ -18,6 +18,8 @@ from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 
 _MOST_LISTED = 10
+# A cubic passes through this many.
+_FEW_VALUES = 4
 # Labels that mean no, and that the alphabet may put second.
 _NEGATIVE = r"(?:no[nt]?|un).*|n|neg|negative|absent|fail(?:ed|ure)?|control|healthy|low|nein|false|-"
 
@@ -100,6 +102,8 @@ def described(
         elif structure.trials is not None and plain.y.max() == 1 < by_row["size"].min():
             remarks.append(f"{plain.response} is 0 or 1, and was read as a number of successes, not as their share.")
         _require_counts(plain, structure, by_row["size"])
+        if _is_saturated(plain) and not (structure.groups or structure.time):
+            structure = replace(structure, has_dispersion=False)
     if structure.time and matching_columns(structure.time, [plain.response]):
         raise InputError(f"Column {structure.time!r} is the response, so it cannot be the time as well.")
     plain = replace(plain, remarks=tuple(remarks), warnings=tuple(warnings), by_row=by_row)
@@ -141,6 +145,16 @@ def _require_counts(plain: Observations, structure: Structure, size: np.ndarray)
     if structure.trials is None:
         _refuse(plain, y > 1, what, y, "where yes or no must be 1 or 0. Give trials, if it counts successes")
     _refuse(plain, y > size, what, y, "which is more successes than that row has trials")
+
+
+def _is_saturated(plain: Observations) -> bool:
+    """Whether each row is a cell of its own in a small table, so that f can pass through all of them."""
+    if len(plain) > limits.CATEGORIES or plain.rows.duplicated().any():
+        return False
+    values = plain.rows.nunique()
+    is_coarse = all(column.levels or values[column.name] <= _FEW_VALUES for column in plain.inputs)
+    # Rows that are scattered over many cells are a sample, and no table.
+    return is_coarse and len(plain) >= 0.75 * np.prod(values.to_numpy(float))
 
 
 def _are_shares(plain: Observations) -> bool:

@@ -1,5 +1,6 @@
 """Which rows share a group, for one grouping or for crossed and nested ones."""
 
+from collections import Counter
 from dataclasses import replace
 from itertools import combinations
 
@@ -8,26 +9,44 @@ import pandas as pd
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.data.columns import Column
 from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
+from bestline.data.spellings import look_alikes, respelling_note
 
 _FEWEST_GROUPS = 5
 # Of groups spelt alike, as thousands of generated codes may be.
 _MOST_LISTED = 10
+# An input with less of its variance within groups than this is a property of the group.
+_LEAST_WITHIN = 0.01
 
 
-def grouped(plain: Observations, groupings: list[tuple[str, ...]], cells: dict[str, np.ndarray]) -> Observations:
-    """`cells` has each row's label in each column. The grouping with the most groups comes first."""
-    found, remarks, warnings = {}, list(plain.remarks), list(plain.warnings)
+def grouped(
+    plain: Observations, groupings: list[tuple[str, ...]], cells: dict[str, np.ndarray], remedy: str = ""
+) -> Observations:
+    """With these groupings beside any that it has. `cells` has each row's label in each column.
+
+    The grouping with the most groups comes first.
+    """
+    # Only the first grouping's labels are kept, so any other's are its codes.
+    found = {name: (codes, tuple(map(str, range(codes.max() + 1)))) for name, codes in plain.groupings.items()}
+    if found:
+        found[plain.grouping_names[0]] = plain.by_row["group"].astype(int), plain.group_labels
+    remarks, warnings, cells = list(plain.remarks), list(plain.warnings), dict(cells)
+    for column, labels in cells.items():
+        respelt, doubtful = look_alikes(Counter(labels))
+        if respelt:
+            cells[column] = np.array([respelt.get(label, label) for label in labels], object)
+            remarks.append(respelling_note(column, respelt))
+        for alike in doubtful[:_MOST_LISTED]:
+            message = f"Column {column!r} has look-alike labels, {alike}, which count as different groups."
+            warnings.append(Alert("look-alike-categories", f"{message} Spell them one way, if they are one."))
     for columns in groupings:
         codes, distinct = pd.MultiIndex.from_arrays([cells[column] for column in columns]).factorize(sort=True)
         found[name := "/".join(columns)] = codes, tuple(map("/".join, distinct))
         own = tuple(np.unique(cells[columns[-1]]))
         # The other groupings may still be needed.
-        remedy = f"leave {columns[-1]!r} out of groups" if len(groupings) > 1 else "leave groups out"
-        warnings += _vetted(name, len(distinct), len(plain), remedy)
-        warnings += Column(columns[-1], "category", own).warnings[:_MOST_LISTED]
+        way_out = remedy or (f"leave {columns[-1]!r} out of groups" if len(groupings) > 1 else "leave groups out")
+        warnings += _vetted(name, len(distinct), len(plain), way_out)
         remarks += [
             f"In {columns[-1]}, {label!r} is taken as one group's name. Empty those cells if it means unknown."
             for label in own
@@ -36,7 +55,7 @@ def grouped(plain: Observations, groupings: list[tuple[str, ...]], cells: dict[s
         if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
             raise InputError(
                 f"{plain.response} is constant within each group of {name!r}, so each group was measured "
-                f"once. Give one row for each, and {remedy}."
+                f"once. Give one row for each, and {way_out}."
             )
     for first, second in combinations(found, 2):
         if is_nested(found[first][0], found[second][0]) and is_nested(found[second][0], found[first][0]):
@@ -49,6 +68,18 @@ def grouped(plain: Observations, groupings: list[tuple[str, ...]], cells: dict[s
     return replace(plain, by_row=by_row, group_labels=found[first][1], grouping_names=tuple(names))
 
 
+def regrouped(some: Observations) -> Observations:
+    """Rows taken from a table, with the groups that are left numbered from 0 again."""
+    if not some.groupings:
+        return some
+    present, first = np.unique(some.by_row["group"].astype(int), return_inverse=True)
+    by_row = some.by_row | {"group": first.astype(float)}
+    if "other_groups" in by_row:
+        others = [np.unique(codes, return_inverse=True)[1] for codes in by_row["other_groups"].T]
+        by_row["other_groups"] = np.column_stack(others).astype(float)
+    return replace(some, by_row=by_row, group_labels=tuple(some.group_labels[k] for k in present))
+
+
 def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
     return bool(pd.Series(outer).groupby(inner).nunique().max() == 1)
 
@@ -57,6 +88,28 @@ def outermost(seen: Observations) -> list[np.ndarray]:
     """The groupings that lie within no other: those by which robust errors must cluster."""
     every = list(seen.groupings.values())
     return [own for k, own in enumerate(every) if not any(is_nested(own, other) for other in every[k + 1 :])]
+
+
+def two_level_columns(data: Observations) -> dict[str, np.ndarray]:
+    """By grouping, the columns of `x` that vary both within its groups and between them, and so have two slopes."""
+    shares = {name: _means(data.x, codes).var(axis=0) / data.x.var(axis=0) for name, codes in data.groupings.items()}
+    return {name: np.flatnonzero((share > 1e-9) & (share < 1 - _LEAST_WITHIN)) for name, share in shares.items()}
+
+
+def group_means(data: Observations, lines: np.ndarray) -> np.ndarray:
+    """Mundlak's terms: each group's mean of those columns' `lines`, in sds, beyond what the groups' own inputs say."""
+    terms = [np.zeros((len(data), 0))]
+    for name, columns in two_level_columns(data).items():
+        codes = data.groupings[name]
+        means = _means(lines[:, columns], codes)
+        is_of_group = _means(data.x, codes).var(axis=0) >= (1 - _LEAST_WITHIN) * data.x.var(axis=0)
+        own = np.column_stack([np.ones(len(data)), _means(lines[:, is_of_group], codes)])
+        terms.append((means - own @ np.linalg.lstsq(own, means)[0]) / means.std(axis=0).clip(1e-9))
+    return np.hstack(terms)
+
+
+def _means(values: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(values).groupby(codes).transform("mean").to_numpy(float)
 
 
 def _vetted(name: str, count: int, rows: int, remedy: str) -> list[Alert]:

@@ -1,4 +1,6 @@
-"""Find the table in a grid of cells. A row is skipped only if it cannot be data. One in doubt gets a warning."""
+"""Find the table in a grid of cells. A row is skipped only if it cannot be data. One in doubt is kept with a
+warning if it lies among the others, and is else refused.
+"""
 
 from collections.abc import Sequence
 
@@ -9,20 +11,20 @@ from bestline.basics.errors import InputError
 from bestline.data.cells import Grid
 from bestline.data.names import matching_columns
 from bestline.data.numbers import GAPS, STARTS_AS_NUMBER
-from bestline.data.summaries import summary_rows
+from bestline.data.summaries import rows_were, stands_out, summary_rows
 
 _HEAD_ROWS = 500
 # Spreadsheets' errors, such as #N/A, begin with a hash too.
 _COMMENT = r"#(?![A-Z/0]+[!?]?$)"
 
 
-def _rows(numbers: Sequence[int]) -> str:
-    listed = ", ".join(map(str, numbers[:5])) + (f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else "")
-    return f"Row {listed} was" if len(numbers) == 1 else f"Rows {listed} were"
+def table_in(
+    grid: Grid, wanted: Sequence[str], thousands: str | None, *, is_picked: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows of data under their names, and notes and warnings on the rest. `wanted` helps to find the header.
 
-
-def table_in(grid: Grid, wanted: Sequence[str], thousands: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """The rows of data under their names, and notes and warnings on the rest. `wanted` helps to find the header."""
+    If the user has picked these lines, a row in doubt is data.
+    """
     cells = grid.cells.apply(lambda column: column.str.strip())
     is_filled = cells.ne("").any(axis=1)
     if not is_filled.any():
@@ -37,16 +39,24 @@ def table_in(grid: Grid, wanted: Sequence[str], thousands: str | None) -> tuple[
     def skip(rows: Sequence[int], reason: str) -> None:
         nonlocal body
         if len(rows):
-            notes.append(Alert("rows-skipped", f"{_rows(list(rows))} skipped as {reason}."))
+            notes.append(Alert("rows-skipped", f"{rows_were(list(rows))} skipped as {reason}."))
             body = body.drop(index=rows)
 
     def doubt(rows: Sequence[int], reason: str, remedy: str = "") -> None:
+        if not is_picked and (remedy or stands_out(body, rows)):
+            whole = int(header), int(body.index[-1])
+            raise InputError(
+                f"Row {rows[0]} of {grid.name} may be {reason}, or may be data. {remedy or 'If it is not, delete it'}. "
+                f"If it is data, give lines={whole}, or --lines {whole[0]}:{whole[1]}."
+            )
         if len(rows):
             remedy = remedy or "Delete what is not data, or pick the table with lines= or --lines"
-            notes.append(Alert("doubtful-rows", f"{_rows(list(rows))} kept as data, but may be {reason}. {remedy}."))
+            notes.append(
+                Alert("doubtful-rows", f"{rows_were(list(rows))} kept as data, but may be {reason}. {remedy}.")
+            )
 
     if len(above := cells.index[cells.index < header]):
-        note = f"{_rows(list(above))} skipped as text above the header."
+        note = f"{rows_were(list(above))} skipped as text above the header."
         numbers = cells.loc[above].apply(lambda column: column.str.fullmatch(r"[-+]?[\d.,]+")).sum(axis=1)
         other = Alert("rows-skipped", f"{note} They may hold another table. Pick one with lines= or --lines.")
         notes.append(other if numbers.gt(1).sum() > 1 else note)
@@ -76,7 +86,7 @@ def table_in(grid: Grid, wanted: Sequence[str], thousands: str | None) -> tuple[
             if is_text[row]:
                 title = next(filter(None, body.loc[row]))[:80]
                 raise InputError(f"Line {row} of {grid.name} begins another section, with {title!r}. {remedy}.")
-            doubt(body.index[body.index >= row], "another section", remedy)
+            doubt(body.index[body.index >= row], "the start of another section", remedy)
             break
     body, names = _aligned(grid, body, names, header, thousands, notes)
     certain, doubtful = summary_rows(body)
@@ -217,5 +227,5 @@ def _without_spills(
     for row, cells, joins in zip(longer.index, longer.to_numpy(), spills.to_numpy()):
         joined = "".join("\0" * (not joins[k]) + cell for k, cell in enumerate(cells)).split("\0")[1:]
         body.loc[row] = joined + [""] * (len(cells) - len(joined))
-    notes.append(f"{_rows(list(longer.index))} read with unquoted thousands separators.")
+    notes.append(f"{rows_were(list(longer.index))} read with unquoted thousands separators.")
     return body

@@ -10,11 +10,13 @@ import pandas as pd
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.data.names import find_column
-from bestline.data.spread import is_far_out
+from bestline.data.names import find_column, matching_columns
+from bestline.data.spread import is_common, is_far_out
 
-_NINES = r"-?9{2,}(?:\.9+)?"
-# Any other value is suspect if it is repeated, and lies this many ranges from at least this many distinct values.
+_NINES = r"-?9{2,}(?:\.9+)?|-9\.9+"
+# Other usual codes: 998, 777, 8888, 1000000, and the ends of the integer types.
+_CODES = r"-?(?:9{2,}[678]|([1-8])\1{2,}|10{5,}|1e\+\d+|255|3276[78]|65535)"
+# Any value is suspect if it is repeated, and lies this many ranges from at least this many distinct values.
 _FAR, _FEWEST_OTHERS = 3, 8
 _MOST_CODES = 3
 
@@ -30,38 +32,90 @@ def without_codes(frame: pd.DataFrame, na_values: Any) -> pd.DataFrame:
     is_by_column = isinstance(na_values, Mapping)
     named = {find_column(str(name), frame.columns): v for name, v in na_values.items()} if is_by_column else {}
     frame = frame.copy(deep=False)
+    counts = {}
     for position, (header, cells) in enumerate(list(frame.items())):
         given = named.get(header, []) if is_by_column else na_values
         listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
         if not all(isinstance(value, str | Real) and not isinstance(value, bool) for value in listed):
             raise InputError(f"na_values must be numbers or texts, as in [-999, 'ND'], not {given!r:.60}.")
+        if not is_by_column or header in named:
+            counts[header] = len(listed)
         codes = pd.Series([str(value).strip() for value in listed], dtype="str")
         text = cells.astype("str").str.strip()
         if (is_code := text.isin(codes) | _as_numbers(text).isin(_as_numbers(codes).dropna())).any():
             frame.isetitem(position, (cells.astype(object) if cells.dtype == bool else cells).mask(is_code))
+    frame.attrs["na_values_given"] = counts
     return frame
 
 
-def suspected_codes(name: str, values: pd.Series) -> list[Alert]:
-    """A warning for values far from all the others that are repeated, or written in nines."""
-    distinct, counts = np.unique(values.dropna().to_numpy(float), return_counts=True)
+def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame) -> list[Alert]:
+    """Refuse values of these columns that look like codes, unless the user has said what is missing in them."""
+    given, warnings, refused, listed = frame.attrs.get("na_values_given", {}), [], [], set[float]()
+    for name, values in numbers.items():
+        said = next((given[header] for header in matching_columns(name, frame.columns) if header in given), None)
+        codes, far = _suspects(values.to_numpy(float))
+        if said == 0 or not codes | far:
+            continue
+        is_suspect = values.isin(codes | far)
+        finding = (
+            f"Column {name!r} has {' or '.join(_shown(codes | far))} in {is_suspect.sum():,} of its rows (the first is "
+            f"row {is_suspect.idxmax()}), and all other values are from {values[~is_suspect].min():.6g} to "
+            f"{values[~is_suspect].max():.6g}."
+        )
+        if codes and said is None:
+            refused.append(finding)
+            listed |= codes | far
+        else:
+            message = f"{finding} It was fitted as a measurement. If it means missing, give {_flags(codes | far)}."
+            warnings.append(Alert("missing-value-code", message))
+    if refused:
+        raise InputError(
+            f"{' '.join(refused)} If that means missing, give {_flags(listed)}. If it is a measurement, give "
+            "na_values=[], or --na-values alone."
+        )
+    return warnings
+
+
+def codes_beside(values: np.ndarray, fitted: np.ndarray) -> list[str]:
+    """Those of some new values that are written in nines, far from all the others and from the fitted ones."""
+    return _shown(_far_nines(np.union1d(values, fitted)) - set(fitted))
+
+
+def _shown(codes: set[float]) -> list[str]:
+    return [f"{code:.15g}" for code in sorted(codes)]
+
+
+def _flags(codes: set[float]) -> str:
+    return f"na_values=[{', '.join(_shown(codes))}], or --na-values {' '.join(_shown(codes))}"
+
+
+def _far_nines(distinct: np.ndarray) -> set[float]:
     ends = {*distinct[:_MOST_CODES], *distinct[-_MOST_CODES:]}
     nines = [value for value in ends if re.fullmatch(_NINES, f"{value:.7g}")]
     rest = distinct[~np.isin(distinct, nines)]
-    codes = {v for v in nines if len(rest) > 1 and (v < 0 <= rest[0] or max(v - rest[-1], rest[0] - v) > np.ptp(rest))}
-    counts, distinct = (array[~np.isin(distinct, list(codes))] for array in (counts, distinct))
+    return {v for v in nines if len(rest) > 1 and (v < 0 <= rest[0] or max(v - rest[-1], rest[0] - v) > np.ptp(rest))}
+
+
+def _suspects(values: np.ndarray) -> tuple[set[float], set[float]]:
+    """The values that look like codes, and those that are only repeated and far from all the others."""
+    codes = _far_nines(np.unique(values))
+    distinct, counts = np.unique(values[~np.isin(values, list(codes))], return_counts=True)
+    far = set[float]()
     for size in range(1, min(_MOST_CODES, len(distinct) - _FEWEST_OTHERS) + 1):
         for end in (slice(size), slice(-size, None)):
-            others, is_repeated = np.delete(distinct, end), counts[end].min() > 1
-            if is_repeated and all(is_far_out(value, others, _FAR) for value in distinct[end]):
-                codes |= set(distinct[end])
-    if not codes:
-        return []
-    is_code, shown = values.isin(codes), [f"{code:.15g}" for code in sorted(codes)]
-    message = (
-        f"Column {name!r} has {' or '.join(shown)} in {is_code.sum():,} of its rows (the first is row "
-        f"{is_code.idxmax()}), and all other values are from {values[~is_code].min():.6g} to "
-        f"{values[~is_code].max():.6g}. It was fitted as a measurement. If it means missing, give "
-        f"na_values=[{', '.join(shown)}], or --na-values {' '.join(shown)}."
-    )
-    return [Alert("missing-value-code", message)]
+            others = np.delete(distinct, end)
+            is_written_so = all(re.fullmatch(_CODES, f"{value:.15g}") for value in distinct[end])
+            if (counts[end].min() > 1 or is_written_so) and all(is_far_out(v, others, _FAR) for v in distinct[end]):
+                far |= set(distinct[end])
+        # A few negative whole numbers, repeated and set apart, among values that are otherwise never negative.
+        low, others = distinct[:size], distinct[size:]
+        is_apart = low[-1] < 0 <= others[0] and others[0] - low[-1] > 2 * np.median(np.diff(others))
+        if is_apart and counts[:size].min() > 1 and np.isin(low, [-1, -7, -8, -9, -77, -88, -97, -98]).all():
+            codes |= set(low)
+    # Many zeros are a result, such as "none", and a few among large values are a gap.
+    is_rare_zero = not is_common(values)[values == 0].any()
+    for value in far:
+        is_only_negative = value < 0 <= distinct[~np.isin(distinct, list(far))].min()
+        if is_only_negative or re.fullmatch(_CODES, f"{value:.15g}") or (value == 0 and is_rare_zero):
+            codes.add(value)
+    return codes, far - codes

@@ -12,9 +12,12 @@ from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column, read_column
-from bestline.data.missing import suspected_codes
-from bestline.data.names import find_column
+from bestline.data.default_inputs import require_harmless_blanks
+from bestline.data.missing import vet_codes
+from bestline.data.names import find_column, matching_columns
+from bestline.data.spellings import look_alikes, respelling_note
 from bestline.data.structure import Structure
+from bestline.data.sums import sum_rows
 from bestline.data.tables import read_table, said_of
 
 
@@ -44,13 +47,15 @@ class Observations:
     # The whole table while it is at hand, and which of its rows these are.
     kept: np.ndarray | None = None
     table: pd.DataFrame | None = None
+    # The table's columns that have no part in the fit.
+    unused: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the table, whose other columns may be large or private."""
-        return vars(self) | {"table": None}
+        return vars(self) | {"table": None, "unused": ()}
 
     @property
     def names(self) -> list[str]:
@@ -118,6 +123,11 @@ class Observations:
         return self.by_row.get("censored", np.zeros(len(self)))
 
     @property
+    def sizes(self) -> np.ndarray:
+        """How many trials, or how much exposure, each row stands for."""
+        return self.by_row.get("size", np.ones(len(self)))
+
+    @property
     def notes(self) -> list[str]:
         return [*self.remarks, *(note for column in self.inputs for note in column.notes)]
 
@@ -174,8 +184,12 @@ def observe(
     *,
     allow_constant: bool = False,
     also: Mapping[str, pd.Series] | None = None,
+    are_named: bool = True,
 ) -> Observations:
-    """Check the used columns. `inputs` defaults to all the others. A row must be complete in `also` too."""
+    """Check the used columns. `inputs` defaults to all the others. A row must be complete in `also` too.
+
+    Unless the user has named the inputs, their empty cells must not change the answer.
+    """
     measured = [response, *([standard_errors] if standard_errors is not None else [])]
     taken = [find_column(name, frame.columns) for name in measured]
     names = [c for c in frame.columns if c not in taken] if inputs is None else as_names("inputs", inputs)
@@ -198,45 +212,67 @@ def observe(
             raise InputError(f"Column {name!r} must hold numbers, but its values are of kind {column.kind}.")
     cells = {**(also or {}), **{name: values for name, (_, values) in read.items()}}
     clean = pd.DataFrame({name: values.to_numpy() for name, values in cells.items()}, index=frame.index)
-    incomplete = clean.isna().any(axis=1).to_numpy()
+    # A transformed response is no column of the user's, in which a sum or a code would show.
+    dates = [name for name, (column, _) in read.items() if column.kind == "date"]
+    numbers = clean.select_dtypes(float).drop(columns=[*dates, *frame.attrs.get("derived", ())], errors="ignore")
+    is_sum, warnings = sum_rows(frame, numbers)
+    if not are_named:
+        require_harmless_blanks(clean[~is_sum], response, names)
+    incomplete = clean.isna().any(axis=1).to_numpy() & ~is_sum
     notes, skipped = said_of(frame)
-    warnings = list(skipped)
+    remarks, warnings, message = list(notes), [*skipped, *warnings], ""
     if incomplete.any():
-        where = ", ".join(repr(name) for name in clean.columns[clean.isna().any()])
+        where = ", ".join(repr(name) for name in clean.columns[clean[incomplete].isna().any()])
         message = (
             f"{incomplete.sum():,} of {len(clean):,} rows were left out for an empty or missing cell in {where} "
             f"(the first is row {clean.index[incomplete][0]})."
         )
         warnings.append(Alert("rows-left-out", message))
-        clean = clean[~incomplete]
-        _require_rows(len(clean), " " + message)
-    for name in clean.select_dtypes(float):
-        if name not in read or read[name][0].kind == "number":
-            warnings += suspected_codes(name, clean[name])
+    kept = ~incomplete & ~is_sum
+    clean = clean[kept]
+    _require_rows(len(clean), f" {message}".rstrip())
+    warnings += vet_codes(frame, numbers[kept])
 
     columns = []
-    for name in names:
+    for name, header in zip(names, headers):
+        column = read[name][0]
+        if column.levels and (respelt := _slips(name, clean[name], is_settled=header in as_category)):
+            clean[name] = clean[name].replace(respelt)
+            remarks.append(respelling_note(name, respelt))
         present = set(clean[name].unique())
         if len(present) == 1 and not allow_constant:
             raise InputError(f"Input {name!r} is constant, so its effect cannot be learned. Leave it out.")
-        column = read[name][0]
         columns.append(replace(column, levels=tuple(level for level in column.levels if level in present)))
-        warnings += columns[-1].warnings
     errors = None if standard_errors is None else clean[standard_errors].to_numpy(float)
     if errors is not None and (errors < 0).any():
         raise InputError(
             f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
         )
-    y = clean[response].to_numpy(float)
-    remarks, unit = (*notes, *(note for name in measured for note in read[name][0].notes)), read[response][0].unit
+    y, unit = clean[response].to_numpy(float), read[response][0].unit
+    remarks += [note for name in measured for note in read[name][0].notes]
     if standard_errors is not None and read[standard_errors][0].unit not in {"", unit}:
         raise InputError(
             f"The standard errors are in {read[standard_errors][0].unit}. Give them in the response's unit."
         )
-    observations = Observations(response, tuple(columns), clean[names], y, errors, tuple(warnings), remarks, unit=unit)
+    observations = Observations(
+        response, tuple(columns), clean[names], y, errors, tuple(warnings), tuple(remarks), unit=unit
+    )
     remedy = "Merge categories or use fewer inputs."
     limits.require_at_most("inputs and categories", len(observations.layout), limits.MODEL_COLUMNS, remedy)
-    return replace(observations, kept=~incomplete, table=frame)
+    taken += [*headers, *(header for name in also or () for header in matching_columns(name, frame.columns))]
+    unused = frame.columns[~frame.columns.isin(taken) & ~frame.columns.duplicated(keep=False)]
+    return replace(observations, kept=kept, table=frame, unused=tuple(unused))
+
+
+def _slips(name: str, labels: pd.Series, *, is_settled: bool) -> dict[str, str]:
+    """The usual spelling of each. Naming the column as categorical settles that short look-alikes are different."""
+    respelt, doubtful = look_alikes(labels.value_counts().to_dict())
+    if doubtful and not is_settled:
+        raise InputError(
+            f"Column {name!r} has the look-alike labels {doubtful[0]}, which may be one category or several. Spell "
+            f"them one way, or if they are different, give categorical=[{name!r}], or --categorical."
+        )
+    return respelt
 
 
 def _require_rows(count: int, detail: str) -> None:

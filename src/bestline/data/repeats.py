@@ -39,6 +39,8 @@ class Repeats(NamedTuple):
     variances: np.ndarray
     # For every row, how many share its inputs.
     of_rows: np.ndarray
+    # Whether the user has said so.
+    are_independent: bool
 
     @classmethod
     def of(cls, seen: Observations) -> Self | None:
@@ -57,7 +59,15 @@ class Repeats(NamedTuple):
             variances = np.maximum(variances, np.add.reduceat(seen.errors[kept] ** 2, starts) / counts)
         of_rows = np.ones(len(seen))
         of_rows[kept] = np.repeat(counts, counts)
-        return cls(seen.labels, x[starts[chosen]], counts[chosen], means[chosen], variances[chosen], of_rows)
+        return cls(
+            seen.labels,
+            x[starts[chosen]],
+            counts[chosen],
+            means[chosen],
+            variances[chosen],
+            of_rows,
+            seen.structure.independent,
+        )
 
     @property
     def pure_error(self) -> float:
@@ -70,7 +80,7 @@ class Repeats(NamedTuple):
 
     def zigzag(self) -> Zigzag | None:
         for j, label in enumerate(self.labels):
-            if len(np.unique(self.x[:, j])) < 4:
+            if self.are_independent or len(np.unique(self.x[:, j])) < 4:
                 continue
             others = np.delete(self.x, j, axis=1)
             order = np.lexsort([self.x[:, j], *others.T])

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
+
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
 from bestline.data.names import matching_columns
@@ -17,7 +19,8 @@ DIRECTIONS = {"increasing": 1, "decreasing": -1}
 class Structure:
     """The arguments of `fit` with these names. A `family` of None is still to be told from the response.
 
-    `censored` is True where the response's own cells say so.
+    `censored` is True where the response's own cells say so. `has_dispersion` is false for counts in too few rows to
+    show any scatter beyond the binomial's or the Poisson's.
     """
 
     family: str | None = "gaussian"
@@ -28,6 +31,8 @@ class Structure:
     input_errors: dict[str, str | float] = field(default_factory=dict)
     censored: str | bool | None = None
     monotone: dict[str, str] = field(default_factory=dict)
+    independent: bool = False
+    has_dispersion: bool = True
 
     @classmethod
     def asked(
@@ -40,7 +45,12 @@ class Structure:
         input_errors: Any = None,
         censored: Any = None,
         monotone: Any = None,
+        independent: Any = False,
     ) -> Self:
+        if not isinstance(independent, bool | np.bool_):
+            raise InputError(f"independent must be True or False, not {independent!r:.30}.")
+        if independent and (groups or time):
+            raise InputError(f"independent contradicts {'groups' if groups else 'time'}. Leave one of them out.")
         if family is not None and family not in FAMILIES:
             raise unknown("family", family, FAMILIES)
         for argument, value, owner in (("trials", trials, "binomial"), ("exposure", exposure, "count")):
@@ -73,7 +83,8 @@ class Structure:
             for argument, value in (("trials", trials), ("exposure", exposure))
         )
         groups = several if len(several) > 1 else several[0]
-        return cls("gaussian" if errors else family, trials, exposure, groups, time, errors, censored, monotone)
+        family = "gaussian" if errors else family
+        return cls(family, trials, exposure, groups, time, errors, censored, monotone, bool(independent))
 
     @property
     def is_continuous(self) -> bool:
@@ -104,7 +115,8 @@ class Structure:
     @property
     def arguments(self) -> dict[str, Any]:
         """Those that make the rows other than plain."""
-        return {name: value for name, value in vars(self).items() if value and (name, value) != ("family", "gaussian")}
+        plain = ("family", "gaussian"), ("independent", True), ("has_dispersion", True)
+        return {name: value for name, value in vars(self).items() if value and (name, value) not in plain}
 
 
 def _column_or_number(argument: str, value: Any) -> str | float:

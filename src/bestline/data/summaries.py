@@ -1,7 +1,8 @@
-"""Rows of totals, means and the like, which people leave under their data."""
+"""Rows that are labelled as totals, means and the like, which people leave under their data."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 import pandas as pd
 
@@ -17,9 +18,32 @@ _LABELS = {
     "max|maximum": ["max"],
     "count|n": ["count"],
 }
+_ANY_LABEL = f"(?:{'|'.join(_LABELS)})[.:]?"
 _FOOT_ROWS, _MOST_ROWS = 12, 300
 # How many digits must agree to rule out chance: when all of a row's numbers do, and when only some do.
 _DIGITS, _DIGITS_IF_SOME = 3, 5
+
+
+def rows_were(numbers: Sequence[object]) -> str:
+    listed = ", ".join(map(str, numbers[:5])) + (f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else "")
+    return f"Row {listed} was" if len(numbers) == 1 else f"Rows {listed} were"
+
+
+def has_summary_label(frame: pd.DataFrame) -> bool:
+    """Among the last rows, in the index or in a column of text."""
+    foot = frame.tail(_FOOT_ROWS)
+    texts = [foot.index, *(cells for _, cells in foot.items())]
+    return any(re.fullmatch(f"(?i){_ANY_LABEL}", cell) for cells in texts for cell in cells if isinstance(cell, str))
+
+
+def stands_out(body: pd.DataFrame, rows: Sequence[int]) -> bool:
+    """Whether one of these rows has a number beyond those of all the others, by half their range."""
+    if not len(rows):
+        return False
+    values = _numbers(body)
+    own, others = values.loc[rows], values.drop(index=rows)
+    margin = (others.max() - others.min()) / 2
+    return bool(((own > others.max() + margin) | (own < others.min() - margin)).any(axis=None))
 
 
 def _numbers(cells: pd.DataFrame) -> pd.DataFrame:
@@ -50,16 +74,17 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
     """Those that are summaries, since their numbers are what their labels say; and those that only may be."""
     if len(body) < 3:
         return [], []
-    is_label = body.apply(lambda column: column.str.fullmatch(f"(?:{'|'.join(_LABELS)})[.:]?", case=False))
+    is_label = body.apply(lambda column: column.str.fullmatch(_ANY_LABEL, case=False))
     labels = [
         (row, body.loc[row, k]) for row, k in is_label[is_label.any(axis=1)].tail(_MOST_ROWS).idxmax(axis=1).items()
     ]
     counts = Counter(label for _, label in labels)
     foot, last = body.index[-_FOOT_ROWS:], body.index[-1]
-    values = _numbers(body if labels else body[_numbers(body.tail(1)).dropna(axis=1).columns[:8]])
+    if not labels:
+        return [], []
+    values = _numbers(body)
     found, categories = dict[int, tuple[bool, int]](), set[str]()
-    # A top standard can be the sum of the others too, so a last row with no label is at most in doubt.
-    for row, label in labels or [(last, "sum")]:
+    for row, label in labels:
         if label in categories:
             continue
         above = values.loc[: row - 1].drop(index=list(found))
@@ -71,8 +96,6 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
     agreeing = {row: digits for row, (is_all, digits) in found.items() if is_all}
     certain = set(agreeing) if sum(agreeing.values()) >= _DIGITS else set()
     certain |= {row for row, (_, digits) in found.items() if digits >= _DIGITS_IF_SOME}
-    if not labels:
-        return [], list(certain)
     # Data do not resume under the last summaries with the name of another. With any other name, they hardly do.
     closing = min((row for row, label in labels if row in certain & set(foot) and counts[label] == 1), default=last)
     certain |= {row for row, _ in labels if row > closing}

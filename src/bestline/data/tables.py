@@ -102,8 +102,8 @@ def _read_file(
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except Exception as error:  # Each reader has its own exceptions for a damaged file.
         raise InputError(f"Cannot read {path} as a table: {error}.") from error
-    frame, notes = table_in(grid, wanted, thousands)
+    frame, notes = table_in(grid, wanted, thousands, is_picked=lines != (1, None))
     # A workbook's numbers are numbers, so their points are decimal whatever they look like.
     marks = Marks.of(frame.head(500), grid.delimiter) if grid.delimiter else Marks(".", is_certain=True)
-    frame.attrs = {"marks": marks, "notes_on_reading": tuple(notes)}
+    frame.attrs = {"marks": marks, "notes_on_reading": tuple(notes), "is_file": True}
     return frame

@@ -17,6 +17,7 @@ _NAMED_MONTH = rf"(?:\d{{1,2}}[ -])?(?:{_MONTH})[ -](?:\d{{1,2}},? )?\d\d(?:\d\d
 _QUARTER = r"\d{4}[- ]?Q[1-4]"
 _ZONE = r"\d:\d\d.*(?:Z|UTC|GMT|[-+]\d\d?(?::?\d\d)?)$"
 _CLOCK = r"^(-?)(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))? ?([ap]m)?$"
+_DILUTION, _TIME_ONLY = r"1 ?: ?[1-9][\d,.]*", r"\d+:0\d|(?!1 ?:)\d+:\d\d$"
 _PART = r"\d+(?:\.\d+)? ?(?:days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s)"
 _DURATION = rf"-?\d+ days?,? [-+]?\d+:\d\d:[\d.]+|(?:{_PART} ?)+"
 _AMOUNT = r"(\d+(?:[.,]\d+)?)"
@@ -39,6 +40,12 @@ def fiscal_years(text: pd.Series) -> pd.Series | None:
 
 def hours(name: str, text: pd.Series) -> pd.Series | None:
     """If the cells are durations or times of day."""
+    if (is_ratio := text.str.fullmatch(_DILUTION)).sum() > text.count() / 2 and not text.str.match(_TIME_ONLY).any():
+        reason = (
+            "which may be a dilution, meant as a share (0.1 for 1:10) or as a factor (10), or may be a time. Write the "
+            "numbers that you mean, or times as h:mm:ss, or name the column as categorical"
+        )
+        refuse(name, text, is_ratio, reason)
     is_clock = text.str.lower().str.fullmatch(_CLOCK)
     is_duration, is_iso = text.str.fullmatch(_DURATION), text.str.fullmatch(_ISO_DURATION) & text.str.contains(r"\d")
     is_past_a_day = text.str.fullmatch(_PAST_A_DAY) & is_clock.any()

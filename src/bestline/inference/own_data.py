@@ -117,7 +117,7 @@ class Holdings:
             if not is_held and column.levels:
                 message = (
                     f"The model does not hold the table's rows, so its codes for {column.name!r} are taken to count "
-                    f"from 0 in sorted order: {', '.join(column.levels)}. Give the table that it was fitted to."
+                    f"from 0 in this order: {', '.join(column.levels)}. Give the table that it was fitted to."
                 )
                 self.warnings.append(Alert("assumed-codes", message))
         return found

@@ -25,6 +25,28 @@ class Covariance:
         precision = self.root.T @ self.root + self.loadings.T @ (self.loadings / self.variance[:, None])
         return splu(precision.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
 
+    def weighted(self, weights: np.ndarray) -> "Covariance":
+        """As in a pseudo-likelihood: each row counts by its weight, and each effect by its rows' mean weight."""
+        weights = (weights / weights[weights > 0].mean()).clip(1e-12)
+        if self.root is None:
+            return Covariance(self.variance / weights)
+        members = (self.loadings != 0).astype(float)
+        of_effects = (weights @ members + 1e-12) / (members.sum(axis=0) + 1e-12)
+        return Covariance(self.variance / weights, (self.loadings / np.sqrt(of_effects)).tocsr(), self.root)
+
+    def plus(self, loadings: np.ndarray) -> "Covariance":
+        """With a few more effects, which are standard normal, beside those that it has."""
+        from scipy.sparse import block_diag, csr_array, eye_array, hstack
+
+        root = block_diag([self.root, eye_array(loadings.shape[1])], "csr")
+        return Covariance(self.variance, hstack([self.loadings, csr_array(loadings)], "csr"), root)
+
+    def log_determinant(self) -> float:
+        own = np.sum(np.log(self.variance))
+        if self.root is None:
+            return float(own)
+        return float(own + np.sum(np.log(np.abs(self._factor.U.diagonal()))) - 2 * np.sum(np.log(self.root.diagonal())))
+
     def effects(self, values: np.ndarray) -> np.ndarray:
         """The random effects' mean, given these values at the rows."""
         return self._factor.solve(self.loadings.T @ (values / self.variance[:, None]))

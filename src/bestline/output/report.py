@@ -16,7 +16,7 @@ import xarray as xr
 from bestline import zoo
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
-from bestline.basics.files import replacing
+from bestline.basics.files import REPORT, require_replaceable, write_whole
 from bestline.diagnostics import predictive
 from bestline.diagnostics.checks import check_answer, check_sampler
 from bestline.diagnostics.trees import convergence_table
@@ -116,6 +116,7 @@ def _python_to_reproduce(answer: Answer) -> str:
     arguments = {"response": observations.response, "inputs": observations.names, **asdict(result.settings)}
     arguments |= {"family": "gaussian"} if set(observations.y) == {0, 1} else {}
     arguments |= {name: value for name, value in observations.structure.arguments.items() if value is not True}
+    arguments |= {"independent": True} if observations.structure.independent else {}
     if categorical := [column.name for column in observations.inputs if column.levels]:
         arguments["categorical"] = categorical
     listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (
@@ -151,6 +152,7 @@ def write_report(
     level: float = 0.95,
     tables: Mapping[str, pd.DataFrame] | None = None,
 ) -> None:
+    require_replaceable(path, REPORT)
     result, tables = answer.result, tables or {}
     for name, table in tables.items():
         if name not in _SECTIONS:
@@ -202,5 +204,4 @@ def write_report(
         command=command or _python_to_reproduce(answer),
         versions=", ".join(f"{name} {version(name)}" for name in _PACKAGES),
     )
-    with replacing(path) as scratch:
-        scratch.write_text(page, encoding="utf-8")
+    write_whole(path, page.encode(), REPORT)

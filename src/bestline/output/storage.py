@@ -13,7 +13,7 @@ import pandas as pd
 from bestline import __version__, zoo
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.basics.files import replacing
+from bestline.basics.files import SAVED_FIT, write_whole
 from bestline.basics.records import flatten, rebuild
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
@@ -90,8 +90,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
     }
     tree.attrs["bestline_checksum"] = _checksum({k: v.data_vars for k, v in tree.children.items()}, description)
     # In memory first: HDF5 crashes the process if the disk fills up under it.
-    with replacing(path) as scratch:
-        scratch.write_bytes(hdf.sealed(bytes(tree.to_netcdf(engine="h5netcdf"))))
+    write_whole(path, hdf.sealed(bytes(tree.to_netcdf(engine="h5netcdf"))), SAVED_FIT)
 
 
 def load(path: str | os.PathLike[str]) -> ZooResult:

@@ -8,6 +8,8 @@ from typing import Any
 import pandas as pd
 
 from bestline.basics.alerts import Alert
+from bestline.basics.printing import printable
+from bestline.data.groupings import two_level_columns
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
 from bestline.projection.contrasts import ContrastAnswer
@@ -46,9 +48,9 @@ def equation(answer: Answer) -> str:
             len(answer.result.observations.inputs) > len(answer.contrast.columns)
         )
         return (
-            f"The {scale} that {name} makes to the mean of {response}{others}"
+            f"The {scale} that {name} makes to {answer.contrast.subject}{others}"
             if scale == "difference"
-            else (f"The {scale} between values of {name}, for the mean of {response}{others}")
+            else (f"The {scale} between values of {name}, for {answer.contrast.subject}{others}")
         )
     formula = (answer := answer.centred).question.formula
     response = f"{link.name}(E[{response}])" if (link := answer.question.link) else response
@@ -99,7 +101,7 @@ def ratios(answer: Answer, level: float) -> list[list[str]]:
 
 def side_by_side(answer: Answer, level: float) -> list[list[str]]:
     """A header, then a row per term, with the classical answers on the right."""
-    interval, is_ratio = f"{100 * level:g}% interval", isinstance(answer, ContrastAnswer) and answer.question.link
+    interval, is_ratio = f"{100 * level:g}% interval", isinstance(answer, ContrastAnswer) and answer.contrast.is_ratio
     header, columns = ["term", "bestline", interval], [estimates(answer.summary(level))]
     for name, found in answer.baselines.items():
         header += [f"{name}*", interval + (f" ({found.errors})" if found and len(header) == 3 else "")]
@@ -115,6 +117,18 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
 
 def debiased(answer: Answer) -> list[str]:
     return ["The answer is debiased: the rows' residuals correct the model's own projection."] * bool(answer.debiasing)
+
+
+def _within_groups(answer: Answer) -> list[str]:
+    seen, notes = answer.result.observations, []
+    for grouping, columns in two_level_columns(seen).items() if answer.debiasing else ():
+        inputs = dict.fromkeys(seen.layout[j][0] for j in columns)
+        if names := [column.name for column in inputs if column in answer.question.formula.columns.values()]:
+            notes.append(
+                f"The effect of {', '.join(names)} is that within groups of {grouping}. Comparisons between groups "
+                "count only as far as they agree with it, and the classical fit pools the two."
+            )
+    return notes
 
 
 def _baseline_note(answer: Answer) -> str:
@@ -164,6 +178,7 @@ def notes(answer: Answer) -> list[str]:
     return [
         _baseline_note(answer),
         *debiased(answer),
+        *_within_groups(answer),
         *_formula_notes(answer),
         *([beyond] if answer.beyond_data >= 0.005 and not any(beyond[:-1] in w for w in answer.warnings) else []),
         *[observed] * (target.description == OBSERVED),
@@ -182,11 +197,13 @@ def setting(answer: Answer) -> str:
     result = answer.result
     seed = f", with seed {result.settings.seed}" * isinstance(result, ZooResult)
     source = f"From {len(result.observations):,} rows, by {result.maker}{seed}."
+    source += f" f depends on {', '.join(result.observations.names)}."
     verb = "Averaged" if isinstance(answer, ContrastAnswer) else "Best"
     return f"{verb} over {answer.question.target.description}. {source}"
 
 
 def aligned(rows: list[list[str]]) -> str:
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     return "\n".join(
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
@@ -251,18 +268,17 @@ def simplified(table: pd.DataFrame, level: float) -> list[list[str]]:
 
 
 def describe(answer: Answer, level: float = 0.95) -> str:
-    return "\n".join(
-        [
-            equation(answer),
-            setting(answer),
-            "",
-            aligned(side_by_side(answer, level)),
-            "",
-            *([aligned(table), ""] if (table := ratios(answer, level)) else []),
-            *([*map(warning_line, answer.warnings), ""] if answer.warnings else []),
-            *notes(answer),
-        ]
-    )
+    lines = [
+        equation(answer),
+        setting(answer),
+        "",
+        aligned(side_by_side(answer, level)),
+        "",
+        *([aligned(table), ""] if (table := ratios(answer, level)) else []),
+        *([*map(warning_line, answer.warnings), ""] if answer.warnings else []),
+        *notes(answer),
+    ]
+    return printable("\n".join(lines))
 
 
 def records(table: pd.DataFrame) -> dict[str, Any]:
@@ -319,4 +335,4 @@ def describe_result(result: Result) -> str:
     observations, seed = result.observations, f", seed {result.settings.seed}" * isinstance(result, ZooResult)
     title = f"{result.name} model of {observations.response} on {', '.join(observations.names)}"
     lines = [f"{title}: {len(observations):,} rows{seed}.", *result.notes]
-    return "\n".join([*lines, *map(warning_line, result.warnings)])
+    return printable("\n".join([*lines, *map(warning_line, result.warnings)]))

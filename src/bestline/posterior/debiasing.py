@@ -51,6 +51,8 @@ class Linearisation(NamedTuple):
     clusters: Sequence[np.ndarray] = ()
     # The working response, where the likelihood's score is not in proportion to y less f.
     response: np.ndarray | None = None
+    # Each group's mean inputs, which its level may go with, scaled to the largest effect that is plausible.
+    group_means: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,11 @@ class _Features(NamedTuple):
         return np.vstack([self.own.T @ values, misfit, self.lines.T @ values])
 
 
+def _with_prior(precision: np.ndarray) -> np.ndarray:
+    """The lower Cholesky factor, under standard normal priors. The nudge keeps it whole on data exact to rounding."""
+    return cholesky(precision + np.diag(1 + 1e-13 * np.diag(precision)), lower=True, check_finite=False)
+
+
 class Debiaser:
     """What every question shares, worked out once.
 
@@ -130,18 +137,31 @@ class Debiaser:
     """
 
     def __init__(self, model: Linearisation, sampling: np.ndarray | None = None) -> None:
-        self._model, (self._misfit, self._whitening), covariance = model, misfit_features(model.x), model.covariance
-        if sampling is not None:
-            variance = covariance.variance if covariance.root is None else model.at(model.x)[1] ** 2
-            covariance = Covariance(variance / (sampling / sampling.mean()).clip(1e-12))
+        self._model = model
+        self._misfit, self._whitening = misfit_features(model.x)
         features, noise_sd = model.at(model.x[some_rows(len(model.x), _CANDIDATES)])
-        self._noise, self._own, self._typical = covariance, slice(features.shape[1]), np.median(noise_sd)
+        self._own, self._typical = slice(features.shape[1]), np.median(noise_sd)
         # Rows that share effects are whitened together. Others are kept only while they are few.
-        is_kept = covariance.root is not None or len(model.x) <= _MOST_KEPT
+        is_kept = model.covariance.root is not None or len(model.x) <= _MOST_KEPT
         self._kept = self._features(model.x) if is_kept else None
+        self._noise = model.covariance if sampling is None else model.covariance.weighted(sampling)
+        if model.group_means is not None and model.group_means.size:
+            confounding = model.group_means * self._gaps(model.group_means)
+            self._model = model._replace(covariance=model.covariance.plus(confounding))
+            self._noise = self._noise.plus(confounding)
         precision = sum(self._on_rows(lambda features, noise: (white := noise.whiten(features.whole())).T @ white))
-        # The nudge keeps the factorisation whole on data that are exact to rounding.
-        self._factor = cholesky(precision + np.diag(1 + 1e-13 * np.diag(precision)), lower=True, check_finite=False)
+        self._factor = _with_prior(precision)
+
+    def _gaps(self, group_means: np.ndarray) -> np.ndarray:
+        """How far the slopes between groups are from those within them, by Mundlak's regression.
+
+        The weights then allow for gaps of that size. So the answer is the slope within groups, and comparisons between
+        groups count only as far as they agree with it.
+        """
+        assert self._kept
+        white = self._noise.whiten(np.column_stack([self._kept.whole(), group_means, self._model.residuals]))
+        terms, residuals = white[:, :-1], white[:, -1]
+        return cho_solve((_with_prior(terms.T @ terms), True), residuals @ terms)[-group_means.shape[1] :]
 
     def _features(self, x: np.ndarray) -> _Features:
         (own, noise_sd), (kernel, lines) = self._model.at(x), self._misfit(x)

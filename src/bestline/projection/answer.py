@@ -12,7 +12,7 @@ from bestline.basics.batches import chunks
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.inference.health import SAMPLER_CODES
-from bestline.inference.result import Result, ZooResult
+from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.debiasing import Debiasing
 from bestline.projection.censored import mostly_censored
@@ -21,8 +21,6 @@ from bestline.projection.functional import Functional, compress
 from bestline.projection.guard import contradiction
 from bestline.projection.population import sampling_error
 from bestline.projection.refinement import converged_rule, require_finite
-from bestline.projection.serial import serial_noise
-from bestline.projection.within_between import within_between
 from bestline.question.baselines import Classical, classical
 from bestline.question.classical import LeastSquares
 from bestline.question.linear import Solver
@@ -152,7 +150,7 @@ class Answer:
     @single_blas_thread
     def warnings(self) -> list[Alert]:
         result, question = self.result, self.question
-        found = [*result.warnings, *question.target.warnings, *within_between(question)]
+        found = [*result.warnings, *question.target.warnings]
         found += mostly_censored(result.posterior, self.rule)
         if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
             labels = [f"the coefficient of {term}" for term in self.terms]
@@ -162,8 +160,6 @@ class Answer:
             found += _unweighted() * (not self.debiasing)
         elif residuals := self.debiasing or result.posterior.debiasing(self.rule, terms_on_rows(question)):
             found += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
-        if isinstance(result, ZooResult):  # A model of the user's own may allow for it.
-            found += serial_noise(question)
         if self.beyond_data > BEYOND_DATA_WARNING:
             message = (
                 f"{self.beyond_data:.0%} of the answer rests on inputs beyond the data, where only the model's "
@@ -181,6 +177,8 @@ class Answer:
     @cached_property
     def least_squares(self) -> LeastSquares | None:
         seen, weights, _ = self.question.relevant
+        if np.ptp(seen.sizes):
+            weights = seen.sizes * (1 if weights is None else weights)
         with suppress(InputError):
             return (
                 None

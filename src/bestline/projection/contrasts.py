@@ -1,4 +1,4 @@
-"""A contrast, read from the projection onto its formula: the steps themselves, or their exponentials under a link."""
+"""A contrast, read from the projection onto its formula: the steps themselves, or for a ratio their exponentials."""
 
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
@@ -10,7 +10,7 @@ import pandas as pd
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
-from bestline.linalg.mixture import Mixture
+from bestline.linalg.mixture import Empirical, Mixture
 from bestline.projection.answer import Answer
 from bestline.projection.overlap import Overlap
 from bestline.question.baselines import Classical
@@ -44,7 +44,7 @@ class ContrastAnswer(Answer):
 
     def summary(self, level: float) -> pd.DataFrame:
         table = super().summary(level)
-        return table.assign(median=self.distribution.ppf(0.5)) if self.contrast.link else table
+        return table.assign(median=self.distribution.ppf(0.5)) if self.contrast.is_ratio else table
 
     @cached_property
     def draws(self) -> np.ndarray:
@@ -83,13 +83,15 @@ class ContrastAnswer(Answer):
 
 
 def _read(contrast: Contrast, coefficients: np.ndarray) -> np.ndarray:
-    steps = coefficients[..., contrast.slopes]
-    return np.exp(steps.clip(-300, 300)) if contrast.link else steps
+    return contrast.from_steps(coefficients[..., contrast.slopes])
 
 
 def contrast_answer(whole: Answer, contrast: Contrast) -> ContrastAnswer:
     found = whole.distribution
-    found = replace(found, means=_read(contrast, found.means), variances=found.variances[:, contrast.slopes])
+    if contrast.is_ratio:
+        found = Empirical.of(_read(contrast, whole.draws.reshape(-1, len(whole.terms))))
+    else:
+        found = replace(found, means=found.means[:, contrast.slopes], variances=found.variances[:, contrast.slopes])
     parts = {field.name: getattr(whole, field.name) for field in fields(Answer)}
     parts["distribution"] = found
     return ContrastAnswer(**parts, whole=whole, contrast=contrast)

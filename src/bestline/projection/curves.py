@@ -101,9 +101,11 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
     for alternative in alternatives:
         other = solve(curve, rows, weights, f, alternative)
         losses.append(np.where(other.has_converged, other.loss, np.inf))
-        if np.median(np.abs(other.loss / found.loss.clip(1e-300) - 1)) < 1e-4 or np.median(
-            other.loss
-        ) < 1e-24 * np.mean(f**2):
+        # A corner in the curve leaves shallow minima side by side, which are one solution.
+        low, high = np.quantile(found.coefficients, [TAIL, 1 - TAIL], axis=0)
+        is_apart = np.any((alternative < low) | (alternative > high))
+        is_as_near = np.median(np.abs(other.loss / found.loss.clip(1e-300) - 1)) < 1e-4
+        if is_apart and (is_as_near or np.median(other.loss) < 1e-24 * np.mean(f**2)):
             warnings.append(
                 _second_solution(
                     curve, alternative, "gives the same curve. The intervals are for the one nearer the start"
@@ -113,7 +115,7 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
             found = Solution(
                 *(np.where(is_better.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(other, found))
             )
-            if is_better.mean() > TAIL / 2:
+            if is_apart and is_better.mean() > TAIL / 2:
                 warnings.append(
                     _second_solution(
                         curve, alternative, f"is nearer to {is_better.mean():.0%} of the draws. The intervals span both"

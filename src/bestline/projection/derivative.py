@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from bestline.basics.printing import printable
 from bestline.basics.progress import counted
 from bestline.basics.threads import single_blas_thread
 from bestline.data.columns import Column
@@ -74,8 +75,8 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
             nodes = Nodes(sample.rows, sample.weights, np.zeros(len(sample.rows), bool))
             at_rows = weigh(replace(whole, nodes=nodes, x=observations.encode(sample.rows)))
             functional = Debiased.widened(functional, *error_of_mean(posterior, sample, *at_rows[:2]))
-        tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([name], level))
-    units = {name: unit for name, (_, unit) in wanted.items()}
+        tables.append(functional.mixture(posterior, posterior.spread(_MOST_DRAWS)).summary([printable(name)], level))
+    units = {printable(name): unit for name, (_, unit) in wanted.items()}
     heading = next(iter(units.values())) if len(units) == 1 else f"{response} per unit, or less the first category's"
     table = pd.concat(tables).rename_axis(index="input", columns=heading)
     table.attrs["units"] = units

@@ -46,7 +46,10 @@ class Identification:
 
     def warnings(self, curve: Curve, draws: np.ndarray) -> list[Alert]:
         found, terms, is_tied = [], np.array(curve.terms), self.null_space.any(axis=0)
-        if failed := int(np.sum(~self.has_converged)):
+        failed, solved = int(np.sum(~self.has_converged)), draws[self.has_converged]
+        # A few that stopped among the solved ones change nothing.
+        is_astray = (draws < solved.min(axis=0, initial=np.inf)) | (draws > solved.max(axis=0, initial=-np.inf))
+        if failed > TAIL * len(draws) or is_astray.any() or self.is_stuck.any():
             cause = "usually because a coefficient runs off without limit"
             if self.is_stuck.sum() > failed / 2:
                 cause = "because the solver could not leave its start"

@@ -24,7 +24,6 @@ from bestline.projection.answer import Answer, linear_answer
 from bestline.projection.debiased import Debiased, debiasing_for, error_draws, terms_on_rows
 from bestline.projection.functional import Functional, thinned
 from bestline.projection.population import sampling_error
-from bestline.projection.within_between import within_between
 from bestline.question.formula import Terms
 from bestline.question.linear import Solver
 from bestline.question.links import Link, matching
@@ -97,8 +96,7 @@ class LinkedAnswer(Answer):
 
     @cached_property
     def warnings(self) -> list[Alert]:
-        found, seen, total = within_between(self.question), self.result.observations, self.result.settings.total
-        found = [warning for warning in self.plain.warnings if warning.code != "within-between"] + found
+        found, seen, total = list(self.plain.warnings), self.result.observations, self.result.settings.total
         if self.classical is None and not any(warning.code == "separation" for warning in found):
             found += _separation(self.question)
         if self.unsolved > _MOST_UNSOLVED * total:

@@ -54,6 +54,8 @@ def classical(
     at_hand: Callable[[], LeastSquares | None] = lambda: None,
 ) -> Classical:
     """`weights` are sampling weights, in the order of `seen`. `at_hand` may give their least squares."""
+    if not link and np.ptp(seen.sizes):  # A GLM weighs the rows by their sizes itself.
+        weights = seen.sizes * (1 if weights is None else weights)
     weighted = "weighted " * (weights is not None)
     if weights is not None:
         seen, weights = seen.take(np.flatnonzero(weights)), weights[weights > 0]

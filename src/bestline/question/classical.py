@@ -9,6 +9,7 @@ from scipy import special
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, unknown
+from bestline.basics.printing import printable
 from bestline.data.observations import Observations
 from bestline.data.tables import read_table
 from bestline.question.curve import Curve, is_curve, vet_either
@@ -104,7 +105,8 @@ class LeastSquares:
 
     def __repr__(self) -> str:
         warnings = [f"Warning: {warning} [{warning.code}]" for warning in self.warnings]
-        return "\n".join([f"Least squares: {self._formula.text}", str(self.summary()), *self.notes, *warnings])
+        lines = [f"Least squares: {self._formula.text}", str(self.summary()), *self.notes, *warnings]
+        return printable("\n".join(lines))
 
     def _repr_html_(self) -> str:
         return self.summary().to_html()

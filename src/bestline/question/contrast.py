@@ -1,5 +1,6 @@
 """A contrast as a formula: a mean for one value of an input, and a step to each other value, within each subgroup."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
+from bestline.basics.printing import printable
 from bestline.data.observations import Observations
 from bestline.question.baselines import Classical, classical
 from bestline.question.formula import Terms
@@ -17,6 +19,7 @@ from bestline.question.links import LINKS
 
 # For each scale: its link, under which the steps are its logarithms, and its name.
 SCALES = {"difference": (None, "difference"), "ratio": (LINKS["log"], "ratio"), "odds": (LINKS["logit"], "odds ratio")}
+_LOG_BASES = {"log10": np.log(10), "log2": np.log(2)}
 
 
 def _is_list(values: Any) -> bool:
@@ -45,6 +48,19 @@ def compared_values(seen: Observations, name: Any, values: Any) -> Levels:
     if read.duplicated().any():
         raise InputError(f"values has {list(values)[read.duplicated().argmax()]!r} twice. Give each once.")
     return Levels(column, tuple(read.tolist()))
+
+
+def _logarithm(response: str, scale: str) -> tuple[str, float]:
+    """What the response is the logarithm of, and the natural logarithm of the base."""
+    match = re.fullmatch(r"(?:I\()?(?:np\.)?(log(?:10|2|1p)?)(\(.*\))", response)
+    argument = match[2].removesuffix(")" if response.startswith("I(") else "")[1:-1] if match else ""
+    depths = np.cumsum([(mark == "(") - (mark == ")") for mark in re.sub("`[^`]*`", "", argument)])
+    if not match or depths.min(initial=0) < 0 or scale != "ratio":
+        raise InputError(
+            f"The {SCALES[scale][1]} for a mean of {response} would change with the units. Ask for the difference; "
+            "or for the ratio of geometric means, fit one logarithm such as log(y) and ask for the ratio."
+        )
+    return f"1 + {argument}" if match[1] == "log1p" else argument, _LOG_BASES.get(match[1], 1.0)
 
 
 class _Design(Terms):
@@ -77,10 +93,16 @@ class Contrast(_Design):
             raise InputError(f"{by.column.name!r} cannot be both the input to compare and by.")
         self.compared, self.by, self.scale = compared, by, scale
         self.link, self.scale_name = SCALES[scale]
+        self.is_ratio = self.link is not None
+        # The mean that is compared, and the natural logarithm of the ratio for each unit of a step.
+        self.subject, self._log_base = f"the mean of {seen.quantity}", 1.0
+        if self.is_ratio and seen.is_transformed and re.search(r"\blog\w*\(", seen.response):
+            logged, self._log_base = _logarithm(seen.response, scale)
+            self.link, self.subject = None, f"the geometric mean of {logged}"
         name, (first, *later) = compared.column.name, compared.labels
         own = [f"{name}: {first}", *(f"{name}: {label} vs {first}" for label in later)]
         subgroups = [f", {by.column.name} = {label}" for label in by.labels] if by else [""]
-        self.terms = [term + subgroup for subgroup in subgroups for term in own]
+        self.terms = [printable(term + subgroup) for subgroup in subgroups for term in own]
         limits.require_at_most("values times subgroups", len(self.terms), limits.TERMS, "Compare fewer.")
         self.columns = {each.column.name: each.column for each in (compared, by) if each}
         self.text = f"{seen.left} ~ contrast({name})"
@@ -98,6 +120,9 @@ class Contrast(_Design):
         at = self.compared.indicators(rows)
         return _within(self.by, rows, np.column_stack([at.sum(axis=1), at[:, 1:]]))
 
+    def from_steps(self, steps: Any) -> Any:
+        return np.exp(np.clip(self._log_base * steps, -300, 300)) if self.is_ratio else steps
+
     def regression(self, seen: Observations, weights: np.ndarray | None, *, is_adjusted: bool) -> Classical:
         """The same contrasts from a line, or a GLM, in the input alone or in all inputs."""
         found = classical(seen, design := _Regression(self, seen, is_adjusted), self.link, weights)
@@ -107,8 +132,9 @@ class Contrast(_Design):
             table = found.summary(level).iloc[design.places].mul(design.factors, axis=0).set_axis(labels)
             lower, upper = np.sort(table[["lower", "upper"]].to_numpy(), axis=1).T
             table = table.assign(sd=table["sd"].abs(), lower=lower, upper=upper).rename_axis("term")
-            with np.errstate(over="ignore"):
-                return np.exp(table).assign(sd=np.exp(table["mean"]) * table["sd"]) if self.link else table
+            if not self.is_ratio:
+                return table
+            return self.from_steps(table).assign(sd=self.from_steps(table["mean"]) * self._log_base * table["sd"])
 
         name = "regression" if is_adjusted else "unadjusted"
         return replace(found, name=name, coefficients=summary(0.95)["mean"], _summary=summary)

@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+_KDE_POINTS = 4001
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -56,6 +58,22 @@ def from_new_style(given: Any) -> Distribution:
     is_discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(given).__mro__)
     cdf, moments = partial(_stepped_cdf, given) if is_discrete else given.cdf, (given.mean(), given.variance())
     return Distribution(" ".join(str(given).split()), True, moments, cdf, partial(_quantile, given), is_discrete)
+
+
+def from_kde(kde: Any) -> Distribution:
+    """From a `stats.gaussian_kde` of one variable, which is a mixture of normals."""
+    centres, weights, width = kde.dataset[0], kde.weights, float(np.sqrt(kde.covariance[0, 0]))
+    mean = weights @ centres
+    # Normal scores are nearly straight between these points, so they interpolate well out to the far tails.
+    grid = np.linspace(centres.min() - 9 * width, centres.max() + 9 * width, _KDE_POINTS)
+    scores = np.array([_score(*special.ndtr(np.outer([1, -1], x - centres) / width) @ weights) for x in grid])
+    return Distribution(
+        "a kernel density",
+        True,
+        (mean, weights @ (centres - mean) ** 2 + width**2),
+        lambda x: special.ndtr(np.interp(x, grid, scores)),
+        lambda p, q: np.interp(_score(p, q), scores, grid, -np.inf, np.inf),
+    )
 
 
 def _stepped_cdf(given: Any, x: Any) -> Any:

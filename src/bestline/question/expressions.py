@@ -57,6 +57,12 @@ def quoted(name: str) -> str:
     return name if is_plain else f"`{name}`"
 
 
+def require_few_operators(code: str) -> None:
+    """Each one nests the syntax tree a level deeper, and the work grows with the square of that depth."""
+    count = len(re.findall(r"\*\*|[-+*/(]", code))
+    limits.require_at_most("operators in one term", count, limits.TERM_OPERATORS, "Give it a column of its own.")
+
+
 class Expression:
     """`names` lists what it needs values for. `pi` is the number, unless it is among the `known` names.
 
@@ -83,6 +89,7 @@ class Expression:
         code = re.sub(
             r"""`([^`]*)`|(?<![\w.])(?!np\.)([^\W\d]\w*)\b(?!\s*\()|('[^']*'|"[^"]*")""", hidden, text.strip()
         )
+        require_few_operators(code)
         try:
             self._tree = ast.parse(code.replace("\n", " "), mode="eval").body
             self.evaluate(dict.fromkeys(self.names))

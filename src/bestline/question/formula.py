@@ -16,6 +16,7 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.batches import stacked
 from bestline.basics.errors import InputError
+from bestline.basics.printing import printable
 from bestline.data.columns import Column
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
@@ -101,7 +102,7 @@ class Formula(Terms):
                 self._frame(observations.rows), context=self._context, na_action="ignore", output="numpy"
             )
         self._spec = matrix.model_spec
-        self.terms: list[str] = [syntax.label(name) for name in self._spec.column_names]
+        self.terms: list[str] = [printable(syntax.label(name)) for name in self._spec.column_names]
         if self.terms.count("Intercept") > 1:
             raise InputError("A column called Intercept clashes with the intercept. Rename it, or add '0 +'.")
         if not self.terms:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
+from bestline.basics.printing import printable
 from bestline.data.columns import Column
 from bestline.data.observations import Observations, as_names
 from bestline.question.formula import Formula, Terms
@@ -38,7 +39,7 @@ class Levels:
     def labels(self) -> list[str]:
         if self.column.kind == "date":
             return [str(day).removesuffix(" 00:00:00") for day in self.column.as_dates(np.array(self.values))]
-        return [value if isinstance(value, str) else f"{value:.12g}" for value in self.values]
+        return [printable(value) if isinstance(value, str) else f"{value:.12g}" for value in self.values]
 
     def indicators(self, rows: pd.DataFrame) -> np.ndarray:
         """(rows, levels). A row at another value has none."""

@@ -11,6 +11,8 @@ type Shape = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 _FIRST_DAMPING, _LEAST_DAMPING, _MOST_DAMPING = 1e-5, 1e-15, 1e12
 # Variable projection costs more, and can leap to another solution, so it waits for this many steps.
 _PLAIN_STEPS = 25
+# The step by which a corner is tested moves the curve by this share of its residuals.
+_PROBE = 1e-4
 # Past this size, or its reciprocal, a factor's derivative can hardly be squared, so the steps mean nothing.
 LARGEST = 1e140
 
@@ -110,4 +112,32 @@ def minimise(
             for whole, part in zip((at, loss, normal, pull), (tried, *found)):
                 whole[active[better]] = part[better]
             damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), _LEAST_DAMPING)
+        # Where a term such as maximum(x − k, 0) has its corner at a point, the least loss has no zero slope.
+        left = np.flatnonzero(~has_converged & np.isfinite(loss))
+        if len(left) and not is_linear.all():
+            best, least, is_corner = _corners(shape, values[left], weights, at[left], bounds, is_linear)
+            solved = left[is_corner]
+            at[solved], loss[solved], has_converged[solved] = best[is_corner], least[is_corner], True
     return Solution(at, loss, has_converged & (np.abs(at) < LARGEST).all(axis=1))
+
+
+def _corners(
+    shape: Shape, values: np.ndarray, weights: np.ndarray, at: np.ndarray, bounds: np.ndarray, is_linear: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With the best linear coefficients: the point, its loss, and whether that rises sharply along all the others."""
+
+    def solved(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        point = np.clip(with_best_linear(shape, values, weights, point, is_linear), *bounds)
+        return point, (values - shape(point)[0]) ** 2 @ weights
+
+    at, loss = solved(at)
+    lengths = np.sqrt(shape(at)[1] ** 2 @ weights)
+    is_corner = np.isfinite(loss)
+    for k in np.flatnonzero(~is_linear & (bounds[0] < bounds[1])):
+        step = _PROBE * np.sqrt(loss) / lengths[:, k]
+        for side in (-1, 1):
+            moved = at.copy()
+            moved[:, k] += side * step
+            # A smooth minimum would rise by no more than the square of the probe.
+            is_corner &= solved(moved)[1] > loss * (1 + 2 * _PROBE**2)
+    return at, loss, is_corner

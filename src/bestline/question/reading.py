@@ -12,13 +12,13 @@ import pandas as pd
 from bestline.basics.errors import InputError
 from bestline.data.censoring import without_marks
 from bestline.data.columns import read_column
+from bestline.data.default_inputs import default_inputs
 from bestline.data.described import described, named_columns, yes_as_one
-from bestline.data.missing import suspected_codes
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations, as_names, observe
 from bestline.data.structure import Structure
 from bestline.question.expressions import Expression
-from bestline.question.syntax import mentioned, sides
+from bestline.question.syntax import sides
 
 
 def per_row(frame: pd.DataFrame, values: Any, argument: str) -> np.ndarray:
@@ -56,13 +56,19 @@ def read(
     columns = named_columns(frame, structure)
     if isinstance(structure.censored, str):
         columns[structure.censored] *= _direction(frame, response)
-    inputs = _inputs(frame, response, inputs, standard_errors, structure) if columns else inputs
     frame, success = yes_as_one(frame, response, structure.family)
+    are_named, remarks = inputs is not None, list[str]()
+    if not are_named:
+        inputs, remarks = _default_inputs(frame, response, categorical, standard_errors, structure)
+    describing = _headers(frame, *structure.columns(frame.columns))
+    for header in sorted(describing & _headers(frame, response, *as_names("inputs", inputs))):
+        raise InputError(f"Column {header!r} describes the rows, so it cannot be an input or the response as well.")
     if numbers_are_gaussian and not success:
         structure = replace(structure, family=structure.family or "gaussian")
-    options = {"allow_constant": allow_constant, "also": columns}
-    plain = _read_plain(frame, response, inputs, categorical, standard_errors, **options)
-    remarks = [f"In {response}, {success!r} counts as 1. To count the other label, recode it."] * bool(success)
+    options = {"allow_constant": allow_constant, "are_named": are_named}
+    plain = _read_plain(frame, response, inputs, categorical, standard_errors, columns, **options)
+    if success:
+        remarks.append(f"In {response}, {success!r} counts as 1. To count the other label, recode it.")
     return described(replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns, marks)
 
 
@@ -105,23 +111,32 @@ def possible_inputs(frame: pd.DataFrame, standard_errors: Any, structure: Struct
     return [header for header in frame.columns if not any(matching_columns(name, [header]) for name in names)]
 
 
-def _inputs(frame: pd.DataFrame, response: str, inputs: Any, standard_errors: Any, structure: Structure) -> list[str]:
-    """By default all other columns, with the time among them only if it is the only one."""
+def _headers(frame: pd.DataFrame, *names: Any) -> set[str]:
+    return {header for name in names if isinstance(name, str) for header in matching_columns(name, frame.columns)}
 
-    def headers(*names: Any) -> set[str]:
-        return {header for name in names if isinstance(name, str) for header in matching_columns(name, frame.columns)}
 
-    describing = headers(*structure.columns(frame.columns))
-    if inputs is None:
-        taken = describing | headers(response, *mentioned(response), standard_errors, structure.time)
-        inputs = [header for header in frame.columns if header not in taken] or [*headers(structure.time)]
-    for header in sorted(describing & headers(response, *as_names("inputs", inputs))):
-        raise InputError(f"Column {header!r} describes the rows, so it cannot be an input or the response as well.")
-    return inputs
+def _default_inputs(
+    frame: pd.DataFrame, response: str, categorical: Any, standard_errors: Any, structure: Structure
+) -> tuple[list[str], list[str]]:
+    """With notes. The time is among them only if it is the only one."""
+    sources = _expression(frame, response).names if _is_expression(frame, response) else [response]
+    taken = _headers(frame, *sources, standard_errors, structure.time, *structure.columns(frame.columns))
+    time = [*_headers(frame, structure.time)]
+    others = [header for header in frame.columns if header not in taken]
+    if not others or not sources:
+        return others or time, []
+    y = pd.Series(_numbers(frame, sources[0]))
+    return default_inputs(frame, others, y, _headers(frame, *as_names("categorical", categorical)), time)
 
 
 def _read_plain(
-    frame: pd.DataFrame, response: str, inputs: Any, categorical: Any, standard_errors: Any, **options: Any
+    frame: pd.DataFrame,
+    response: str,
+    inputs: Any,
+    categorical: Any,
+    standard_errors: Any,
+    also: dict[str, pd.Series],
+    **options: Any,
 ) -> Observations:
     if standard_errors is not None and not isinstance(standard_errors, str):
         is_number = isinstance(standard_errors, Real) and not isinstance(standard_errors, bool)
@@ -133,7 +148,7 @@ def _read_plain(
         )
         frame = frame.assign(**{standard_errors: values})
     if not _is_expression(frame, response):
-        return observe(frame, response, inputs, categorical, standard_errors, **options)
+        return observe(frame, response, inputs, categorical, standard_errors, also=also, **options)
 
     name = sides(f"{response} ~ 1", frame.columns)[0].response
     expression = Expression(name, frame.columns)
@@ -145,9 +160,6 @@ def _read_plain(
         at = ", ".join(f"{column} = {values[bad.argmax()]:g}" for column, values in columns.items())
         raise InputError(f"The response {name} is undefined in row {frame.index[bad.argmax()]}, where {at}.")
     remarks = [f"The response is {name}: coefficients, predictions and readings are all on that scale."]
-    if inputs is None:
-        used = [h for column in [*columns, standard_errors or name] for h in matching_columns(column, frame.columns)]
-        inputs = [header for header in frame.columns if header not in used]
     if standard_errors is not None:
         if len(slopes) != 1:
             raise InputError(f"Standard errors are of one column, and {name} has several. Add it to the table.")
@@ -156,12 +168,12 @@ def _read_plain(
         remarks.append(
             f"The standard errors were taken as those of {next(iter(slopes))}, and converted to first order."
         )
-    found = observe(frame.assign(**{name: y}), name, inputs, categorical, standard_errors, **options)
-    # A code shows in the table's own numbers, and only those can be given as na_values.
-    warnings = [w for w in found.warnings if not w.startswith(f"Column {name!r}")]
-    for column in [column for column in columns if column not in found.names]:
-        warnings += suspected_codes(column, pd.Series(columns[column], frame.index)[found.kept])
-    return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks), warnings=tuple(warnings))
+    # A code or a sum shows in the table's own numbers.
+    frame = frame.assign(**{name: y})
+    frame.attrs["derived"] = (name,)
+    also = also | {column: pd.Series(values) for column, values in columns.items()}
+    found = observe(frame, name, inputs, categorical, standard_errors, also=also, **options)
+    return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks))
 
 
 def _numbers(frame: pd.DataFrame, name: str) -> np.ndarray:

@@ -17,7 +17,7 @@ from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
 from bestline.data.names import find_column, matching_columns
 from bestline.question.arithmetic import Arithmetic
-from bestline.question.expressions import Expression
+from bestline.question.expressions import Expression, require_few_operators
 from bestline.question.vetted import IDENTIFIER, Syntax
 
 # Inside a formula these are not arithmetic, and would silently give other terms than they seem to.
@@ -147,6 +147,7 @@ def _rewritten(kind: str, text: str, syntax: Syntax) -> str:
             raise InputError(f"A formula has no use for {syntax.spelt(text)} there. Names go in `backticks`.")
         return syntax.identifier(syntax.names.get(text, text))
     if kind == "python":
+        require_few_operators(text)
         try:
             tree = ast.parse(text.strip(), mode="eval")
             label = syntax.spelt(ast.unparse(tree))

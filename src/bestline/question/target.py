@@ -13,11 +13,14 @@ from scipy import special
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.columns import Column
+from bestline.data.missing import codes_beside
 from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
+from bestline.data.sums import sum_rows
 from bestline.data.tables import read_table, said_of
-from bestline.question.distributions import from_new_style
+from bestline.question.distributions import from_kde, from_new_style
 from bestline.question.reading import per_row
+from bestline.question.survey import sampling_weights
 
 # Quadrature is the trapezoid rule in normal scores, which converges geometrically for smooth f.
 _REACH = 8.0
@@ -68,6 +71,12 @@ class Target:
     @property
     def sampling_weights(self) -> np.ndarray | None:
         return self.sample.given if self.sample else None
+
+    def among(self, kept: np.ndarray) -> "Target":
+        """The same population, for a fit to only these sorted rows, which include all that have any weight."""
+        assert self.sample and self.sample.given is not None
+        sample = replace(self.sample, sources=np.searchsorted(kept, self.sample.sources), given=self.sample.given[kept])
+        return replace(self, sample=sample)
 
     @property
     def held(self) -> pd.DataFrame:
@@ -157,7 +166,7 @@ def make_target(
     if isinstance(over, str) and over.lower() == POPULATION:
         return _population(observations, weights)
     if isinstance(over, Mapping) and (
-        any(hasattr(value, "cdf") for value in over.values()) or all(map(pd.api.types.is_scalar, over.values()))
+        any(map(_is_distribution, over.values())) or all(map(pd.api.types.is_scalar, over.values()))
     ):
         if weights is not None:
             raise InputError(
@@ -181,17 +190,35 @@ def make_target(
         rows = given.read_rows(frame)
     except InputError as error:
         raise InputError(f"In the target rows: {error}") from error
-    description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
-    shares, (notes, warnings) = read_weights(frame, weights), said_of(frame, "In the target rows: ")
+    notes, warnings = said_of(frame, "In the target rows: ")
+    size = observations.structure.size
+    if weights is None and isinstance(size, str) and matching_columns(size, frame.columns):
+        shares, notes = read_weights(frame, size), (*notes, f"Each target row counts by its {size}.")
+    else:
+        shares = read_weights(frame, weights)
+        sampling = None if weights is None else sampling_weights(observations, frame, rows, shares)
+        # Weights that are the rows' own trials or exposure are no survey's.
+        if sampling is not None and np.ptp(sampling / observations.sizes) > 0:
+            note = "The target rows are fitted ones, so their weights were taken as sampling weights."
+            return replace(_population(observations, sampling), notes=(*notes, note), warnings=warnings)
+    numbers = rows.select_dtypes(float).set_axis(frame.index)
+    is_sum, skipped = sum_rows(frame, numbers)
+    warnings = (*warnings, *(Alert(each.code, f"In the target rows: {each}") for each in skipped))
+    rows, shares = rows[~is_sum], shares[~is_sum]
+    for name, values in numbers[~is_sum].items():
+        for code in codes_beside(values.to_numpy(), observations.rows[name].to_numpy()):
+            raise InputError(
+                f"In the target rows, {name!r} has {code}, far from all its other values, which looks like a code for "
+                "missing. Remove those rows; or if it is meant, give that input's value or distribution in over."
+            )
     if len(rows.merge(observations.rows[rows.columns].drop_duplicates()) if rows.shape[1] else ()) == len(rows):
         notes = (*notes, "The interval is for these target rows themselves, not for a population that they sample.")
-        message = (
-            "The target is the fitted rows, so these weights may be sampling weights. As given, they hold only for "
-            'the inputs. If they are sampling weights, give over="population" instead of the rows.'
-        )
-        is_sample = len(rows) == len(observations) and np.ptp(shares[shares > 0]) > 0
-        warnings = (*warnings, *[Alert("weights-not-applied", message)] * bool(is_sample))
+    description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
     return Target({}, *_merged(rows, shares), description, notes, warnings)
+
+
+def _size_notes(observations: Observations) -> tuple[str, ...]:
+    return (f"Each row counts by its {observations.structure.size}.",) if np.ptp(observations.sizes) else ()
 
 
 def _population(seen: Observations, weights: Any) -> Target:
@@ -206,11 +233,11 @@ def _population(seen: Observations, weights: Any) -> Target:
         has_table = seen.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(seen),))
         given = per_row(seen.table, weights, "weights")[seen.kept] if has_table else weights
         given = read_weights(seen.rows, given)[seen.order]
-    shares = np.ones(len(seen)) if given is None else given
+    shares = seen.sizes[seen.order] * (1 if given is None else given)
     rows, used = seen.true_rows.iloc[seen.order].reset_index(drop=True), np.flatnonzero(shares)
     sample = Sample(rows.iloc[used], shares[used] / shares.sum(), used, given)
     description = f"the population that the rows sample{', by their weights' * (given is not None)}"
-    return Target({}, *_merged(sample.rows, sample.weights), description, sample=sample)
+    return Target({}, *_merged(sample.rows, sample.weights), description, _size_notes(seen), sample=sample)
 
 
 def _by_input(observations: Observations, over: Mapping[str, Any], free: Column | None) -> Target:
@@ -232,7 +259,9 @@ def _by_input(observations: Observations, over: Mapping[str, Any], free: Column 
     rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
     noisy = [name for name in observations.structure.input_errors if observations.column(name).name in others]
     notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in noisy)
-    return Target(distributions, *_merged(rows, np.ones(len(rows))), "; ".join(parts), notes)
+    if any(observations.column(name) != free for name in others):
+        notes += _size_notes(observations)
+    return Target(distributions, *_merged(rows, observations.sizes), "; ".join(parts), notes)
 
 
 def read_weights(frame: pd.DataFrame, weights: Any) -> np.ndarray:
@@ -249,6 +278,10 @@ def _merged(rows: pd.DataFrame, weights: np.ndarray) -> tuple[pd.DataFrame, np.n
     keys = [rows[name].to_numpy() for name in rows.columns]
     totals = pd.Series(weights / weights.sum()).groupby(keys).sum()
     return totals.index.to_frame(index=False).set_axis(rows.columns, axis=1), totals.to_numpy()
+
+
+def _is_distribution(value: Any) -> bool:
+    return hasattr(value, "cdf") or hasattr(value, "pdf")
 
 
 def _is_discrete(distribution: Any) -> bool:
@@ -272,6 +305,10 @@ def _vetted(column: Column, distribution: Any) -> Any:
         raise InputError(
             f"{name!r} is categorical, so it has no numeric distribution. Fix its value, or use target rows."
         )
+    if hasattr(distribution, "dataset"):
+        if distribution.d != 1:
+            raise InputError(f"The kernel density for {name!r} has several variables. Give its resample() as rows.")
+        return from_kde(distribution)
     try:
         with np.errstate(all="ignore"):
             distribution = from_new_style(distribution) if hasattr(distribution, "icdf") else distribution

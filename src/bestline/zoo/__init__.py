@@ -30,9 +30,19 @@ def has(model: Model) -> bool:
 
 
 def takes_families(model: Model) -> bool:
-    """A setting of the default's once meant a Gaussian response, so zeros and ones still stay one there."""
-    is_adaptive = isinstance(model, Adaptive) and has(model) and model.version > 1
-    return isinstance(model, GENERAL) or (is_adaptive and model.settings() == type(model)().settings())
+    """A fixed `response_sd` says that the response is continuous."""
+    if takes_effects(model):
+        return not model.ignores_response
+    return isinstance(model, GENERAL) or (
+        isinstance(model, Adaptive)
+        and has(model)
+        and model.version > 1
+        and model.settings() == type(model)().settings()
+    )
+
+
+def takes_effects(model: Model) -> bool:
+    return isinstance(model, Adaptive) and type(model) in MODELS.values()
 
 
 def saved(name: str, version: int, settings: dict[str, Any]) -> Model:

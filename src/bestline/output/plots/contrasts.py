@@ -22,16 +22,15 @@ def forest(answer: ContrastAnswer) -> Figure:
         table, at = found.summary(0.95), np.arange(len(answer.terms)) + 0.22 * (k - (len(methods) - 1) / 2)
         axis.hlines(at, table["lower"], table["upper"], color=colour, linewidth=1.2 if k else 2.5)
         axis.plot(table.get("median", table["mean"]), at, marker, color=colour, markersize=4 if k else 7, label=name)
-    axis.axvline(1 if answer.contrast.link else 0, color=GREY, linewidth=0.8, linestyle=":")
-    if answer.contrast.link:
+    axis.axvline(1 if answer.contrast.is_ratio else 0, color=GREY, linewidth=0.8, linestyle=":")
+    if answer.contrast.is_ratio:
         axis.set_xscale("log")
         decades = np.ptp(np.log10(axis.get_xlim()))
         ticks = MaxNLocator(6) if decades < 1 else LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
         axis.xaxis.set(major_locator=ticks, minor_locator=NullLocator())
         axis.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_yticks(range(len(answer.terms)), map(literal, answer.terms))
-    quantity = literal(answer.result.observations.quantity)
-    axis.set(xlabel=f"{answer.contrast.scale_name} in the mean of {quantity}, with 95% intervals")
+    axis.set(xlabel=f"{answer.contrast.scale_name} in {literal(answer.contrast.subject)}, with 95% intervals")
     axis.set_ylim(len(answer.terms) - 0.4, -0.6)
     return legend(figure)
 

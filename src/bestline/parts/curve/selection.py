@@ -59,6 +59,11 @@ def _products(curve: Curve, inputs: tuple[int, ...], tier: int) -> np.ndarray:
     return np.array(rows).transpose(0, 2, 1).reshape(-1, 6).astype(float)
 
 
+def finest_resolutions(x: np.ndarray) -> np.ndarray:
+    """For each column: no finer than two knots to a value."""
+    return np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in x.T])
+
+
 def first_features(curve: Curve, x: np.ndarray, y: np.ndarray, finest: np.ndarray, most: int) -> Curve:
     """`finest` limits each column's resolution."""
     (coarsest, usual), numbers = _RESOLUTIONS.get(len(curve.curved), (1, 0)), curve.curved

@@ -2,8 +2,8 @@
 
 from bestline.data.observations import Observations
 from bestline.parts.families.base import Family
-from bestline.parts.families.binomial import Bernoulli, BetaBinomial
-from bestline.parts.families.count import NegativeBinomial
+from bestline.parts.families.binomial import Bernoulli, BetaBinomial, Binomial
+from bestline.parts.families.count import NegativeBinomial, Poisson
 from bestline.parts.families.gaussian import Gaussian
 from bestline.parts.families.student import Student
 
@@ -15,9 +15,12 @@ _BY_NAME: dict[str | None, Family] = {
     "binomial": BetaBinomial(),
     "count": NegativeBinomial(),
 }
+_WITHOUT_DISPERSION: dict[str | None, Family] = {"binomial": Binomial(), "count": Poisson()}
 _SINGLE_TRIALS = Bernoulli()
 
 
 def family_of(seen: Observations) -> Family:
-    is_single = seen.structure.family == "binomial" and seen.by_row["size"].max() == 1
-    return _SINGLE_TRIALS if is_single else _BY_NAME[seen.structure.family]
+    structure = seen.structure
+    if structure.family == "binomial" and seen.by_row["size"].max() == 1:
+        return _SINGLE_TRIALS
+    return (_BY_NAME if structure.has_dispersion else _WITHOUT_DISPERSION)[structure.family]

@@ -37,6 +37,16 @@ class Bernoulli(Family):
         return one_trial / size, one_trial * (1 - 1 / size)
 
 
+class Binomial(Bernoulli):
+    def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Binomial, {"n": size.astype("int64"), "logit_p": link}
+
+    def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
+        return super().variances(mean, size)[0], np.zeros_like(mean)
+
+
 class BetaBinomial(Bernoulli):
     # The root of the trials' correlation, which moves the log odds by twice as much or more.
     scale = Scale("dispersion", -2.7, 1.2)

@@ -11,16 +11,12 @@ from bestline.parts.families.binomial import LEAST_DISPERSION
 _LARGEST_LOG = 200.0
 
 
-class NegativeBinomial(Family):
-    # The rate's coefficient of variation from row to row.
-    scale = Scale("dispersion", -1.3, 1.2)
-
+class Poisson(Family):
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
         # NumPy cannot draw larger counts.
-        mean = pm.math.minimum(size * pm.math.exp(link), 1e13)
-        return pm.NegativeBinomial, {"mu": mean, "alpha": 1 / (scale**2 + LEAST_DISPERSION**2)}
+        return pm.Poisson, {"mu": pm.math.minimum(size * pm.math.exp(link), 1e13)}
 
     def link(self, mean: np.ndarray) -> np.ndarray:
         return np.log(mean)
@@ -32,4 +28,18 @@ class NegativeBinomial(Family):
         return -variance / 2
 
     def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
-        return mean.clip(1e-9) / size, mean**2
+        return mean.clip(1e-9) / size, np.zeros_like(mean)
+
+
+class NegativeBinomial(Poisson):
+    # The rate's coefficient of variation from row to row.
+    scale = Scale("dispersion", -1.3, 1.2)
+
+    def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        mean = super().distribution(link, scale, size)[1]
+        return pm.NegativeBinomial, mean | {"alpha": 1 / (scale**2 + LEAST_DISPERSION**2)}
+
+    def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
+        return super().variances(mean, size)[0], mean**2

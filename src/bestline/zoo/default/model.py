@@ -228,9 +228,15 @@ class Adaptive(Model[Pilot]):
             if structure.trials
             else f"f is the chance that {response} is {repr(observations.success) if observations.success else 1}.",
             "student": f"The noise is Student t, so wild rows count for little, and f is the centre of {response}.",
-            "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}, allowing for overdispersion.",
+            "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}.",
         }
         notes = [meaning[structure.family]] if structure.family in meaning else []
+        if not structure.has_dispersion and (structure.family == "count" or structure.trials):
+            notes.append(
+                "With one row to a cell, the rows cannot show overdispersion, so the answer is the "
+                f"{'Poisson' if structure.family == 'count' else 'binomial'} one. If the counts come from clusters, "
+                "give a row for each."
+            )
         if groupings := observations.groupings:
             counts = " and ".join(f"these {codes.max() + 1:,} of {name}" for name, codes in groupings.items())
             notes.append(f"f is the average over groups like {counts}.")

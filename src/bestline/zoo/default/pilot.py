@@ -193,8 +193,7 @@ def pilot(
     whole = Rows(seen, Design(curve, noise, centre, unit))
     is_whole = whole.effects or whole.input_errors
     rows = whole if is_whole else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
-    # No finer than two knots to a value.
-    finest = np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in seen.x.T])
+    finest = selection.finest_resolutions(seen.x)
     if whole.input_errors:
         finest = np.minimum(finest, input_errors.finest(seen, curve))
     if is_curved:

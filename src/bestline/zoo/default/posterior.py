@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bestline.basics.batches import in_parts, summed
-from bestline.data.groupings import outermost
+from bestline.data.groupings import group_means, outermost
 from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.mixture import Empirical, Mixture
@@ -185,7 +185,10 @@ class CurvePosterior(Generative):
             return features, np.sqrt(sum(variances))
 
         clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
-        return Linearisation(seen.x, residuals, covariance, at, clusters, response)
+        means = None
+        if seen.groupings:
+            means = group_means(seen, curve.polynomials(seen.x, 1)[..., 1]) * self._family.unit * derivative[:, None]
+        return Linearisation(seen.x, residuals, covariance, at, clusters, response, means)
 
     def simulate(self, index: int, rng: np.random.Generator) -> Observations:
         rows, seen = self.rows, self.observations

@@ -1,0 +1,40 @@
+"""Rows that are exact copies of others, which look like measurements without noise."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bestline.basics.alerts import Alert
+from bestline.data.observations import Observations
+
+_FEWEST_DISTINCT = 8
+
+
+def _copy_numbers(data: Observations) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, how many copies of it come before it, and how many there are in all."""
+    columns = [data.x, data.y, *data.by_row.values(), *([] if data.errors is None else [data.errors])]
+    rows = pd.DataFrame(np.column_stack(columns))
+    copies = rows.groupby(list(rows.columns), sort=False)
+    return copies.cumcount().to_numpy(), copies[0].transform("size").to_numpy()
+
+
+def without_pasted_copies(data: Observations) -> Observations:
+    """If the whole table is there several times over, once.
+
+    That is right also if each row was read again and rounded to the same value, since the copies share that rounding.
+    """
+    if not data.structure.is_continuous or pd.Series(data.y).value_counts().min() == 1:
+        return data
+    before, counts = _copy_numbers(data)
+    times = int(np.gcd.reduce(counts))
+    if times == 1 or np.sum(before == 0) < _FEWEST_DISTINCT:
+        return data
+    is_kept, kept = before < counts // times, data.kept.copy()
+    kept[data.kept] = is_kept
+    message = (
+        f"Every row is in the table {times} times, and copies are no new measurements, so {is_kept.sum():,} of the "
+        f"{len(data):,} rows were fitted. To fit them all, give independent=True, or --independent."
+    )
+    once = data.take(np.flatnonzero(is_kept))
+    return replace(once, kept=kept, table=data.table, warnings=(*data.warnings, Alert("copied-rows", message)))
