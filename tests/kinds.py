@@ -68,7 +68,10 @@ def table(rows=48, seed=0):
 
 
 def fit_kind(kind, data=None, **options):
-    return bestline.fit(table() if data is None else data, **{"inputs": ["x"], **KINDS[kind], **SMALL, **options})
+    """The table's units do differ, so a kind that is to have no effects must say so."""
+    arguments = {"inputs": ["x"], **KINDS[kind], **SMALL, **options}
+    is_plain = not (arguments.get("groups") or arguments.get("time"))
+    return bestline.fit(table() if data is None else data, **{"independent": is_plain} | arguments)
 
 
 fitted = cache(fit_kind)

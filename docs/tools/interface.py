@@ -6,6 +6,7 @@ import textwrap
 import griffe
 
 import bestline
+from bestline.basics.codes import CODES
 
 _CLASSES = (bestline.Fit, bestline.Projection)
 _MODELS = (bestline.Adaptive, bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior)
@@ -58,3 +59,8 @@ def _entry(name, thing):
 
 def reference():
     return "\n\n".join(_entry(name, thing) for name, thing in public().items())
+
+
+def warnings():
+    rows = [f"| `{code}` | {meaning} | {remedy} |" for code, (meaning, remedy) in CODES.items()]
+    return "\n".join(["| Code | It means | What to do |", "|---|---|---|", *rows])

@@ -25,7 +25,8 @@ def keep_figures(text, folder):
 
 def generated(name):
     with tempfile.TemporaryDirectory() as folder:
-        text = interface.reference() if name == "reference" else gallery.entry(name, Path(folder))
+        tables = {"reference": interface.reference, "warnings": interface.warnings}
+        text = tables[name]() if name in tables else gallery.entry(name, Path(folder))
         keep_figures(text, Path(folder))
     return f"<!-- generated: {name} -->\n\n{text}\n\n<!-- end -->\n"
 

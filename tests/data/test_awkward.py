@@ -41,6 +41,8 @@ def column(cells, delimiter=","):
     ("content", "note"),
     [
         (RUNS + "Total,29,59.25\n", "Row 9 was skipped as totals"),
+        (CLEAN + "29,59.25\n", "Row 9 was skipped as totals"),
+        (RUNS + "All runs,29,59.25\n", "Row 9 was skipped as totals"),
         (CLEAN + "TOTAL:,59.25\n", "Row 9 was skipped as totals"),
         (RUNS + "\nMean,4.14,8.46\nStd Dev,2.41,4.95\nn,7,7\n", "Rows 10, 11, 12 were skipped as totals"),
         (RUNS.replace("r4", "Subtotal,6,12.25\nr4") + "Subtotal,23,47\nGrand Total,29,59.25\n", "Rows 5, 10, 11 were"),
@@ -84,8 +86,7 @@ def test_the_clean_table_comes_out_and_what_was_skipped_is_named(content, note, 
 @pytest.mark.parametrize(
     "content",
     [
-        CLEAN + "29,59.25\n",
-        RUNS + "Total,1000,1000\n",
+        RUNS + "Total,7,14\n",
         RUNS + "max,8,16.5\n",
         RUNS + "N,7,7\n",
         RUNS + "#b,9,18\n",
@@ -96,8 +97,15 @@ def test_a_row_in_doubt_is_kept_and_named(content, read):
     assert len(found) == 8 and found.warnings[0].code == "doubtful-rows" and "Row 9 was kept" in found.warnings[0]
 
 
+@pytest.mark.parametrize("row", ["Total,1000,1000", "#b,9,180"])
+def test_a_row_in_doubt_that_would_move_the_answer_is_refused_until_lines_picks_it(row, read):
+    with pytest.raises(bestline.InputError, match=r"Row 9 .* may be data.*lines=\(1, 9\)"):
+        read(f"{RUNS}{row}\n")
+    assert len(read(f"{RUNS}{row}\n", lines=(1, 9))) == 8
+
+
 def test_summaries_are_found_whatever_follows_them_and_under_each_group(read):
-    found = read(RUNS + "Mean,4.14,8.46\nSD,2.41,4.95\nCV%,58.2,58.5\n")
+    found = read(RUNS + "Mean,4.14,8.46\nSD,2.41,4.95\nCV%,58.2,58.5\n", lines=(1, 11))
     assert [warning.split(" as ")[0] for warning in found.warnings[:2]] == [
         "Rows 9, 10 were skipped",
         "Row 11 was kept",
@@ -140,7 +148,8 @@ def test_lines_pick_a_table(read, tmp_path):
 def test_other_sections_are_named(read):
     below = read("well,z\n" + "1,2\n" * 600 + "\n[Results]\n" + CLEAN)
     assert list(below.y) == Y and "another table" in below.warnings[0]
-    assert "--lines 1:8" in read(RUNS + "\nFit,,\nslope,2,0.1\n").warnings[0]
+    with pytest.raises(bestline.InputError, match="--lines 1:8"):
+        read(RUNS + "\nFit,,\nslope,2,0.1\n")
 
 
 def test_an_archive_must_hold_one_table(tmp_path):
@@ -215,6 +224,8 @@ def test_marks_that_leave_no_doubt_are_read(read):
     ("content", "message"),
     [
         (column(["0:00", "55:00", "1:00:00"]), "'55:00' in row 3 .* minutes and seconds"),
+        (column(["1:10", "1:20", "1:40"]), "'1:10' in row 2 which may be a dilution"),
+        (column(["1:2", "1:10", "1:100"]), "'1:2' in row 2 which may be a dilution"),
         (column(["wt", "0", "mut"]), r"'wt' in row 2 .* C\(x\)"),
         (CLEAN + "\nResults\nslope,2\n", r"Line 10 .* 'Results'.* lines=\(1, 8\), or --lines 1:8"),
         (column(["5V", "7V", "500mV"]), "'500mV' in row 4 beside values in V"),
@@ -238,6 +249,8 @@ def test_times_mean_what_they_say(read):
         assert read(column(years)).x.ravel().tolist() == [1999, 2007, 2008]
     months = read(column(["2007-08", "2007-09"]))
     assert months.read_rows({"x": ["2007-08"]})["x"].item() == months.x[0] == 13726
+    assert read(column(["1:00", "1:15", "1:30"])).x.ravel().tolist() == [1, 1.25, 1.5]
+    assert read(column(["1:15", "1:30", "2:30"])).x.ravel().tolist() == [1.25, 1.5, 2.5]
     assert read(column(["1970Q1", "1970-Q2"])).x.ravel().tolist() == [0, 90]
     assert read(column(["1a", "2b", "1a"])).inputs[0].levels == ("1a", "2b")
     with pytest.raises(bestline.InputError, match="in mV here, but in V"):

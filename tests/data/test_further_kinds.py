@@ -31,14 +31,17 @@ def test_a_falling_transform_turns_a_limit_round():
 
 def test_a_column_named_for_events_is_doubted():
     data = {"x": range(5), "y": [1, 2, 3, 4, 6], "died": [1, 0, 0, 1, 0], "running": [1, 0, 0, 1, 0]}
-    assert [warning.code for warning in seen(data, censored="died").warnings] == ["censoring-reversed"]
+    with pytest.raises(bestline.InputError, match="whose event was seen"):
+        seen(data, censored="died")
+    assert list(seen(data | {"died": ["right", "", "", "right", ""]}, censored="died").sides) == [1, 0, 0, 1, 0]
     assert not seen(data, censored="running").warnings
 
 
 def test_flagged_non_detects_are_doubted():
     data = {"x": range(6), "y": [1, 1, 1, 2, 4, 6], "flag": [1, 1, 1, 0, 0, 0], "below_lod": [0, 0, 0, 1, 0, 0]}
     for column in ("flag", "below_lod"):
-        assert ['"left"' in warning for warning in seen(data, censored=column).warnings] == [True]
+        with pytest.raises(bestline.InputError, match='"left"'):
+            seen(data, censored=column)
     assert not seen(data | {"flag": ["left"] * 3 + [""] * 3}, censored="flag").warnings
 
 

@@ -1,8 +1,10 @@
 import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from support import fixed_gp
 
 import bestline
 from bestline import cli
@@ -18,17 +20,39 @@ def coded(*codes, column="y"):
 
 
 @pytest.mark.parametrize("column", ["x", "y"])
-@pytest.mark.parametrize("codes", [(-999, -999), (-99.99,), (9999, 9999), (-999, 9999), (-888, -888, -777, -777)])
-def test_a_far_code_is_named_and_na_values_settles_it(codes, column):
-    (warning,) = bestline.least_squares(coded(*codes, column=column), "y ~ x").warnings
-    assert warning.code == "missing-value-code" and f"na_values={sorted(set(codes))}" in warning
-    found = bestline.least_squares(coded(*codes, column=column), "y ~ x", na_values=codes)
+@pytest.mark.parametrize(
+    "codes", [(-999, -999), (-99.99,), (9999, 9999), (-999, 9999), (-888, -888, -777, -777), (-1, -1), (8888,)]
+)
+def test_a_far_code_is_refused_until_na_values_settles_it(codes, column):
+    table = coded(*codes, column=column).eval("x = x + 5 * (x > 0) * (x < 99)")
+    with pytest.raises(bestline.InputError, match=re.escape(f"na_values={sorted(set(codes))}")):
+        bestline.least_squares(table, "y ~ x")
+    found = bestline.least_squares(table, "y ~ x", na_values=codes)
     assert found.coefficients["x"] == pytest.approx(2) and [w.code for w in found.warnings] == ["rows-left-out"]
+    measured = bestline.least_squares(table, "y ~ x", na_values=[])
+    assert measured.coefficients["x"] == pytest.approx(np.polyfit(table.x, table.y, 1)[0]) and not measured.warnings
 
 
 def test_a_code_is_named_as_the_table_has_it():
-    (warning,) = bestline.least_squares(coded(99999, 99999), "sqrt(y) ~ x").warnings
-    assert "'y' has 99999" in warning
+    with pytest.raises(bestline.InputError, match="'y' has 99999"):
+        bestline.least_squares(coded(99999, 99999), "sqrt(y) ~ x")
+
+
+def test_a_few_zeros_among_large_values_are_a_code_and_many_are_a_result():
+    with pytest.raises(bestline.InputError, match="'y' has 0 in 2"):
+        bestline.least_squares(coded(0, 0), "y ~ x")
+    assert len(bestline.least_squares(coded(*[0] * 7), "y ~ x").residuals) == 20
+
+
+def test_a_far_standard_is_fitted_with_a_warning():
+    (warning,) = bestline.least_squares(coded(500, 500, column="x"), "y ~ x").warnings
+    assert warning.code == "missing-value-code"
+
+
+def test_a_code_among_target_rows_is_refused():
+    fit = fixed_gp(table := coded(-999, -999, column="x"), na_values=-999)
+    with pytest.raises(bestline.InputError, match="target rows, 'x' has -999"):
+        fit.project("y ~ x", table)
 
 
 @pytest.mark.parametrize(
@@ -61,3 +85,10 @@ def test_the_flags(flags, tmp_path, capsys):
     found = json.loads(capsys.readouterr().out)
     assert found["rows"] == 18 and found["least_squares"]["x"]["mean"] == pytest.approx(2, rel=0.01)
     assert found["warning_codes"][:2] == ["rows-skipped", "rows-left-out"]
+
+
+def test_the_flag_alone_says_that_nothing_is_missing(tmp_path, capsys):
+    coded(-999, -999).to_csv(tmp_path / "t.csv", index=False)
+    words = ["fit", str(tmp_path / "t.csv"), "y ~ x", "--model", "polynomial", "--method", "optimize", "--json"]
+    assert cli.main(words) == 2 and "--na-values -999" in capsys.readouterr().err
+    assert cli.main([*words, "--na-values"]) == 0 and json.loads(capsys.readouterr().out)["rows"] == 20

@@ -78,8 +78,8 @@ def test_known_errors_that_cover_the_zigzag_end_the_warning():
     assert not data_checks(read(data, "y", standard_errors="error"))
 
 
-def optimised(data):
-    return bestline.fit(data, response="y", method="optimize", draws=100, seed=1, progress=False)
+def optimised(data, **options):
+    return bestline.fit(data, response="y", method="optimize", draws=100, seed=1, progress=False, **options)
 
 
 @pytest.mark.parametrize(("inputs", "noise"), [(1, 0), (1, 1e-5), (1, 1e-2), (2, 0)])
@@ -119,7 +119,10 @@ def test_replicates_of_an_unknown_do_not_average_away_the_shared_error():
 def test_precise_independent_repeats_keep_their_precision(tied):
     x = np.repeat([0, 0.5, 1, 2, 4, 8, 16, 32], 6)
     noise = 0.01 * np.random.default_rng(0).normal(size=48) * ~np.isin(x, tied)
-    found = optimised({"x": x, "y": 1000 * x / (2 + x) + noise}).predict({"x": [2.0]}).iloc[0]
+    # If every row has its copies, only the user can say that the table was not pasted in six times.
+    found = (
+        optimised({"x": x, "y": 1000 * x / (2 + x) + noise}, independent=not noise.any()).predict({"x": [2.0]}).iloc[0]
+    )
     assert abs(found["mean"] - 500) < 4 * found["sd"] < 0.04
 
 

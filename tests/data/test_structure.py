@@ -95,7 +95,7 @@ def test_labels_as_they_are_typed_or_ordered():
 
 @pytest.mark.parametrize(
     "options",
-    [{"model": "gp"}, {"family": "gaussian"}, {"standard_errors": 0.1}, {"model": bestline.Adaptive(exact_rows=60)}],
+    [{"model": "gp"}, {"family": "gaussian"}, {"standard_errors": 0.1}, {"model": bestline.Adaptive(0.5, 0.5)}],
 )
 def test_zeros_and_ones_stay_gaussian_where_other_arguments_need_that(options):
     assert fit_kind("yes-no", method="optimize", **options)._result.observations.structure.family == "gaussian"
@@ -118,12 +118,19 @@ def test_default_inputs_leave_out_the_describing_columns():
     assert inputs(["x", "y", "unit", "day"]) == ["x"] and inputs(["y", "unit", "day"]) == ["day"]
 
 
-def test_groups_spelt_two_ways_are_warned_of():
-    site = ["NORTH", *np.repeat(["North", "South", "East", "West", "NA"], 4)]
-    data = {"site": site, "x": np.arange(21) % 4, "y": np.random.default_rng(0).normal(size=21)}
+def test_a_setting_of_the_default_model_keeps_zeros_and_ones_binomial():
+    fit = fit_kind("yes-no", method="optimize", model=bestline.Adaptive(basis_size=100))
+    chances = fit.predict({"x": [-6, 0, 6]})
+    assert chances["lower"].min() > 0 and chances["upper"].max() <= 1
+
+
+def test_groups_spelt_two_ways_are_merged_if_they_are_words():
+    site = ["NORTH", "w1", *np.repeat(["North", "South", "East", "W1", "NA"], 4)]
+    data = {"site": site, "x": np.arange(22) % 4, "y": np.random.default_rng(0).normal(size=22)}
     (warning,) = (fit := bestline.fit(data, response="y", groups="site", method="optimize")).warnings
-    assert "'NA' is taken as one group's name" in repr(fit)
-    assert warning.code == "look-alike-categories" and "['NORTH', 'North']" in warning
+    assert "'NA' is taken as one group's name" in repr(fit) and "these 6 of site" in repr(fit)
+    assert "'NORTH' as 'North'" in repr(fit)
+    assert warning.code == "look-alike-categories" and "['W1', 'w1']" in warning
 
 
 def test_few_groups_are_warned_of():

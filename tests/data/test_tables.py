@@ -129,10 +129,9 @@ def test_too_many_categories_are_refused():
         read({"flow rate": names, "y": range(len(names))})
 
 
-def test_look_alike_categories_merge_or_warn():
+def test_look_alike_categories_merge():
     found = read({"site": ["café", "cafe\u0301", " café", "North", "north."], "y": range(5)}, ["site"])
-    assert found.inputs[0].levels == ("North", "café", "north.")
-    assert "['North', 'north.']" in found.warnings[0]
+    assert found.inputs[0].levels == ("North", "café") and "'north.' as 'North'" in found.notes[0]
 
 
 @pytest.mark.parametrize("labels", [("no", "yes"), ("N", "Y"), ("negative", "positive"), ("fail", "pass")])

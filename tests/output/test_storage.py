@@ -2,7 +2,6 @@ import pickle
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import arviz as az
 import h5py
@@ -95,16 +94,16 @@ def test_a_newer_version_of_a_model_is_refused(fitted, tmp_path, monkeypatch):
 
 
 def test_a_failed_write_leaves_the_old_file(fitted, tmp_path, monkeypatch):
-    (path := tmp_path / "fit.nc").write_text("old")
+    fitted("polynomial").save(path := tmp_path / "fit.nc")
+    old = path.read_bytes()
 
-    def disk_full(scratch, content):
-        scratch.write_text("half")
+    def disk_full(descriptor):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(Path, "write_bytes", disk_full)
+    monkeypatch.setattr("os.fsync", disk_full)
     with pytest.raises(bestline.InputError, match="No space"):
         fitted("gp").save(path)
-    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "old"
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == old
 
 
 def test_a_file_size_limit_gives_an_error_and_no_crash(tmp_path):

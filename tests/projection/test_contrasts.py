@@ -145,9 +145,13 @@ def test_sampling_weights_hold_for_a_stratum_that_is_no_input():
     assert abs(found["mean"] - theirs.params.item()) < 0.3 * found["sd"] < theirs.params.item() - data["y"].mean()
     assert 0.8 < found["sd"] / theirs.bse.item() < 1.3
     assert "weights-not-applied" in codes(fit.project("y ~ 1", "population", weights="w", debias=False))
-    assert "weights-not-applied" in codes(fit.project("y ~ 1", data, weights="w"))
-    some = fit.project("y ~ 1", data[:50], weights="w")
-    assert "not for a population" in repr(some) and "weights-not-applied" not in codes(some)
+    shuffled = data.sample(frac=1, random_state=0)
+    for rows, weights in [(data, "w"), (shuffled, "w"), (shuffled[["z"]], shuffled["w"].to_numpy())]:
+        assert_allclose(fit.project("y ~ 1", rows, weights=weights).summary().iloc[0], found)
+    some = fit.project("y ~ 1", data[:50], weights="w").summary().iloc[0]
+    assert abs(some["mean"] - np.average(data["y"][:50], weights=data["w"][:50])) < 0.3 * some["sd"]
+    # Weights that follow from the inputs only say where the formula must be good.
+    assert "not for a population" in repr(fit.project("y ~ z", data, weights=np.exp(data["z"])))
 
 
 def test_a_line_by_level_is_the_formula_with_its_interaction():

@@ -168,7 +168,7 @@ def test_copies_and_a_far_out_row_are_named(model):
     def warnings(data):
         return by_code(small_fit(data, model, method="optimize", draws=50))
 
-    assert "80 of 100 rows" in warnings(pd.concat([curve()] * 5, ignore_index=True))["copied-rows"]
+    assert "80 of 101 rows" in warnings(pd.concat([*[curve()] * 5, curve(1)], ignore_index=True))["copied-rows"]
     for column in "xy":
         data = curve()
         data.loc[7, column] = 1000

@@ -12,6 +12,7 @@ from regenerate import GENERATED, PAGES
 from support import ROOT
 
 import bestline
+from bestline.basics.codes import CODES
 from examples import has_examples, with_outputs
 
 PUBLIC = interface.public()
@@ -61,7 +62,8 @@ def test_the_gallery_has_each_scripts_current_code():
 def test_every_warning_is_explained():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
     codes = set(re.findall(r'Alert\(\s*"([\w-]+)"', source))
-    assert len(codes) > 30 and not [code for code in codes if f"`{code}`" not in page("troubleshooting")]
+    assert codes == CODES.keys()
+    assert dict(GENERATED.findall(page("troubleshooting")))["warnings"].strip() == interface.warnings()
 
 
 @pytest.mark.parametrize("name", CALLED)

@@ -12,7 +12,9 @@ from bestline.api.fitting import sampling_from, structure_for, with_dependence
 from bestline.api.projections import Projection, answer_of
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.printing import printable
 from bestline.basics.progress import working
+from bestline.data.observations import Observations
 from bestline.data.tables import read_table
 from bestline.diagnostics.predictive import loo, unit_left_out
 from bestline.inference.fitting import infer
@@ -46,16 +48,22 @@ class Comparison:
 
     def __repr__(self) -> str:
         debiased = ", ".join(name for name, found in self.projections.items() if answer_of(found).debiasing)
-        return "\n\n".join(
-            [
-                "Leave-one-out prediction, best first:\n" + self.loo.to_string(float_format="{:.2f}".format),
-                f"Coefficients{f' (debiased for {debiased})' if debiased else ''}:\n"
-                + self.coefficients.to_string(float_format="{:.5g}".format),
-                "Leave-one-out judges only where there are data. Where the models' coefficients differ by more "
-                "than their intervals, the data do not settle the answer.",
-                *map(warning_line, self.warnings),
-            ]
+        return printable(
+            "\n\n".join(
+                [
+                    "Leave-one-out prediction, best first:\n" + self.loo.to_string(float_format="{:.2f}".format),
+                    f"Coefficients{f' (debiased for {debiased})' if debiased else ''}:\n"
+                    + self.coefficients.to_string(float_format="{:.5g}".format),
+                    "Leave-one-out judges only where there are data. Where the models' coefficients differ by more "
+                    "than their intervals, the data do not settle the answer.",
+                    *map(warning_line, self.warnings),
+                ]
+            )
         )
+
+
+def _suitable(observations: Observations) -> list[zoo.Model]:
+    return [kind() for kind in (zoo.GENERAL if observations.structure.arguments else zoo.PLAIN)]
 
 
 def compare(
@@ -148,19 +156,24 @@ def compare(
     roles = syntax.roles(inputs, categorical, standard_errors, by)
     observations = read(frame, **roles, structure=structure, numbers_are_gaussian=is_plain)
     progress = settings[-1]
-    observations = with_dependence(observations, chosen, progress)
-    question = Question.ask(observations, syntax.text, over, weights, start, bounds, link, debias, by, shared)
-    suitable = zoo.GENERAL if observations.structure.arguments else zoo.PLAIN
+    as_read, observations = observations, with_dependence(observations, chosen or _suitable(observations), progress)
+    form = syntax.text, over, weights, start, bounds, link, debias, by, shared
+    question, ranked = Question.ask(observations, *form), {}
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
-    for model in chosen or [kind() for kind in suitable]:
+    for model in chosen or _suitable(as_read):
         name = model.name
         if name in projections or name in failures:
             name += f" ({len(projections) + len(failures) + 1})"
         try:
             result = infer(observations, model, *settings)
+            # The ranking needs the same rows under every model, but the coefficients need not ignore their dependence.
+            own = with_dependence(as_read, [model], progress) if zoo.takes_effects(model) else observations
+            is_same = own.structure == observations.structure
+            answering = result if is_same else infer(own, model, *settings)
             with working("Projecting", progress):
-                projections[name] = Projection(project(result, question), progress)
+                asked = question if is_same else Question.ask(own, *form)
+                projections[name], ranked[name] = Projection(project(answering, asked), progress), result
         except InputError as error:
             failures[name] = str(error)
     if not projections:
@@ -168,7 +181,7 @@ def compare(
 
     # The table reports Pareto k itself.
     with working("Leaving out rows", progress), warnings.catch_warnings(action="ignore"):
-        results = {name: loo(answer_of(projection).result) for name, projection in projections.items()}
+        results = {name: loo(result) for name, result in ranked.items()}
         ranking = arviz_stats.compare(results, round_to="none")[["elpd", "se", "elpd_diff", "dse", "weight"]]
     high = {name: int((~(result.pareto_k <= result.good_k)).sum()) for name, result in results.items()}
     tables = {name: projection.summary(level) for name, projection in projections.items()}

@@ -118,10 +118,10 @@ def fit(
 
 
 def with_dependence(observations: Observations, models: Sequence[zoo.Model], progress: bool) -> Observations:
-    """With any groups or series that were not named. `models` is empty if they are still to be chosen."""
+    """With any groups or series that were not named."""
     takes_effects = all(map(zoo.takes_effects, models))
     with working("Looking for groups and series", progress):
-        return allowing_for_dependence(observations, takes_effects=takes_effects, must_be_clear=not models)
+        return allowing_for_dependence(observations, takes_effects=takes_effects)
 
 
 def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:

@@ -1,4 +1,4 @@
-"""Warnings about an answer. docs/troubleshooting.md lists their codes."""
+"""Warnings about an answer. `codes.CODES` lists them."""
 
 from typing import Self
 

@@ -19,8 +19,8 @@ from bestline.data.times import has_dates
 # How often a column that says nothing may be taken up. A test at the usual 5% would too often miss dependence that
 # matters, so the level is generous where the column's name or form already suggests its role.
 LIKELY, PLAUSIBLE, POSSIBLE = 0.15, 0.05, 0.005
-# With fewer labels than these a column is a property of the rows, as sex or region is, and no sample of groups.
-_FEWEST_IF_NAMED, _FEWEST_IF_SUGGESTED, _FEWEST_GROUPS = 3, 4, 10
+# The fewer labels a column has, the likelier it is a property of the rows, as sex or region is.
+_FEWEST_GROUPS, _FEW_GROUPS, _MANY_GROUPS = 3, 5, 10
 _LEAST_MEAN_SIZE, _FEWEST_TIMES = 1.5, 20
 _MOST_COLUMNS = 200
 
@@ -38,6 +38,8 @@ class Candidate:
 def candidates(data: Observations) -> list[Candidate]:
     """Among the inputs, and the table's unused columns."""
     listed = [*_times_among_inputs(data)]
+    if data.table is None:
+        return listed
     for name in data.unused[:_MOST_COLUMNS]:
         # Nobody asked for this column, so cells that cannot be read are no error.
         with suppress(InputError, TypeError, ValueError):
@@ -77,11 +79,11 @@ def _time(table: pd.DataFrame, name: str) -> Candidate | None:
 
 def _groups(data: Observations, cells: pd.Series, name: str) -> Candidate | None:
     is_named = roles.names_units(name)
-    if not _FEWEST_IF_NAMED <= cells.nunique() <= cells.count() / _LEAST_MEAN_SIZE + 1:
+    if not _FEWEST_GROUPS <= cells.nunique() <= cells.count() / _LEAST_MEAN_SIZE + 1:
         return None
     labels, is_number = labels_in(cells)
     codes, distinct = pd.factorize(labels, sort=True)
-    if labels.isna().mean() > 0.5 or not _FEWEST_IF_NAMED <= len(distinct) <= labels.count() / _LEAST_MEAN_SIZE:
+    if labels.isna().mean() > 0.5 or not _FEWEST_GROUPS <= len(distinct) <= labels.count() / _LEAST_MEAN_SIZE:
         return None
     if not is_named and distinct.str.fullmatch(r"[-+]?\d*[.,]\d+(?:[eE][-+]?\d+)?").any():
         return None
@@ -89,18 +91,18 @@ def _groups(data: Observations, cells: pd.Series, name: str) -> Candidate | None
     lone = np.flatnonzero(codes < 0)
     values = labels.to_numpy(object, copy=True)
     values[lone], codes[lone] = [f"unlabelled {k + 1}" for k in range(len(lone))], len(distinct) + np.arange(len(lone))
-    if is_named:
-        return Candidate("groups", name, values, LIKELY)
-    if _are_bands(data.y, codes) or (is_number and _is_measurement(data, labels.astype(float).to_numpy())):
-        return None
     # An input that was set for whole groups, with several groups at a setting or many settings.
     is_assigned = any(
-        roles.is_constant_within(column, codes) and (column.nunique() <= len(distinct) / 2 or not is_number)
+        roles.is_constant_within(column, codes) and (is_named or not is_number or column.nunique() <= len(distinct) / 2)
         for _, column in data.rows.items()
     )
-    if len(distinct) > _FEWEST_IF_SUGGESTED and (is_assigned or roles.are_numbered(distinct)):
+    if is_named:
+        return Candidate("groups", name, values, LIKELY if is_assigned or len(distinct) >= _FEW_GROUPS else POSSIBLE)
+    if _are_bands(data.y, codes) or (is_number and _is_measurement(data, labels.astype(float).to_numpy())):
+        return None
+    if len(distinct) >= _FEW_GROUPS and (is_assigned or roles.are_numbered(distinct)):
         return Candidate("groups", name, values, LIKELY)
-    if len(distinct) >= _FEWEST_GROUPS:
+    if len(distinct) >= _MANY_GROUPS:
         return Candidate("groups", name, values, POSSIBLE if is_number else PLAUSIBLE)
     return None
 

@@ -185,10 +185,12 @@ def observe(
     allow_constant: bool = False,
     also: Mapping[str, pd.Series] | None = None,
     are_named: bool = True,
+    is_counted: np.ndarray | bool = True,
 ) -> Observations:
     """Check the used columns. `inputs` defaults to all the others. A row must be complete in `also` too.
 
-    Unless the user has named the inputs, their empty cells must not change the answer.
+    Unless the user has named the inputs, their empty cells must not change the answer. A row that is not counted,
+    having no weight, may hold anything.
     """
     measured = [response, *([standard_errors] if standard_errors is not None else [])]
     taken = [find_column(name, frame.columns) for name in measured]
@@ -231,7 +233,7 @@ def observe(
     kept = ~incomplete & ~is_sum
     clean = clean[kept]
     _require_rows(len(clean), f" {message}".rstrip())
-    warnings += vet_codes(frame, numbers[kept])
+    warnings += vet_codes(frame, numbers[kept & is_counted])
 
     columns = []
     for name, header in zip(names, headers):

@@ -171,8 +171,8 @@ class MixedModel:
         shared = best.components[-1]
         alone = Covariance(np.ones(len(self.y)), *shared)
         probes = np.column_stack([np.ones(len(self.y)), self.curve.polynomials(self.x, 1)[..., 1]])
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(self.y), 20))
-        total = np.mean(signs * alone.times(signs))
+        # Every effect has the variance of the first.
+        total = 1 + (shared.loadings**2).sum() / len(self.y) / shared.root.diagonal()[0] ** 2
         inflation = np.sum(probes * alone.times(probes), axis=0) / np.sum(probes**2, axis=0) / total
         return Finding(candidate, float(chance), float(1 - 1 / total), float(inflation.max()), best)
 
@@ -207,9 +207,9 @@ class MixedModel:
         components, finest = finding.evidence.components, selection.finest_resolutions(self.x)
         for _ in range(_GROWTHS):
             under = model.evidence(components)
-            if times is not None and (new := model._clearest_break(under, times)) is not None:
+            if times is not None and (new := model.clearest_break(under, times)) is not None:
                 model = replace(model, breaks=np.column_stack([model.breaks, new]))
-            elif (finer := model._finer(under, finest)) is not model:
+            elif (finer := model.finer(under, finest)) is not model:
                 model = finer
             else:
                 break
@@ -222,18 +222,18 @@ class MixedModel:
         model, finest = self._uncut(), selection.finest_resolutions(self.x)
         rival = model.evidence(())
         for _ in range(_GROWTHS):
-            if (finer := model._finer(rival, finest)) is model:
+            if (finer := model.finer(rival, finest)) is model:
                 break
             model, rival = finer, finer.evidence(())
         return rival.value > self._uncut().evidence(finding.evidence.components).value + _CLEARLY
 
-    def _finer(self, under: Evidence, finest: np.ndarray) -> Self:
+    def finer(self, under: Evidence, finest: np.ndarray) -> Self:
         sd = np.sqrt(under.variances[self.blocks] / under.noise)
         tested = self.features, sd, self.y / np.sqrt(under.noise), under.covariance
         curve = selection.more_features(self.curve, self.x, *tested, finest, _MOST_FEATURES)
         return self if curve is self.curve else replace(self, curve=curve)
 
-    def _clearest_break(self, under: Evidence, times: np.ndarray) -> np.ndarray | None:
+    def clearest_break(self, under: Evidence, times: np.ndarray) -> np.ndarray | None:
         """By a score test of a jump between each pair of neighbours, and of a corner at each time."""
         distinct = np.unique(times)
         sd = np.sqrt(under.variances[self.blocks] / under.noise)

@@ -25,7 +25,7 @@ _INDEPENDENT = "independent=True, or --independent"
 
 
 @single_blas_thread
-def allowing_for_dependence(data: Observations, *, takes_effects: bool, must_be_clear: bool = False) -> Observations:
+def allowing_for_dependence(data: Observations, *, takes_effects: bool) -> Observations:
     """With the groups or time that the table shows, as if they had been named; or a warning, where they cannot be."""
     if data.structure.independent:
         return data
@@ -33,7 +33,7 @@ def allowing_for_dependence(data: Observations, *, takes_effects: bool, must_be_
     structure = data.structure
     is_possible = takes_effects and not structure.input_errors
     is_possible &= not (structure.monotone and structure.family == "binomial")
-    findings = find_dependence(data, must_be_clear=must_be_clear or not is_possible or len(data) > _SLOW_ROWS)
+    findings = find_dependence(data, must_be_clear=not is_possible or len(data) > _SLOW_ROWS)
     if not is_possible:
         return replace(data, warnings=(*data.warnings, *map(_warning, findings)))
     if findings and len(data) > _MOST_ROWS and not (structure.groups or structure.time):

@@ -10,7 +10,7 @@ noise that keeps the error small for functions like the model's f, and for any m
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,8 @@ class Linearisation(NamedTuple):
     response: np.ndarray | None = None
     # Each group's mean inputs, which its level may go with, scaled to the largest effect that is plausible.
     group_means: np.ndarray | None = None
+    # If the clusters are only stretches of one series, that of each of its effects.
+    stretches: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -149,8 +151,8 @@ class Debiaser:
             confounding = model.group_means * self._gaps(model.group_means)
             self._model = model._replace(covariance=model.covariance.plus(confounding))
             self._noise = self._noise.plus(confounding)
-        precision = sum(self._on_rows(lambda features, noise: (white := noise.whiten(features.whole())).T @ white))
-        self._factor = _with_prior(precision)
+        parts = self._on_rows(lambda features, noise: (white := noise.whiten(features.whole())).T @ white)
+        self._factor = _with_prior(reduce(np.add, parts))
 
     def _gaps(self, group_means: np.ndarray) -> np.ndarray:
         """How far the slopes between groups are from those within them, by Mundlak's regression.
@@ -219,7 +221,14 @@ def _error(
     """
     from scipy.sparse import csr_array
 
-    members, spread = csr_array((np.ones(len(rest)), (units, np.arange(len(rest))))), model.covariance.times(weights)
+    after, before = np.sum(model.covariance.whiten(np.column_stack([rest, model.residuals])) ** 2, axis=0)
+    spread = model.covariance.times(weights)
+    if model.stretches is not None:
+        # Neighbouring stretches share the series' level, but not its innovations, so the sum is split by those.
+        whiten, units = model.covariance.whiten, np.r_[units, model.stretches]
+        weights = spread = whiten(spread)
+        rest, roots = whiten(rest[:, None])[:, 0], [whiten(root) for root in roots]
+    members = csr_array((np.ones(len(rest)), (units, np.arange(len(rest)))))
     by_model = (members @ (weights * spread)).clip(0)
     if not model.clusters:
         absorbed = [np.sum(root**2, axis=1) / model.covariance.variance for root in roots]
@@ -233,7 +242,6 @@ def _error(
     covariance = seen.T @ seen + (weights.T * unseen[units]) @ spread
     # The few units that a term rests on are most often quieter than is usual, so the model's noise is a floor.
     # But the model takes a season that f misses for noise. What the formula's terms explain beyond chance is none.
-    after, before = np.sum(model.covariance.whiten(np.column_stack([rest, model.residuals])) ** 2, axis=0)
     is_pattern = special.expit(before - after - special.chdtri(roots[-1].shape[1], _BY_CHANCE))
     floor = (1 - is_pattern * (1 - after / max(before, 1e-300))) * by_model.sum(axis=0)
     widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))

@@ -187,7 +187,8 @@ def least_squares(
     if weights is not None:
         weights, frame = read_weights(frame, weights), frame if frame.index.is_unique else frame.reset_index(drop=True)
     require_by(by, shared)
-    observations = read(frame, **syntax.roles(None, categorical, further=by), allow_constant=True)
+    roles = syntax.roles(None, categorical, further=by)
+    observations = read(frame, **roles, allow_constant=True, is_counted=weights is None or weights > 0)
     kept = None if weights is None else weights[frame.index.get_indexer(observations.rows.index)]
     if not is_curve(formula, start) and bounds is None:
         terms = Formula(syntax.text, observations)

@@ -47,6 +47,7 @@ def read(
     *,
     allow_constant: bool = False,
     numbers_are_gaussian: bool = False,
+    is_counted: np.ndarray | bool = True,
 ) -> Observations:
     if not isinstance(response, str):
         raise InputError(f"response must be a column's name, not {response!r}.")
@@ -65,7 +66,7 @@ def read(
         raise InputError(f"Column {header!r} describes the rows, so it cannot be an input or the response as well.")
     if numbers_are_gaussian and not success:
         structure = replace(structure, family=structure.family or "gaussian")
-    options = {"allow_constant": allow_constant, "are_named": are_named}
+    options = {"allow_constant": allow_constant, "are_named": are_named, "is_counted": is_counted}
     plain = _read_plain(frame, response, inputs, categorical, standard_errors, columns, **options)
     if success:
         remarks.append(f"In {response}, {success!r} counts as 1. To count the other label, recode it.")

@@ -26,7 +26,7 @@ def sampling_weights(
     columns = Expression(data.response).names if data.is_transformed else [data.response]
     has_response = all(matching_columns(name, frame.columns) for name in columns)
     fitted, given = data.rows[rows.columns].reset_index(drop=True), rows.reset_index(drop=True)
-    if data.table is not None and len(frame) == len(data.kept) > len(data):  # With the rows that were left out.
+    if data.kept is not None and len(frame) == len(data.kept) > len(data):  # With the rows that were left out.
         frame, given, weights = frame[data.kept], given[data.kept].reset_index(drop=True), weights[data.kept]
     positions = np.arange(len(data)) if given.equals(fitted) and not has_response else None
     if positions is None:

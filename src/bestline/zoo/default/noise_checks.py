@@ -7,12 +7,8 @@ from bestline.basics.batches import chunks
 from bestline.parts.families.gaussian import LEAST_NOISE
 from bestline.zoo.default.design import Point, Rows
 from bestline.zoo.default.integrated import link_at_mode
+from bestline.zoo.default.long_memory import may_be_random_walk
 
-# Dickey and Fuller's 5% limit, with a trend.
-_UNIT_ROOT = -3.45
-# The noise persists if this much of it carries over from one step to the next.
-_PERSISTENT = 0.6
-_FEWEST_TIMES = 20
 # A row is a burst if chance would seldom give so large a one in the whole table, and it is this many times its mean.
 _SELDOM, _BURST = 0.02, 4
 # A row is discounted if it pulls at f with less than this share of what its residual would under a normal.
@@ -31,42 +27,14 @@ def _exact(rows: Rows, typical: Point) -> list[Alert]:
 
 
 def _random_walk(rows: Rows, typical: Point) -> list[Alert]:
-    """The fitted noise persists, and what a line in the inputs leaves shows no clear pull back towards that line."""
-    seen = rows.seen
-    if "time" not in seen.by_row or "group" in seen.by_row:
-        return []
-    times, at = np.unique(seen.by_row["time"], return_inverse=True)
-    working, serial = rows.about(rows.curve(typical), typical), typical["serial_sd"].item() ** 2
-    own = np.median(working.fixed + working.scaled * rows.level(typical) ** 2) * len(times) / len(seen)
-    memory = np.exp(
-        -np.median(np.diff(times)) / (typical["time_scale"].item() * rows.effects[0].units(1)["time_scale"])
-    )
-    if len(times) < _FEWEST_TIMES or memory * serial / (serial + own) < _PERSISTENT:
-        return []
-    # Along an input other than the time, f's own shape is no part of the noise.
-    is_time = np.array([_is_monotone(values, at) for values in seen.x.T])
-    terms = np.column_stack(
-        [
-            np.ones(len(seen)),
-            seen.x - seen.x.mean(axis=0),
-            rows.design.curve.polynomials(seen.x, 3)[:, ~is_time, 2:].reshape(len(seen), -1),
-        ]
-    )
-    rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
-    reversion = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
-    if reversion * np.linalg.norm(rest[:-1]) < _UNIT_ROOT * np.std(np.diff(rest) - reversion * rest[:-1]):
+    if not may_be_random_walk(rows, typical):
         return []
     message = (
-        f"The series may be a random walk along {seen.structure.time}: it shows no clear pull back towards a line. The "
-        "model takes noise to forget, and slow changes to be f, so if they are noise the intervals are far too narrow. "
-        "For a series such as a price, fit its changes instead."
+        f"The series may be a random walk along {rows.seen.structure.time}: it shows no clear pull back towards a "
+        "line. Debiased answers allow for a long memory, but f follows the slow changes as if they were no noise. "
+        "For a series such as a price, a fit to its changes is sharper."
     )
     return [Alert("random-walk", message)]
-
-
-def _is_monotone(values: np.ndarray, at: np.ndarray) -> bool:
-    steps = np.diff(values[np.argsort(at)])
-    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _bursts(rows: Rows, typical: Point) -> list[Alert]:

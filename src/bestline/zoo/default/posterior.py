@@ -19,6 +19,7 @@ from bestline.question.question import Quadrature
 from bestline.zoo.default import left_out, residual_shape
 from bestline.zoo.default.design import Point, Rows
 from bestline.zoo.default.integrated import Integrated, link_at_mode
+from bestline.zoo.default.long_memory import may_be_random_walk, with_longest_memory
 from bestline.zoo.default.secants import secants
 from bestline.zoo.default.summary import Summary, expanded_in, summary_given
 
@@ -174,6 +175,8 @@ class CurvePosterior(Generative):
             point = self.typical | {
                 n: np.sqrt(np.mean(v**2, axis=0)) for n, v in self.point.items() if n.endswith("_sd")
             }
+            if may_be_random_walk(rows, self.typical):
+                point = with_longest_memory(rows, point)
             shared = rows.covariance(rows.about(rows.curve(point), point), point)
             own = np.maximum(own, _LEAST_OWN * of_effects)
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
@@ -185,10 +188,14 @@ class CurvePosterior(Generative):
             return features, np.sqrt(sum(variances))
 
         clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
-        means = None
+        linearisation = Linearisation(seen.x, residuals, covariance, at, clusters, response)
         if seen.groupings:
-            means = group_means(seen, curve.polynomials(seen.x, 1)[..., 1]) * self._family.unit * derivative[:, None]
-        return Linearisation(seen.x, residuals, covariance, at, clusters, response, means)
+            means = group_means(seen, curve.polynomials(seen.x, 1)[..., 1])
+            return linearisation._replace(group_means=means * self._family.unit * derivative[:, None])
+        if rows.effects:
+            (series,) = rows.effects
+            return linearisation._replace(stretches=series.clusters[np.unique(series.first, return_index=True)[1]])
+        return linearisation
 
     def simulate(self, index: int, rng: np.random.Generator) -> Observations:
         rows, seen = self.rows, self.observations

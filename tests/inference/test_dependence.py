@@ -1,0 +1,168 @@
+"""Groups and series that the user has not named, on simulated rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from noticing import SHAPES, wandering
+from numpy.testing import assert_allclose
+from scipy import stats
+from support import curve, fixed_gp, small_fit
+
+import bestline
+from bestline.data.candidates import candidates
+from bestline.data.structure import Structure
+from bestline.inference.components import MixedModel
+from bestline.inference.dependence import allowing_for_dependence, find_dependence
+from bestline.question.reading import read
+
+CLINIC = np.repeat(np.arange(12), 12)
+
+
+def observed(data, inputs=("x",), **structure):
+    return read(pd.DataFrame(data), "y", list(inputs), structure=Structure(**structure))
+
+
+def found(data, **options):
+    return [(each.candidate.kind, each.candidate.name) for each in find_dependence(observed(data, **options))]
+
+
+def clinics(seed=0, sd=1.0):
+    rng = np.random.default_rng(seed)
+    y = CLINIC % 2 + sd * rng.normal(size=12)[CLINIC] + rng.normal(size=144)
+    return pd.DataFrame({"x": CLINIC % 2, "clinic": [f"c{k}" for k in CLINIC], "y": y})
+
+
+def series(seed=0, correlation=0.8, rows=120):
+    return pd.DataFrame({"x": np.arange(rows), "y": wandering(np.random.default_rng(seed), rows, correlation)})
+
+
+@pytest.mark.parametrize("data", [clinics(), series()])
+def test_the_evidence_is_the_dense_normal_density(data):
+    rows = observed(data)
+    model = MixedModel.of(rows)
+    fitted = model.test(candidates(rows)[0], model.evidence(())).evidence
+    loadings, root = (matrix.toarray() for matrix in fitted.components[0])
+    shared = np.eye(len(rows)) + loadings @ np.linalg.inv(root.T @ root) @ loadings.T
+    of_f = model.features * fitted.variances[model.blocks] @ model.features.T
+    density = stats.multivariate_normal(cov=of_f + fitted.noise * shared * np.outer(model.sd, model.sd))
+    assert fitted.value - len(rows) / 2 * np.log(2 * np.pi) == pytest.approx(density.logpdf(model.y), abs=1e-6)
+
+
+@pytest.mark.parametrize("data", [clinics(), series()])
+def test_units_and_row_order_do_not_matter(data):
+    changed = data.assign(x=data.x * 1e3 + 5e4, y=data.y * -1e-4 + 7).sample(frac=1, random_state=0)
+    (first,), (second,) = (find_dependence(observed(each)) for each in (data, changed))
+    assert_allclose([second.chance, second.share], [first.chance, first.share], rtol=1e-3)
+
+
+@pytest.mark.parametrize(("data", "argument"), [(clinics(), {"groups": "clinic"}), (series(), {"time": "x"})])
+def test_what_is_found_is_as_if_it_had_been_named(data, argument):
+    adopted, named = allowing_for_dependence(observed(data), takes_effects=True), observed(data, **argument)
+    assert adopted.structure == named.structure and adopted.group_labels == named.group_labels
+    assert_allclose(*(np.array(list(each.by_row.values())) for each in (adopted, named)))
+    assert "independent=True" in adopted.notes[0]
+    assert not allowing_for_dependence(observed(data, independent=True), takes_effects=True).by_row
+
+
+def test_the_answer_is_that_of_groups_and_survives_saving(tmp_path):
+    fit, named = (small_fit(clinics(), "adaptive", inputs=["x"], **more) for more in ({}, {"groups": "clinic"}))
+    fit.save(tmp_path / "fit.nc")
+    for each in (fit, bestline.load(tmp_path / "fit.nc")):
+        assert_allclose(each.contrast("x").summary(), named.contrast("x").summary())
+        assert "as groups='clinic' would" in repr(each)
+
+
+def test_a_model_without_effects_warns_and_compare_still_ranks_it():
+    (warning,) = fixed_gp(clinics(), inputs=["x"]).warnings
+    assert warning.code == "clustered-rows" and "groups='clinic'" in warning
+    both = bestline.compare(clinics(), "y ~ x", models=["adaptive", "gp"], method="optimize", seed=1, progress=False)
+    sd = both.coefficients.loc["x", "sd"]
+    assert set(both.loo.index) == {"adaptive", "gp"} and sd["adaptive"] > 2 * sd["gp"]
+
+
+def test_a_row_without_a_label_is_kept():
+    data = clinics()
+    data.loc[[3, 50], "clinic"] = None
+    adopted = allowing_for_dependence(observed(data), takes_effects=True)
+    assert len(adopted) == 144 and len(adopted.group_labels) == 14
+
+
+def test_crossed_groups_are_both_found_also_beside_one_that_was_named():
+    rng, subject, item = np.random.default_rng(0), np.repeat(np.arange(15), 16), np.tile(np.arange(16), 15)
+    y = rng.normal(size=15)[subject] + rng.normal(size=16)[item] + rng.normal(size=240)
+    data = {"x": item % 2, "subject": subject, "item": item, "y": y}
+    assert sorted(found(data)) == [("groups", "item"), ("groups", "subject")]
+    adopted = allowing_for_dependence(observed(data, groups="subject"), takes_effects=True)
+    assert adopted.grouping_names == ("item", "subject") and list(adopted.groupings["subject"][::16][:2]) == [0, 1]
+
+
+def test_a_date_that_is_no_input_is_a_time_and_its_years_are_no_groups():
+    rng, dates = np.random.default_rng(0), pd.date_range("2000", periods=240, freq="MS")
+    data = {"x": rng.normal(size=240), "y": wandering(rng, 240, 0.7), "date": dates, "year": dates.year}
+    assert found(data) == [("time", "date")]
+
+
+def test_covariates_and_bands_of_the_response_are_no_groups():
+    rng, data = np.random.default_rng(0), curve(400, noise=1)
+    data = data.assign(age=rng.integers(20, 70, 400), colour=rng.choice(list("DEFGHIJ"), 400))
+    data["y"] += data["age"] / 20 + (data["colour"] > "F")
+    data = data.assign(decile=pd.qcut(data["y"], 10, [f"d{k}" for k in range(10)]), raw=b"\xff", lists=[[1]] * 400)
+    assert not candidates(observed(data.sort_values("y").assign(id=range(400))))
+
+
+def test_a_very_large_table_is_refused_until_the_user_chooses():
+    rng, site = np.random.default_rng(0), np.arange(60_000) % 20
+    data = {"x": rng.normal(size=60_000), "site": site, "y": rng.normal(rng.normal(size=20)[site])}
+    with pytest.raises(bestline.InputError, match=r"groups='site'.*independent=True"):
+        allowing_for_dependence(observed(data), takes_effects=True)
+
+
+@pytest.mark.parametrize("options", [{"independent": "yes"}, {"independent": True, "groups": "clinic"}])
+def test_a_bad_independent_is_refused(options):
+    with pytest.raises(bestline.InputError, match="independent"):
+        bestline.fit(clinics(), response="y", **options)
+
+
+def test_a_table_that_was_pasted_in_twice_is_fitted_once():
+    once, twice = fixed_gp(curve()), fixed_gp(pd.concat([curve()] * 2, ignore_index=True))
+    assert_allclose(twice.project("y ~ x").summary(), once.project("y ~ x").summary())
+    assert [warning.code for warning in twice.warnings] == ["copied-rows"]
+
+
+def test_idle_groups_are_taken_up_at_about_the_tests_level():
+    # At a true 15%, more than 17 of 60 come once in 300 runs.
+    assert sum(bool(found(clinics(seed, sd=0))) for seed in range(60)) <= 17
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SHAPES)
+def test_the_shape_of_f_is_seldom_taken_for_a_series(name):
+    rng, alarms = np.random.default_rng(0), 0
+    for rows, noise in zip(rng.integers(30, 300, 40), 10 ** rng.uniform(-3, 0, 40)):
+        t = np.linspace(0, 1, rows)
+        alarms += bool(found({"x": t, "y": SHAPES[name](t) + noise * rng.standard_t(5, rows)}))
+    assert alarms <= 12
+
+
+def walks(seed):
+    steps = np.random.default_rng(seed).normal(size=(2, 100)).cumsum(axis=1)
+    return pd.DataFrame({"x": steps[0], "y": steps[1], "date": pd.date_range("2020", periods=100)})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("simulate", "truth", "widest"),
+    [
+        (clinics, 1, 3.5),
+        (lambda seed: clinics(seed, sd=0.35), 1, 1.6),
+        (series, 0, 0.08),
+        (lambda seed: series(seed, correlation=1, rows=100), 0, 0.6),
+        (walks, 0, 0.8),
+    ],
+)
+def test_intervals_hold_where_nothing_was_said(simulate, truth, widest):
+    """Taking the rows as independent holds about half of the time, and 80% where the test is in doubt."""
+    fits = (small_fit(simulate(seed), "adaptive", inputs=["x"], draws=150, tune=150) for seed in range(200, 230))
+    slopes = pd.DataFrame([fit.project("y ~ x").summary().loc["x"] for fit in fits])
+    assert ((slopes["lower"] < truth) & (truth < slopes["upper"])).sum() >= 24
+    assert (slopes["upper"] - slopes["lower"]).median() < widest
