@@ -158,7 +158,7 @@ def test_the_accuracy_study_scores_what_is_known(tmp_path):
 def test_the_noticing_study(tmp_path):
     run("analysis/noticing.py", tmp_path, "--workers", "1")
     rates = pd.read_csv(tmp_path / "rates.csv", index_col=0)
-    assert not rates["failed"].any() and rates.loc["AR(0.5), 300 rows", "serial-correlation"] > 0
+    assert not rates["failed"].any() and rates.loc["AR(0.8)", "allowed for"] == 1 < rates.loc["AR(0.8)", "width"]
 
 
 def test_the_speed_study(tmp_path):
