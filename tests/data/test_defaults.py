@@ -46,6 +46,13 @@ def test_subtotals_margins_and_sums_of_one_column_are_skipped():
         assert list(observed(each, ["x"]).y) == list(table.y)
 
 
+def test_a_sum_that_was_rounded_further_or_is_out_of_date_is_skipped():
+    table = shops(60)
+    sums = table[["x", "y"]].sum()
+    for values in (sums.round(), 0.99 * sums, sums.astype("float32")):
+        assert len(observed(with_row(table, "east", values), ["x"])) == 60
+
+
 def test_a_sum_among_target_rows_is_skipped_too():
     table = shops()
     fit = fixed_gp(summed := with_row(table, "All shops", table[["x", "y"]].sum()), inputs=["x"])
@@ -125,6 +132,7 @@ def trial(rows=60, seed=0):
         ("k", range(1, 61)),
         ("Subject", np.arange(60) % 12 + 300),
         ("subject", [f"S{k % 12}" for k in range(60)]),
+        ("order", range(60)),
         ("remark", ["late", "spilt"] + [None] * 58),
     ],
 )
@@ -138,6 +146,8 @@ def test_what_only_names_a_row_is_no_default_input(name, values):
     [
         ("day", range(60)),
         ("x", range(60)),
+        ("price index", np.arange(60) * 7 % 60 + 100),
+        ("age group", np.arange(60) % 5),
         ("clinic size", np.arange(60) % 12),
         ("site", [f"s{k // 10}" for k in range(60)]),
         ("group", np.arange(60) % 3),
@@ -146,6 +156,21 @@ def test_what_only_names_a_row_is_no_default_input(name, values):
 )
 def test_other_columns_stay_inputs(name, values):
     assert observed(trial().assign(**{name: values})).names == ["t", name]
+
+
+def test_row_numbers_are_left_out_of_a_table_that_was_sorted_in_blocks_and_filtered():
+    table = trial(120).assign(sex=np.arange(120) // 60).sort_values(["sex", "y"]).assign(X=range(120))
+    assert observed(table[table["X"] % 5 > 0]).names == ["t", "sex"]
+
+
+def test_labels_that_would_hide_an_input_are_left_to_be_groups():
+    place = np.arange(60) % 6
+    assert observed(trial().assign(place=np.array(list("abcdef"))[place])).names == ["t"]
+
+
+def test_a_count_that_only_rises_keeps_its_day():
+    rng = np.random.default_rng(0)
+    assert "day" in observed({"day": range(30), "z": rng.normal(size=30), "y": rng.poisson(2, 30).cumsum()}).names
 
 
 def test_a_lone_column_and_a_precise_curves_input_stay():

@@ -33,6 +33,12 @@ def test_a_far_code_is_refused_until_na_values_settles_it(codes, column):
     assert measured.coefficients["x"] == pytest.approx(np.polyfit(table.x, table.y, 1)[0]) and not measured.warnings
 
 
+@pytest.mark.parametrize("code", [-999.25, 9.96921e36, -3.4028235e38])
+def test_a_fill_value_is_a_code_among_values_of_either_sign(code):
+    with pytest.raises(bestline.InputError, match="If that means missing"):
+        bestline.least_squares({"x": [*(X - 10), code], "y": [*X, 3]}, "y ~ x")
+
+
 def test_a_code_is_named_as_the_table_has_it():
     with pytest.raises(bestline.InputError, match="'y' has 99999"):
         bestline.least_squares(coded(99999, 99999), "sqrt(y) ~ x")
@@ -57,7 +63,17 @@ def test_a_code_among_target_rows_is_refused():
 
 @pytest.mark.parametrize(
     "x",
-    [[0, 1], [0, 1, 10, 100, 1000], 10.0 ** np.arange(-4, 6), [0, *3.0 ** np.arange(9)], range(90, 100), range(-1, 12)],
+    [
+        [0, 1],
+        [0, 1, 10, 100, 1000],
+        10.0 ** np.arange(-4, 6),
+        [0, *3.0 ** np.arange(9)],
+        range(90, 100),
+        range(-1, 12),
+        [19, 29, 49, 99],
+        [95, 96, 97, 99.9],
+        [-7, *range(9)],
+    ],
 )
 def test_ordinary_designs_have_no_codes(x):
     x = np.repeat(x, 3)

@@ -110,6 +110,27 @@ def test_covariates_and_bands_of_the_response_are_no_groups():
     assert not candidates(observed(data.sort_values("y").assign(id=range(400))))
 
 
+def test_labels_that_follow_the_response_do_not_take_the_effect_away():
+    rng, x = np.random.default_rng(0), np.arange(300) % 2
+    y = 2 * x + rng.normal(size=300)
+    grade = pd.qcut(y + 0.5 * rng.normal(size=300), 6, [f"B{k}" for k in range(6)])
+    rows = allowing_for_dependence(observed({"x": x, "y": y, "grade": grade}), takes_effects=True)
+    assert not rows.by_row and [warning.code for warning in rows.warnings] == ["omitted-column"]
+    assert not found({"x": x[np.argsort(y)], "y": np.sort(y), "order": range(300)})
+
+
+def test_a_time_is_found_in_the_index_in_two_columns_and_with_a_blank():
+    table = walks(0)
+    months = pd.period_range("2000", periods=100, freq="M")
+    for each, name in [
+        (table.set_index("date").rename_axis(None), "index"),
+        (table.assign(date=table["date"].mask(table.index == 40)), "date"),
+        (table.drop(columns="date").assign(year=months.year, month=months.month), "year and month"),
+    ]:
+        assert found(each)[0] == ("time", name) and len(observed(each)) == 100
+    assert found(clinics().set_index("clinic")) == [("groups", "clinic")]
+
+
 def test_a_very_large_table_is_refused_until_the_user_chooses():
     rng, site = np.random.default_rng(0), np.arange(60_000) % 20
     data = {"x": rng.normal(size=60_000), "site": site, "y": rng.normal(rng.normal(size=20)[site])}

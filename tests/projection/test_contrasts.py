@@ -148,7 +148,8 @@ def test_sampling_weights_hold_for_a_stratum_that_is_no_input():
     shuffled = data.sample(frac=1, random_state=0)
     for rows, weights in [(data, "w"), (shuffled, "w"), (shuffled[["z"]], shuffled["w"].to_numpy())]:
         assert_allclose(fit.project("y ~ 1", rows, weights=weights).summary().iloc[0], found)
-    some = fit.project("y ~ 1", data[:50], weights="w").summary().iloc[0]
+    assert_allclose(fit.project("y ~ 1", shuffled.round(5), weights="w").summary().iloc[0], found)
+    some = fit.project("y ~ 1", data[:50][["z", "w"]], weights="w").summary().iloc[0]
     assert abs(some["mean"] - np.average(data["y"][:50], weights=data["w"][:50])) < 0.3 * some["sd"]
     # Weights that follow from the inputs only say where the formula must be good.
     assert "not for a population" in repr(fit.project("y ~ z", data, weights=np.exp(data["z"])))

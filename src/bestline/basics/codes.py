@@ -23,6 +23,11 @@ CODES = {
         "counted them as one measurement",
         "Use the default model, and give `--groups` a column that names each sample",
     ),
+    "omitted-column": (
+        "An unused column of labels goes with both the inputs and the response. The answer pools its labels, and is "
+        "for these ones",
+        "Give it as `--groups` for the effects within them, or make it an input",
+    ),
     "random-walk": (
         "The series shows no clear pull back towards a line. Debiased answers allow for a long memory, and f "
         "follows the slow changes",

@@ -12,6 +12,7 @@ from scipy import special
 from bestline.basics.errors import InputError
 from bestline.data import roles
 from bestline.data.columns import labels_in, read_column
+from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
 from bestline.data.spread import usual_step
 from bestline.data.times import has_dates
@@ -22,30 +23,61 @@ LIKELY, PLAUSIBLE, POSSIBLE = 0.15, 0.05, 0.005
 # The fewer labels a column has, the likelier it is a property of the rows, as sex or region is.
 _FEWEST_GROUPS, _FEW_GROUPS, _MANY_GROUPS = 3, 5, 10
 _LEAST_MEAN_SIZE, _FEWEST_TIMES = 1.5, 20
-_MOST_COLUMNS = 200
+_MOST_COLUMNS, _MOST_UNDATED = 200, 0.1
+# The values of a measurement are less evenly used than codes are, whose counts vary by under this share.
+_MOST_UNEVEN = 0.4
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """For `fit`'s argument of this `kind`, a column's `values` at the observed rows: labels, or times."""
+    """For `fit`'s argument of this `kind`, a column's `values` at the observed rows: labels, or times.
+
+    Labels that are `confounded` go with the inputs and the response alike, and may be a cause or an effect.
+    """
 
     kind: Literal["groups", "time"]
     name: str
     values: np.ndarray
     level: float
+    is_confounded: bool = False
 
 
 def candidates(data: Observations) -> list[Candidate]:
-    """Among the inputs, and the table's unused columns."""
+    """Among the inputs, and the table's unused columns and index."""
     listed = [*_times_among_inputs(data)]
     if data.table is None:
         return listed
-    for name in data.unused[:_MOST_COLUMNS]:
-        # Nobody asked for this column, so cells that cannot be read are no error.
+    unused = _with_index(data.table[list(data.unused[:_MOST_COLUMNS])], data.table.columns)[data.kept]
+    # Nobody asked for these columns, so cells that cannot be read are no error.
+    with suppress(InputError, ValueError):
+        listed += _months(data)
+    for name in unused:
         with suppress(InputError, TypeError, ValueError):
-            column = data.table[[name]][data.kept]
-            listed += filter(None, [_time(column, name), _groups(data, column[name], name)])
+            listed += filter(None, [_time(unused[[name]], name, data.y), _groups(data, unused[name], name)])
     return listed
+
+
+def _with_index(unused: pd.DataFrame, headers: pd.Index) -> pd.DataFrame:
+    """pandas users keep dates and subjects there."""
+    for k, name in enumerate(unused.index.names):
+        values = unused.index.get_level_values(k)
+        header = str(name or "index")
+        if header not in headers and (name or isinstance(values, pd.DatetimeIndex | pd.PeriodIndex)):
+            unused = unused.assign(**{header: values})
+    return unused
+
+
+def _months(data: Observations) -> list[Candidate]:
+    """A date that is spread over a column of years, and one of months or quarters."""
+    assert data.table is not None
+    table = data.table[data.kept]
+    for part, count in (("month", 12), ("quarter", 4)):
+        if matching_columns("year", table.columns) and matching_columns(part, table.columns):
+            years, parts = (read_column(table, name)[1].to_numpy(float) for name in ("year", part))
+            times = years + (parts - 1) / count
+            if np.isfinite(times).all() and len(np.unique(times)) >= _FEWEST_TIMES:
+                return [Candidate("time", f"year and {part}", times, LIKELY)]
+    return []
 
 
 def _is_series(times: np.ndarray) -> bool:
@@ -64,17 +96,23 @@ def _times_among_inputs(data: Observations) -> Iterator[Candidate]:
             yield Candidate("time", column.name, times, PLAUSIBLE)
 
 
-def _time(table: pd.DataFrame, name: str) -> Candidate | None:
+def _time(table: pd.DataFrame, name: str, y: np.ndarray) -> Candidate | None:
     cells = table[name]
     is_dated = pd.api.types.is_datetime64_any_dtype(cells) or isinstance(cells.dtype, pd.PeriodDtype)
     if not (is_dated or roles.names_time(name) or has_dates(cells.head(20).astype("str"))):
         return None
     column, values = read_column(table, name)
-    if column.levels or values.isna().any() or values.nunique() < _FEWEST_TIMES:
+    if column.levels or values.nunique() < _FEWEST_TIMES or values.isna().mean() > _MOST_UNDATED:
         return None
-    # A number called time or hours may also be something that was measured, such as a duration.
-    is_clock = column.kind == "date" or values.is_monotonic_increasing or _is_series(values.to_numpy(float))
-    return Candidate("time", name, values.to_numpy(float), LIKELY) if is_clock else None
+    # A row without a time is not lost: it is placed between its neighbours in the table.
+    values = values.reset_index(drop=True).interpolate(limit_direction="both")
+    times = values.to_numpy(float)
+    if column.kind != "date":
+        # A number called time or hours may also be something that was measured, such as a duration.
+        is_clock = values.is_monotonic_increasing or _is_series(times)
+        if not is_clock or (values.is_unique and roles.numbers_rows(name, values, y)):
+            return None
+    return Candidate("time", name, times, LIKELY)
 
 
 def _groups(data: Observations, cells: pd.Series, name: str) -> Candidate | None:
@@ -98,13 +136,31 @@ def _groups(data: Observations, cells: pd.Series, name: str) -> Candidate | None
     )
     if is_named:
         return Candidate("groups", name, values, LIKELY if is_assigned or len(distinct) >= _FEW_GROUPS else POSSIBLE)
+    sizes = np.bincount(codes)
+    if is_number and not is_assigned and sizes.std() > _MOST_UNEVEN * sizes.mean():
+        return None
     if _are_bands(data.y, codes) or (is_number and _is_measurement(data, labels.astype(float).to_numpy())):
         return None
-    if len(distinct) >= _FEW_GROUPS and (is_assigned or roles.are_numbered(distinct)):
+    is_numbered, is_many = roles.are_numbered(distinct), len(distinct) >= _MANY_GROUPS
+    if len(distinct) >= _FEW_GROUPS and (is_assigned or (is_numbered and is_many)):
         return Candidate("groups", name, values, LIKELY)
-    if len(distinct) >= _MANY_GROUPS:
-        return Candidate("groups", name, values, POSSIBLE if is_number else PLAUSIBLE)
+    if is_many or (is_numbered and len(distinct) >= _FEW_GROUPS):
+        level = LIKELY if is_numbered else POSSIBLE if is_number else PLAUSIBLE
+        return Candidate("groups", name, values, level, _is_confounded(data, codes))
     return None
+
+
+def _is_confounded(data: Observations, codes: np.ndarray) -> bool:
+    """Hausman's test: whether the groups' levels, beyond the slopes within them, go with their mean of some input."""
+    rows = pd.DataFrame(np.column_stack([data.x / data.x.std(axis=0), data.y]))
+    means = rows.groupby(codes).mean().to_numpy()
+    within = rows.to_numpy() - means[codes]
+    levels = means[:, -1] - means[:, :-1] @ np.linalg.lstsq(within[:, :-1], within[:, -1], 1e-9)[0]
+    varying = means[:, :-1][:, means[:, :-1].std(axis=0) > 1e-9]
+    if not varying.size or not np.ptp(levels):
+        return False
+    closest = np.max(np.corrcoef(levels, varying.T)[0, 1:] ** 2)
+    return bool(special.betainc(len(means) / 2 - 1, 0.5, max(1 - closest, 0)) < PLAUSIBLE / varying.shape[1])
 
 
 def _are_bands(y: np.ndarray, codes: np.ndarray) -> bool:

@@ -9,10 +9,10 @@ from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
 from bestline.data import roles
 from bestline.data.columns import labels_in
+from bestline.data.names import plain
 
 # Labels of units are left to be groups from this many on; from the second, even where f could tell them apart.
 _FEWEST_UNITS, _MANY_UNITS = 5, 10
-_FEWEST_SORTED = 10
 _BY_CHANCE, _MOST_ROWS = 0.01, 20_000
 
 
@@ -50,32 +50,25 @@ def _reason_to_leave_out(frame: pd.DataFrame, name: str, others: list[str], y: p
     # Dates, times and amounts are written with digits first.
     is_words = not is_number and labels.str.match(r"[^\W\d]|#").all() and not labels.str.contains(r"[ -]\d{4}").all()
     if len(labels) == cells.count() >= _FEWEST_UNITS:
-        if roles.names_rows(name) or is_words:
-            return "names each row"
-        if numbers is not None and _is_rank_of(numbers, y):
-            return "numbers the rows in the order of the response"
-        return ""
+        if numbers is not None:
+            return "only numbers the rows" if roles.numbers_rows(name, numbers, y.to_numpy()) else ""
+        return "names each row" if is_words or roles.names_units(name) else ""
     if is_words and len(labels) > limits.CATEGORIES:
         return f"has {len(labels):,} labels"
-    if len(labels) < _FEWEST_UNITS or not (roles.names_units(name) or roles.are_numbered(labels)):
+    is_unit = roles.names_units(name) and not roles.names_time(name)
+    if len(labels) < _FEWEST_UNITS or not (is_words or is_unit):
         return ""
-    is_code = is_numeric or (is_number and not isinstance(frame[name].dtype, pd.CategoricalDtype))
-    is_many = len(labels) >= _MANY_UNITS and roles.names_units(name)
     # With one value of another input in each, f could not tell that input's effect from theirs.
-    hides_an_input = any(
-        roles.is_constant_within(frame[other].astype("str"), codes) for other in others if other != name
-    )
-    return "names groups of rows" if is_code or is_many or hides_an_input else ""
+    hides_an_input = any(_is_set_by(frame[other], codes) for other in others if other != name)
+    is_code = is_number and not isinstance(frame[name].dtype, pd.CategoricalDtype) and plain(name) != "group"
+    return "names groups of rows" if hides_an_input or (is_unit and (is_code or len(labels) >= _MANY_UNITS)) else ""
 
 
-def _is_rank_of(numbers: pd.Series, y: pd.Series) -> bool:
-    """Whether they count through sorted responses, whose steps are uneven, as those of a precise curve are not."""
-    rows = pd.DataFrame({"number": numbers.to_numpy(), "y": y.to_numpy()}).dropna().sort_values("number")
-    steps = np.diff(rows["y"])
-    if len(rows) < _FEWEST_SORTED or np.median(np.diff(rows["number"])) != 1 or steps.min() < 0 < steps.max():
-        return False
-    smaller, larger = np.sort(np.abs([steps[1:], steps[:-1]]), axis=0)
-    return bool(np.mean(3 * smaller <= larger) > 0.25)
+def _is_set_by(cells: pd.Series, codes: np.ndarray) -> bool:
+    """Whether it has one value in each group, and is more than another name for the groups."""
+    text = cells.astype("str")
+    is_more = text.nunique() <= codes.max() or pd.to_numeric(text, errors="coerce").notna().any()
+    return text.nunique() > 1 and is_more and roles.is_constant_within(text, codes)
 
 
 def require_harmless_blanks(cells: pd.DataFrame, response: str, inputs: list[str]) -> None:

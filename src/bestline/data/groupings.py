@@ -55,7 +55,7 @@ def grouped(
         if np.ptp(plain.y) and pd.Series(plain.y).groupby(codes).nunique().max() == 1:
             raise InputError(
                 f"{plain.response} is constant within each group of {name!r}, so each group was measured "
-                f"once. Give one row for each, and {way_out}."
+                f"once. Give one row for each, {'or' if remedy else 'and'} {way_out}."
             )
     for first, second in combinations(found, 2):
         if is_nested(found[first][0], found[second][0]) and is_nested(found[second][0], found[first][0]):

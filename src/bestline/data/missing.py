@@ -13,12 +13,12 @@ from bestline.basics.errors import InputError
 from bestline.data.names import find_column, matching_columns
 from bestline.data.spread import is_common, is_far_out
 
-_NINES = r"-?9{2,}(?:\.9+)?|-9\.9+"
+_NINES = r"-?9{2,}(?:\.9+)?|-9\.9+|-9{3,}\.\d+"
 # Other usual codes: 998, 777, 8888, 1000000, and the ends of the integer types.
-_CODES = r"-?(?:9{2,}[678]|([1-8])\1{2,}|10{5,}|1e\+\d+|255|3276[78]|65535)"
+_CODES = r"-?(?:9{2,}[678]|([1-8])\1{2,}|10{5,}|[\d.]+e\+[3-9]\d|1e\+\d+|255|3276[78]|65535)"
 # Any value is suspect if it is repeated, and lies this many ranges from at least this many distinct values.
 _FAR, _FEWEST_OTHERS = 3, 8
-_MOST_CODES = 3
+_MOST_CODES, _FAR_FROM_FEW = 3, 5
 
 
 def _as_numbers(text: pd.Series) -> pd.Series:
@@ -93,7 +93,11 @@ def _far_nines(distinct: np.ndarray) -> set[float]:
     ends = {*distinct[:_MOST_CODES], *distinct[-_MOST_CODES:]}
     nines = [value for value in ends if re.fullmatch(_NINES, f"{value:.7g}")]
     rest = distinct[~np.isin(distinct, nines)]
-    return {v for v in nines if len(rest) > 1 and (v < 0 <= rest[0] or max(v - rest[-1], rest[0] - v) > np.ptp(rest))}
+    if len(rest) < 2:
+        return set()
+    # Beside a few other values, as a price of 99 is beside 19, 29 and 49, it must lie much further out.
+    least = np.ptp(rest) * (1 if len(rest) >= _FEWEST_OTHERS else _FAR_FROM_FEW)
+    return {v for v in nines if v < 0 <= rest[0] or max(v - rest[-1], rest[0] - v) > least}
 
 
 def _suspects(values: np.ndarray) -> tuple[set[float], set[float]]:
@@ -110,7 +114,7 @@ def _suspects(values: np.ndarray) -> tuple[set[float], set[float]]:
         # A few negative whole numbers, repeated and set apart, among values that are otherwise never negative.
         low, others = distinct[:size], distinct[size:]
         is_apart = low[-1] < 0 <= others[0] and others[0] - low[-1] > 2 * np.median(np.diff(others))
-        if is_apart and counts[:size].min() > 1 and np.isin(low, [-1, -7, -8, -9, -77, -88, -97, -98]).all():
+        if is_apart and counts[:size].min() > 1 and np.isin(low, [-1, -8, -9, -77, -88, -97, -98]).all():
             codes |= set(low)
     # Many zeros are a result, such as "none", and a few among large values are a gap.
     is_rare_zero = not is_common(values)[values == 0].any()

@@ -14,7 +14,7 @@ _SHORTEST_WORD = 3
 
 
 def _skeleton(label: str) -> str:
-    return plain(_STRAY.sub("", label))
+    return plain(re.sub(r"(?<=[^\W\d]{2})-(?=[^\W\d]{2})", " ", _STRAY.sub("", label)))
 
 
 def _words(label: str) -> list[str]:

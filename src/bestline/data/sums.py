@@ -11,6 +11,8 @@ from bestline.data.summaries import has_summary_label, rows_were, stands_out, su
 _DIGITS, _DIGITS_IF_OUTSTANDING = 6, 2.5
 # A sum stands out if it is this many times its largest part. The top of a doubling series is at most twice the next.
 _OUTSTANDING = 2.5
+# No measurement is this many times the next largest, and also within this share of the sum of all others.
+_TOWERING, _NEAR = 8, 0.02
 _MOST_SECTIONS, _MOST_DECIMALS = 300, 8
 
 
@@ -74,14 +76,18 @@ def _is_sum(
 ) -> np.ndarray:
     """By row: whether it has these `sums` of so many `parts`, to more digits than chance would give."""
     # The parts may have been added before they were rounded.
-    slack = units * np.sqrt(parts) * (units < 1) + 1e-11 * np.abs(sums) + 1e-300
+    slack = units * np.sqrt(parts) * (units < 1) + 1e-11 * np.abs(sums) + 1e-150
     is_outstanding = np.abs(values) > _OUTSTANDING * largest
     agrees = (np.abs(values - sums) <= slack) & (parts > 1) & (values != 0)
     digits = np.log10(1 + np.abs(values) / np.maximum(slack, units / 2)) * agrees
+    # A sum of many may have been rounded further, or be a little out of date.
+    is_near = (np.abs(values) > _TOWERING * largest) & (np.abs(values - sums) <= _NEAR * np.abs(sums)) & (parts > 1)
     # Exact multiples of one doubling series would else agree in every column.
     is_doubling = np.isclose(np.abs(values), 2 * largest, 1e-3, 0) | np.isclose(np.abs(values), largest, 1e-3, 0)
     is_exact = (digits * ~is_doubling).sum(axis=1) > _DIGITS + np.log10(max(len(values), 1))
     is_whole = (agrees | (values == 0)).all(axis=1)
-    return ((digits * is_outstanding).sum(axis=1) > _DIGITS_IF_OUTSTANDING) | (
-        is_exact & is_whole & (parts > 3).ravel()
+    return (
+        is_near.any(axis=1)
+        | ((digits * is_outstanding).sum(axis=1) > _DIGITS_IF_OUTSTANDING)
+        | (is_exact & is_whole & (parts > 3).ravel())
     )

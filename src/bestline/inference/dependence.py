@@ -34,8 +34,9 @@ def allowing_for_dependence(data: Observations, *, takes_effects: bool) -> Obser
     is_possible = takes_effects and not structure.input_errors
     is_possible &= not (structure.monotone and structure.family == "binomial")
     findings = find_dependence(data, must_be_clear=not is_possible or len(data) > _SLOW_ROWS)
-    if not is_possible:
-        return replace(data, warnings=(*data.warnings, *map(_warning, findings)))
+    ignored = [each for each in findings if each.candidate.is_confounded or not is_possible]
+    data = replace(data, warnings=(*data.warnings, *map(_warning, ignored)))
+    findings = [each for each in findings if not each.candidate.is_confounded and is_possible]
     if findings and len(data) > _MOST_ROWS and not (structure.groups or structure.time):
         raise InputError(
             f"{_described(findings[0])}. Allowing for that in {len(data):,} rows is slow, and ignoring it makes the "
@@ -63,6 +64,11 @@ def find_dependence(data: Observations, *, must_be_clear: bool = False) -> list[
     null = model.evidence(())
     for declared in chosen:
         null = model.test(sampled(declared), null).evidence
+    # These are not taken up, so they must not hide the others.
+    confounded = [model.test(sampled(each), null) for each in listed if each.is_confounded]
+    clear = [each for each in confounded if _matters(each, POSSIBLE / len(confounded))]
+    findings += sorted(clear, key=lambda each: each.chance)[:1]
+    listed = [each for each in listed if not each.is_confounded]
     while listed := [each for each in listed if _can_join(each, chosen)]:
         # Candidates of one level share its false alarms.
         levels = [each.level / sum(other.level == each.level for other in listed) for each in listed]
@@ -118,6 +124,14 @@ def _argument(candidate: Candidate) -> str:
 
 
 def _warning(finding: Finding) -> Alert:
+    if finding.candidate.is_confounded:
+        name = finding.candidate.name
+        message = (
+            f"{name} goes with both the inputs and the response, so it was taken as a property of each row, which the "
+            f"answer does not adjust for. If it names subjects or sites, give {_argument(finding.candidate)} for the "
+            "effects within them. To adjust for it, make it an input."
+        )
+        return Alert("omitted-column", message)
     message = (
         f"{_described(finding)}. This model takes them as independent, so its intervals may be far too narrow. "
         f"Give {_argument(finding.candidate)} with the default model and no argument that it refuses beside that."
@@ -142,5 +156,5 @@ def _adopted(data: Observations, findings: list[Finding]) -> Observations:
         declared = [structure.groups] if isinstance(structure.groups, str) else structure.groups or []
         names = [*declared, *labels]
         structure = replace(structure, groups=names if len(names) > 1 else names[0])
-        data = grouped(data, [(name,) for name in labels], labels, f"give {_INDEPENDENT}")
+        data = grouped(data, [(name,) for name in labels], labels, f"if the rows are independent, give {_INDEPENDENT}")
     return replace(data, structure=replace(structure, has_dispersion=True))

@@ -12,6 +12,8 @@ from bestline.question.expressions import Expression
 
 # Weights follow from the inputs if a smooth function of those leaves less than this share of their variance.
 _UNEXPLAINED = 1e-3
+# In sds of a column.
+_ROUNDING = 1e-3
 
 
 def sampling_weights(
@@ -28,10 +30,8 @@ def sampling_weights(
     fitted, given = data.rows[rows.columns].reset_index(drop=True), rows.reset_index(drop=True)
     if data.kept is not None and len(frame) == len(data.kept) > len(data):  # With the rows that were left out.
         frame, given, weights = frame[data.kept], given[data.kept].reset_index(drop=True), weights[data.kept]
-    positions = np.arange(len(data)) if given.equals(fitted) and not has_response else None
-    if positions is None:
-        responses = _responses(data, frame, columns) if has_response else None
-        positions = _matched(data, fitted, given, responses, weights)
+    responses = _responses(data, frame, columns) if has_response else None
+    positions = _matched(data, fitted, given, responses, weights)
     if positions is None or _follow_from(data.x[positions], weights):
         return None
     return np.bincount(positions, weights, len(data))
@@ -51,19 +51,20 @@ def _responses(data: Observations, frame: pd.DataFrame, columns: list[str]) -> n
 def _matched(
     data: Observations, fitted: pd.DataFrame, given: pd.DataFrame, responses: np.ndarray | None, weights: np.ndarray
 ) -> np.ndarray | None:
-    """The fitted row that each given one is. Without their responses, only the whole table can be recognised."""
-    is_in_order = given.equals(fitted)
-    if is_in_order and (
-        responses is None or np.allclose(responses, data.y, 1e-9, 0) or not np.isin(responses, data.y).all()
-    ):
-        return np.arange(len(data))
-    if responses is None and len(given) != len(fitted):
-        return None
+    """The fitted row that each given one is."""
     fitted, given = (table.set_axis(range(table.shape[1]), axis=1) for table in (fitted, given))
     if responses is not None:
         fitted, given = fitted.assign(y=data.y), given.assign(y=responses)
-    if not (keys := list(given.columns)):
+    keys, numbers = list(given.columns), given.select_dtypes(float).columns
+    if len(given) == len(fitted) and given.drop(columns=numbers).equals(fitted.drop(columns=numbers)):
+        is_close = np.abs(given[numbers] - fitted[numbers]) <= _ROUNDING * fitted[numbers].std()
+        if is_close.all(axis=None):
+            return np.arange(len(data))
+    # Without responses, rows that repeat their inputs may as well be the cells of a census.
+    if not keys or (responses is None and len(given) != len(fitted) and fitted.duplicated().any()):
         return None
+    for key in numbers:
+        given[key] = _snapped(given[key], fitted[key])
     numbered = [table.assign(copy=table.groupby(keys, dropna=False).cumcount()) for table in (given, fitted)]
     positions = numbered[0].merge(numbered[1].reset_index(), "left", on=[*keys, "copy"])["index"]
     if positions.isna().any():
@@ -74,6 +75,13 @@ def _matched(
             f'responses. Keep {data.response!r} among their columns, or give over="population" with the weights.'
         )
     return positions.to_numpy(int)
+
+
+def _snapped(given: pd.Series, fitted: pd.Series) -> np.ndarray:
+    """Each value as the fitted one that it is, but for rounding in a file."""
+    known = pd.Index(np.unique(fitted))
+    nearest = known.to_numpy()[known.get_indexer(given.fillna(np.inf), method="nearest")]
+    return np.where(np.abs(nearest - given) <= _ROUNDING * fitted.std(), nearest, given)
 
 
 def _follow_from(x: np.ndarray, weights: np.ndarray) -> bool:

@@ -193,7 +193,10 @@ def make_target(
     notes, warnings = said_of(frame, "In the target rows: ")
     size = observations.structure.size
     if weights is None and isinstance(size, str) and matching_columns(size, frame.columns):
-        shares, notes = read_weights(frame, size), (*notes, f"Each target row counts by its {size}.")
+        shares, notes = (
+            read_weights(frame, size, f"The target rows' {size}"),
+            (*notes, f"Each target row counts by its {size}."),
+        )
     else:
         shares = read_weights(frame, weights)
         sampling = None if weights is None else sampling_weights(observations, frame, rows, shares)
@@ -264,10 +267,10 @@ def _by_input(observations: Observations, over: Mapping[str, Any], free: Column 
     return Target(distributions, *_merged(rows, observations.sizes), "; ".join(parts), notes)
 
 
-def read_weights(frame: pd.DataFrame, weights: Any) -> np.ndarray:
-    values = np.ones(len(frame)) if weights is None else per_row(frame, weights, "weights")
+def read_weights(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.ndarray:
+    values = np.ones(len(frame)) if weights is None else per_row(frame, weights, what)
     if not np.isfinite(values).all() or values.min() < 0 or not values.any():
-        raise InputError(f"weights must be {len(frame)} finite numbers, one per row, none negative and not all zero.")
+        raise InputError(f"{what} must be {len(frame)} finite numbers, one per row, none negative and not all zero.")
     return values
 
 
