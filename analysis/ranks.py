@@ -14,6 +14,7 @@ from bestline.api.projections import answer_of
 from bestline.basics import limits
 from bestline.basics.runner import repeat
 from bestline.diagnostics.calibration import refit
+from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.pilot import with_design
 
 RANKS = 99
@@ -41,10 +42,12 @@ def simulated(result, x, rng):
         return values, f[len(seen) :], replace(seen, y=y)
     # Counts past the limit would be refused. Choosing tables by their data alone leaves the ranks uniform.
     while True:
-        posterior = result.posterior_at(values := model.sample_prior(seen, result.data, 1, rng))
+        values = model.sample_prior(seen, result.data, 1, rng)
+        posterior = result.posterior_at(values)
         f, new = posterior.simulate_with_f(x, 0, rng)
         if "size" not in new.by_row or np.max(new.y * new.by_row["size"]) <= limits.COUNT:
-            return values | posterior.rows.named(np, posterior.point), f, new
+            frame = SampledFrame(seen, result.data.design)
+            return values | frame.named(np, {name: values[name].reshape(1, -1) for name in frame.members}), f, new
 
 
 def from_prior(result, question, draws, rng):
@@ -85,7 +88,7 @@ def simulation_ranks(projection, simulations, *, draws=500, seed=0, **running):
     answer = answer_of(projection)
     result, model = answer.result, answer.result.model
     name, settings = f"ranks of {model.name}", [model.settings(), draws]
-    if isinstance(model, Adaptive) and model.version == 3:
+    if isinstance(model, Adaptive):
         if result.observations.structure.input_errors:
             raise InputError("Simulation-based calibration needs exact inputs.")
         model = Held(design=result.data.design)

@@ -102,18 +102,6 @@ def in_process(study, rng):
     }
 
 
-def versions(study, rng):
-    """A default fit beside one of the model that it replaced."""
-    record, size = {}, {"seed": 1, "progress": False, **({"draws": 20, "tune": 20} if study.quick else {})}
-    models = bestline.Adaptive(), bestline.Adaptive(version=2)
-    for model in models:
-        bestline.fit(simulated(rng, 20, 1), response="y", model=model, method="optimize")
-    for inputs, rows in [(1, 25), (1, 150), (4, 120), (4, 400)][: 1 if study.quick else None]:
-        fit = partial(bestline.fit, simulated(rng, rows, inputs), response="y", **size)
-        record[f"inputs {inputs}, rows {rows}"] = [seconds(partial(fit, model=model)) for model in models]
-    return record
-
-
 def curves(study, rng):
     """4,000 draws of a four-coefficient curve, beside 400 calls of curve_fit on the same nodes and start."""
     x, formula = np.repeat(np.linspace(-5, 4, 10), 2), "y ~ low + (high - low) / (1 + exp((middle - x) / width))"
@@ -235,7 +223,6 @@ PARTS = {
     growth: ["smaller, s", "larger, s", "smaller, MB", "larger, MB"],
     million: ["whole command, s", "peak memory, MB", "warnings"],
     reports: ["report, s", "fit, s"],
-    versions: ["bestline, s", "rival, s"],
     curves: ["bestline, s", "rival, s"],
     simplifying: ["bestline, s", "rival, s"],
     large_tables: ["whole command, s", "peak memory, MB", "warnings"],

@@ -11,6 +11,7 @@ import bestline
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+FIXTURES = ROOT / "tests" / "fixtures"
 SMALL = {"chains": 2, "draws": 300, "tune": 300, "cores": 1, "progress": False, "seed": 1}
 MODELS = ["adaptive", "gp", "polynomial", "weight-prior"]
 

@@ -12,7 +12,7 @@ from bestline.basics.errors import unknown
 from bestline.data.observations import observe
 from bestline.data.structure import DIRECTIONS, Structure
 from bestline.parts.curve import constants, prior
-from bestline.zoo.default.design import Rows
+from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.pilot import with_design
 from workbench.graph import features_at
 from workbench.script import BY_ROW
@@ -30,13 +30,13 @@ class Piloted:
             raise unknown("prior", name, constants.PRIORS)
         self._seen = seen = _observations(inputs, y, family, by_row)
         self._design = design = bestline.Adaptive().prepare(seen.sorted).design
-        self.rows = rows = Rows(seen, design)
+        self.rows = rows = SampledFrame(seen, design)
         given = with_design(seen, design).approximation.given(rows)
         # Only what was changed, since input errors change some priors too.
         usual, asked = (prior.given(design.curve, rows.family.unit, constants.PRIORS | each) for each in ({}, priors))
         given |= {name: np.where(asked[name] == usual[name], given[name], asked[name]) for name in asked}
         if "time" in by_row:  # Rows at one time take the noise of whichever the library sorts first.
-            serial = Rows(seen.sorted, design).effects[-1]
+            serial = SampledFrame(seen.sorted, design).effects[-1]
             given |= {"time_unit": serial.time_unit, "serial_rows": seen.order[serial.given()["serial_rows"]]}
         self.given = {name: pt.as_tensor(values) for name, values in given.items()}
 

@@ -13,7 +13,7 @@ from typing import Any
 from bestline import __version__
 from bestline.basics.errors import InputError
 
-MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "general", "straight")
+MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "straight")
 LINK_NAMES = ("identity", "logit", "log", "probit", "cloglog")
 FAMILIES = {
     "normal": "mean,sd",

@@ -70,7 +70,7 @@ def test_every_member_of_a_fit(fit, tmp_path):
     assert list(fit.check()) == ["sampled", "closed_form", "z", "ok"]
     assert fit.trace["posterior"]["noise_sd"].shape == (2, 200) and fit.trace["constant_data"]["signal_sd"] == 2
     assert_allclose(fit.trace["observed_data"]["y"], curve()["y"])
-    assert isinstance(fit.pymc_model, pm.Model) and fit.pymc_model.observed_RVs[0].name == "y_scaled"
+    assert isinstance(fit.pymc_model, pm.Model) and fit.pymc_model.observed_RVs[0].name == "y"
     assert fit.loo().pareto_k.size == len(fit.loo_pit()) == 20
     assert fit.predictive(prior=False)["posterior_predictive"]["y"].shape[-1] == 20
     assert fit.predictive(prior=True)["prior_predictive"]["y"].shape[-1] == 20

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bestline import InputError
 from bestline.data.tables import read_table
 
 WORDS = [
@@ -37,18 +38,21 @@ def random_table(rng):
 
 @pytest.mark.parametrize("seeds", [range(40), pytest.param(range(40, 1300), marks=pytest.mark.slow)], ids=str)
 def test_what_pandas_writes_comes_back(seeds, tmp_path):
-    path, failures = tmp_path / "table.csv", []
+    """A row that is called a total and lies beyond the others is refused, until `lines` says that it is data."""
+    path, failures, refused = tmp_path / "table.csv", [], 0
     for seed in seeds:
         table = random_table(rng := np.random.default_rng(seed))
         table.to_csv(path, sep=rng.choice(list(",,;\t")), index=rng.random() < 0.3)
-        expected = table.astype("str").fillna("")
+        expected, wanted = table.astype("str").fillna(""), list(table)[-1 - seed % 2 :]
         try:
-            found = read_table(path, list(table)[-1 - seed % 2 :])
-            is_same = list(found) == list(table) and found.to_numpy().tolist() == expected.to_numpy().tolist()
-        except ValueError:
-            is_same = False
-        failures += [(seed, path.read_text()[:150])] * (not is_same)
-    assert not failures
+            found = read_table(path, wanted)
+        except InputError as error:
+            assert f"give lines=(1, {len(table) + 1})" in str(error), (seed, error)
+            refused += 1
+            found = read_table(path, wanted, lines=(1, len(table) + 1))
+        if list(found) != list(table) or found.to_numpy().tolist() != expected.to_numpy().tolist():
+            failures.append((seed, path.read_text()[:150]))
+    assert not failures and refused <= 0.03 * len(seeds)
 
 
 def test_rows_labelled_n_are_no_counts(tmp_path):

@@ -30,7 +30,7 @@ def changed(column, value):
         ("counts", None, {"model": "gp"}, "gp model assumes .* exposure='hours'"),
         ("counts", None, {"family": "poisson"}, "family"),
         ("counts", None, {"exposure": np.ones(48)}, "column's name or one number"),
-        ("proportions", changed("successes", 99), {}, "99 in row 7, which is more successes than"),
+        ("proportions", changed("successes", 40), {}, "40 in row 7, which is more successes than"),
         ("proportions", changed("n", 0.5), {}, "trials is 0.5 in row 7"),
         ("proportions", None, {"trials": None, "family": "binomial"}, "Give trials"),
         ("proportions", None, {"inputs": ["x", "n"]}, "'n' describes the rows"),

@@ -40,7 +40,7 @@ def test_an_exact_posterior_passes_and_a_mis_scaled_one_fails(monkeypatch):
     [
         bestline.WeightPrior(3, pm.LogNormal.dist(0, 1), pm.LogNormal.dist(-1.5, 0.5)),
         bestline.GaussianProcess(pm.LogNormal.dist(0, 0.5), pm.LogNormal.dist(0, 0.5), pm.LogNormal.dist(-1.5, 0.5)),
-        bestline.Adaptive(response_mean=0, response_sd=1, version=2),
+        "adaptive",
     ],
 )
 def test_nuts_passes_simulation_based_calibration(model):

@@ -34,7 +34,7 @@ def test_the_exposed_model_has_the_density_that_was_sampled(kind):
     result, model, rng = (fit := fit_of(kind))._result, fit.pymc_model, np.random.default_rng(0)
     sampled, found = result.model.density(result.observations.sorted, result.data), []
     exposed = model.compile_logp(mode="FAST_COMPILE")
-    units = result.model._units(result.posterior.rows)
+    units = result.posterior.rows.units
     # Much further out a row's noise can near its floor, where the sampler's rounding of the data shows.
     for position in sampled.start + rng.normal(0, 0.25, (4, len(sampled.start))):
         free, point = sampled.split(position[None]), {}
@@ -48,20 +48,18 @@ def test_the_exposed_model_has_the_density_that_was_sampled(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_pymc_simulates_what_the_trace_holds(kind):
-    fit, name = fit_of(kind), "y_scaled" if kind == "plain" else "y"
+    fit = fit_of(kind)
+    name = fit._result.observations.response
     trace, y = fit.trace.isel(draw=slice(0, 300, 3), missing_dims="ignore"), fit.trace["observed_data"]["y"].to_numpy()
     theirs = pm.sample_posterior_predictive(trace, fit.pymc_model, random_seed=0, progressbar=False, **QUICK)
-    centre, unit = (y.mean(), y.std()) if kind == "plain" else (0, 1)
-    assert_allclose(centre + unit * theirs["observed_data"][name], y, atol=1e-6)
-    theirs = centre + unit * theirs["posterior_predictive"][name].to_numpy().reshape(200, -1)
+    assert_allclose(theirs["observed_data"][name], y, atol=1e-6)
+    theirs = theirs["posterior_predictive"][name].to_numpy().reshape(200, -1)
     ours = fit.predictive()["posterior_predictive"]["y"].to_numpy()[0]
     assert np.all(np.abs(ours.mean(0) - theirs.mean(0)) <= 4.5 * np.sqrt((ours.var(0) + theirs.var(0)) / 200))
 
     prior = pm.sample_prior_predictive(200, fit.pymc_model, random_seed=0, **QUICK)["prior_predictive"][name]
     ours = fit.predictive(prior=True)["prior_predictive"]["y"].to_numpy()[0]
-    theirs, ours = (
-        np.mean(each > np.quantile(y, 0.25), axis=1) for each in (centre + unit * prior[0].to_numpy(), ours)
-    )
+    theirs, ours = (np.mean(each > np.quantile(y, 0.25), axis=1) for each in (prior[0].to_numpy(), ours))
     assert abs(ours.mean() - theirs.mean()) < 4 * np.sqrt((ours.var() + theirs.var()) / 200)
 
 
@@ -99,7 +97,8 @@ def test_the_checks_pass_and_fail_for_spoilt_draws(kind):
     assert_checks_pass(fit.check())
 
     def failures(**changes):
-        found = check_sampler(replace(result, draws=replace(result.draws, **changes)))
+        draws = replace(result.draws, **changes)
+        found = check_sampler(replace(result, draws=draws, f=result.posterior_at(draws.values)))
         return set(found.index[~found["ok"]])
 
     if result.observations.structure.family == "gaussian":

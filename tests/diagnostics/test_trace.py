@@ -2,6 +2,7 @@
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytest
 from matplotlib import pyplot
@@ -56,12 +57,10 @@ def test_a_fit_computes_no_trace_until_asked(monkeypatch, tmp_path):
 def assert_predicts_like_the_fit(fit, data):
     trace = fit.trace.isel(draw=slice(0, 100), missing_dims="ignore")
     simulated = pm.sample_posterior_predictive(trace, model=fit.pymc_model, progressbar=False, **QUICK)
-    line = stats.linregress(simulated["observed_data"]["y_scaled"], data["y"])
-    y = line.intercept + line.slope * simulated["posterior_predictive"]["y_scaled"].to_numpy().reshape(200, -1)
+    assert_allclose(simulated["observed_data"]["y"], data["y"])
+    y = simulated["posterior_predictive"]["y"].to_numpy().reshape(200, -1)
     expected = fit.predict(data, level=0.5)
-    assert line.rvalue == pytest.approx(1) and np.all(
-        np.abs(y.mean(0) - expected["mean"]) < 5 * y.std(0) / np.sqrt(100)
-    )
+    assert np.all(np.abs(y.mean(0) - expected["mean"]) < 5 * y.std(0) / np.sqrt(100))
     inside = (expected["y_lower"].to_numpy() < y) & (y < expected["y_upper"].to_numpy())
     assert abs(inside.mean() - 0.5) < 4 * inside.mean(axis=1).std() / np.sqrt(50)
 
@@ -85,10 +84,22 @@ def test_also_when_fixed_compressed_or_under_the_users_priors(data, model, metho
     assert_predicts_like_the_fit(small_fit(data, model, method=method), data)
 
 
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    ("response", "name"), [("force (N)", "force (N)"), ("m/s", "m_s"), ("noise_sd", "noise_sd_observed")]
+)
+def test_the_pymc_model_observes_the_response_by_its_name_and_in_its_units(model, response, name):
+    data = pd.DataFrame({"x": curve()["x"], response: 100 + 7 * curve()["y"]})
+    exposed = small_fit(data, model, response=response, method="optimize").pymc_model
+    (observed,) = exposed.observed_RVs
+    assert observed.name == name
+    assert_allclose(exposed.rvs_to_values[observed].data, data[response])
+
+
 def test_pymc_simulates_the_prior_that_the_model_states():
     data, model = curve(), bestline.GaussianProcess(pm.LogNormal.dist(-0.5, 1e-3), 2, 0.5)
     prior = pm.sample_prior_predictive(1500, small_fit(data, model, method="optimize").pymc_model, **QUICK)
-    y, x = prior["prior_predictive"]["y_scaled"].to_numpy()[0] * data["y"].std(ddof=0), data["x"].to_numpy()
+    y, x = prior["prior_predictive"]["y"].to_numpy()[0], data["x"].to_numpy()
     covariance = 4 * np.exp(-0.5 * (x[:, None] - x) ** 2 / np.exp(-1)) + 0.25 * np.eye(20)
     assert_allclose(y.T @ y / 1500, covariance, atol=4.5 * 4.25 * np.sqrt(2 / 1500))
 
@@ -105,4 +116,4 @@ def test_the_exposed_model_has_the_likelihood_that_was_sampled(model, fitted):
             found.append(likelihood(point) - stats.norm(f, point["noise_sd"]).logpdf(curve()["y"]).sum())
         else:
             found.append(likelihood(point) - fit._result.posterior.log_evidence()[draw])
-    assert np.ptp(found) < 1e-5 and np.isfinite(exposed.compile_logp(mode="FAST_COMPILE")(point))
+    assert np.abs(found).max() < 1e-5 and np.isfinite(exposed.compile_logp(mode="FAST_COMPILE")(point))

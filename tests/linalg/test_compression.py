@@ -63,12 +63,7 @@ def awkward(kind, rows=130):
     if kind == "known errors":
         errors = rng.uniform(0.05, 0.4, rows)
         return pd.DataFrame({"x": x, "y": np.sin(2 * x) + np.hypot(errors, 0.1) * unit, "se": errors})
-    if kind == "overstated errors":
-        return pd.DataFrame({"x": x, "y": np.sin(2 * x) + 0.1 * unit, "se": 0.3})
-    if kind == "multiplied":
-        return pd.DataFrame({"x": np.exp(x / 2), "y": np.exp(0.8 * x) * (1 + 0.2 * unit)})
-    noise = {"fanning": 0.1 * np.exp(0.7 * x), "outliers": np.where(rng.random(rows) < 0.08, 1, 0.05)}[kind]
-    return pd.DataFrame({"x": x, "y": np.tanh(2 * x) + noise * unit})
+    return pd.DataFrame({"x": x, "y": np.sin(2 * x) + 0.1 * unit, "se": 0.3})
 
 
 @pytest.mark.parametrize("kind", ["known errors", "overstated errors"])
@@ -76,17 +71,6 @@ def test_known_errors_count_alike_in_both_forms(kind):
     models = (bestline.GaussianProcess(exact_rows=rows) for rows in (None, 130))
     fits = (small_fit(awkward(kind), model, standard_errors="se", method="optimize") for model in models)
     assert_agree(*(fit.project("y ~ x").summary() for fit in fits))
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["fanning", "outliers", "multiplied", "known errors", "overstated errors"])
-def test_the_second_adaptive_models_two_forms_agree(kind):
-    data = awkward(kind)
-    options = {"standard_errors": "se" if "se" in data else None, "draws": 400, "tune": 200, "target_accept": 0.85}
-    fits = [small_fit(data, bestline.Adaptive(exact_rows=rows, version=2), **options) for rows in (None, 130)]
-    assert ["inducing" in " ".join(fit.notes) for fit in fits] == [True, False]
-    # The usual tenth of an sd, and three Monte Carlo errors of the difference, which varies by 0.03 sd between seeds.
-    assert_agree(*(fit.project("y ~ x").summary() for fit in fits), sds=0.1 + 3 * 0.03)
 
 
 def test_rows_past_those_kept_in_memory_count_too(monkeypatch):

@@ -12,36 +12,39 @@ from bestline.linalg import dense, square_root
 from bestline.linalg.kernels import Points, gram
 
 
-def plain_graph(orders, u, envelope, features, amplitudes, rates, noise, coupling, y):
-    """The covariance, density and gradient from ordinary PyTensor operations."""
-    inputs = [pt.as_tensor(value).type() for value in (u, envelope, features, amplitudes, rates, noise)]
-    u_, e_, f_, a_, r_, n_ = inputs
+def correlation(xp, order, distance):
+    q = np.sqrt(order or 1) * distance
+    return {0: xp.exp(q - q**2 / 2), 1: 1, 3: 1 + q, 5: 1 + q + q**2 / 3}[order] * xp.exp(-q)
+
+
+def plain_graph(order, u, amplitude, noise, coupling, y):
+    """The density and its gradient from ordinary PyTensor operations."""
+    u_, amplitude_, noise_ = inputs = [pt.dmatrix(), pt.dscalar(), pt.dvector()]
     distance = pt.sqrt(((u_[:, :, None] - u_[:, None]) ** 2).sum(axis=0) + 1e-300)
-    kernel = f_.T @ f_
-    for c, order in enumerate(orders):
-        q = np.sqrt(order or 1) * r_[c] * distance
-        shape = {0: pt.exp(q - q**2 / 2), 1: 1, 3: 1 + q, 5: 1 + q + q**2 / 3}[order] * pt.exp(-q)
-        kernel += a_[c] ** 2 * e_ * e_[:, None] * shape
-    covariance = kernel + n_ * n_[:, None] * (coupling if len(coupling) else np.eye(len(y)))
+    covariance = amplitude_**2 * correlation(pt, order, distance)
+    covariance += noise_ * noise_[:, None] * (coupling if len(coupling) else np.eye(len(y)))
     density = -0.5 * (y @ pt.linalg.inv(covariance) @ y + pt.log(pt.linalg.det(2 * np.pi * covariance)))
-    function = pytensor.function(
-        inputs, [kernel, density, *pt.grad(density, inputs)], mode=pytensor.compile.Mode("py", None)
-    )
-    return function(u, envelope, features, amplitudes, rates, noise)
+    function = pytensor.function(inputs, [density, *pt.grad(density, inputs)], mode=pytensor.compile.Mode("py", None))
+    return function(u, amplitude, noise)
 
 
-@pytest.mark.parametrize(("rows", "features"), [(2, 1), (13, 3), (16, 8), (27, 11)])
-@pytest.mark.parametrize(("orders", "coupled"), [([0, 3], False), ([1, 5], True)])
-def test_the_fused_density_matches_the_plain_graph(orders, coupled, rows, features):
-    rng, orders = np.random.default_rng(0), np.array(orders)
-    points = Points(rng.normal(size=(2, rows)), rng.uniform(0.5, 2, rows), rng.normal(size=(features, rows)))
+@pytest.mark.parametrize("rows", [2, 13, 16, 27])
+@pytest.mark.parametrize(("order", "coupled"), [(0, False), (1, True), (3, False), (5, True)])
+def test_the_fused_density_matches_the_plain_graph(order, coupled, rows):
+    rng = np.random.default_rng(0)
     coupling = np.cov(rng.normal(size=(rows, 80))) if coupled else np.zeros((0, 0))
-    sizes = np.array([1.3, 0.4]), np.array([0.7, 2.0])
-    arguments = (orders, *points, *sizes, rng.uniform(0.2, 0.5, rows), coupling, rng.normal(size=rows))
-    kernel, *expected = plain_graph(*arguments)
-    assert_allclose(gram(orders, *sizes, points, points), kernel, atol=1e-13)
-    for ours, theirs in zip(dense.log_density(*arguments, 0.0), expected):
+    arguments = order, rng.normal(size=(2, rows)), 1.3, rng.uniform(0.2, 0.5, rows), coupling, rng.normal(size=rows)
+    for ours, theirs in zip(dense.log_density(*arguments, 0.0), plain_graph(*arguments), strict=True):
         assert_allclose(ours, theirs, rtol=1e-8, atol=1e-9)
+
+
+def test_the_compiled_kernel_matches_its_formula():
+    rng = np.random.default_rng(0)
+    u, envelope, features = points = Points(rng.normal(size=(2, 13)), rng.uniform(0.5, 2, 13), rng.normal(size=(3, 13)))
+    distance = np.linalg.norm(u[:, :, None] - u[:, None], axis=0)
+    stationary = 1.3**2 * correlation(np, 0, 0.7 * distance) + 0.4**2 * correlation(np, 3, 2 * distance)
+    found = gram(np.array([0, 3]), np.array([1.3, 0.4]), np.array([0.7, 2.0]), points, points)
+    assert_allclose(found, features.T @ features + np.outer(envelope, envelope) * stationary, atol=1e-13)
 
 
 def precise_parts(x, length_scale, signal_sd, noise_sd):
@@ -81,18 +84,8 @@ def test_the_slope_agrees_with_sixty_digit_arithmetic(hyper):
 def test_the_square_root_density_and_gradient_agree_with_sixty_digits(hyper):
     data = curve(14, hyper[2], f=lambda x: x**3).sort_values("x")
     u, y, ones = data["x"].to_numpy()[None] / hyper[0], data["y"].to_numpy().copy(), np.ones(14)
-    density, by_u, _, _, by_signal, _, by_noise = square_root.log_density(
-        np.array([0]),
-        u,
-        ones,
-        np.zeros((0, 14)),
-        np.array([float(hyper[1])]),
-        np.ones(1),
-        hyper[2] * ones,
-        np.zeros((0, 0)),
-        y,
-        0.0,
-    )
+    arguments = 0, u, float(hyper[1]), hyper[2] * ones, np.zeros((0, 0)), y, 0.0
+    density, by_u, by_signal, by_noise = square_root.log_density(*arguments)
 
     def exact(logs):
         covariance, vector = precise_parts(data["x"], *map(mpmath.exp, logs))[3], mpmath.matrix(list(y))
@@ -105,9 +98,7 @@ def test_the_square_root_density_and_gradient_agree_with_sixty_digits(hyper):
         logs = np.array([mpmath.log(value) for value in hyper])
         slopes = [float((exact(logs + step) - exact(logs - step)) / 2e-15) for step in 1e-15 * np.eye(3)]
         assert density == pytest.approx(float(exact(logs)), rel=1e-7)
-    assert_allclose(
-        [-np.sum(by_u * u), by_signal[0] * hyper[1], by_noise.sum() * hyper[2]], slopes, rtol=1e-4, atol=1e-4
-    )
+    assert_allclose([-np.sum(by_u * u), by_signal * hyper[1], by_noise.sum() * hyper[2]], slopes, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("clump", [[0, 0.5, 1, 1.5], [0, 2e-4, 2, 3], [0, 0.035, 0.07, 0.105]])

@@ -9,8 +9,6 @@ from support import MODELS, ROOT, curve, small_fit
 
 import bestline
 
-FIRST = bestline.Adaptive(version=1)
-
 
 def by_code(answer):
     return {warning.code: warning for warning in answer.warnings}
@@ -126,27 +124,11 @@ def test_a_season_that_f_misses_is_named():
     assert "season" in warning and "sin(" in warning
 
 
-@pytest.mark.slow
-def test_the_first_models_confident_misses_are_named():
-    rng = np.random.default_rng(0)
-    x, decades = rng.normal(size=95), np.repeat(np.logspace(1, 7, 7), 3)
-    cases = [
-        ({"x": x, "y": 1.0 * (np.arange(95) % 7 == 0)}, "y ~ 1", FIRST, "two values"),
-        (
-            {"x": x, "y": 2 * x + (np.arange(95) % 7 == 0) + rng.normal(0, 0.01, 95)},
-            "y ~ x",
-            FIRST,
-            "skewed",
-        ),
-        (
-            {"x": decades, "y": -3.32 * np.log10(decades) + rng.normal(0, 0.15, 21)},
-            "y ~ log10(x)",
-            bestline.Polynomial(1),
-            "decades",
-        ),
-    ]
-    for data, formula, model, cause in cases:
-        assert cause in by_code(small_fit(data, model, draws=100, tune=200).project(formula))["residuals-contradict"]
+def test_an_input_over_decades_is_named_as_the_cause():
+    x = np.repeat(np.logspace(1, 7, 7), 3)
+    data = {"x": x, "y": -3.32 * np.log10(x) + np.random.default_rng(0).normal(0, 0.15, 21)}
+    line = small_fit(data, bestline.Polynomial(1), draws=100, tune=200).project("y ~ log10(x)")
+    assert "decades" in by_code(line)["residuals-contradict"]
 
 
 @pytest.mark.parametrize("model", MODELS)

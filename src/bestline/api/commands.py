@@ -97,7 +97,7 @@ def _answer(arguments: Namespace, source: Source) -> Answer:
 
 def _write(arguments: Namespace, words: list[str], answer: Answer, tables: dict[str, pd.DataFrame]) -> None:
     from bestline.output.report import write_report
-    from bestline.output.storage import save
+    from bestline.storage.files import save
 
     out, is_new = Path(arguments.out), arguments.command in {"fit", "contrast"} and not _is_saved(arguments)
     if is_new:

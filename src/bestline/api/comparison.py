@@ -63,7 +63,7 @@ class Comparison:
 
 
 def _suitable(observations: Observations) -> list[zoo.Model]:
-    return [kind() for kind in (zoo.GENERAL if observations.structure.arguments else zoo.PLAIN)]
+    return [kind() for kind in (zoo.STRUCTURED if observations.structure.arguments else zoo.PLAIN)]
 
 
 def compare(
@@ -168,7 +168,7 @@ def compare(
         try:
             result = infer(observations, model, *settings)
             # The ranking needs the same rows under every model, but the coefficients need not ignore their dependence.
-            own = with_dependence(as_read, [model], progress) if zoo.takes_effects(model) else observations
+            own = with_dependence(as_read, [model], progress) if model.takes_effects else observations
             is_same = own.structure == observations.structure
             answering = result if is_same else infer(own, model, *settings)
             with working("Projecting", progress):

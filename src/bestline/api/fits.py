@@ -10,6 +10,7 @@ import pandas as pd
 from bestline.api.projections import Projection
 from bestline.basics.progress import clocked
 from bestline.basics.threads import graphs
+from bestline.data.as_table import as_table
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result
 from bestline.output import text
@@ -54,8 +55,14 @@ class Fit:
         """A `pm.Model` over the trace's variables, with which PyMC can sample and predict."""
         if isinstance(self._result, OwnResult):
             return self._result.pymc_model
+        result = self._result.with_prior("pymc_model")
         with graphs():
-            return self.model.pymc_model(self._result.observations, self._result.of_zoo("pymc_model").data)
+            return result.model.pymc_model(result.observations, result.data)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The fitted rows, in the columns that the fit used, so that any saved fit can be fitted again."""
+        return as_table(self._result.observations)
 
     @property
     @clocked("Checking the fit")
@@ -361,7 +368,7 @@ class Fit:
         Example:
             >>> fit.save("drag.nc")
         """
-        from bestline.output.storage import save
+        from bestline.storage.files import save
 
         save(self._result, path)
 

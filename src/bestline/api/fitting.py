@@ -60,13 +60,13 @@ def fit(
         response: The column to explain, or a transform of it such as "log(y)". Cells such as <0.5 are censored.
         inputs: The columns that f depends on. By default they are the others, but for row numbers, the names of
             subjects and the like, and columns that are mostly empty. `time` is among them only if it is the only one.
-        model: "adaptive", "general", "straight", "gp", "polynomial", "weight-prior", or a model object.
+        model: "adaptive", "straight", "gp", "polynomial", "weight-prior", or a model object.
         method: "nuts" samples the hyperparameters, and "optimize" takes their best values.
         seed: One seed gives one result, whatever `cores` is.
         chains: The number of independent NUTS chains.
         draws: The draws to keep from each chain.
-        tune: The warm-up draws of each chain. The default is 200 for "adaptive", "general" and "straight", and 500
-            for the other models.
+        tune: The warm-up draws of each chain. The default is 200 for "adaptive" and "straight", and 500 for the
+            other models.
         cores: The chains to run at once; by default, one for each core.
         progress: Whether slow steps show progress on standard error, in this call and in questions to the fit.
         categorical: Inputs to treat as categories although they hold numbers.
@@ -119,7 +119,7 @@ def fit(
 
 def with_dependence(observations: Observations, models: Sequence[zoo.Model], progress: bool) -> Observations:
     """With any groups or series that were not named."""
-    takes_effects = all(map(zoo.takes_effects, models))
+    takes_effects = all(model.takes_effects for model in models)
     with working("Looking for groups and series", progress):
         return allowing_for_dependence(observations, takes_effects=takes_effects)
 
@@ -136,7 +136,7 @@ def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
 def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any, **named: Any) -> Structure:
     """The family is told from the response only where every model, and every other argument, could go with it."""
     structure = Structure.asked(*given, **named)
-    may_guess = standard_errors is None and all(map(zoo.takes_families, models))
+    may_guess = standard_errors is None and all(model.takes_families for model in models)
     return structure if may_guess else replace(structure, family=structure.family or "gaussian")
 
 
@@ -208,7 +208,7 @@ def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
         >>> bestline.load("drag.nc").seed
         1
     """
-    from bestline.output import storage
+    from bestline.storage import files
 
     with working("Opening the fit", progress):
-        return Fit(storage.load(path), progress)
+        return Fit(files.load(path), progress)

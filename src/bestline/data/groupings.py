@@ -27,10 +27,8 @@ def grouped(
 
     The grouping with the most groups comes first.
     """
-    # Only the first grouping's labels are kept, so any other's are its codes.
-    found = {name: (codes, tuple(map(str, range(codes.max() + 1)))) for name, codes in plain.groupings.items()}
-    if found:
-        found[plain.grouping_names[0]] = plain.by_row["group"].astype(int), plain.group_labels
+    known = zip(plain.groupings.items(), (plain.group_labels, *plain.other_group_labels))
+    found = {name: (codes, labels) for (name, codes), labels in known}
     remarks, warnings, cells = list(plain.remarks), list(plain.warnings), dict(cells)
     for column, labels in cells.items():
         respelt, doubtful = look_alikes(Counter(labels))
@@ -65,6 +63,7 @@ def grouped(
     if others:
         by_row["other_groups"] = np.column_stack([found[name][0] for name in others]).astype(float)
     plain = replace(plain, remarks=tuple(remarks), warnings=tuple(warnings))
+    plain = replace(plain, other_group_labels=tuple(found[name][1] for name in others))
     return replace(plain, by_row=by_row, group_labels=found[first][1], grouping_names=tuple(names))
 
 
@@ -72,12 +71,15 @@ def regrouped(some: Observations) -> Observations:
     """Rows taken from a table, with the groups that are left numbered from 0 again."""
     if not some.groupings:
         return some
-    present, first = np.unique(some.by_row["group"].astype(int), return_inverse=True)
-    by_row = some.by_row | {"group": first.astype(float)}
-    if "other_groups" in by_row:
-        others = [np.unique(codes, return_inverse=True)[1] for codes in by_row["other_groups"].T]
-        by_row["other_groups"] = np.column_stack(others).astype(float)
-    return replace(some, by_row=by_row, group_labels=tuple(some.group_labels[k] for k in present))
+    codes, labels = [], []
+    for whole, names in zip(some.groupings.values(), (some.group_labels, *some.other_group_labels)):
+        present, renumbered = np.unique(whole, return_inverse=True)
+        codes.append(renumbered.astype(float))
+        labels.append(tuple(names[k] for k in present))
+    by_row = some.by_row | {"group": codes[0]}
+    if codes[1:]:
+        by_row["other_groups"] = np.column_stack(codes[1:])
+    return replace(some, by_row=by_row, group_labels=labels[0], other_group_labels=tuple(labels[1:]))
 
 
 def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:

@@ -43,6 +43,7 @@ class Observations:
     # time, input_errors (as `x`), and the side on which it is censored.
     by_row: dict[str, np.ndarray] = field(default_factory=dict)
     group_labels: tuple[str, ...] = ()
+    other_group_labels: tuple[tuple[str, ...], ...] = ()
     grouping_names: tuple[str, ...] = ()
     # The whole table while it is at hand, and which of its rows these are.
     kept: np.ndarray | None = None

@@ -66,7 +66,7 @@ class Calibration:
 def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **running: Any) -> Calibration:
     """`running` goes to `repeat`."""
     require_between("level", level, 0, 1)
-    result = answer.result.of_zoo("calibrate")
+    result = answer.result.with_prior("calibrate")
     answer.truth(answer.of_f.mixture(result.posterior, np.zeros(1, int)).mean)
     Settings.checked("nuts", seed, 2, draws, draws, 0.9)
     if answer.question.target.sample:

@@ -125,15 +125,15 @@ def _against_own_scores(result: ZooResult, without: list[str]) -> Iterator[Row]:
                 yield from _score_rows(label, draws[..., k], scores[..., k])
 
 
-def _against_normal_weights(weights: NormalWeights, shape: tuple[int, ...]) -> Iterator[Row]:
+def _against_normal_weights(weights: NormalWeights, labels: list[str], shape: tuple[int, ...]) -> Iterator[Row]:
     """Each draw is set against its own hyperparameters' Gaussian, so that its error has a known distribution."""
 
     def z(scores: np.ndarray) -> float:
         return float(scores.mean() * np.sqrt(_effective(scores.reshape(shape))))
 
-    for label, sampled, mean, sd in zip(weights.labels, weights.sampled.T, weights.means.T, weights.sds.T):
+    for label, sampled, mean, sd in zip(labels, weights.sampled.T, weights.means.T, weights.sds.T):
         yield Row(f"{label} mean", sampled.mean(), mean.mean(), z((sampled - mean) / sd))
-    size, distances = len(weights.labels), weights.distances
+    size, distances = len(labels), weights.distances
     yield Row("weights squared distance", distances.mean(), size, z((distances - size) / np.sqrt(2 * size)))
 
 
@@ -212,12 +212,14 @@ def check_sampler(result: ZooResult) -> pd.DataFrame:
             rows += _against_grid(result, hyper)
         else:
             rows += _against_scores(result, hyper)
-    elif result.draws.statistics:
+    elif result.draws.statistics and result.has_prior:
         settings, most = result.settings, np.clip(_WEIGHT_ROWS // len(result.observations), *_WEIGHT_DRAWS)
         draws = _thinned(result, np.arange(settings.total), most)[..., 0]
+        labels = []
         if weights := result.posterior.normal_weights(draws.ravel()):
-            rows += _against_normal_weights(weights, draws.shape)
-        rows += _against_own_scores(result, weights.labels if weights else [])
+            labels = [f"weights[{label}]" for label in result.draws.layout.labels["weights"][1]]
+            rows += _against_normal_weights(weights, labels, draws.shape)
+        rows += _against_own_scores(result, labels)
     return _table(rows)
 
 

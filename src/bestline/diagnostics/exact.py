@@ -22,7 +22,6 @@ class Hyperposterior:
         self.free: list[tuple[Hyperparameter, slice]] = []
         self.labels: list[str] = []
         columns = []
-        coordinates = result.model.coordinates(result.observations, result.data)
         for h in result.model.hyperparameters:
             if h.kind == "fixed":
                 continue
@@ -30,14 +29,14 @@ class Hyperposterior:
             columns.append(result.draws.free[name].reshape(result.settings.total, -1))
             size = columns[-1].shape[1]
             self.free.append((h, slice(len(self.labels), len(self.labels) + size)))
-            parts = coordinates.get(h.name, ("", range(size)))[1]
+            parts = result.draws.layout.labels.get(h.name, ("", range(size)))[1]
             self.labels += [h.name] if size == 1 else [f"{h.name}[{part}]" for part in parts]
         self.draws = np.hstack(columns) if columns else np.zeros((result.settings.total, 0))
 
     @staticmethod
     def is_available(result: ZooResult) -> bool:
         has_text_prior = any(isinstance(h.setting, PriorText) for h in result.model.hyperparameters)
-        return bool(result.draws.statistics) and not has_text_prior
+        return result.has_prior and bool(result.draws.statistics) and not has_text_prior
 
     def _split(self, positions: np.ndarray) -> Values:
         return {h.name: positions[:, part].reshape(len(positions), *self._units[h.name].shape) for h, part in self.free}
@@ -107,7 +106,7 @@ def gridded(result: ZooResult) -> Hyperposterior | None:
 
 
 def log_priors(result: ZooResult, *, in_units: bool = False) -> Values:
-    """Each top-level hyperparameter's at the draws. There are none if nothing was sampled, or a prior is only text."""
+    """Each top-level hyperparameter's at the draws. There are none unless it was sampled under a known prior."""
     if not Hyperposterior.is_available(result):
         return {}
     declared = result.model.declared_priors(result.observations, result.data, result.draws.values, in_units=in_units)
@@ -115,12 +114,12 @@ def log_priors(result: ZooResult, *, in_units: bool = False) -> Values:
 
 
 def log_evidence(result: ZooResult) -> float:
-    hyperparameters = result.model.hyperparameters
+    units = result.model.units(result.data)
     is_sampled = result.draws.statistics and result.model.has_free_hyperparameters
     if is_sampled or not result.model.has_evidence(result.data):
         raise InputError(
             "The evidence needs a proper prior, an uncompressed table and one value of each hyperparameter. "
             'Use weight-prior or gp, and fix their hyperparameters or pass method="optimize".'
         )
-    values = {h.name: result.draws.values[h.name][:1] for h in hyperparameters}
+    values = {name: result.draws.values[name][0].reshape(1, *unit.shape) for name, unit in units.items()}
     return float(result.posterior_at(values).log_evidence()[0])

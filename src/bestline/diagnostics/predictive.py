@@ -142,7 +142,8 @@ def predictive_tree(result: Result, prior: bool) -> Any:
     result = result.of_zoo("A predictive check")
     (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
     if prior:
-        simulated = result.model.prior_replicates(result.observations.sorted, result.data, chosen, len(draws), rng)
+        data = result.with_prior("A prior predictive check").data
+        simulated = result.model.prior_replicates(result.observations.sorted, data, chosen, len(draws), rng)
     else:
         simulated = result.posterior.replicates(chosen, draws, rng)
     return rows_tree(result, {group: as_recorded(result.observations, simulated, rows)}, 1)

@@ -15,7 +15,7 @@ from bestline.projection.answer import Answer
 @single_blas_thread
 def sensitivity(answer: Answer) -> pd.DataFrame:
     """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out where it can be."""
-    result = answer.result.of_zoo("sensitivity()")
+    result = answer.result.with_prior("sensitivity()")
     if not (result.model.has_proper_prior and (priors := log_priors(result))):
         raise InputError(
             "Sensitivity needs hyperparameters sampled by NUTS under proper priors that are not just saved text."

@@ -31,10 +31,11 @@ def full_tree(result: ZooResult) -> Any:
     def by_draw(variables: dict[str, np.ndarray]) -> dict[str, Any]:
         return {name: (SAMPLE, values.reshape(settings.chains, -1)) for name, values in variables.items()}
 
-    extras = result.model.for_pymc(settings.total, settings.rng("PyMC"))
+    extras = result.model.for_pymc(settings.total, settings.rng("PyMC")) if result.has_prior else {}
+    layout = result.draws.layout
     posterior, seen = groups["posterior"].assign(by_draw(extras)), result.observations
-    incidental = [name for name in result.model.incidental if name in posterior and name not in result.model.untraced]
-    groups["posterior"] = posterior[[*(name for name in posterior if name not in result.model.incidental), *incidental]]
+    incidental = [name for name in layout.incidental if name in posterior and name not in layout.untraced]
+    groups["posterior"] = posterior[[*(name for name in posterior if name not in layout.incidental), *incidental]]
     if "weights" in incidental:
         _make_room(groups["posterior"])
     groups["observed_data"] = groups["observed_data"].assign(y=("row", as_recorded(seen, seen.y)))

@@ -18,7 +18,7 @@ _CONVERGENCE: WeakKeyDictionary[Result, pd.DataFrame] = WeakKeyDictionary()
 def sampled_tree(result: ZooResult) -> Any:
     """The groups that cost nothing to make, and that a saved fit holds."""
     settings, observations, draws = result.settings, result.observations, result.draws
-    shape, coordinates = (settings.chains, settings.draws), result.model.coordinates(observations, result.data)
+    shape, coordinates = (settings.chains, settings.draws), draws.layout.labels
     sample_coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
 
     def labelled(name: str, values: np.ndarray, leading: tuple[str, ...]) -> Any:
@@ -37,7 +37,7 @@ def sampled_tree(result: ZooResult) -> Any:
         return xr.Dataset({name: labelled(name, v, SAMPLE) for name, v in arrays.items()}, sample_coords)
 
     # A constant has no R-hat, so beside sampled variables it goes with the data.
-    fixed = list(result.model.fixed(result.data)) if draws.statistics else []
+    fixed = draws.layout.fixed if draws.statistics else ()
     groups = {
         "posterior": sampled({name: v for name, v in draws.values.items() if name not in fixed}),
         "observed_data": xr.Dataset({"y": ("row", observations.y)}, {"row": np.arange(len(observations))}),

@@ -9,7 +9,7 @@ from bestline.basics.errors import require_integer
 from bestline.basics.progress import working
 from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
-from bestline.inference.result import TARGET_ACCEPTS, Draws, Settings, ZooResult
+from bestline.inference.result import TARGET_ACCEPTS, Draws, Layout, Settings, ZooResult
 from bestline.zoo.base import Model
 
 
@@ -34,7 +34,9 @@ def infer(
         draws = Draws(values | drawn)
     else:
         draws = _sample(model, observations.sorted, data, settings, cores, progress)
-    return ZooResult(observations, settings, draws, model, data)
+    layout = Layout(model.coordinates(observations, data), tuple(model.fixed(data)), model.incidental, model.untraced)
+    f = model.posterior(observations.sorted, data, draws.values)
+    return ZooResult(observations, settings, replace(draws, layout=layout), f, model, model.version, data)
 
 
 def _sample(

@@ -16,6 +16,7 @@ from bestline.data.data_checks import data_checks
 from bestline.data.observations import Observations
 from bestline.inference.health import Health
 from bestline.linalg.mixture import Mixture
+from bestline.posterior.contracts import Posterior
 from bestline.zoo.base import Model, Values
 
 # nutpie's names for the statistics we keep, and the ones that ArviZ looks for.
@@ -74,12 +75,24 @@ class Settings:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How the trace shows the variables. `Model` explains the last two."""
+
+    # The dimension and labels of each variable that is a vector.
+    labels: dict[str, tuple[str, list]] = field(default_factory=dict)
+    fixed: tuple[str, ...] = ()
+    incidental: tuple[str, ...] = ()
+    untraced: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Draws:
-    """`values` are in the user's units and `free` in the sampler's. Unsampled hyperparameters have one draw."""
+    """`values` are in the user's units and `free` in the sampler's. Unsampled hyperparameters may have one draw."""
 
     values: Values
     free: Values = field(default_factory=dict)
     statistics: dict[str, np.ndarray] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,9 +164,19 @@ class Result(ABC):
             )
         return self
 
+    def with_prior(self, purpose: str) -> "ZooResult":
+        """This result, for a `purpose` that needs the model's prior."""
+        result = self.of_zoo(purpose)
+        if not result.has_prior:
+            raise InputError(
+                f"{purpose} needs the prior, and another version of {self.maker} made this fit. "
+                "Fit its rows again: they are in Fit.table."
+            )
+        return result
+
     def closed_form(self, purpose: str) -> "ZooResult":
         """This result, for a `purpose` that needs f to be Gaussian given the hyperparameters."""
-        if not self.of_zoo(purpose).posterior.is_gaussian:
+        if not self.with_prior(purpose).posterior.is_gaussian:
             raise InputError(f"{purpose} needs a closed form, which {self.maker} does not have.")
         return self.of_zoo(purpose)
 
@@ -164,9 +187,14 @@ class Result(ABC):
 
 @dataclass(frozen=True, eq=False)
 class ZooResult(Result):
-    """The result of a model that can be refitted and saved."""
+    """The result of one of the zoo's models. Every answer comes from `f`, which owes nothing more to the model.
 
+    `model` is today's model of that name. `data` is what it prepared, or None if another `version` made the fit.
+    """
+
+    f: Posterior
     model: Model
+    version: int
     data: Any
 
     @property
@@ -179,7 +207,11 @@ class ZooResult(Result):
 
     @cached_property
     def posterior(self) -> Any:
-        return self.posterior_at(self.draws.values)
+        return self.f
+
+    @property
+    def has_prior(self) -> bool:
+        return self.data is not None
 
     @property
     def tolerated_divergences(self) -> float:
@@ -190,7 +222,7 @@ class ZooResult(Result):
 
     @property
     def variables(self) -> Values:
-        left_out = {*self.model.fixed(self.data), *self.model.incidental}
+        left_out = {*self.draws.layout.fixed, *self.draws.layout.incidental}
         return {name: values for name, values in self.draws.values.items() if name not in left_out}
 
     @cached_property
@@ -200,7 +232,8 @@ class ZooResult(Result):
             for h in self.model.hyperparameters
             if h.kind == "prior" and not self.health
         ]
-        return [*super().warnings, *ignored, *self.model.warnings(self.data, self.draws.values, self.posterior)]
+        of_prior = self.model.warnings(self.data, self.draws.values) if self.has_prior else []
+        return [*super().warnings, *ignored, *self.f.warnings(), *of_prior]
 
     @property
     def notes(self) -> list[str]:
@@ -212,4 +245,4 @@ class ZooResult(Result):
             how = "The hyperparameters were optimised, so the intervals leave out the uncertainty about them."
         else:
             how = "Every hyperparameter is fixed, so the posterior is exact."
-        return [how, *self.observations.notes, *self.model.notes(self.observations, self.data)]
+        return [how, *self.observations.notes, *self.f.notes()]

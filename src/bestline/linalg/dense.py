@@ -6,8 +6,8 @@ from bestline.linalg import tiles
 from bestline.linalg.jit import jit
 from bestline.linalg.kernels import correlate
 
-# The log density, then its gradient by coordinates, envelope, features, amplitudes, rates and noise.
-type Gradient = tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+# The log density, then its gradient by coordinates, amplitude and noise.
+type Gradient = tuple[float, np.ndarray, float, np.ndarray]
 
 # The share of its own prior variance that each row gets as noise where Cholesky must cope alone.
 NUGGET = 1e-11
@@ -47,43 +47,32 @@ def _add_multiple(out: np.ndarray, factor: float, values: np.ndarray) -> None:
 
 @jit
 def log_density(
-    orders: np.ndarray,
+    order: int,
     coordinates: np.ndarray,
-    envelope: np.ndarray,
-    features: np.ndarray,
-    amplitudes: np.ndarray,
-    rates: np.ndarray,
+    amplitude: float,
     noise: np.ndarray,
     coupling: np.ndarray,
     y: np.ndarray,
     nugget: float,
 ) -> Gradient:
-    """The noise covariance is noiseᵢ noiseⱼ couplingᵢⱼ; an empty `coupling` stands for the identity."""
-    n, components, count = len(y), len(orders), len(features)
-    size, pairs = tiles.padded(n), n * (n + 1) // 2
+    """K is stationary. The noise covariance is noiseᵢ noiseⱼ couplingᵢⱼ, and an empty `coupling` is the identity."""
+    n = len(y)
+    pairs = n * (n + 1) // 2
     squares = np.zeros(pairs)
     for d in range(len(coordinates)):
         for i in range(n):
             packed, u = squares[_start(i, n) :], coordinates[d, i:]
             for j in range(n - i):
                 packed[j] += (u[0] - u[j]) ** 2
-    values, slopes = np.empty((components, pairs)), np.empty((components, pairs))
-    total, total_slope = np.zeros(pairs), np.zeros(pairs)
-    for c in range(components):
-        correlate(orders[c], rates[c], squares, values[c], slopes[c], pairs)
-        _add_multiple(total, amplitudes[c] ** 2, values[c])
-        _add_multiple(total_slope, amplitudes[c] ** 2, slopes[c])
+    values, slopes = np.empty(pairs), np.empty(pairs)
+    correlate(order, 1.0, squares, values, slopes, pairs)
 
-    matrix = np.zeros((size, size))
-    wide, negated, tall = np.zeros((count, size)), np.zeros((count, size)), np.zeros((n, tiles.padded(count)))
-    for f in range(count):
-        for i in range(n):
-            wide[f, i], negated[f, i], tall[i, f] = features[f, i], -features[f, i], -features[f, i]
-    tiles.subtract_product(matrix, negated, wide)
+    variance = amplitude**2
+    matrix = np.eye(tiles.padded(n))
     for i in range(n):
-        row, packed, there = matrix[i, i:], total[_start(i, n) :], envelope[i:]
+        row, packed = matrix[i, i:], values[_start(i, n) :]
         for j in range(n - i):
-            row[j] += there[0] * there[j] * packed[j]
+            row[j] = variance * packed[j]
         row[0] *= 1 + nugget
         if len(coupling):
             coupled, there = coupling[i, i:], noise[i:]
@@ -91,45 +80,26 @@ def log_density(
                 row[j] += there[0] * there[j] * coupled[j]
         else:
             row[0] += noise[i] ** 2
-    for i in range(n, size):
-        matrix[i, i] = 1.0
 
     density, by_matrix = _weigh(matrix, y)
 
-    by_coordinates, by_envelope, by_noise = np.zeros(coordinates.shape), np.zeros(n), np.zeros(n)
+    by_coordinates, by_noise, by_variance = np.zeros(coordinates.shape), np.zeros(n), 0.0
     for i in range(n):
         if len(coupling):
             for j in range(n):
                 by_noise[i] += by_matrix[i, j] * coupling[i, j] * noise[j]
         else:
             by_noise[i] = by_matrix[i, i] * noise[i]
-        by_matrix[i, i] *= 1 + nugget
-    by_wide = np.zeros((tiles.padded(count), size))
-    tiles.subtract_product(by_wide, tall, by_matrix[:n])
-    by_features, weights = by_wide[:count, :n].copy(), np.empty(pairs)
-    for i in range(n):
-        by_matrix[i, i] *= 0.5
-        row, weight, packed = by_matrix[i, i:], weights[_start(i, n) :], total[_start(i, n) :]
-        there, by_there, here, dot = envelope[i:], by_envelope[i:], envelope[i], 0.0
+        # A pair stands for two entries of the matrix, and the diagonal for one.
+        by_matrix[i, i] *= (1 + nugget) / 2
+        row, value, slope = by_matrix[i, i:], values[_start(i, n) :], slopes[_start(i, n) :]
         for j in range(n - i):
-            weight[j] = row[j] * here * there[j]
-            by_there[j] += row[j] * packed[j] * here
-            dot += row[j] * packed[j] * there[j]
-        by_envelope[i] += dot
-        packed = total_slope[_start(i, n) :]
+            by_variance += row[j] * value[j]
         for d in range(len(coordinates)):
-            u, by_u, here, dot = coordinates[d, i:], by_coordinates[d, i:], coordinates[d, i], 0.0
+            u, by_u, total = coordinates[d, i:], by_coordinates[d, i:], 0.0
             for j in range(n - i):
-                pull = 2 * weight[j] * packed[j] * (here - u[j])
+                pull = 2 * variance * row[j] * slope[j] * (u[0] - u[j])
                 by_u[j] -= pull
-                dot += pull
-            by_u[0] += dot
-    by_amplitudes, by_rates = np.empty(components), np.empty(components)
-    for c in range(components):
-        value, slope, by_size, by_square = values[c], slopes[c], 0.0, 0.0
-        for p in range(pairs):
-            by_size += weights[p] * value[p]
-            by_square += weights[p] * slope[p] * squares[p]
-        by_amplitudes[c] = 2 * amplitudes[c] * by_size
-        by_rates[c] = 2 * amplitudes[c] ** 2 * by_square / rates[c]
-    return density, by_coordinates, by_envelope, by_features, by_amplitudes, by_rates, by_noise
+                total += pull
+            by_u[0] += total
+    return density, by_coordinates, 2 * amplitude * by_variance, by_noise

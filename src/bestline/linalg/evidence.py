@@ -10,9 +10,7 @@ from bestline.linalg.table import Table, steady
 STARTS = ((0.3, 0.03), (1.0, 0.1), (3.0, 0.5))
 
 
-def maximise_evidence(
-    orders: np.ndarray, table: Table, fixed: np.ndarray | None = None
-) -> tuple[np.ndarray, float, float]:
+def maximise_evidence(order: int, table: Table, fixed: np.ndarray | None = None) -> tuple[np.ndarray, float, float]:
     """A stationary kernel's length scales, signal sd and noise sd at the best of several local maxima.
 
     `fixed` holds those three in order, with NaN for the free ones. All are in scaled units.
@@ -20,7 +18,6 @@ def maximise_evidence(
     from scipy.optimize import minimize
 
     x, y, inputs = np.ascontiguousarray(steady(table.x)), steady(table.y), len(table.x)
-    ones, no_features, rate = np.ones(len(y)), np.zeros((0, len(y))), np.ones(1)
     rows, squares, known = table.leftover.rows, table.leftover.squares, table.errors**2
     logs = np.full(inputs + 2, np.nan) if fixed is None else np.log(fixed)
     free, coupling = np.isnan(logs), table.coupling
@@ -30,13 +27,11 @@ def maximise_evidence(
         value = np.exp(logs)
         u, sd = x / value[:inputs, None], value[-1]
         noise = np.sqrt(sd**2 + known)
-        density, by_u, _, _, by_signal, _, by_noise = log_density(
-            orders, u, ones, no_features, value[-2:-1], rate, noise, coupling, y, dense.NUGGET
-        )
+        density, by_u, by_signal, by_noise = log_density(order, u, value[-2], noise, coupling, y, dense.NUGGET)
         if not np.isfinite(density):
             return 1e30, np.zeros(len(free_logs))
         gradient = np.empty(inputs + 2)
-        gradient[:inputs], gradient[-2] = -np.sum(by_u * u, axis=1), by_signal[0] * value[-2]
+        gradient[:inputs], gradient[-2] = -np.sum(by_u * u, axis=1), by_signal * value[-2]
         typical = sd**2 + table.leftover.error**2
         gradient[-1] = by_noise @ (sd**2 / noise) + (squares / typical - rows) * sd**2 / typical
         # Per row, so that the optimiser's first step is of a sensible size.

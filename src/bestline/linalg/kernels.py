@@ -1,6 +1,6 @@
 """Covariance matrices in machine code.
 
-One family serves every kernel model. Between points i and j,
+One family serves every kernel. Between points i and j,
 
     k = featuresᵢ · featuresⱼ + envelopeᵢ envelopeⱼ Σ amplitude² κ(rate ‖coordinatesᵢ − coordinatesⱼ‖),
 
@@ -26,7 +26,7 @@ class Points(NamedTuple):
 
 
 class Process(NamedTuple):
-    """A kernel at some points, as PyTensor variables or as arrays with draws on a leading axis."""
+    """A kernel at some points, with draws on a leading axis."""
 
     points: Points
     amplitudes: Any

@@ -222,25 +222,22 @@ def _noise_ratio(noise: np.ndarray, amplitude: float) -> float:
 
 @jit
 def log_density(
-    orders: np.ndarray,
+    order: int,
     coordinates: np.ndarray,
-    envelope: np.ndarray,
-    features: np.ndarray,
-    amplitudes: np.ndarray,
-    rates: np.ndarray,
+    amplitude: float,
     noise: np.ndarray,
     coupling: np.ndarray,
     y: np.ndarray,
     nugget: float,
 ) -> dense.Gradient:
-    """`dense.log_density` for one stationary component at rate 1, with no nugget where this form applies.
+    """`dense.log_density`, with no nugget where this form applies.
 
     It applies to the squared exponential with one ascending coordinate and independent noise.
     """
-    arguments = (orders, coordinates, envelope, features, amplitudes, rates, noise, coupling, y)
-    if orders[0] != 0 or len(coordinates) > 1 or len(coupling):
+    arguments = (order, coordinates, amplitude, noise, coupling, y)
+    if order != 0 or len(coordinates) > 1 or len(coupling):
         return dense.log_density(*arguments, nugget)
-    u, amplitude, n = coordinates[0], amplitudes[0], len(y)
+    u, n = coordinates[0], len(y)
     noise_ratio = _noise_ratio(noise, amplitude)
     count = series_length(u, noise_ratio)
     if (noise_ratio > ILL_CONDITIONED and not 0 < count < 0.6 * n) or is_spread(u):
@@ -249,7 +246,7 @@ def log_density(
     density, r, weights, residuals = _factorise(value, amplitude, noise, y)
     _whiten(value, r, weights)
     mean_slope = _whiten(slope, r, weights)
-    by_coordinates, by_noise, by_amplitudes = np.empty((1, n)), np.empty(n), np.zeros(1)
+    by_coordinates, by_noise, by_amplitude = np.empty((1, n)), np.empty(n), 0.0
     for i in range(n):
         gain, leverage, tilt = amplitude / noise[i], 0.0, 0.0
         for k in range(len(weights)):
@@ -257,7 +254,7 @@ def log_density(
             tilt += value[k, i] * slope[k, i]
         by_coordinates[0, i] = gain * (residuals[i] * mean_slope[i] - gain * tilt)
         by_noise[i] = (residuals[i] ** 2 + gain**2 * leverage - 1) / noise[i]
-        by_amplitudes[0] -= gain**2 * leverage / amplitude
+        by_amplitude -= gain**2 * leverage / amplitude
     for weight in weights:
-        by_amplitudes[0] += weight**2 / amplitude
-    return (density, by_coordinates, np.zeros(n), np.zeros(features.shape), by_amplitudes, np.zeros(1), by_noise)
+        by_amplitude += weight**2 / amplitude
+    return density, by_coordinates, by_amplitude, by_noise

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bestline import zoo
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
 from bestline.basics.files import REPORT, require_replaceable, write_whole
@@ -122,8 +121,8 @@ def _python_to_reproduce(answer: Answer) -> str:
     listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (
         observations.errors is not None
     )
-    kind = zoo.MODELS.get(result.name, type(result.model)).__name__
-    model = repr(result.name) if zoo.MODELS.get(result.name) in zoo.GENERAL else f"bestline.{kind}({settings})"
+    # Only the models with settings have a public class.
+    model = f"bestline.{type(result.model).__name__}({settings})" if settings else repr(result.name)
     return f"{priors}fit = bestline.fit(data, model={model}, {listed})\n{projecting}"
 
 

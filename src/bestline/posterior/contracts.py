@@ -5,13 +5,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
@@ -27,7 +28,7 @@ _ANCHORS = 500
 
 
 class Posterior(ABC):
-    """The draws contract: f can be drawn jointly at any inputs."""
+    """The draws contract: f can be drawn jointly at any inputs. Each kind is a dataclass of all that it needs."""
 
     # In their sorted order.
     observations: Observations
@@ -41,6 +42,10 @@ class Posterior(ABC):
     # Whether each draw of f is a formula, so that the difference between two close points keeps its digits.
     is_parametric = False
 
+    def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
+        """Whether answers are debiased, unless the user says."""
+        return False
+
     @abstractmethod
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """f, once for each of `draws`: (draws, points)."""
@@ -48,6 +53,17 @@ class Posterior(ABC):
     @abstractmethod
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         """The mean of some new measurements at each point, where `f` is `pointwise`."""
+
+    def __reduce__(self) -> tuple:
+        """Without what is cached."""
+        record: Any = self
+        return type(self), tuple(getattr(self, field.name) for field in fields(record))
+
+    def warnings(self) -> list[Alert]:
+        return []
+
+    def notes(self) -> list[str]:
+        return []
 
     def spread(self, most: int) -> np.ndarray:
         """Up to `most` draws, evenly spaced through the chains."""
@@ -95,14 +111,6 @@ class Posterior(ABC):
             return None
         return Debiaser(self.linearised(), sampling)(rule.x, rule.operator, terms)
 
-    def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
-        """Whether that is applied, unless the user says."""
-        return False
-
-    def with_error(self, found: Mixture, covariance: np.ndarray, scales: np.ndarray, draws: np.ndarray) -> Mixture:
-        """Some quantities at `draws`, plus debiasing's normal error, whose size has `scales` for every draw."""
-        return Mixture(found.means, found.variances + np.diag(covariance) * scales[draws] ** 2)
-
 
 class LeftOut(NamedTuple):
     """For each unit, a row or a whole group: its mean response, and by draw, given all other units, its log density
@@ -121,7 +129,6 @@ class NormalWeights(NamedTuple):
     Mahalanobis distance from those means.
     """
 
-    labels: list[str]
     sampled: np.ndarray
     means: np.ndarray
     sds: np.ndarray

@@ -34,6 +34,10 @@ FREEDOM_PER_UNIT = 4
 _LEAST_FREEDOM = 3
 # How seldom chance would give a formula's terms as much of the residuals as counts as a pattern.
 _BY_CHANCE = 0.005
+# How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
+_FALSE_ALARMS = 0.05
+# The shift matters if it is this many sds of the answer, and so would leave its 95% interval.
+_MATTERS = 2.0
 
 
 class Linearisation(NamedTuple):
@@ -71,6 +75,16 @@ class Debiasing:
     @property
     def shift(self) -> np.ndarray:
         return self.weights @ self.residuals
+
+    def excess(self, sd: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Above 1 where the shift of an answer with this `sd` is beyond chance, and enough to matter."""
+        limit = special.stdtrit(self.freedom, 1 - _FALSE_ALARMS / 2 / len(sd))
+        # Where f is known to rounding error, so are the residuals.
+        rounding = 1e-9 * np.abs(self.weights) @ np.abs(y)
+        # As in Hausman's test, the shift does not vary by what the answer itself has taken up.
+        variance = np.diag(self.covariance)
+        by_chance = limit * np.sqrt(np.maximum(variance - sd**2, variance / 4))
+        return np.abs(self.shift) / np.maximum(by_chance, _MATTERS * sd).clip(rounding + 1e-300)
 
 
 def misfit_features(x: np.ndarray) -> tuple[Callable[[np.ndarray], list[np.ndarray]], np.ndarray]:

@@ -1,11 +1,14 @@
-"""The posterior of a kernel model: a Gaussian process conditioned on the data, draw by draw."""
+"""A kernel with draws of its hyperparameters: a Gaussian process conditioned on the data, draw by draw."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from bestline.basics.alerts import Alert
 from bestline.data.observations import Observations
 from bestline.linalg import square_root
 from bestline.linalg.dense import NUGGET
@@ -46,32 +49,57 @@ def prior_variance(amplitudes: np.ndarray, points: Points) -> np.ndarray:
     return np.sum(amplitudes**2) * points.envelope**2 + np.sum(points.features**2, axis=0)
 
 
-@dataclass
+@dataclass(frozen=True)
+class Stationary:
+    """In scaled units, with draws on the first axis. `orders` has the kernel's one entry of `ORDERS`."""
+
+    orders: np.ndarray
+    length_scale: np.ndarray
+    signal_sd: np.ndarray
+
+    def process(self, x: np.ndarray, draws: np.ndarray) -> Process:
+        """At scaled inputs (inputs, points)."""
+        coordinates = x / self.length_scale[draws, :, None]
+        amplitudes = self.signal_sd[draws, None]
+        points = Points(coordinates, np.ones_like(coordinates[:, 0]), coordinates[:, :0])
+        return Process(points, amplitudes, np.ones_like(amplitudes))
+
+
+def has_square_root(orders: np.ndarray, table: Table) -> bool:
+    """Whether `linalg.square_root` applies."""
+    return not orders.any() and len(table.x) == 1 and not table.compression
+
+
+@dataclass(eq=False)
 class ProcessPosterior(GaussianPosterior):
-    """`process` takes scaled inputs (inputs, points) and draws. `noise` is `level` with the table's known errors."""
+    """The `kernel` has `orders` and `process`, as `Stationary` does. `level` is each draw's scaled noise sd."""
 
     observations: Observations
     table: Table
     scaling: Scaling
-    orders: np.ndarray
-    process: Callable[[np.ndarray, np.ndarray], Process]
+    kernel: Any
     level: np.ndarray
-    noise: np.ndarray
-    has_square_root: bool
 
     def __post_init__(self) -> None:
-        self.count = len(self.noise)
+        self.count = len(self.level)
+        self.orders = self.kernel.orders
+        self.has_square_root = has_square_root(self.orders, self.table)
         self._centre, self._scale = float(self.scaling.y_centre), float(self.scaling.y_scale)
         self._y = self.table.y
         if self.has_square_root:  # f is so smooth that further digits come almost free.
             self.direct_points, self.tolerance = 300, 2e-5
+
+    @cached_property
+    def noise(self) -> np.ndarray:
+        """With the table's known errors: (draws, rows of the table)."""
+        return np.sqrt(self.level[:, None] ** 2 + self.table.errors**2)
 
     def _batches(self, at: np.ndarray, draws: np.ndarray) -> Iterator[tuple[np.ndarray, tuple, Points, Points]]:
         """Some draws, their amplitudes and rates, and their kernels at the data and at `at`."""
         batch = max(1, _NUMBERS_PER_BATCH // (at.size + self.table.x.size))
         for start in range(0, len(draws), batch):
             some = draws[start : start + batch]
-            seen, new = self.process(self.table.x, some), self.process(at, some)
+            seen, new = self.kernel.process(self.table.x, some), self.kernel.process(at, some)
             arrays = [np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)]
             yield some, tuple(arrays[:2]), Points(*arrays[2:5]), Points(*arrays[5:])
 
@@ -117,9 +145,13 @@ class ProcessPosterior(GaussianPosterior):
             mean = blas.dtrsv(factor, self._y, lower=1) @ explained
             yield Conditioned(self._centre + self._scale * mean, kernel, new, explained, self._scale)
 
+    def _on_points(self, operator: np.ndarray, at: np.ndarray) -> np.ndarray:
+        """An operator on f at some scaled inputs, as one on the points that the kernel makes of them."""
+        return operator
+
     def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         at, y, parts = self.scaling.inputs(x), np.array(self._y), []
-        weights = np.ascontiguousarray(self._scale * operator)
+        weights = np.ascontiguousarray(self._scale * self._on_points(operator, at))
         for some, sizes, seen, new in self._batches(at, draws):
             noise = self.noise[some]
             if self.has_square_root:
@@ -219,7 +251,25 @@ class ProcessPosterior(GaussianPosterior):
         # A row's weight is only approximate here, and must not seem to exceed the whole.
         return without_own_row(fitted, self.observations.y[rows], np.maximum(noise, 1.001 * fitted.scales))
 
-    def coarseness(self) -> str | None:
+    def notes(self) -> list[str]:
+        if not self.table.compression:
+            return []
+        return [f"The {len(self.observations):,} rows were fitted through a basis of {len(self._y)} inducing points."]
+
+    def warnings(self) -> list[Alert]:
+        alerts = []
+        if self._floor_share() > 0.05:
+            message = (
+                f"The noise is at the numerical floor, {NUGGET**0.5:.0e} of the function's prior sd. "
+                "The true noise may be smaller, and the intervals wider than they need be."
+            )
+            alerts.append(Alert("noise-floor", message))
+        if self.table.compression and (symptom := self._coarseness()):
+            message = f"The basis of {len(self._y)} points is too coarse: {symptom}."
+            alerts.append(Alert("coarse-basis", f"{message} Raise basis_size, or use fewer inputs."))
+        return alerts
+
+    def _coarseness(self) -> str | None:
         """Any sign that a compressed table has too few inducing points."""
         if (missed := self._compression.missed_share) > 0.05:
             return f"about {missed:.0%} of what it counts as noise is shared by neighbouring rows"
@@ -229,7 +279,7 @@ class ProcessPosterior(GaussianPosterior):
             return "the model lets f vary between them about as much as the noise, or more"
         return None
 
-    def floor_share(self) -> float:
+    def _floor_share(self) -> float:
         """The typical share of the noise variance that is the numerical nugget."""
         if self.has_square_root:
             return 0.0

@@ -1,6 +1,6 @@
 """The posterior of a model with weights, in a basis that makes them independent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from bestline.data.observations import Observations
 from bestline.linalg.mixture import Mixture
 from bestline.linalg.normal import RootGaussian
 from bestline.posterior.contracts import GaussianPosterior, without_own_row
+from bestline.posterior.powers import Powers
 
 
 @dataclass
@@ -19,7 +20,7 @@ class WeightPosterior(GaussianPosterior):
     """
 
     observations: Observations
-    basis: Callable[[np.ndarray], np.ndarray]
+    basis: Powers
     means: np.ndarray
     sds: np.ndarray
     noise: np.ndarray

@@ -36,9 +36,7 @@ def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, te
         posterior.debiasing(rule, terms) if sampling is None else posterior.weighted_debiasing(rule, terms, sampling)
     )
     if found is None and question.debias:
-        raise InputError(
-            "This answer cannot be debiased: it has input_errors, or is a derivative of a fit by an earlier release."
-        )
+        raise InputError("This answer cannot be debiased, since the fit has input_errors.")
     return found
 
 
@@ -84,8 +82,9 @@ class Debiased(Functional):
         return cls(functional.x, functional.operator, functional.offset, functional.remainder, covariance, freedom)
 
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
-        scales = _scales(self.freedom, posterior.count)
-        return posterior.with_error(self.of_f(posterior, draws), self.covariance, scales, draws)
+        of_f = self.of_f(posterior, draws)
+        scales = _scales(self.freedom, posterior.count)[draws]
+        return Mixture(of_f.means, of_f.variances + np.diag(self.covariance) * scales**2)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         (means, covariances), scales = super().moments(posterior, draws), _scales(self.freedom, posterior.count)[draws]

@@ -27,7 +27,7 @@ def project(result: Result, question: Question) -> Answer:
 def _without_weightless_rows(result: Result, question: Question) -> tuple[Result, Question]:
     """A row whose sampling weight is zero is no part of the sample, so f is fitted again without it."""
     weights = question.target.sampling_weights
-    if weights is None or weights.all() or not isinstance(result, ZooResult):
+    if weights is None or weights.all() or not isinstance(result, ZooResult) or not result.has_prior:
         return result, question
     kept = np.flatnonzero(weights)
     data = regrouped(result.observations.sorted.take(kept))

@@ -1,9 +1,10 @@
 """The contract between a zoo model and everything else."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bestline.basics.records import mapped
 from bestline.data.observations import Observations
 from bestline.linalg.mixture import Mixture
 from bestline.posterior.contracts import GaussianPosterior, Posterior
-from bestline.zoo.priors import Hyperparameter
+from bestline.zoo.priors import Hyperparameter, PriorText
 
 if TYPE_CHECKING:
     from bestline.compiling.affine import Affine
@@ -26,6 +27,16 @@ type Values = dict[str, np.ndarray]
 def as_data(default: Any = None, **options: Any) -> Any:
     """A setting that reaches the PyMC graph only through its data, so that changing it compiles nothing."""
     return field(default=default, metadata={"as_data": True}, **options)
+
+
+def observed_name(observations: Observations) -> str:
+    """The response's own name in the current PyMC model, as far as PyMC and the trace allow it."""
+    import pymc as pm
+
+    name = re.sub(r"[/:]", "_", observations.response)
+    model = pm.modelcontext(None)
+    is_taken = name in model.named_vars or name in {"chain", "draw"}
+    return f"{name}_observed" if is_taken else name
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +54,8 @@ class Model[Data](ABC):
     # Further options that suit only an easy posterior, and so not a run at more than the usual target_accept.
     nutpie_shortcuts: ClassVar[Mapping[str, Any]] = {}
     takes_standard_errors: ClassVar[bool] = False
+    # Groups and serial noise.
+    takes_effects: ClassVar[bool] = False
     has_proper_prior: ClassVar[bool] = True
     # Variables of the trace that say nothing of the sampler or the answer, and that tables and plots leave out.
     incidental: ClassVar[tuple[str, ...]] = ()
@@ -50,8 +63,8 @@ class Model[Data](ABC):
     untraced: ClassVar[tuple[str, ...]] = ()
     # The share of draws that may diverge before the run is repeated, or warned of.
     tolerated_divergences: ClassVar[float] = 0.0
-    # A model whose saved numbers would come to mean something else gets a new version instead.
-    version = 1
+    # Raised with any change to the prior or to `Data`. A fit of another version keeps its f, but not its prior.
+    version: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         for hyperparameter in self.hyperparameters:
@@ -61,6 +74,10 @@ class Model[Data](ABC):
     @abstractmethod
     def hyperparameters(self) -> tuple[Hyperparameter, ...]:
         """All that is sampled, apart from f itself."""
+
+    @property
+    def takes_families(self) -> bool:
+        return False
 
     @property
     def has_free_variables(self) -> bool:
@@ -87,7 +104,8 @@ class Model[Data](ABC):
         """Add the rest of the model that users get, whose random variables are the trace's."""
 
     @abstractmethod
-    def posterior(self, observations: Observations, data: Data, values: Values) -> Posterior: ...
+    def posterior(self, observations: Observations, data: Data, values: Values) -> Posterior:
+        """The record of f under these draws. It holds every constant that it needs, and nothing of the model."""
 
     @abstractmethod
     def optimize(self, observations: Observations, data: Data) -> Values:
@@ -153,10 +171,8 @@ class Model[Data](ABC):
         """The labels of any sampled variables that are Gaussian given the hyperparameters, and those Gaussians."""
         return None
 
-    def warnings(self, data: Data, values: Values, posterior: Any) -> list[Alert]:
-        return []
-
-    def notes(self, observations: Observations, data: Data) -> list[str]:
+    def warnings(self, data: Data, values: Values) -> list[Alert]:
+        """Those about the prior. The posterior gives all others."""
         return []
 
     def suited(self, observations: Observations) -> "Model":
@@ -197,6 +213,12 @@ class Model[Data](ABC):
         """The model's arguments as plain values, with priors as text."""
         priors = {h.name: {"prior": h.text} for h in self.hyperparameters if h.kind == "prior"}
         return {f.name: priors.get(f.name) or np.asarray(getattr(self, f.name)).tolist() for f in fields(self)}
+
+    @classmethod
+    def from_settings(cls, settings: dict[str, Any]) -> Self:
+        """The inverse of `settings`, without any that this version lacks."""
+        known = {f.name: settings[f.name] for f in fields(cls) if f.name in settings}
+        return cls(**{name: PriorText(v["prior"]) if isinstance(v, dict) else v for name, v in known.items()})
 
     def pymc_model(self, observations: Observations, data: Data) -> Any:
         """The same model over the trace's variables. It takes the observations in the user's order."""

@@ -1,4 +1,4 @@
-"""Compress a kernel model's table: pick inducing points with a pilot fit, then weigh the rows with the model itself."""
+"""Compress the table of `gp`: pick inducing points with a pilot fit, then weigh the rows with the model itself."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,10 +14,11 @@ from bestline.linalg.compression import Basis
 from bestline.linalg.evidence import maximise_evidence
 from bestline.linalg.kernels import Points, gram
 from bestline.linalg.table import LEAST_NOISE, Table, steady
+from bestline.posterior.process import has_square_root
 
-# kernel_model.py calls this module, so its classes cannot be named here.
-type KernelModel = Any
-type KernelData = Any
+# gp.py calls this module, so its classes cannot be named here.
+type GaussianProcess = Any
+type StationaryData = Any
 
 _PILOT_ROWS = 200
 _REWEIGHTINGS = 4
@@ -26,15 +27,15 @@ _MOST_RESCALINGS = 16
 _MOST_UNEXPLAINED = 0.1
 
 
-def compressed(model: KernelModel, observations: Observations, whole: KernelData) -> KernelData:
+def compressed(model: GaussianProcess, observations: Observations, whole: StationaryData) -> StationaryData:
     x, y = steady(whole.table.x).T, whole.table.y
-    kernel, noise_ratio = pilot(model, whole, np.repeat(model.orders, 3))
+    kernel, noise_ratio = _pilot(model, whole)
     # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
-    if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and model.has_square_root(whole):
+    if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and has_square_root(np.array([model.order]), whole.table):
         return whole
     # Only for a model like itself can the pilot tell how few inducing points would do.
     is_plain = all(h.kind == "default" for h in model.hyperparameters)
-    basis = basis_for(model, x, kernel, min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0)
+    basis = _basis_for(model, x, kernel, min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0)
     y, errors = steady(y), whole.table.errors
     data = replace(whole, table=basis.reduce(y, errors, np.sqrt(np.mean(errors**2) or 1.0)))
     # With known errors, how much each row counts depends on the noise.
@@ -46,7 +47,7 @@ def compressed(model: KernelModel, observations: Observations, whole: KernelData
     return data
 
 
-def basis_for(model: KernelModel, x: np.ndarray, kernel: Callable[..., np.ndarray], tolerance: float) -> Basis:
+def _basis_for(model: GaussianProcess, x: np.ndarray, kernel: Callable[..., np.ndarray], tolerance: float) -> Basis:
     """Inducing points under the pilot's kernel, with its lengths rescaled until they suit their number."""
     fineness, most = 1.0, model.basis_size or (64 if x.shape[1] == 1 else 128)
     for _ in range(_MOST_RESCALINGS):
@@ -62,19 +63,19 @@ def basis_for(model: KernelModel, x: np.ndarray, kernel: Callable[..., np.ndarra
     return basis
 
 
-def pilot(model: KernelModel, whole: KernelData, orders: np.ndarray) -> tuple[Callable[..., np.ndarray], float]:
+def _pilot(model: GaussianProcess, whole: StationaryData) -> tuple[Callable[..., np.ndarray], float]:
     """A three-part kernel to interpolate with, from a quick fit to some rows, and its least noise over signal."""
     x, y, errors = whole.table.x, steady(whole.table.y), whole.table.errors
     rows = np.sort(some_rows(len(y), _PILOT_ROWS))
     sample = Table(x[:, rows], (y[rows] - y.mean()) / y.std(), np.zeros(len(rows)))
-    lengths, signal, noise = maximise_evidence(orders[:1], sample)
+    lengths, signal, noise = maximise_evidence(model.order, sample)
     # The whole table can show finer detail than the sample does, and the user can insist on it.
     lengths = np.minimum(lengths, max(3 * lengths.min(), 4))
     for h in model.hyperparameters:
         if h.name == "length_scale" and h.kind != "default":
             unit = whole.scaling.x_scale
             lengths = np.minimum(lengths, h.fixed_value(unit) / unit if h.kind == "fixed" else 0.5)
-    components = orders, np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
+    components = np.full(3, model.order), np.array([1.0, 1.0, 0.03]), np.array([0.4, 1.0, 2.5])
 
     def kernel(fineness: float, *pair: np.ndarray) -> np.ndarray:
         def points(at: np.ndarray) -> Points:

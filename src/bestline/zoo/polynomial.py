@@ -1,7 +1,6 @@
 """`polynomial`, the fast form of models/polynomial.py: a flat prior on the weights, and p(σ) ∝ 1/σ."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from bestline.basics import limits
 from bestline.basics.errors import InputError, require_integer
 from bestline.data.observations import Observations
 from bestline.linalg.table import steady
+from bestline.posterior import powers
 from bestline.posterior.weights import WeightPosterior
 from bestline.question.linear import Solver
-from bestline.zoo import powers
 from bestline.zoo.base import Values, as_data
 from bestline.zoo.priors import Hyperparameter
 from bestline.zoo.weight_model import WeightData, WeightModel
@@ -82,7 +81,7 @@ class Polynomial(WeightModel[PolynomialData]):
         # of the noise. The potential is the Jacobian that keeps their prior flat.
         noise_sd, scores = hyper["noise_sd"], pm.Flat("weights_z", shape=given.estimate.shape)
         pm.Potential("jacobian", scores.shape[0] * pm.math.log(noise_sd))
-        pm.Normal("y_scaled", given.basis @ (noise_sd * scores), noise_sd, observed=given.y)
+        pm.Normal("response", given.basis @ (noise_sd * scores), noise_sd, observed=given.y)
         self._report(given.estimate + given.y_scale * noise_sd * scores, given)
 
     def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any:
@@ -139,11 +138,11 @@ class Polynomial(WeightModel[PolynomialData]):
             freedom=freedom,
         )
 
-    def basis(self, x: np.ndarray, data: PolynomialData) -> np.ndarray:
-        return powers.evaluate((x - data.x_centre) / data.x_scale, data.exponents) @ data.to_basis
+    def basis(self, data: PolynomialData) -> powers.Powers:
+        return powers.Powers(data.exponents, data.x_centre, data.x_scale, data.to_basis)
 
     def posterior(self, observations: Observations, data: PolynomialData, values: Values) -> WeightPosterior:
-        noise, basis = values["noise_sd"], partial(self.basis, data=data)
+        noise, basis = values["noise_sd"], self.basis(data)
         means, ratio = np.tile(data.estimate, (len(noise), 1)), noise / data.y_scale
         evidence = -data.freedom * (np.log(ratio) + 0.5 / ratio**2)
         sds = noise[:, None] * np.ones_like(means)

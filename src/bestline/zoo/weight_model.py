@@ -8,10 +8,10 @@ import numpy as np
 
 from bestline.data.observations import Observations
 from bestline.linalg.mixture import Mixture
+from bestline.posterior import powers
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.posterior.weights import WeightPosterior
-from bestline.zoo import powers
-from bestline.zoo.base import Values
+from bestline.zoo.base import Values, observed_name
 from bestline.zoo.closed_form import ClosedFormModel
 
 
@@ -31,8 +31,8 @@ class WeightModel[Data: WeightData](ClosedFormModel[Data]):
     incidental = ("rotated_weights",)
 
     @abstractmethod
-    def basis(self, x: np.ndarray, data: Data) -> np.ndarray:
-        """What the rotated weights multiply, at encoded inputs."""
+    def basis(self, data: Data) -> powers.Powers:
+        """What the rotated weights multiply."""
 
     @abstractmethod
     def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any: ...
@@ -51,8 +51,8 @@ class WeightModel[Data: WeightData](ClosedFormModel[Data]):
 
         rotated = self._rotated_prior("rotated_weights", len(data.exponents), values)
         pm.Deterministic("weights", rotated @ data.to_weights.T)
-        f, scale = self.basis(observations.x, data) @ rotated, data.y_scale
-        pm.Normal("y_scaled", f / scale, values["noise_sd"] / scale, observed=observations.y / scale)
+        f = self.basis(data)(observations.x) @ rotated
+        pm.Normal(observed_name(observations), f, values["noise_sd"], observed=observations.y)
 
     def complete(
         self, observations: Observations, data: Data, posterior: GaussianPosterior, total: int, rng: np.random.Generator

@@ -1,7 +1,6 @@
 """`weight-prior`, the fast form of models/weight_prior.py: w ~ Normal(0, αI) on the raw powers."""
 
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from typing import Any
 
@@ -12,8 +11,8 @@ from bestline.basics import limits
 from bestline.basics.errors import InputError, require_integer
 from bestline.data.observations import Observations
 from bestline.linalg.table import steady
+from bestline.posterior import powers
 from bestline.posterior.weights import WeightPosterior
-from bestline.zoo import powers
 from bestline.zoo.base import Values, as_data
 from bestline.zoo.priors import Hyperparameter
 from bestline.zoo.weight_model import WeightData, WeightModel
@@ -61,7 +60,7 @@ class WeightPrior(WeightModel[RidgeData]):
         # too; these remove the funnel between the weights and α.
         shift, stretch = _conditional(given, hyper["weight_variance"], noise_sd)
         rotated = shift + stretch * pm.Normal("weights_z", -shift / stretch, prior_sd / stretch)
-        pm.Normal("y_scaled", given.basis @ rotated, noise_sd, observed=given.y)
+        pm.Normal("response", given.basis @ rotated, noise_sd, observed=given.y)
         self._report(rotated * given.y_scale, given)
 
     def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any:
@@ -113,8 +112,8 @@ class WeightPrior(WeightModel[RidgeData]):
             leftover_squares=np.sum((y - left @ (left.T @ y)) ** 2) if rows > count else 0,
         )
 
-    def basis(self, x: np.ndarray, data: RidgeData) -> np.ndarray:
-        return powers.evaluate(x, data.exponents) @ data.to_weights
+    def basis(self, data: RidgeData) -> powers.Powers:
+        return powers.Powers(data.exponents, 0.0, 1.0, data.to_weights)
 
     def posterior(self, observations: Observations, data: RidgeData, values: Values) -> WeightPosterior:
         scaled, scale = self.scaled(data, values), data.y_scale
@@ -128,7 +127,7 @@ class WeightPrior(WeightModel[RidgeData]):
             + (rows - rank) * np.log(noise[:, 0] ** 2)
             + rows * np.log(2 * np.pi * scale**2)
         )
-        sampled, basis = values.get("rotated_weights"), partial(self.basis, data=data)
+        sampled, basis = values.get("rotated_weights"), self.basis(data)
         return WeightPosterior(observations, basis, scale * means, scale * sds, values["noise_sd"], evidence, sampled)
 
     def optimize(self, observations: Observations, data: RidgeData) -> Values:

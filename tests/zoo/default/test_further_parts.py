@@ -182,7 +182,7 @@ def test_every_question_can_be_asked(kind, tmp_path):
     assert not bestline.calibrate(found, 2, draws=50, workers=1, progress=False).failures
     del described["response"]
     compared = bestline.compare(table(), line(kind), **described, **SMALL | {"draws": 50, "tune": 100})
-    assert set(compared.projections) == {"general", "straight"} and np.isfinite(compared.loo["elpd"]).all()
+    assert set(compared.projections) == {"adaptive", "straight"} and np.isfinite(compared.loo["elpd"]).all()
 
 
 @pytest.mark.parametrize(

@@ -95,14 +95,14 @@ def test_the_diagnostics(kind):
 def test_compare_sets_the_curve_beside_the_line_by_groups():
     data = table(160).eval("y = y + 3 * x ** 2")
     found = bestline.compare(data, "y ~ x", groups="unit", **SMALL)
-    assert list(found.loo.index) == ["general", "straight"] and found.loo["elpd_diff"].min() < -20
+    assert list(found.loo.index) == ["adaptive", "straight"] and found.loo["elpd_diff"].min() < -20
 
 
 def test_compare_keeps_the_plain_models_for_zeros_and_ones_unless_told():
     def models(**options):
         return set(bestline.compare(table(), "yes ~ x", **SMALL | {"method": "optimize"}, **options).projections)
 
-    assert models() == set(MODELS) and models(link="logit") == models(family="binomial") == {"general", "straight"}
+    assert models() == set(MODELS) and models(link="logit") == models(family="binomial") == {"adaptive", "straight"}
 
 
 @pytest.mark.parametrize("kind", ["yes-no", "input-errors"])

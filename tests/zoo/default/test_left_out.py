@@ -11,12 +11,17 @@ from bestline.api.fitting import structure_for
 from bestline.parts.curve.features import Curve
 from bestline.parts.families import family_of
 from bestline.parts.noise import Noise
+from bestline.posterior.basis import left_out
+from bestline.posterior.basis.frame import Design
+from bestline.posterior.basis.posterior import BasisPosterior
 from bestline.question.reading import read
-from bestline.zoo.default import left_out
-from bestline.zoo.default.design import Design, Rows
-from bestline.zoo.default.posterior import CurvePosterior
+from bestline.zoo.default.frame import SampledFrame
 
 DESCRIBED = KINDS | {"plain": {"response": "y", "standard_errors": 0.1}}
+
+
+def recorded(rows, point):
+    return BasisPosterior(rows.seen, rows.design, rows.scatter, point)
 
 
 def made_up(kind, rows=48, count=3, effect_sd=0.5):
@@ -25,14 +30,14 @@ def made_up(kind, rows=48, count=3, effect_sd=0.5):
     seen = read(table(rows), response, ["x"], None, errors, structure_for([zoo.Adaptive()], errors, **given)).sorted
     curve, family = Curve.of(seen, is_curved=True), family_of(seen)
     scale = (seen.y.mean(), seen.y.std()) if family.has_units else (family.link(seen.y.mean()), 1.0)
-    rows = Rows(seen, Design(curve, Noise.of(curve, len(seen), varies=bool(family.scale)), *scale))
+    rows = SampledFrame(seen, Design(curve, Noise.of(curve, len(seen), varies=bool(family.scale)), *scale))
     point = {name: rng.normal(0, 0.2, (count, len(labels))) for name, labels in rows.labels.items()}
     point["weight_sd"] = np.exp(rng.normal(-1, 1, point["weights"].shape))
     point["weights"] /= 2
     point["weights"][:, 1] += 0.7
     sizes = {"noise_sd": 0.4, "dispersion": 0.15, "group_sd": effect_sd, "serial_sd": effect_sd, "time_scale": 1}
     sizes |= {"group_slope_sd": effect_sd / 2, "group_curve_sd": effect_sd / 4}
-    return CurvePosterior(rows, point | {name: sizes[name] * np.exp(point[name]) for name in sizes if name in point})
+    return recorded(rows, point | {name: sizes[name] * np.exp(point[name]) for name in sizes if name in point})
 
 
 def predicted(posterior, chosen=None):
@@ -95,7 +100,7 @@ def test_plain_rows_have_the_weights_integrated_out(count):
     expected = conditionals(unit * rows.y, unit**2 * covariance, range(count))[0]
     doubt = np.linalg.inv(features.T @ np.linalg.solve(noise, features) + np.diag(point["weight_sd"] ** -2))
     weights = rng.multivariate_normal(doubt @ features.T @ np.linalg.solve(noise, rows.y), doubt, 400)
-    found = predicted(CurvePosterior(rows, posterior.at(np.zeros(400, int)) | {"weights": weights}))
+    found = predicted(recorded(rows, posterior.at(np.zeros(400, int)) | {"weights": weights}))
     # With the hyperparameters fixed, the one direction is the only one that matters, and so is exact too.
     assert_allclose(found.log_density, np.tile(expected, (400, 1)), atol=1e-6)
     inverse = np.linalg.inv(covariance)
@@ -164,7 +169,7 @@ def test_simulated_rows_have_the_effects_covariance():
 
 def test_a_row_along_time_is_simulated_given_its_neighbours():
     rows, point = (posterior := made_up("time", 20, effect_sd=1.5)).rows, posterior.at(0)
-    simulated = predicted(CurvePosterior(rows, posterior.at(np.zeros(300, int)))).simulated
+    simulated = predicted(recorded(rows, posterior.at(np.zeros(300, int)))).simulated
     inverse = np.linalg.inv(shared(rows, point) + own(rows, point))
     miss = inverse @ (rows.y - rows.features @ point["weights"]) / np.diag(inverse)
     scores = ((simulated - rows.seen.y) / rows.design.unit + miss) * np.diag(inverse) ** 0.5

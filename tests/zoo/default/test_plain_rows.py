@@ -1,14 +1,13 @@
-import pickle
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
-from support import ROOT, curve, sites, small_fit
+from support import curve, sites, small_fit
 
 import bestline
-from bestline.zoo.default import pilot, summary
+from bestline.posterior.basis import summary
+from bestline.zoo.default import pilot
 
 NORMAL = {"x": stats.norm()}
 
@@ -19,18 +18,6 @@ def fitted_to(data, **options):
 
 def assert_holds(found, truth, widest):
     assert abs(found["mean"] - truth) < 4 * found["sd"] < 4 * widest, found
-
-
-@pytest.mark.slow
-def test_it_is_the_default_and_earlier_versions_can_still_be_asked_for(tmp_path):
-    fit = bestline.fit(curve(), response="y", draws=20, tune=50, progress=False)
-    assert (fit.model.name, fit.model.version) == ("adaptive", 3)
-    small_fit(curve(), bestline.Adaptive(version=1), method="optimize").save(tmp_path / "fit.nc")
-    for path in (tmp_path / "fit.nc", ROOT / "tests" / "fixtures" / "version1-adaptive.nc"):
-        model = pickle.loads(pickle.dumps(bestline.load(path).model))
-        assert isinstance(model, bestline.Adaptive) and model.version == 1
-    with pytest.raises(bestline.InputError, match="version"):
-        bestline.Adaptive(version=4)
 
 
 @pytest.mark.parametrize(

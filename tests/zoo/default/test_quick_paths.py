@@ -13,8 +13,8 @@ import bestline
 from bestline.api.fits import result_of
 from bestline.api.projections import answer_of
 from bestline.basics.batches import distinct_rows, in_parts
-from bestline.zoo.default.posterior import CurvePosterior
-from bestline.zoo.default.secants import secants
+from bestline.posterior.basis.posterior import BasisPosterior
+from bestline.posterior.basis.secants import secants
 
 
 def several(rows):
@@ -55,7 +55,7 @@ def test_secants_do_not_widen_the_derivative_along_an_input_with_ties_at_its_end
     table = pd.DataFrame({"x": rating, "z": rng.normal(size=6000), "y": rng.logistic(size=6000) < rating / 5 - 2})
     line = small_fit(table, "adaptive", method="optimize").project("y ~ x + z")
     quick = line.average_derivative()
-    monkeypatch.setattr("bestline.zoo.default.posterior._MANY_POINTS", np.inf)
+    monkeypatch.setattr("bestline.posterior.basis.posterior._MANY_POINTS", np.inf)
     assert_allclose(quick["sd"], line.average_derivative()["sd"], rtol=0.02)
 
 
@@ -71,7 +71,7 @@ def test_secants_fade_out_so_that_no_short_difference_straddles_their_edge():
 def test_two_points_give_the_derivative_that_four_do(debias, monkeypatch):
     line = small_fit(curve(60), "adaptive", method="optimize").project("y ~ x", debias=debias)
     short = line.average_derivative()
-    monkeypatch.setattr(CurvePosterior, "is_parametric", False)
+    monkeypatch.setattr(BasisPosterior, "is_parametric", False)
     assert 0 < (short - line.average_derivative()).abs().to_numpy().max() < 0.05 * short["sd"].item()
 
 

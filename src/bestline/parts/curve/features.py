@@ -23,8 +23,21 @@ _SAMPLE = 2000
 
 
 @dataclass(frozen=True)
+class Continuation:
+    """What f does beyond the data. `constants` explains each field, under its name in capitals."""
+
+    least_reach: Any
+    stretch: Any
+    turn: Any
+    turn_if_stopped: Any
+    end: Any
+    line_turn: Any
+    line_stretch: Any
+
+
+@dataclass(frozen=True)
 class Curve:
-    """The first nine have an entry for each column of the encoded inputs."""
+    """It holds every number that its features depend on. The first nine have an entry for each encoded input."""
 
     warping: Warping
     # The position of its input, and how many orthogonal polynomials its values can tell apart.
@@ -47,6 +60,9 @@ class Curve:
     # Rows of a column and a frequency, in radians over its range.
     seasons: np.ndarray
     means: np.ndarray
+    # A radial basis function's sd, in spacings.
+    width: Any
+    beyond: Continuation
     # The share of their usual size that f's turns beyond the data have.
     turning: Any = 1.0
     monotone: Monotone | None = None
@@ -73,6 +89,8 @@ class Curve:
             0.0 * owner,
             to_orthogonal,
             *empty,
+            c.WIDTH,
+            Continuation(c.LEAST_REACH, c.STRETCH, c.TURN, c.TURN_IF_STOPPED, c.END, c.LINE_TURN, c.LINE_STRETCH),
         )
         return bare.extended(seen.x)
 
@@ -83,6 +101,27 @@ class Curve:
         }
         wider = replace(self, means=np.zeros(1), **tables)
         return replace(wider, means=np.r_[0, wider.features(x[some_rows(len(x), _SAMPLE)])[:, 1:].mean(axis=0)])
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        return len(self.means)
+
+    @property
+    def has_normal_weights(self) -> bool:
+        """Whether their prior is Normal(0, `weight_sd`) and nothing else."""
+        return not self.monotone
+
+    @property
+    def cycles(self) -> list[tuple[int, float]]:
+        """Each season's column and length."""
+        ranges = self.warping.high - self.warping.low
+        return [(int(j), 2 * np.pi / frequency * ranges[int(j)]) for j, frequency in self.seasons]
+
+    def smooths(self, is_chosen: np.ndarray) -> np.ndarray:
+        """The positions of the features that let f wander along the chosen columns."""
+        first = 1 + len(self.additive_columns) - len(self.knots)
+        return first + np.flatnonzero(is_chosen[self.knots[:, 0].astype(int)])
 
     @cached_property
     def curved(self) -> np.ndarray:
@@ -97,9 +136,10 @@ class Curve:
         """Each column's place in its range, on the scale on which a monotone curve is a spline."""
         return self.warping.position(x) if len(self.curved) else self.warping.share(x)
 
-    def polynomials(self, x: np.ndarray, highest: int = c.MOST_ORDER) -> np.ndarray:
+    def polynomials(self, x: np.ndarray, highest: int | None = None) -> np.ndarray:
         """(points, columns, orders), from order 0. Beyond the data the first goes on, and the others stay level."""
-        return stacked(lambda part: self._polynomials(self.warping.position(x[part]), highest), len(x))
+        top = self.to_orthogonal.shape[-1] - 1 if highest is None else highest
+        return stacked(lambda part: self._polynomials(self.warping.position(x[part]), top), len(x))
 
     def _polynomials(self, positions: np.ndarray, highest: int) -> np.ndarray:
         along, orders = 2 * positions.T - 1, slice(max(highest, 1) + 1)
@@ -107,7 +147,7 @@ class Curve:
         values[:, 1] += (along - along.clip(-1, 1)) * self.to_orthogonal[:, 1, 1:2]
         return values.transpose(2, 0, 1)
 
-    def polynomials_within(self, x: np.ndarray, highest: int = c.MOST_ORDER) -> np.ndarray:
+    def polynomials_within(self, x: np.ndarray, highest: int | None = None) -> np.ndarray:
         """At the nearest point within the observed ranges."""
         return self.polynomials(np.asfortranarray(x).clip(self.warping.low, self.warping.high), highest)
 
@@ -116,7 +156,7 @@ class Curve:
         if np.array_equal(edge := values.clip(0, 1), values):
             return values
         past, reach = (values - edge) / sd, np.where(values > 1, self.reach[1], self.reach[0])
-        return edge + sd * (reach * np.tanh(past / reach) + further * c.STRETCH * np.tanh(past))
+        return edge + sd * (reach * np.tanh(past / reach) + further * self.beyond.stretch * np.tanh(past))
 
     def additive(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
         """The features of one column each: the lines and bends, and then the curves, which stop beyond the data."""
@@ -127,7 +167,7 @@ class Curve:
         lines, bends = (shares - self.centre) / self.scale, (positions - warping.mean) / warping.sd
         shares, positions = self._stopped(shares, self.scale, further), self._stopped(positions, warping.sd, further)
         raw, warped = 2 * shares[:, self.curved] - 1, 2 * positions[:, self.curved] - 1
-        curves = warped**2, raw**2, raw * (raw**2 - 0.6), radial(positions, self.knots)
+        curves = warped**2, raw**2, raw * (raw**2 - 0.6), radial(positions, self.knots, self.width)
         return [lines, bends[:, self.curved], *curves]
 
     def features(self, x: np.ndarray) -> np.ndarray:
@@ -162,16 +202,22 @@ class Curve:
         warping, positions, found = self.warping, self.warping.position(x), np.zeros((2, len(x), len(self.means)))
         past, stopped, lines = positions - positions.clip(0, 1), self.additive(x), len(self.owner)
         columns = self.additive_columns
+        beyond = self.beyond
         # Two points at each end. The distance beyond is measured by theirs, on the warped scale.
-        span = np.minimum(c.END * self.scale, 1)
+        span = np.minimum(beyond.end * self.scale, 1)
         ends = warping.low + (warping.high - warping.low) * np.array([0 * span, span, 1 - span, 1 + 0 * span])
         changes, spans = (values[1::2] - values[::2] for values in (self.additive(ends), warping.position(ends)))
         for turn, is_past, reach, change, span in zip(found, (past < 0, past > 0), self.reach, changes, spans):
-            stops, noisy = (c.STRETCH / (c.STRETCH + reach))[columns], (c.LEAST_REACH / reach)[columns] ** 2
-            of_curves = (c.TURN + c.TURN_IF_STOPPED * stops) * (self.additive(x, is_past) - stopped)
-            distance = c.LINE_STRETCH * np.tanh(is_past * past / span * c.END / c.LINE_STRETCH) / c.END
-            turn[:, 1 : 1 + len(columns)] = of_curves + c.LINE_TURN * noisy * change * distance[:, columns]
-            forgone = c.LINE_STRETCH * np.tanh(is_past * warping.forgone(x) / warping.sd / c.LINE_STRETCH)
+            stops, noisy = (
+                (beyond.stretch / (beyond.stretch + reach))[columns],
+                (beyond.least_reach / reach)[columns] ** 2,
+            )
+            of_curves = (beyond.turn + beyond.turn_if_stopped * stops) * (self.additive(x, is_past) - stopped)
+            distance = (
+                beyond.line_stretch * np.tanh(is_past * past / span * beyond.end / beyond.line_stretch) / beyond.end
+            )
+            turn[:, 1 : 1 + len(columns)] = of_curves + beyond.line_turn * noisy * change * distance[:, columns]
+            forgone = beyond.line_stretch * np.tanh(is_past * warping.forgone(x) / warping.sd / beyond.line_stretch)
             turn[:, 1 + lines : 1 + lines + len(self.curved)] += (np.sign(past) * forgone)[:, self.curved]
         found[..., 1 + np.flatnonzero(self._is_monotone)] = 0  # Their ramps turn instead.
         return found * self.turning * (len(self.curved) > 0)
@@ -180,13 +226,13 @@ class Curve:
         return ((x < self.warping.low) | (x > self.warping.high)).any(axis=1)
 
 
-def radial(positions: np.ndarray, knots: np.ndarray) -> np.ndarray:
+def radial(positions: np.ndarray, knots: np.ndarray, width: float) -> np.ndarray:
     # In place, since most of a long table's time goes here.
     found = positions[:, knots[:, 0].astype(int)]
     found *= 2 ** knots[:, 1]
     found -= knots[:, 2]
     found *= found
-    found /= -2 * c.WIDTH**2
+    found /= -2 * width**2
     # Cut off, since subnormal numbers make arithmetic slow.
     return np.exp(found.clip(-60, out=found), out=found)
 

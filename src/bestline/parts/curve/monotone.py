@@ -60,7 +60,8 @@ class Monotone:
 
     def factors(self, along: np.ndarray) -> np.ndarray:
         """The polynomials, for products that have a constrained input."""
-        return np.einsum("pck,cko->pco", splines(along), self.polynomials, optimize=True)
+        intervals = self.polynomials.shape[1] - 3
+        return np.einsum("pck,cko->pco", splines(along, intervals), self.polynomials, optimize=True)
 
     def ramps(self, along: np.ndarray) -> np.ndarray:
         """One for each step between coefficients, and then one below the data and one above."""

@@ -177,8 +177,10 @@ def more_features(
         )
     found = []
     for block in blocks:
-        values = radial(positions, block.tested) if block.table == "knots" else multiplied(polynomials, block.tested)
-        values = covariance.whiten(values)
+        if block.table == "knots":
+            values = covariance.whiten(radial(positions, block.tested, curve.width))
+        else:
+            values = covariance.whiten(multiplied(polynomials, block.tested))
         whole, score = np.sum(values**2, axis=0), residuals @ values
         # What the curve's own features could follow says nothing of these. Clipping has undone that for the score.
         information = np.maximum(whole - np.sum((span.T @ values) ** 2, axis=0), 1e-9 * whole.max() + 1e-300)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from bestline.data.observations import Observations
 from bestline.parts.variables import Given, Labels
 
 
@@ -25,10 +24,6 @@ class Effect(ABC):
     clusters: np.ndarray
     # Whether its draws are kept. Only one grouping can be integrated out, and the others must then be known.
     is_kept = False
-
-    @abstractmethod
-    def among(self, seen: Observations) -> "Effect":
-        """The same effect, with the same hyperparameters, on some of its rows."""
 
     @abstractmethod
     def declare(self, given: Given, unit: float) -> dict[str, Any]:

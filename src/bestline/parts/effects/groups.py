@@ -1,7 +1,7 @@
 """Random effects for groups: a level, a slope along each input that varies within them, and perhaps a curvature."""
 
-from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,27 +17,41 @@ LEVEL, SLOPE, CURVATURE = (-0.7, 1.1), (-1.7, 1.2), (-2.7, 1.2)
 _MOST_CURVED = 3
 
 
+@dataclass(frozen=True)
+class GroupsSpec:
+    """The grouping's `position` among the table's, and the columns along which its groups' slopes and curves differ."""
+
+    position: int
+    sloped: np.ndarray
+    curved: np.ndarray
+
+    @classmethod
+    def of(cls, data: Observations, curve: Curve, position: int) -> Self:
+        codes = list(data.groupings.values())[position]
+        distinct = pd.DataFrame(data.x).groupby(codes).nunique().max().to_numpy()
+        sloped = np.flatnonzero(distinct > 1)
+        curved = np.flatnonzero((distinct > 2) & (curve.orders > 1) & (len(sloped) <= _MOST_CURVED))
+        return cls(position, sloped, curved)
+
+    def on(self, data: Observations, curve: Curve) -> "Groups":
+        return Groups(self, data, curve)
+
+
 class Groups(Effect):
-    """Of the grouping at this `position` among the table's. The first is called group, the next group2, and so on."""
+    """The first grouping is called group, the next group2, and so on."""
 
-    def __init__(self, seen: Observations, curve: Curve, position: int = 0) -> None:
-        self.name, self.is_kept = f"group{position + 1 if position else ''}", position > 0
-        self.clusters, self._curve, self._position = list(seen.groupings.values())[position], curve, position
-        distinct = pd.DataFrame(seen.x).groupby(self.clusters).nunique().max().to_numpy()
-        self._sloped = np.flatnonzero(distinct > 1)
-        self._curved = np.flatnonzero((distinct > 2) & (curve.orders > 1) & (len(self._sloped) <= _MOST_CURVED))
-        self._place(seen)
-
-    def among(self, seen: Observations) -> "Groups":
-        some, codes = copy(self), list(seen.groupings.values())[self._position]
-        some.clusters = codes if self.is_kept else np.unique(codes, return_inverse=True)[1]
-        Groups._place(some, seen)
-        return some
-
-    def _place(self, seen: Observations) -> None:
-        self.loadings = self.loadings_at(seen.x)
+    def __init__(self, spec: GroupsSpec, data: Observations, curve: Curve) -> None:
+        self.is_kept = spec.position > 0
+        self.name = f"group{spec.position + 1}" if self.is_kept else "group"
+        self._curve = curve
+        self._sloped, self._curved = spec.sloped, spec.curved
+        codes = list(data.groupings.values())[spec.position]
+        # Kept draws are found by the whole table's codes.
+        self.clusters = codes if self.is_kept else np.unique(codes, return_inverse=True)[1]
+        self.loadings = self.loadings_at(data.x)
         terms = self.loadings.shape[1]
-        self.first, self.lag = terms * self.clusters, np.tile(np.arange(terms), self.clusters.max() + 1)
+        self.first = terms * self.clusters
+        self.lag = np.tile(np.arange(terms), self.clusters.max() + 1)
 
     def _named[T](self, **values: T) -> dict[str, T]:
         return {f"{self.name}_{name}": value for name, value in values.items()}

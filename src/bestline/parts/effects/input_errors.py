@@ -5,9 +5,9 @@ one. Its parameters are in sds of the measured input. `xp` is PyTensor or NumPy.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -90,9 +90,16 @@ def draw(weights: Any, means: Any, variances: Any, rng: np.random.Generator, siz
 
 
 def observe(
-    given: Given, link: Any, scale: Any, count: int, centre: float = 0.0, unit: float = 1.0, order: Any = slice(None)
+    name: str,
+    given: Given,
+    link: Any,
+    scale: Any,
+    count: int,
+    centre: float = 0.0,
+    unit: float = 1.0,
+    order: Any = slice(None),
 ) -> Any:
-    """Add the population, the measured inputs and `y` to the current PyMC model. The rest is the user's view of `y`."""
+    """Add the population, the measured inputs and the response to the current model. The rest is the user's view."""
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -107,7 +114,7 @@ def observe(
     pm.Potential("measured_inputs", pt.log(weights.sum(axis=-1)))
     mixture = weights[order], centre + unit * means[order], unit**2 * variances[order]
     options = {"logp": lambda *values: log_density(pt, *values), "random": draw, "signature": "(k),(k),(k)->()"}
-    return pm.CustomDist("y", *mixture, **options, observed=centre + unit * given["count"][order])
+    return pm.CustomDist(name, *mixture, **options, observed=centre + unit * given["count"][order])
 
 
 def remeasured(seen: Observations, rng: np.random.Generator) -> tuple[Observations, Observations]:
@@ -117,50 +124,69 @@ def remeasured(seen: Observations, rng: np.random.Generator) -> tuple[Observatio
     return replace(true, by_row={}), replace(true, rows=true.rows.assign(**new))
 
 
-class _Predictors:
-    """Of one input's centre: a level, lines and polynomials, each less what the earlier ones explain on the rows."""
+@dataclass(frozen=True)
+class Predictors:
+    """Of one noisy `column`'s centre: a level, lines in the `others`, and polynomial `terms` by column and order.
 
-    def __init__(self, x: np.ndarray, curve: Curve, column: int, others: list[int]) -> None:
-        self._curve, self._others, self._mean, self._sd = curve, others, x.mean(axis=0), x.std(axis=0)
+    The `rotation` leaves of each what the earlier ones do not explain on the rows.
+    """
+
+    column: int
+    others: list[int]
+    terms: list[tuple[int, int]]
+    mean: np.ndarray
+    sd: np.ndarray
+    rotation: np.ndarray
+    # A rough normal population, by moments: the centre's coefficients, and the variance that they leave.
+    rough: np.ndarray
+    unexplained: float
+
+    @classmethod
+    def of(cls, x: np.ndarray, curve: Curve, column: int, without: list[int]) -> Self:
+        others = [j for j in range(x.shape[1]) if j not in without]
         highest = np.minimum(curve.orders, MOST_ORDER) * (curve.orders > 1)
-        self.terms = [(j, order) for order in range(1, MOST_ORDER + 1) for j in others if order <= highest[j]]
-        scales = [LINE_SCALE] * len(others) + [SHAPE_SCALE / max(order, 2) for _, order in self.terms]
-        self.scales = np.r_[LINE_SCALE, np.divide(scales, np.sqrt(max(len(others), 1)))]
-        raw = self._raw(x)
+        terms = [(j, order) for order in range(1, MOST_ORDER + 1) for j in others if order <= highest[j]]
+        count = 1 + len(others) + len(terms)
+        plain = cls(column, others, terms, x.mean(axis=0), x.std(axis=0), np.eye(count), np.zeros(count), 1.0)
+        raw = plain.at(x, curve)
         # The ridge fades a term that says nothing new.
-        self._rotation = np.linalg.inv(np.linalg.cholesky(raw.T @ raw / len(x) + 0.02 * np.eye(raw.shape[1])).T)
-        # A rough normal population, by moments.
-        terms, measured = raw @ self._rotation, (x[:, column] - self._mean[column]) / self._sd[column]
-        self.rough = np.linalg.solve(terms.T @ terms + np.diag(0.3 / self.scales**2), measured @ terms)
-        self.unexplained = np.mean((measured - terms @ self.rough) ** 2)
+        rotation = np.linalg.inv(np.linalg.cholesky(raw.T @ raw / len(x) + 0.02 * np.eye(count)).T)
+        rotated = raw @ rotation
+        measured = (x[:, column] - plain.mean[column]) / plain.sd[column]
+        rough = np.linalg.solve(rotated.T @ rotated + np.diag(0.3 / plain.scales**2), measured @ rotated)
+        return replace(plain, rotation=rotation, rough=rough, unexplained=np.mean((measured - rotated @ rough) ** 2))
 
-    def _raw(self, x: np.ndarray) -> np.ndarray:
+    @property
+    def scales(self) -> np.ndarray:
+        """Of their coefficients' priors."""
+        scales = [LINE_SCALE] * len(self.others) + [SHAPE_SCALE / max(order, 2) for _, order in self.terms]
+        return np.r_[LINE_SCALE, np.divide(scales, np.sqrt(max(len(self.others), 1)))]
+
+    def at(self, x: np.ndarray, curve: Curve) -> np.ndarray:
         columns, orders = np.array(self.terms, int).reshape(-1, 2).T
-        lines = ((x - self._mean) / self._sd)[:, self._others]
-        return np.hstack([np.ones((len(x), 1)), lines, self._curve.polynomials_within(x)[:, columns, orders]])
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        return self._raw(x) @ self._rotation
+        lines = ((x - self.mean) / self.sd)[:, self.others]
+        return np.hstack([np.ones((len(x), 1)), lines, curve.polynomials_within(x)[:, columns, orders]]) @ self.rotation
 
     def labels(self, columns: list[str]) -> list[str]:
-        return ["level", *(columns[j] for j in self._others), *(f"{columns[j]} {order}" for j, order in self.terms)]
+        return ["level", *(columns[j] for j in self.others), *(f"{columns[j]} {order}" for j, order in self.terms)]
+
+
+def predictors_of(data: Observations, curve: Curve) -> tuple[Predictors, ...]:
+    """For each noisy input. The best explained comes last, since x may follow z where z does not follow x."""
+    noisy = np.flatnonzero(data.by_row.get("input_errors", np.zeros((0, 0))).any(axis=0)).tolist()
+    noisy.sort(key=lambda j: -round(Predictors.of(data.x, curve, j, [j]).unexplained, 6))
+    return tuple(Predictors.of(data.x, curve, j, noisy[k:]) for k, j in enumerate(noisy))
 
 
 class InputErrors:
     """The fixed arrays of one table under one curve."""
 
-    def __init__(self, seen: Observations, curve: Curve, noise: Noise) -> None:
-        x, errors = seen.x, seen.by_row["input_errors"]
-        self._seen, self._curve, self._noise, every = seen, curve, noise, range(x.shape[1])
-
-        def predictors(column: int, without: list[int]) -> _Predictors:
-            return _Predictors(x, curve, column, [j for j in every if j not in without])
-
-        # The input that the others explain best comes last, since x may follow z where z does not follow x.
-        noisy = np.flatnonzero(errors.any(axis=0)).tolist()
-        noisy.sort(key=lambda j: -round(predictors(j, [j]).unexplained, 6))
-        self.count, self._predictors = len(noisy), [predictors(j, noisy[k:]) for k, j in enumerate(noisy)]
-        self.nodes = Nodes.of(x, errors, np.array(noisy), len(curve.means))
+    def __init__(self, seen: Observations, curve: Curve, noise: Noise, predictors: tuple[Predictors, ...]) -> None:
+        self._seen, self._curve, self._noise = seen, curve, noise
+        self._predictors = predictors
+        self.count = len(predictors)
+        columns = np.array([each.column for each in predictors])
+        self.nodes = Nodes.of(seen.x, seen.by_row["input_errors"], columns, curve.size)
 
     @cached_property
     def _arrays(self) -> Given:
@@ -171,7 +197,7 @@ class InputErrors:
         return {
             "features": features.reshape(-1, features.shape[2]),
             "noise_terms": self._noise.terms(self._curve, nodes.points, features[0]),
-            "input_predictors": block_diag(*(each(nodes.points) for each in self._predictors)),
+            "input_predictors": block_diag(*(each.at(nodes.points, self._curve) for each in self._predictors)),
             "input_scales": np.concatenate([each.scales for each in self._predictors]),
             "input_places": ((nodes.points[:, nodes.columns] - measured.mean(axis=0)) / sd).T.copy(),
             "input_kernel": nodes.kernels[:, nodes.index[:, 0]].mean(axis=1) / sd,

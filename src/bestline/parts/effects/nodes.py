@@ -71,7 +71,7 @@ class Nodes:
 
         They are by Gauss-Hermite's three points. The tangent would leave f smoothed by the kernel.
         """
-        found = np.empty((1 + len(self.columns), len(self.points), len(curve.means)))
+        found = np.empty((1 + len(self.columns), len(self.points), curve.size))
         for part in chunks(len(self.points)):
             found[0, part] = middle = curve.features(points := self.points[part])
             for k, along in enumerate(np.sqrt(3) * np.eye(points.shape[1])[self.columns]):

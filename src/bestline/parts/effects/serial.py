@@ -1,11 +1,13 @@
 """Serial noise, whose correlation is exp(−gap / time_scale): AR(1) at even steps. Each group has its own series."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from bestline.data.observations import Observations
+from bestline.parts.curve.features import Curve
 from bestline.parts.effects.base import Effect
 from bestline.parts.variables import Given, Labels, vector
 
@@ -15,26 +17,37 @@ SERIAL_SD, TIME_SCALE = (-0.7, 1.1), (0.0, 1.1)
 _FOREVER = 1e9
 
 
+def _series_and_time(data: Observations) -> np.ndarray:
+    return np.column_stack([data.by_row.get("group", np.zeros(len(data))), data.by_row["time"]])
+
+
+@dataclass(frozen=True)
+class SerialSpec:
+    time_unit: float
+
+    @classmethod
+    def of(cls, data: Observations) -> Self:
+        """A few typical steps: more of them in a long series, where longer memories can be told from a trend."""
+        series, times = np.unique(_series_and_time(data), axis=0).T
+        steps = np.diff(times)[np.diff(series) == 0]
+        return cls(np.median(steps) * pd.Series(series).value_counts().median() ** 0.25)
+
+    def on(self, data: Observations, curve: Curve) -> "Serial":
+        return Serial(data, self.time_unit)
+
+
 class Serial(Effect):
     name = "serial"
 
-    def __init__(self, seen: Observations, time_unit: float | None = None) -> None:
-        when = np.column_stack([seen.by_row.get("group", np.zeros(len(seen))), seen.by_row["time"]])
+    def __init__(self, data: Observations, time_unit: float) -> None:
         # Rows at one time share one effect, whose size is that of the noise at the first of them.
-        states, self._rows, first = np.unique(when, axis=0, return_index=True, return_inverse=True)
-        self.first, self.loadings, self.lag = (
-            first.ravel(),
-            self.loadings_at(seen.x),
-            np.r_[0, np.diff(states[:, 0]) == 0],
-        )
-        gaps, length = np.diff(states[:, 1], prepend=0), pd.Series(states[:, 0]).value_counts().median()
-        # A few typical steps: more of them in a long series, where longer memories can be told from a trend.
-        self.time_unit = time_unit or np.median(gaps[self.lag > 0]) * length**0.25
-        self._gaps = np.round(np.where(self.lag, gaps / self.time_unit, _FOREVER), 9)
+        states, self._rows, first = np.unique(_series_and_time(data), axis=0, return_index=True, return_inverse=True)
+        self.first = first.ravel()
+        self.loadings = self.loadings_at(data.x)
+        self.lag = np.r_[0, np.diff(states[:, 0]) == 0]
+        self.time_unit = time_unit
+        self._gaps = np.round(np.where(self.lag, np.diff(states[:, 1], prepend=0) / time_unit, _FOREVER), 9)
         self.clusters = self.first // int(np.sqrt(len(states)))
-
-    def among(self, seen: Observations) -> "Serial":
-        return Serial(seen, self.time_unit)
 
     def declare(self, given: Given, unit: float) -> dict[str, Any]:
         import pymc as pm

@@ -7,7 +7,9 @@ from bestline.parts.families.count import NegativeBinomial, Poisson
 from bestline.parts.families.gaussian import Gaussian
 from bestline.parts.families.student import Student
 
-__all__ = ["Family", "family_of"]
+__all__ = ["FAMILIES", "Family", "family_of"]
+
+FAMILIES = (Gaussian, Student, Bernoulli, Binomial, BetaBinomial, Poisson, NegativeBinomial)
 
 _BY_NAME: dict[str | None, Family] = {
     "gaussian": Gaussian(),

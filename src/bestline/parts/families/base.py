@@ -1,12 +1,11 @@
-"""What a family states: how a row scatters about f. Densities, simulation and gradients all come from its PyMC."""
+"""What a family states: how a row scatters about f."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from bestline.compiling.interpreter import Function, interpreted
 from bestline.data.observations import Observations
 
 
@@ -18,10 +17,11 @@ class Scale(NamedTuple):
     spread: float
 
 
+@dataclass(frozen=True)
 class Family(ABC):
-    """`size` is a number that each row brings: its trials, its exposure or its known error."""
+    """Its fields are saved with a fit. `size` is a number that each row brings: its trials, exposure or known error."""
 
-    scale: Scale | None = None
+    scale: ClassVar[Scale | None] = None
     # The size of a large change on the link's scale.
     unit = 1.0
     # Whether the response is continuous, and so standardised.
@@ -32,6 +32,10 @@ class Family(ABC):
     @abstractmethod
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
         """A PyMC distribution, and its parameters."""
+
+    @abstractmethod
+    def in_scipy(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        """The same distribution from SciPy, so that a saved fit is used without PyMC."""
 
     @abstractmethod
     def link(self, mean: np.ndarray) -> np.ndarray: ...
@@ -70,49 +74,18 @@ class Family(ABC):
         """Of `mean`, kept above zero."""
         return ((self.mean(link + 1e-3, variance) - self.mean(link - 1e-3, variance)) / 2e-3).clip(1e-9)
 
-    def _function(self, output: Any) -> Function:
-        import pytensor.tensor as pt
-
-        inputs = pt.dvectors("value", "link", "scale", "size")
-        kind, parameters = self.distribution(*inputs[1:])
-        return interpreted(*output(kind.dist(**parameters), inputs))
-
-    @cached_property
-    def _log_density(self) -> Function:
-        import pymc as pm
-
-        return self._function(lambda rv, inputs: (inputs, [pm.logp(rv, inputs[0], warn_rvs=False)]))
-
-    @cached_property
-    def _log_cdf(self) -> Function:
-        import pymc as pm
-
-        return self._function(lambda rv, inputs: (inputs, [pm.logcdf(rv, inputs[0], warn_rvs=False)]))
-
-    @cached_property
-    def _draw(self) -> Function:
-        from pymc.pytensorf import find_rng_nodes
-        from pytensor.graph import graph_replace
-
-        def with_generator(rv: Any, inputs: list) -> tuple[list, list]:
-            (shared,) = find_rng_nodes([rv])
-            return [generator := shared.type(), *inputs[1:]], graph_replace([rv], {shared: generator})
-
-        return self._function(with_generator)
-
     def log_density(self, count: Any, link: Any, scale: Any, size: Any) -> np.ndarray:
-        return _elementwise(self._log_density, count, link, scale, size)
+        distribution, parameters = self.in_scipy(link, scale, size)
+        log_density = distribution.logpdf if hasattr(distribution, "logpdf") else distribution.logpmf
+        return log_density(count, **parameters)
 
     def log_cdf(self, count: Any, link: Any, scale: Any, size: Any) -> np.ndarray:
-        return _elementwise(self._log_cdf, count, link, scale, size)
+        distribution, parameters = self.in_scipy(link, scale, size)
+        return distribution.logcdf(count, **parameters)
 
     def draw(self, link: Any, scale: Any, size: Any, rng: np.random.Generator) -> np.ndarray:
         """New responses, on the scale of f."""
-        arrays, own = np.broadcast_arrays(link, scale, size), np.random.default_rng(rng.integers(2**63))
-        return self.share(self._draw(own, *(array.ravel() for array in arrays))[0].reshape(arrays[0].shape), size)
-
-
-def _elementwise(function: Function, *arguments: Any) -> np.ndarray:
-    arrays = np.broadcast_arrays(*arguments)
-    with np.errstate(all="ignore"):
-        return function(*(array.ravel() for array in arrays))[0].reshape(arrays[0].shape)
+        shape = np.broadcast(link, scale, size).shape
+        distribution, parameters = self.in_scipy(link, scale, size)
+        own = np.random.default_rng(rng.integers(2**63))
+        return self.share(distribution.rvs(**parameters, size=shape, random_state=own), size)

@@ -1,5 +1,6 @@
 """Yes or no, and successes out of trials, on the log odds."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from bestline.parts.families.base import Family, Scale
 
 # It leaves the gamma functions their digits, and is far less than any table could show.
 LEAST_DISPERSION = 1e-4
+# Past these log odds a chance would round to 1.
+_SUREST = 36.0
 
 
 class Bernoulli(Family):
@@ -18,6 +21,11 @@ class Bernoulli(Family):
         import pymc as pm
 
         return pm.Bernoulli, {"logit_p": link}
+
+    def in_scipy(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        from scipy import stats
+
+        return stats.binom, {"n": np.asarray(size, int), "p": special.expit(np.minimum(link, _SUREST))}
 
     def link(self, mean: np.ndarray) -> np.ndarray:
         return special.logit(mean)
@@ -47,13 +55,24 @@ class Binomial(Bernoulli):
         return super().variances(mean, size)[0], np.zeros_like(mean)
 
 
+@dataclass(frozen=True)
 class BetaBinomial(Bernoulli):
+    least_dispersion: float = LEAST_DISPERSION
     # The root of the trials' correlation, which moves the log odds by twice as much or more.
     scale = Scale("dispersion", -2.7, 1.2)
 
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        total, link = 1 / (scale**2 + LEAST_DISPERSION**2), link.clip(-200, 200)
+        total = 1 / (scale**2 + self.least_dispersion**2)
+        link = link.clip(-200, 200)
         alpha, beta = total * pm.math.sigmoid(link), total * pm.math.sigmoid(-link)
         return pm.BetaBinomial, {"n": size.astype("int64"), "alpha": alpha, "beta": beta}
+
+    def in_scipy(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        from scipy import stats
+
+        total = 1 / (scale**2 + self.least_dispersion**2)
+        link = np.clip(link, -200, 200)
+        alpha, beta = total * special.expit(link), total * special.expit(-link)
+        return stats.betabinom, {"n": np.asarray(size, int), "a": alpha, "b": beta}

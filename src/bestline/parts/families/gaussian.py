@@ -24,6 +24,11 @@ class Gaussian(Family):
 
         return pm.Normal, {"mu": link, "sigma": pm.math.sqrt(scale**2 + size**2)}
 
+    def in_scipy(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        from scipy import stats
+
+        return stats.norm, {"loc": link, "scale": np.hypot(scale, size)}
+
     def link(self, mean: np.ndarray) -> np.ndarray:
         return mean
 

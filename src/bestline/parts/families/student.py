@@ -1,26 +1,32 @@
 """A continuous response with wild rows. The further off a row is, the less it counts, and f is the noise's centre."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bestline.parts.families.gaussian import Gaussian
 
-# Lange, Little and Taylor's choice. It is fixed, since few rows say little of it.
-FREEDOM = 4
 
-
+@dataclass(frozen=True)
 class Student(Gaussian):
+    # Lange, Little and Taylor's choice. It is fixed, since few rows say little of it.
+    df: float = 4
     is_exponential = False
 
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.StudentT, {"nu": FREEDOM, "mu": link, "sigma": pm.math.sqrt(scale**2 + size**2)}
+        return pm.StudentT, {"nu": self.df, "mu": link, "sigma": pm.math.sqrt(scale**2 + size**2)}
+
+    def in_scipy(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
+        from scipy import stats
+
+        return stats.t, {"df": self.df, "loc": link, "scale": np.hypot(scale, size)}
 
     def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
         """The inverse of Fisher's information."""
-        return tuple(each * (FREEDOM + 3) / (FREEDOM + 1) for each in super().variances(mean, size))
+        return tuple(each * (self.df + 3) / (self.df + 1) for each in super().variances(mean, size))
 
     def bulk(self, y: np.ndarray) -> np.ndarray:
         """Within Tukey's outer fences."""

@@ -15,9 +15,11 @@ from bestline.parts.effects import input_errors
 from bestline.parts.families import family_of
 from bestline.parts.noise import Noise
 from bestline.parts.variables import Labels
-from bestline.zoo.default.design import Design, Point, Rows
+from bestline.posterior.basis.frame import Design, Point
+from bestline.posterior.basis.summary import Summary, expanded_in
+from bestline.zoo.default.exact_rows import uncertain_rows
+from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.sampled import Approximation, density
-from bestline.zoo.default.summary import Summary, expanded_in, uncertain_rows
 
 _MOST_ROUNDS, _MOST_GROWTHS, _STEPS = 5, 5, 30
 # A fit has settled once a round moves no weight by this many sds, and no row's variance by this share.
@@ -46,7 +48,7 @@ class _Estimate(NamedTuple):
     point: Point
     link: np.ndarray
 
-    def carried(self, rows: Rows) -> tuple[Point, Point]:
+    def carried(self, rows: SampledFrame) -> tuple[Point, Point]:
         """The hyperparameters of a wider design. Any new one starts at its prior's centre, or at a small sd."""
         given = prior.given(rows.design.curve, 1)
         centres = {"log_nonlinearity": given["nonlinearity_centre"]}
@@ -67,7 +69,7 @@ class _Estimate(NamedTuple):
         return free, point
 
 
-def _improved(rows: Rows, estimate: _Estimate, summary: Summary | None = None) -> tuple[_Estimate, bool]:
+def _improved(rows: SampledFrame, estimate: _Estimate, summary: Summary | None = None) -> tuple[_Estimate, bool]:
     """After one round of optimising, and whether that changed little."""
     from scipy.optimize import minimize
 
@@ -97,7 +99,7 @@ def _improved(rows: Rows, estimate: _Estimate, summary: Summary | None = None) -
     return _Estimate(rows.labels, free, point, link), np.abs(np.r_[*changes, free["weights"] / 2]).max() < _SETTLED
 
 
-def _settled(rows: Rows, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Estimate:
+def _settled(rows: SampledFrame, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Estimate:
     for _ in range(rounds):
         estimate, is_settled = _improved(rows, estimate)
         if is_settled:
@@ -105,14 +107,14 @@ def _settled(rows: Rows, estimate: _Estimate, rounds: int = _MOST_ROUNDS) -> _Es
     return estimate
 
 
-def _first_estimate(rows: Rows) -> _Estimate:
+def _first_estimate(rows: SampledFrame) -> _Estimate:
     # Each row's own value, moved half a count towards the mean.
     family, mean = rows.family, rows.family.mean(np.array(rows.link_centre))
     start = family.bulk(rows.y) if family.has_units else (rows.y * rows.size + mean / 2) / (rows.size + 0.5)
     return _settled(rows, _Estimate({}, {}, {}, family.link(start)))
 
 
-def _sharpened(rows: Rows, estimate: _Estimate, before: Curve) -> _Estimate:
+def _sharpened(rows: SampledFrame, estimate: _Estimate, before: Curve) -> _Estimate:
     """A smooth with a new resolution starts at that length. It would else stay where the detail is taken for noise."""
     curve, labels = rows.design.curve, estimate.labels["log_sizes"]
     log_sizes, log_noise = estimate.free["log_sizes"].copy(), np.log(rows.level(estimate.point).item())
@@ -127,7 +129,9 @@ def _sharpened(rows: Rows, estimate: _Estimate, before: Curve) -> _Estimate:
     return estimate._replace(free=estimate.free | {"log_sizes": log_sizes})
 
 
-def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: int) -> tuple[Rows, _Estimate]:
+def _with_features(
+    rows: SampledFrame, estimate: _Estimate, finest: np.ndarray, most: int
+) -> tuple[SampledFrame, _Estimate]:
     for _ in range(_MOST_GROWTHS):
         point, working, curve = estimate.point, rows.about(estimate.link, estimate.point), rows.design.curve
         response = working.response - rows.curve(point | {"weights": 0 * point["weights"]})
@@ -139,7 +143,7 @@ def _with_features(rows: Rows, estimate: _Estimate, finest: np.ndarray, most: in
     return rows, estimate
 
 
-def _monotone(rows: Rows, estimate: _Estimate) -> Rows:
+def _monotone(rows: SampledFrame, estimate: _Estimate) -> SampledFrame:
     seen, point, sd = rows.seen, estimate.point, estimate.point["weight_sd"]
     whitened = rows.covariance(rows.about(estimate.link, point), point).whiten(rows.features * sd)
     root = sd[:, None] * np.linalg.inv(np.linalg.qr(np.vstack([whitened, np.eye(len(sd))]), mode="r"))
@@ -148,7 +152,7 @@ def _monotone(rows: Rows, estimate: _Estimate) -> Rows:
     return rows.under(replace(rows.design, curve=curve))
 
 
-def _following_noise(rows: Rows, estimate: _Estimate) -> Rows:
+def _following_noise(rows: SampledFrame, estimate: _Estimate) -> SampledFrame:
     """The noise may follow the level of f, and the size of f's curvature follows a continuous response's noise."""
     curve, weights, working = rows.design.curve, estimate.point["weights"], rows.about(estimate.link, estimate.point)
     if rows.family.has_units:
@@ -159,7 +163,9 @@ def _following_noise(rows: Rows, estimate: _Estimate) -> Rows:
     return rows.under(replace(rows.design, curve=curve, noise=noise))
 
 
-def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Rows, _Estimate, Summary] | None:
+def _summarised(
+    whole: SampledFrame, exact: np.ndarray, estimate: _Estimate
+) -> tuple[SampledFrame, _Estimate, Summary] | None:
     """Newton's method, until the summary is centred within a posterior sd of the estimate that it gives.
 
     None if its centre stays further off than the posterior's own draws lie, for it holds only near there.
@@ -174,7 +180,7 @@ def _summarised(whole: Rows, exact: np.ndarray, estimate: _Estimate) -> tuple[Ro
     return (rows, estimate, summary) if distance < len(step) else None
 
 
-def _reach(rows: Rows, estimate: _Estimate) -> np.ndarray:
+def _reach(rows: SampledFrame, estimate: _Estimate) -> np.ndarray:
     """Precise data are extrapolated boldly, and noisy data soon go straight."""
     point, x = estimate.point, rows.seen.x
     variance = rows.covariance(rows.about(estimate.link, point), point).variance
@@ -190,7 +196,7 @@ def pilot(
 ) -> Pilot:
     curve, family = Curve.of(seen, is_curved=is_curved), family_of(seen)
     noise = Noise.of(curve, len(seen), varies=is_curved and bool(family.scale))
-    whole = Rows(seen, Design(curve, noise, centre, unit))
+    whole = SampledFrame(seen, Design(curve, noise, centre, unit))
     is_whole = whole.effects or whole.input_errors
     rows = whole if is_whole else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
     finest = selection.finest_resolutions(seen.x)
@@ -223,10 +229,10 @@ def pilot(
 
 def with_design(seen: Observations, design: Design) -> Pilot:
     """Only the sampler's coordinates are fitted, so the prior ignores this response. No row is summarised."""
-    return _finished(rows := Rows(seen, design), _first_estimate(rows), None)
+    return _finished(rows := SampledFrame(seen, design), _first_estimate(rows), None)
 
 
-def _finished(rows: Rows, estimate: _Estimate, summary: Summary | None) -> Pilot:
+def _finished(rows: SampledFrame, estimate: _Estimate, summary: Summary | None) -> Pilot:
     approximation = Approximation.about(rows, estimate.link, estimate.point, summary, is_settled=True)
     free = estimate.free | {"weights": 0 * estimate.point["weights"]}
     return Pilot(rows.design, approximation, summary, np.concatenate([free[name] for name in rows.labels]))

@@ -14,9 +14,9 @@ from bestline.data.censoring import limits_of
 from bestline.data.observations import Observations
 from bestline.parts import censoring
 from bestline.parts.effects import input_errors
-from bestline.zoo.base import Values
+from bestline.zoo.base import Values, observed_name
 from bestline.zoo.default import graph
-from bestline.zoo.default.design import Rows
+from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.pilot import Pilot
 
 _SPARE = 200
@@ -24,7 +24,7 @@ _SPARE = 200
 
 def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
     """Add it to the current model, in the user's units and order."""
-    rows, design, back = Rows(observations.sorted, data.design), data.design, np.argsort(observations.order)
+    rows, design, back = SampledFrame(observations.sorted, data.design), data.design, np.argsort(observations.order)
     approximation, model, family = data.approximation, pm.modelcontext(None), rows.family
     if data.summary:  # Users get every row's exact likelihood.
         exact, weights = data.summary.exact.astype(int), data.summary.centre[: rows.features.shape[1]]
@@ -39,20 +39,19 @@ def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
     link, scale = graph.compose(given, family, rows.effects, float(design.unit))
     for name, value in rows.named(pt, {name: model[name].ravel() for name in rows.members if name in model}).items():
         pm.Deterministic(name, value.squeeze())
+    name = observed_name(observations)
+    centre, unit = float(design.centre), float(design.unit)
     if noisy := rows.input_errors:
-        input_errors.observe(given, link, scale, noisy.count, float(design.centre), float(design.unit), back)
+        input_errors.observe(name, given, link, scale, noisy.count, centre, unit, back)
         return
-    link, scale, size, count = link[back], scale[back], rows.size[back], family.count(rows.y, rows.size)[back]
+    link, scale, size = link[back], scale[back], rows.size[back]
     if not family.has_units:
-        graph.observe("y", family, link, scale, size, count)
-    elif not observations.structure.arguments:
-        graph.observe("y_scaled", family, link, scale, size, count)
-    else:
-        unit = float(design.unit)
-        link, y, bounds = float(design.centre) + unit * link, observations.y, None
-        if rows.limits is not None:
-            bounds = censoring.bounds(limits_of(rows.seen.y, rows.seen.sides)[:, back], y, unit)
-        graph.observe("y", family, link, unit * scale, unit * size, y, bounds)
+        graph.observe(name, family, link, scale, size, family.count(rows.y, rows.size)[back])
+        return
+    bounds = None
+    if rows.limits is not None:
+        bounds = censoring.bounds(limits_of(rows.seen.y, rows.seen.sides)[:, back], observations.y, unit)
+    graph.observe(name, family, centre + unit * link, unit * scale, unit * size, observations.y, bounds)
 
 
 def log_priors(model: pm.Model, values: Values, *, in_units: bool) -> Values:

@@ -9,8 +9,9 @@ from bestline.linalg import blocks
 from bestline.parts.curve import prior
 from bestline.parts.effects import input_errors
 from bestline.parts.variables import Given
-from bestline.zoo.default.design import Point, Rows
-from bestline.zoo.default.summary import Summary, summary_given
+from bestline.posterior.basis.frame import Point
+from bestline.posterior.basis.summary import Summary, summary_given
+from bestline.zoo.default.frame import SampledFrame
 
 if TYPE_CHECKING:
     from bestline.compiling.affine import Affine
@@ -42,7 +43,13 @@ class Approximation:
 
     @classmethod
     def about(
-        cls, rows: Rows, link: np.ndarray, point: Point, summary: Summary | None = None, *, is_settled: bool = False
+        cls,
+        rows: SampledFrame,
+        link: np.ndarray,
+        point: Point,
+        summary: Summary | None = None,
+        *,
+        is_settled: bool = False,
     ) -> Self:
         """`rows` are those that the summary leaves exact. Only a settled `point` has sds by which to form blocks."""
         covariance, size = rows.covariance(working := rows.about(link, point), point), rows.features.shape[1]
@@ -65,7 +72,7 @@ class Approximation:
         shares, ends = np.array([1 - share, share / rows.level(point).item() ** 2]), np.cumsum([len(p) for p in parts])
         return cls(link, rows.scale(point), followed, information, linear, shares, np.concatenate(parts), ends)
 
-    def given(self, rows: Rows) -> Given:
+    def given(self, rows: SampledFrame) -> Given:
         working, followed = rows.working(self.link, self.scale), self.followed.astype(int)
         found = rows.given(working) | {
             "information": self.information,
@@ -93,7 +100,7 @@ def _sums(whitened: np.ndarray, summary: Summary | None) -> tuple[np.ndarray, np
     return information, linear
 
 
-def density(rows: Rows, approximation: Approximation, summary: Summary | None, free: Point) -> "Density":
+def density(rows: SampledFrame, approximation: Approximation, summary: Summary | None, free: Point) -> "Density":
     """`free` is where to start, in the sampler's coordinates. Any variable that it lacks starts at zero."""
     from bestline.compiling.from_graph import compiled_once, on_data
 
@@ -109,12 +116,12 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
             data = {name: pm.Data(name, values) for name, values in given.items()}
             link, scale = graph.compose(data, rows.family, rows.effects)
             if noisy:
-                input_errors.observe(data, link, scale, noisy)
+                input_errors.observe("y", data, link, scale, noisy)
             else:
                 graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"], data.get("bounds"))
         return model
 
-    compiled = compiled_once((type(rows.family), noisy, *given), build)
+    compiled = compiled_once((rows.family, noisy, *given), build)
     sizes = {name: len(labels) for name, labels in rows.labels.items()}
     sizes |= {f"{effect.name}_effects": len(effect.lag) for effect in rows.effects}
     starts = {
@@ -127,7 +134,7 @@ def density(rows: Rows, approximation: Approximation, summary: Summary | None, f
 
 
 def preconditioner(
-    rows: Rows, approximation: Approximation, summary: Summary | None, density: "Density"
+    rows: SampledFrame, approximation: Approximation, summary: Summary | None, density: "Density"
 ) -> "Affine | None":
     """Whitens the noise's level and coefficients by their Fisher information.
 

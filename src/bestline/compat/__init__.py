@@ -1,1 +1,0 @@
-"""Replaced models, kept so that saved fits keep their answers. Nothing that they compute may change."""

@@ -1,0 +1,266 @@
+"""A basis with draws of its weights: f is the mean response over any random effects."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from bestline.basics.alerts import Alert
+from bestline.basics.batches import in_parts, summed
+from bestline.data.groupings import group_means, outermost
+from bestline.data.observations import Observations
+from bestline.linalg.covariance import Covariance
+from bestline.linalg.mixture import Empirical, Mixture
+from bestline.parts.effects.input_errors import remeasured
+from bestline.posterior.basis import left_out, remarks, residual_shape
+from bestline.posterior.basis.frame import Design, ModelFrame, Point, Scatter
+from bestline.posterior.basis.integrated import Integrated, link_at_mode
+from bestline.posterior.basis.long_memory import may_be_random_walk, with_longest_memory
+from bestline.posterior.basis.secants import secants
+from bestline.posterior.basis.summary import Summary, expanded_in, summary_given
+from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
+from bestline.posterior.debiasing import Debiasing, Linearisation
+from bestline.question.linear import Solver
+from bestline.question.question import Quadrature
+
+# Draws to average over, where only a typical value is needed.
+_PROBES = 100
+# Past so many points a sum through a link takes secants, and checks them on so many draws.
+_MANY_POINTS, _SECANT_PROBES = 10_000, 16
+# A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
+_LEAST_OWN = 1e-6
+
+
+@dataclass(eq=False)
+class BasisPosterior(Generative):
+    """`point` has the draws of the weights, the noise and the effects, for a standardised response."""
+
+    observations: Observations
+    design: Design
+    scatter: Scatter
+    point: Point
+    summary: Summary | None = None
+    # Whether the basis was limited to lines.
+    is_straight: bool = False
+    direct_points = np.inf
+    is_parametric = True
+
+    def __post_init__(self) -> None:
+        self.rows = ModelFrame(self.observations, self.design, self.scatter)
+        self.count = len(self.point["weights"])
+        self._family = self.scatter.family
+        # From the family's scale to the user's.
+        self._origin = float(self.design.centre) - self.rows.link_centre
+        self._unit = float(self.design.unit)
+
+    def warnings(self) -> list[Alert]:
+        return remarks.warnings(self.rows, self.typical)
+
+    def notes(self) -> list[str]:
+        return remarks.notes(self.rows, self.summary, is_straight=self.is_straight)
+
+    def at(self, draws: np.ndarray | int) -> Point:
+        return {name: values[draws] for name, values in self.point.items()}
+
+    def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
+        return not self.rows.input_errors
+
+    def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
+        # A residual at a measured input is no residual from f.
+        return None if self.rows.input_errors else super().debiasing(rule, terms)
+
+    def _link(self, x: np.ndarray, point: Point, features: np.ndarray) -> np.ndarray:
+        curve, weights = self.design.curve, point["weights"]
+        link = self.rows.link_centre + weights @ features.T
+        if (is_beyond := curve.is_beyond(x)).any():
+            below, above = curve.turns(x[is_beyond])
+            link[:, is_beyond] += (point["turns"][:, :1] * weights) @ below.T + (
+                point["turns"][:, 1:] * weights
+            ) @ above.T
+        return link
+
+    def _scatter(self, x: np.ndarray, point: Point, features: np.ndarray) -> tuple[np.ndarray, Any]:
+        """The family's scale, and the variance of any random effects."""
+        growth = self.rows.growth(point, self.design.noise.terms(self.design.curve, x, features))
+        return self.rows.level(point) * growth, self.rows.effects_variance(point, growth, x)
+
+    def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._f(x, self.at(draws))
+
+    def _f(self, x: np.ndarray, point: Point, features: np.ndarray | None = None) -> np.ndarray:
+        features = self.design.curve.features(x) if features is None else features
+        variance = self._scatter(x, point, features)[1] if self.rows.effects and not self._family.has_units else None
+        return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
+
+    def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
+        curve, point = self.design.curve, self.at(draws)
+        if not self._family.has_units:
+            return Empirical.of(self._mapped_through_link(x, operator, point))
+        found = point["weights"] @ summed(lambda p: operator[:, p] @ curve.features(x[p]), len(x)).T
+        if (is_beyond := curve.is_beyond(x)).any():
+            x, on_beyond = x[is_beyond], operator[:, is_beyond]
+            below, above = summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x))
+            found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
+                point["weights"] @ above.T
+            )
+        return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)
+
+    def _mapped_through_link(self, x: np.ndarray, operator: np.ndarray, point: Point) -> np.ndarray:
+        found, probes = np.zeros((len(point["weights"]), len(operator))), self.spread(_SECANT_PROBES)
+        if len(x) > _MANY_POINTS and not self.rows.effects:
+            f = partial(self._f, point=self.at(probes))
+            if linear := secants(self.rows, self.point["weights"], x, operator, probes, f):
+                found, is_left = linear.level + point["weights"] @ linear.slopes.T, linear.shares < 1
+                x, operator = x[is_left], (operator * (1 - linear.shares))[:, is_left]
+        return found + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else found
+
+    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
+        """From a new group at a new time, with the typical trials, exposure or known error."""
+        point, features, rng = self.at(draws), self.design.curve.features(x), np.random.default_rng(0)
+        (scale, variance), (size, of_setting) = self._scatter(x, point, features), self.scatter.new_size
+        if self._family.has_units:
+            own = (scale**2 + size**2) / replicates + of_setting**2
+            if not self.rows.is_normal:  # The residuals do not show the noise's shape, so it is the family's.
+                noise = np.sqrt(own) * self._family.draw(np.zeros((len(draws), 1)), 1.0, 0.0, rng)
+                shared = 0 if variance is None else np.sqrt(variance) * rng.standard_normal((len(draws), 1))
+                return Empirical.of(f.means + self._unit * (noise + shared))
+            sd = self._unit * np.sqrt(own if variance is None else own + variance)
+            return Empirical.of(self._residual_shape.measurements(f.means, sd, replicates))
+        link = self._link(x, point, features)
+        if variance is not None:
+            link += self._family.centring(variance) + np.sqrt(variance) * rng.standard_normal((len(draws), 1))
+        return Empirical.of(self._family.draw(link, scale / np.sqrt(replicates), replicates * size, rng))
+
+    @cached_property
+    def _residual_shape(self) -> residual_shape.ResidualShape:
+        return residual_shape.ResidualShape.of(self.rows, self.at(self.spread(4 * _PROBES)))
+
+    @cached_property
+    def typical(self) -> Point:
+        """One point in the middle of the draws."""
+        return {
+            name: np.mean(v, axis=0) if name == "weights" else np.median(v, axis=0) for name, v in self.point.items()
+        }
+
+    @cached_property
+    def _probes(self) -> Point:
+        """The more rows, the less the draws differ."""
+        return self.at(self.spread(max(_PROBES // (1 + len(self.rows) // 1000), 5)))
+
+    def _local(self, x: np.ndarray, features: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
+        """On the user's scale, over some draws: the inverse link's derivative, a row's variance, and its effects'."""
+        point, family = self._probes, self._family
+        scale, variance = self._scatter(x, point, features)
+        link = np.zeros((1, len(x))) if family.has_units else self._link(x, point, features)
+        fixed, scaled = family.variances(family.mean(link, variance), size * np.ones(len(x)))
+        derivative = self._unit * np.median(family.derivative(link, variance), axis=0)
+        own = self._unit**2 * np.mean(
+            np.broadcast_to(fixed + scaled * scale**2, link.shape if link.shape[0] > 1 else np.shape(scale)), axis=0
+        )
+        return derivative, own, 0 * own if variance is None else derivative**2 * variance.mean(axis=0)
+
+    def linearised(self) -> Linearisation:
+        rows, seen, curve = self.rows, self.observations, self.design.curve
+        draws = self.at(self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))))
+
+        def on_rows(part: slice) -> tuple[np.ndarray, ...]:
+            features = curve.features(x := seen.x[part])
+            return seen.y[part] - self._f(x, draws, features).mean(axis=0), *self._local(x, features, rows.size[part])
+
+        residuals, derivative, own, of_effects = np.hstack([*in_parts(on_rows, len(seen))])
+        response, sd = None, self.typical["weight_sd"]
+        if self._family.has_units and not rows.is_normal:
+            # A wild row, or a limit, enters by its score. Its residual would undo the model's allowance for it.
+            working = rows.about(link_at_mode(rows, self.typical), self.typical)
+            response = self._origin + self._unit * working.response
+            residuals = residuals + response - seen.y
+            own = self._unit**2 * (working.fixed + working.scaled * rows.scale(self.typical) ** 2)
+        covariance = Covariance(own)
+        if rows.effects:
+            # Root mean squares, as for the rows' own noise.
+            point = self.typical | {
+                n: np.sqrt(np.mean(v**2, axis=0)) for n, v in self.point.items() if n.endswith("_sd")
+            }
+            if may_be_random_walk(rows, self.typical):
+                point = with_longest_memory(rows, point)
+            shared = rows.covariance(rows.about(rows.curve(point), point), point)
+            own = np.maximum(own, _LEAST_OWN * of_effects)
+            covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
+
+        def at(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            slope, *variances = self._local(x, features := curve.features(x), np.hypot(*self.scatter.new_size))
+            features *= sd
+            features *= slope[:, None]
+            return features, np.sqrt(sum(variances))
+
+        clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
+        linearisation = Linearisation(seen.x, residuals, covariance, at, clusters, response)
+        if seen.groupings:
+            means = group_means(seen, curve.polynomials(seen.x, 1)[..., 1])
+            return linearisation._replace(group_means=means * self._family.unit * derivative[:, None])
+        if rows.effects:
+            (series,) = rows.effects
+            return linearisation._replace(stretches=series.clusters[np.unique(series.first, return_index=True)[1]])
+        return linearisation
+
+    def simulate(self, index: int, rng: np.random.Generator) -> Observations:
+        rows, seen = self.rows, self.observations
+        if rows.input_errors:
+            true, seen = remeasured(seen, rng)
+            rows = ModelFrame(true, rows.design, replace(rows.scatter, noisy_inputs=()))
+        point = {name: v for name, v in self.at(np.array([index])).items() if name not in rows.kept_effects}
+        recorded = rows.recorded(y := Integrated(rows, point).simulated(rng)[0])
+        by_row = seen.by_row | ({} if rows.limits is None else {"censored": np.sign(y - recorded)})
+        return replace(seen, y=self._origin + self._unit * recorded, by_row=by_row, warnings=())
+
+    def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if noisy := self.rows.input_errors:  # At the inputs as they were measured.
+            return (
+                self._origin + self._unit * noisy.predictions(self.at(draws), self.rows.y, self.rows.size, rows, rng)[1]
+            )
+        return super().replicates(rows, draws, rng)
+
+    def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
+        if "group" in self.observations.by_row:
+            found, sizes = left_out.of_groups(self.rows, self.point, rng)
+        else:
+            found, sizes = left_out.of_rows(self.rows, rows, self.point, rng), np.ones(1)
+        y = self._origin + self._unit * found.y if found.rows is None else self.observations.y[found.rows]
+        simulated = y + self._unit * (found.simulated - found.y)  # So that a tie at a censoring limit stays exact.
+        return found._replace(y=y, simulated=simulated, log_density=found.log_density - sizes * np.log(self._unit))
+
+    @cached_property
+    def _exact_rows(self) -> ModelFrame:
+        return self.rows.take(self.summary.exact.astype(int)) if self.summary else self.rows
+
+    def log_likelihood(self) -> np.ndarray:
+        if self.rows.input_errors:
+            return self.rows.input_errors.log_likelihood(self.point, self.rows.y, self.rows.size)
+        point, batches = self.point, left_out.in_batches(self._exact_rows, self.point)
+        found = np.concatenate([batch.of_groups(start).sum(axis=1) for batch, _, start in batches])
+        if summary := self.summary:
+            step = expanded_in(self.rows, point) - summary.centre
+            found += step @ summary.score - np.sum(step @ summary.information * step, axis=1) / 2
+        return found
+
+    def normal_weights(self, draws: np.ndarray) -> NormalWeights | None:
+        """By least squares on the rows, any summary and the prior, which shares nothing with the sampler's map."""
+        if not self.rows.is_conjugate:
+            return None
+        rows, size, found = self._exact_rows, self.point["weights"].shape[1], []
+        working, summary = rows.working(rows.y, 1.0), summary_given(self.summary, size, 0)
+        summarised = np.column_stack([summary["summary_weights"], summary["summary_target"]])
+        for point in map(self.at, draws):
+            whitened = rows.covariance(working, point).whiten(np.column_stack([rows.features, rows.y]))
+            if self.summary:
+                noise = summary["summary_level"] * np.log(rows.level(point))
+                summarised[:, -1] = (
+                    summary["summary_target"] - noise - summary["summary_noise"] @ point["noise_coefficients"]
+                )
+            sd = point["weight_sd"]
+            stacked = np.vstack([np.vstack([whitened, summarised]) * np.r_[sd, 1], np.eye(size, size + 1)])
+            root, linear = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
+            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - linear[:, 0]
+            found.append((sd * (inverse @ linear[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
+        return NormalWeights(self.point["weights"][draws], *map(np.array, zip(*found)))

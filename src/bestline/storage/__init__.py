@@ -1,0 +1,1 @@
+"""Saved fits: the current format, and converters from older ones."""

@@ -1,0 +1,138 @@
+"""A fit as one netCDF file. docs/files.md describes the format."""
+
+import json
+import os
+from dataclasses import asdict
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bestline import __version__, zoo
+from bestline.basics.errors import InputError
+from bestline.basics.files import SAVED_FIT, write_whole
+from bestline.basics.records import flatten, rebuild
+from bestline.inference.health import Health
+from bestline.inference.result import Draws, Layout, Result, Settings, ZooResult
+from bestline.storage import hdf, table
+from bestline.storage.encoding import Encoder, UnknownKindError, decode
+from bestline.storage.hdf import Groups
+from bestline.storage.kinds import KINDS
+from bestline.storage.older import convert
+
+FORMAT_VERSION = 4
+
+
+def _checksum(groups: Groups, description: str) -> str:
+    """Over the description and every number, since HDF5 does not notice a changed byte in an array."""
+    digest = sha256(description.encode())
+    for _, arrays in sorted(groups.items()):
+        for _, array in sorted(arrays.items()):
+            digest.update(np.ascontiguousarray(array, "<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _by_path(groups: Groups) -> dict[str, np.ndarray]:
+    return {f"{group}/{name}": np.asarray(array) for group, arrays in groups.items() for name, array in arrays.items()}
+
+
+def _groups(tree: Any) -> Groups:
+    return {name: node.data_vars for name, node in tree.children.items()}
+
+
+def _dataset(arrays: dict[str, np.ndarray]) -> Any:
+    import xarray as xr
+
+    return xr.Dataset({name: ([f"{name}_{k}" for k in range(v.ndim)], v) for name, v in arrays.items() if v.size})
+
+
+def save(result: Result, path: str | os.PathLike[str]) -> None:
+    import xarray as xr
+
+    from bestline.diagnostics.trees import sampled_tree
+
+    if not isinstance(result, ZooResult) or type(result.model) not in zoo.MODELS.values():
+        raise InputError(
+            "Only the zoo's own models can be saved, because loading runs no code. "
+            "For a model of yours, save its trace with to_netcdf."
+        )
+    tree = sampled_tree(result)
+    tree["table"] = xr.Dataset(table.variables(result.observations))
+    prepared = flatten(result.data) if result.has_prior else {}
+    tree["model_data"] = _dataset(prepared)
+    encode = Encoder(KINDS, _by_path(_groups(tree)), "f")
+    f = encode(result.f, "f")
+    tree["f"] = _dataset(encode.arrays)
+    description = json.dumps(
+        table.description(result.observations)
+        | {
+            "f": f,
+            "layout": asdict(result.draws.layout),
+            "model": result.model.name,
+            "model_version": result.version,
+            "model_settings": result.model.settings(),
+            "empty_model_data": {name: value.shape for name, value in prepared.items() if not value.size},
+            "settings": asdict(result.settings),
+            "health": result.health and asdict(result.health),
+        }
+    )
+    tree.attrs = {
+        "bestline_format": FORMAT_VERSION,
+        "bestline_version": __version__,
+        "bestline": description,
+        "bestline_groups": " ".join(tree.children),
+        "bestline_checksum": _checksum(_groups(tree), description),
+    }
+    # In memory first: HDF5 crashes the process if the disk fills up under it.
+    write_whole(path, hdf.sealed(bytes(tree.to_netcdf(engine="h5netcdf"))), SAVED_FIT)
+
+
+def load(path: str | os.PathLike[str]) -> ZooResult:
+    if not isinstance(path, str | os.PathLike) or not Path(path).is_file():
+        raise InputError(f"Cannot read {path}: there is no such file. Give the fit.nc that was saved.")
+    try:
+        contents = hdf.read(path, FORMAT_VERSION)
+        version = int(np.squeeze(contents.attributes["bestline_format"]))
+        if version > FORMAT_VERSION:
+            newer = f"{path} has format {version}, from a newer bestline"
+            raise InputError(f"{newer}; this one reads up to {FORMAT_VERSION}. Upgrade.")
+        description = contents.attributes["bestline"]
+        if contents.attributes["bestline_checksum"] != _checksum(contents.groups, description):
+            raise ValueError("its checksum does not match")
+        return _restore(contents, json.loads(description), version)
+    except InputError:
+        raise
+    except UnknownKindError as error:
+        raise InputError(f"{path} is from a newer bestline: its f has a part called {error}. Upgrade.") from error
+    except Exception as error:  # HDF5 reports damage through many exception types.
+        raise InputError(f"{path} is damaged, or is not a saved bestline fit ({error}). Save the fit again.") from error
+
+
+def _restore(contents: hdf.Contents, description: dict[str, Any], version: int) -> ZooResult:
+    groups = contents.groups
+    prepared = groups["model_data"] | {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
+    is_older = version < FORMAT_VERSION
+    if is_older:
+        description, prepared = convert.upgraded(contents, description, prepared)
+    observations = table.restore(groups["table"], groups["observed_data"]["y"], description)
+    settings = Settings(**description["settings"])
+    draws = _draws(groups, Layout(**description["layout"]), settings.total)
+    # A model that is gone is succeeded by the default.
+    model = zoo.MODELS.get(description["model"], zoo.Adaptive).from_settings(description["model_settings"])
+    is_current = (description["model"], description["model_version"]) == (model.name, model.version)
+    data = rebuild(model.data_type, prepared) if is_current and prepared else None
+    if is_older:
+        f = convert.posterior(description, observations.sorted, prepared, draws)
+    else:
+        f = decode(description["f"], KINDS, _by_path(groups), observations.sorted)
+    health = description["health"] and Health(**description["health"])
+    return ZooResult(observations, settings, draws, f, model, description["model_version"], data, known_health=health)
+
+
+def _draws(groups: Groups, layout: Layout, total: int) -> Draws:
+    def flat(group: str) -> dict[str, np.ndarray]:
+        return {name: array.reshape(total, *array.shape[2:]) for name, array in groups.get(group, {}).items()}
+
+    fixed = {name: np.repeat(value[None], total, axis=0) for name, value in groups["constant_data"].items()}
+    return Draws(flat("posterior") | fixed, flat("unconstrained_posterior"), groups.get("sample_stats", {}), layout)
