@@ -14,7 +14,7 @@ from study import Study, seed_from
 
 import bestline
 from bestline.inference.health import SAMPLER_CODES
-from bestline.output.plots.canvas import BLUE, GREY, legend, panels
+from bestline.report.plots.canvas import BLUE, GREY, legend, panels
 
 METHODS = ("bestline", "stock GP", "least squares")
 

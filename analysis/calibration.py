@@ -12,7 +12,7 @@ from study import Study, seed_from
 from workbench import benchmarks
 
 import bestline
-from bestline.output.plots.diagnostics import from_arviz
+from bestline.report.plots.diagnostics import from_arviz
 
 X = stats.norm.ppf(np.linspace(0.04, 0.96, 15))
 FORMULA, TARGET = "y ~ x", {"x": stats.norm(0.3, 0.9)}

@@ -9,7 +9,7 @@ from study import Study, ratio_interval, seed_from
 from workbench import benchmarks
 
 import bestline
-from bestline.output.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, panels
+from bestline.report.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, panels
 
 FORMULA = "y ~ 0 + x"
 LEVELS = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])

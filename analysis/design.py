@@ -10,7 +10,7 @@ from scipy import stats
 from study import Study, seed_from
 
 import bestline
-from bestline.output.plots.canvas import BLUE, GREY, ORANGE, legend, panels
+from bestline.report.plots.canvas import BLUE, GREY, ORANGE, legend, panels
 
 START, SUGGESTED, RANDOM = 10, (15, 20), (20, 40, 80)
 

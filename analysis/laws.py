@@ -9,8 +9,8 @@ from study import Study, seed_from
 
 import bestline
 from bestline.api.fits import result_of
-from bestline.output.plots.canvas import BLUE, GREY, legend, panels
 from bestline.projection.term_search import library
+from bestline.report.plots.canvas import BLUE, GREY, legend, panels
 
 # Each law's terms, with their coefficients. A named curve has its formula instead, and the function itself.
 LAWS = {

@@ -9,7 +9,7 @@ from study import Study, seed_from
 from workbench import benchmarks
 
 import bestline
-from bestline.output.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, panels
+from bestline.report.plots.canvas import BLUE, GREEN, GREY, ORANGE, legend, panels
 
 GRID = pd.DataFrame({"x": np.linspace(0, 1, 200)})
 TRUTH = np.sin(2 * np.pi * GRID["x"])

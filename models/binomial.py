@@ -1,45 +1,41 @@
 """Yes or no, or successes out of trials, on 200 simulated rows. f is the probability in one trial."""
 
+import numpy as np
 import pymc as pm
+from scipy import special, stats
 from workbench import benchmarks
-from workbench.piloted import Piloted
+from workbench.exact import line_and_smooth, quadrature
 from workbench.walkthrough import walk_through
-
-import bestline
-from bestline.parts import noise
-from bestline.parts.curve.prior import weight_sd
-from bestline.parts.families.binomial import LEAST_DISPERSION
-from bestline.zoo.default.graph import curve_weights
-
-# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
-PRIORS = {}
 
 
 def build(inputs, y, trials):
     """`y` counts the successes in each row's `trials`."""
-    pilot = Piloted(inputs, y, PRIORS, "binomial", trials=trials)
     with pm.Model() as model:
-        features, sd = pilot.features(), weight_sd(pilot.given)
+        # The log odds: a line in every input, and a Gaussian process in the first.
+        x = (pm.Data("x", inputs) - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
+        level = pm.Normal("level", 0, 4)
+        slopes = pm.Normal("slopes", 0, 4, shape=inputs.shape[1])
+        size = pm.LogNormal("size", 0, 0.5)
+        length_scale = pm.LogNormal("length_scale", -1.2, 0.3)
+        gp = pm.gp.HSGP(m=[20], L=[1.5], cov_func=size**2 * pm.gp.cov.ExpQuad(1, length_scale))
+        f = pm.Deterministic("f", pm.math.sigmoid(level + x @ slopes + gp.prior("smooth", x[:, :1])))
 
-        # A row's trials may share conditions. Their correlation is about the square of the dispersion.
-        dispersion, growth = 1.0, pm.math.ones(len(y))
-        if trials.max() > 1:
-            dispersion = pm.LogNormal("dispersion", -2.7, 1.2)
-            growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(pilot.given))
-
-        weights = curve_weights(pilot.given, sd, dispersion, dispersion * growth)  # Normal(0, sd), in log odds.
-        link = pm.math.logit(y.sum() / trials.sum()) + features @ weights
-        f = pm.Deterministic("f", pm.math.sigmoid(link))
-
-        if trials.max() > 1:
-            total = 1 / ((dispersion * growth) ** 2 + LEAST_DISPERSION**2)
-            pm.BetaBinomial("y", n=trials, alpha=total * f, beta=total * pm.math.sigmoid(-link), observed=y)
-        else:
-            pm.Bernoulli("y", p=f, observed=y)
+        pm.Binomial("y", n=trials, p=f, observed=y)
     return model
 
 
-FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"family": "binomial", "trials": "n"}
+def exact(inputs, y, trials, *, size, length_scale):
+    features = line_and_smooth(inputs, 2, size, length_scale)
+
+    def f(x, weights):
+        return special.expit(weights @ features(x).T)
+
+    return quadrature(f, features(inputs).shape[1], lambda f: stats.binom.logpmf(y, trials, f(inputs)))
+
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.yes_or_no, "y ~ x", link="logit", **ARGUMENTS))
+    raise SystemExit(
+        walk_through(
+            build, None, benchmarks.yes_or_no, "y ~ x", exact=exact, link="logit", trials="n", family="binomial"
+        )
+    )

@@ -1,38 +1,46 @@
 """Overdispersed counts, on 120 simulated rows. f is the mean count per unit of exposure."""
 
+import numpy as np
 import pymc as pm
+from scipy import stats
 from workbench import benchmarks
-from workbench.piloted import Piloted
+from workbench.exact import line_and_smooth, quadrature
 from workbench.walkthrough import walk_through
-
-import bestline
-from bestline.parts import noise
-from bestline.parts.curve.prior import weight_sd
-from bestline.parts.families.binomial import LEAST_DISPERSION
-from bestline.zoo.default.graph import curve_weights
-
-# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
-PRIORS = {}
 
 
 def build(inputs, y, exposure):
     """`y` is each row's count over its `exposure`."""
-    pilot = Piloted(inputs, y, PRIORS, "count", exposure=exposure)
     with pm.Model() as model:
-        features, sd = pilot.features(), weight_sd(pilot.given)
+        # The log rate: a line in every input, and a Gaussian process in the first.
+        x = (pm.Data("x", inputs) - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
+        level = pm.Normal("level", np.log(y.sum() / exposure.sum()), 2)
+        slopes = pm.Normal("slopes", 0, 2, shape=inputs.shape[1])
+        size = pm.LogNormal("size", -1, 0.5)
+        length_scale = pm.LogNormal("length_scale", -1.2, 0.3)
+        gp = pm.gp.HSGP(m=[20], L=[1.5], cov_func=size**2 * pm.gp.cov.ExpQuad(1, length_scale))
+        f = pm.Deterministic("f", pm.math.exp(level + x @ slopes + gp.prior("smooth", x[:, :1])))
 
         # Each row's own rate varies about f by this share. Near 0, the counts are Poisson.
         dispersion = pm.LogNormal("dispersion", -1.3, 1.2)
-        share = dispersion * pm.math.exp(pilot.noise_terms() @ noise.coefficients(pilot.given))
-
-        weights = curve_weights(pilot.given, sd, dispersion, share)  # Normal(0, sd), in log rates.
-        f = pm.Deterministic("f", y.sum() / exposure.sum() * pm.math.exp(features @ weights))
-
-        pm.NegativeBinomial("y", mu=exposure * f, alpha=1 / (share**2 + LEAST_DISPERSION**2), observed=y)
+        pm.NegativeBinomial("y", mu=exposure * f, alpha=dispersion**-2, observed=y)
     return model
 
 
-FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"family": "count", "exposure": "exposure"}
+def exact(inputs, y, exposure, *, size, length_scale, dispersion):
+    features = line_and_smooth(inputs, 1, size, length_scale)
+
+    def f(x, weights):
+        return y.sum() / exposure.sum() * np.exp(weights @ features(x).T)
+
+    def log_likelihood(f):
+        return stats.nbinom.logpmf(y, dispersion**-2, 1 / (1 + dispersion**2 * exposure * f(inputs)))
+
+    return quadrature(f, features(inputs).shape[1], log_likelihood)
+
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.counts, "y ~ x", link="log", **ARGUMENTS))
+    raise SystemExit(
+        walk_through(
+            build, None, benchmarks.counts, "y ~ x", exact=exact, link="log", exposure="exposure", family="count"
+        )
+    )

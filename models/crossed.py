@@ -3,40 +3,41 @@
 import numpy as np
 import pymc as pm
 from workbench import benchmarks
-from workbench.piloted import Piloted
+from workbench.exact import gls, line_and_smooth
 from workbench.walkthrough import walk_through
-
-import bestline
-from bestline.parts import noise
-from bestline.parts.curve.prior import weight_sd
-from bestline.zoo.default.graph import curve_weights, with_effects
-
-# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
-PRIORS = {}
 
 
 def build(inputs, y, groups):
-    """`groups` has a column for each grouping, with the code of each row's group from 0."""
-    pilot = Piloted(inputs, y, PRIORS, groups=groups)
-    given, family, effects = pilot.given, pilot.rows.family, pilot.rows.effects
+    """`groups` has a column for each of two groupings, with the code of each row's group from 0."""
+    subject, item = groups.T
     with pm.Model() as model:
-        features, sd = pilot.features(), weight_sd(given)
+        # The curve: a line in every input, and a Gaussian process in the first.
+        x = (pm.Data("x", inputs) - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
+        level = pm.Normal("level", y.mean(), 2 * y.std())
+        slopes = pm.Normal("slopes", 0, 2 * y.std(), shape=inputs.shape[1])
+        size = pm.LogNormal("size", np.log(y.std()) - 1, 0.5)
+        length_scale = pm.LogNormal("length_scale", -1.2, 0.3)
+        gp = pm.gp.HSGP(m=[20], L=[1.5], cov_func=size**2 * pm.gp.cov.ExpQuad(1, length_scale))
+        f = pm.Deterministic("f", level + x @ slopes + gp.prior("smooth", x[:, :1]))
 
-        level = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.9) / y.std()  # Of each row's own noise.
-        growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(given))
-        # The sds of a group's level, slopes and curvature, and their correlations: bestline/parts/effects/groups.py.
-        hyper = {name: sd for effect in effects for name, sd in effect.declare(given, y.std()).items()}
+        subject_sd = pm.LogNormal("subject_sd", np.log(y.std()) - 0.7, 1)
+        item_sd = pm.LogNormal("item_sd", np.log(y.std()) - 0.7, 1)
+        subject_level = pm.Normal("subject_level", 0, subject_sd, shape=subject.max() + 1)
+        item_level = item_sd * pm.Normal("item_score", shape=item.max() + 1)
 
-        curve = features @ curve_weights(given, sd, level, level * growth)  # Normal(0, sd), in sds of the response.
-        pm.Deterministic("f", y.mean() + y.std() * curve)
-
-        mean = y.mean() + y.std() * with_effects(given, family, effects, hyper, curve, level * growth, growth)
-        sigma = pm.math.sqrt((y.std() * level * growth) ** 2 + pilot.least_noise() ** 2)
-        pm.Normal("y", mu=mean, sigma=sigma, observed=y)
+        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1, 1)
+        pm.Normal("y", f + subject_level[subject] + item_level[item], noise_sd, observed=y)
     return model
 
 
-FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"groups": ["subject", "item"]}
+def exact(inputs, y, groups, *, size, length_scale, subject_sd, item_sd, noise_sd):
+    """Generalised least squares, with both groupings integrated out."""
+    shared = (groups == groups[:, None]) @ [subject_sd**2, item_sd**2]
+    features = line_and_smooth(inputs, y.std(), size, length_scale)
+    return gls(features, inputs, y, shared + noise_sd**2 * np.eye(len(y)), y.mean())
+
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.subjects_and_items, "y ~ x", **ARGUMENTS))
+    raise SystemExit(
+        walk_through(build, None, benchmarks.subjects_and_items, "y ~ x", exact=exact, groups=["subject", "item"])
+    )

@@ -4,6 +4,7 @@ import numpy as np
 import pymc as pm
 from scipy import stats
 from workbench import benchmarks
+from workbench.exact import kriging
 from workbench.walkthrough import walk_through
 
 import bestline
@@ -27,7 +28,18 @@ def build(inputs, y):
     return model
 
 
+def exact(inputs, y, *, length_scale, signal_sd, noise_sd):
+    """The textbook's formulas."""
+
+    def kernel(left, right):
+        return signal_sd**2 * np.exp(-np.sum(((left[:, None] - right) / length_scale) ** 2, axis=2) / 2)
+
+    return kriging(kernel, inputs, y, noise_sd)
+
+
 FAST_FORM = bestline.GaussianProcess()
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.cubic, "y ~ 0 + x", {"x": stats.norm(0, 1)}))
+    raise SystemExit(
+        walk_through(build, FAST_FORM, benchmarks.cubic, "y ~ 0 + x", {"x": stats.norm(0, 1)}, exact=exact)
+    )

@@ -3,40 +3,40 @@
 import numpy as np
 import pymc as pm
 from workbench import benchmarks
-from workbench.piloted import Piloted
+from workbench.exact import gls, line_and_smooth
 from workbench.walkthrough import walk_through
-
-import bestline
-from bestline.parts import noise
-from bestline.parts.curve.prior import weight_sd
-from bestline.zoo.default.graph import curve_weights, with_effects
-
-# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
-PRIORS = {}
 
 
 def build(inputs, y, groups):
     """`groups` has the code of each row's group, from 0."""
-    pilot = Piloted(inputs, y, PRIORS, groups=groups)
-    given, family, effects = pilot.given, pilot.rows.family, pilot.rows.effects
     with pm.Model() as model:
-        features, sd = pilot.features(), weight_sd(given)
+        # The curve: a line in every input, and a Gaussian process in the first.
+        x = (pm.Data("x", inputs) - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
+        level = pm.Normal("level", y.mean(), 2 * y.std())
+        slopes = pm.Normal("slopes", 0, 2 * y.std(), shape=inputs.shape[1])
+        size = pm.LogNormal("size", np.log(y.std()) - 1, 0.5)
+        length_scale = pm.LogNormal("length_scale", -1.2, 0.3)
+        gp = pm.gp.HSGP(m=[20], L=[1.5], cov_func=size**2 * pm.gp.cov.ExpQuad(1, length_scale))
+        f = pm.Deterministic("f", level + x @ slopes + gp.prior("smooth", x[:, :1]))
 
-        level = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.9) / y.std()  # Of each row's own noise.
-        growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(given))
-        # The sds of a group's level, slopes and curvature, and their correlations: bestline/parts/effects/groups.py.
-        hyper = effects[0].declare(given, y.std())
+        # Each group has its own level, and its own slope over the range of the first input.
+        level_sd = pm.LogNormal("level_sd", np.log(y.std()) - 0.7, 1)
+        slope_sd = pm.LogNormal("slope_sd", np.log(y.std()) - 0.7, 1)
+        group_level = pm.Normal("group_level", 0, level_sd, shape=groups.max() + 1)
+        group_slope = slope_sd * pm.Normal("group_slope_score", shape=groups.max() + 1)
 
-        curve = features @ curve_weights(given, sd, level, level * growth)  # Normal(0, sd), in sds of the response.
-        pm.Deterministic("f", y.mean() + y.std() * curve)
-
-        mean = y.mean() + y.std() * with_effects(given, family, effects, hyper, curve, level * growth, growth)
-        sigma = pm.math.sqrt((y.std() * level * growth) ** 2 + pilot.least_noise() ** 2)
-        pm.Normal("y", mu=mean, sigma=sigma, observed=y)
+        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1, 1)
+        pm.Normal("y", f + group_level[groups] + group_slope[groups] * x[:, 0], noise_sd, observed=y)
     return model
 
 
-FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"groups": "group"}
+def exact(inputs, y, groups, *, size, length_scale, level_sd, slope_sd, noise_sd):
+    """Generalised least squares, with the groups integrated out."""
+    first = (inputs[:, 0] - inputs[:, 0].min()) / np.ptp(inputs[:, 0]) - 0.5
+    shared = (groups == groups[:, None]) * (level_sd**2 + slope_sd**2 * np.outer(first, first))
+    features = line_and_smooth(inputs, y.std(), size, length_scale)
+    return gls(features, inputs, y, shared + noise_sd**2 * np.eye(len(y)), y.mean())
+
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.repeated_measures, "y ~ x", **ARGUMENTS))
+    raise SystemExit(walk_through(build, None, benchmarks.repeated_measures, "y ~ x", exact=exact, groups="group"))

@@ -2,10 +2,12 @@
 
 from itertools import combinations_with_replacement
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from scipy import stats
 from workbench import benchmarks
+from workbench.exact import gls, powers_up_to
 from workbench.walkthrough import walk_through
 
 import bestline
@@ -29,7 +31,12 @@ def build(inputs, y):
     return model
 
 
+def exact(inputs, y, *, noise_sd):
+    """Given the noise, the weights are normal about least squares."""
+    return gls(powers_up_to(DEGREE), inputs, y, noise_sd**2 * np.eye(len(y)), weight_sd=np.inf)
+
+
 FAST_FORM = bestline.Polynomial(degree=DEGREE)
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}, exact=exact))

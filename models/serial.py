@@ -3,40 +3,38 @@
 import numpy as np
 import pymc as pm
 from workbench import benchmarks
-from workbench.piloted import Piloted
+from workbench.exact import gls, line_and_smooth
 from workbench.walkthrough import walk_through
-
-import bestline
-from bestline.parts import noise
-from bestline.parts.curve.prior import weight_sd
-from bestline.zoo.default.graph import curve_weights, with_effects
-
-# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
-PRIORS = {}
 
 
 def build(inputs, y, time):
     """`time` is when each row was measured. It may be an input as well."""
-    pilot = Piloted(inputs, y, PRIORS, time=time)
-    given, family, effects = pilot.given, pilot.rows.family, pilot.rows.effects
+    gaps = np.abs(time - time[:, None])
     with pm.Model() as model:
-        features, sd = pilot.features(), weight_sd(given)
+        # The curve: a line in every input, and a Gaussian process in the first.
+        x = (pm.Data("x", inputs) - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
+        level = pm.Normal("level", y.mean(), 2 * y.std())
+        slopes = pm.Normal("slopes", 0, 2 * y.std(), shape=inputs.shape[1])
+        size = pm.LogNormal("size", np.log(y.std()) - 1, 0.5)
+        length_scale = pm.LogNormal("length_scale", -1.2, 0.3)
+        gp = pm.gp.HSGP(m=[20], L=[1.5], cov_func=size**2 * pm.gp.cov.ExpQuad(1, length_scale))
+        f = pm.Deterministic("f", level + x @ slopes + gp.prior("smooth", x[:, :1]))
 
-        level = pm.LogNormal("noise_sd", np.log(y.std()) - 1.2, 1.9) / y.std()  # Of each row's own noise.
-        growth = pm.math.exp(pilot.noise_terms() @ noise.coefficients(given))
-        # The sd and the time scale of noise that is AR(1) at even steps: bestline/parts/effects/serial.py.
-        hyper = effects[0].declare(given, y.std())
-
-        curve = features @ curve_weights(given, sd, level, level * growth)  # Normal(0, sd), in sds of the response.
-        pm.Deterministic("f", y.mean() + y.std() * curve)
-
-        mean = y.mean() + y.std() * with_effects(given, family, effects, hyper, curve, level * growth, growth)
-        sigma = pm.math.sqrt((y.std() * level * growth) ** 2 + pilot.least_noise() ** 2)
-        pm.Normal("y", mu=mean, sigma=sigma, observed=y)
+        # Part of the noise persists, and is AR(1) at even steps. The rest is each row's own.
+        serial_sd = pm.LogNormal("serial_sd", np.log(y.std()) - 0.7, 1)
+        time_scale = pm.LogNormal("time_scale", np.log(3 * np.ptp(time) / len(time)), 1)
+        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 2, 1)
+        covariance = serial_sd**2 * pm.math.exp(-gaps / time_scale) + noise_sd**2 * np.eye(len(y))
+        pm.MvNormal("y", f, covariance, observed=y)
     return model
 
 
-FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"time": "time"}
+def exact(inputs, y, time, *, size, length_scale, serial_sd, time_scale, noise_sd):
+    """Generalised least squares."""
+    correlation = np.exp(-1 / time_scale) ** np.abs(time - time[:, None])
+    features = line_and_smooth(inputs, y.std(), size, length_scale)
+    return gls(features, inputs, y, serial_sd**2 * correlation + noise_sd**2 * np.eye(len(y)), y.mean())
+
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.yearly_trend, "y ~ x", **ARGUMENTS))
+    raise SystemExit(walk_through(build, None, benchmarks.yearly_trend, "y ~ x", exact=exact, time="time"))

@@ -2,39 +2,38 @@
 
 import numpy as np
 import pymc as pm
+from scipy import stats
 from workbench import benchmarks
-from workbench.piloted import Piloted
+from workbench.exact import line_and_smooth, quadrature
 from workbench.walkthrough import walk_through
-
-import bestline
-from bestline.parts import noise
-from bestline.parts.curve.prior import weight_sd
-from bestline.zoo.default.graph import curve_weights
-
-# Changes to PRIORS in bestline/parts/curve/constants.py, such as {"length_scale": (-1.0, 0.5)}.
-PRIORS = {}
 
 
 def build(inputs, y):
     """`inputs` has a row for each measurement and a column for each input."""
-    pilot = Piloted(inputs, y, PRIORS, "student")
-    bulk = pilot.rows.family.bulk(y)  # Wild rows are cut back, so that they do not set the priors' scale.
     with pm.Model() as model:
-        features = pilot.features()  # Lines, cubics, smooths and interactions.
-        sd = weight_sd(pilot.given)  # The curve's prior: sizes for each input, and from them an sd for each weight.
+        # The curve: a line in every input, and a Gaussian process in the first.
+        x = (pm.Data("x", inputs) - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
+        level = pm.Normal("level", y.mean(), 2 * y.std())
+        slopes = pm.Normal("slopes", 0, 2 * y.std(), shape=inputs.shape[1])
+        size = pm.LogNormal("size", np.log(y.std()) - 1, 0.5)
+        length_scale = pm.LogNormal("length_scale", -1.2, 0.3)
+        gp = pm.gp.HSGP(m=[20], L=[1.5], cov_func=size**2 * pm.gp.cov.ExpQuad(1, length_scale))
+        f = pm.Deterministic("f", level + x @ slopes + gp.prior("smooth", x[:, :1]))
 
-        noise_sd = pm.LogNormal("noise_sd", np.log(bulk.std()) - 1.2, 1.9)
-        sigma = noise_sd * pm.math.exp(pilot.noise_terms() @ noise.coefficients(pilot.given))
-
-        # Normal(0, sd), in sds of the response. The noise only sets the coordinates in which they are sampled.
-        weights = curve_weights(pilot.given, sd, noise_sd / bulk.std(), sigma / bulk.std())
-        f = pm.Deterministic("f", bulk.mean() + bulk.std() * (features @ weights))
-
-        pm.StudentT("y", nu=4, mu=f, sigma=pm.math.sqrt(sigma**2 + pilot.least_noise() ** 2), observed=y)
+        nu = pm.Gamma("nu", 2, 0.1)  # The fewer degrees of freedom, the less a far-off row counts.
+        noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1, 1)
+        pm.StudentT("y", nu=nu, mu=f, sigma=noise_sd, observed=y)
     return model
 
 
-FAST_FORM, ARGUMENTS = bestline.Adaptive(), {"family": "student"}
+def exact(inputs, y, *, size, length_scale, nu, noise_sd):
+    features = line_and_smooth(inputs, y.std(), size, length_scale)
+
+    def f(x, weights):
+        return y.mean() + weights @ features(x).T
+
+    return quadrature(f, features(inputs).shape[1], lambda f: stats.t.logpdf(y, nu, f(inputs), noise_sd))
+
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.wild_rows, "y ~ x", **ARGUMENTS))
+    raise SystemExit(walk_through(build, None, benchmarks.wild_rows, "y ~ x", exact=exact, family="student"))

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from scipy import stats
 from workbench import benchmarks
+from workbench.exact import gls, powers_up_to
 from workbench.walkthrough import walk_through
 
 import bestline
@@ -31,7 +32,12 @@ def build(inputs, y):
     return model
 
 
+def exact(inputs, y, *, weight_variance, noise_sd):
+    """Given the hyperparameters, the weights are normal about ridge regression."""
+    return gls(powers_up_to(DEGREE), inputs, y, noise_sd**2 * np.eye(len(y)), weight_sd=np.sqrt(weight_variance))
+
+
 FAST_FORM = bestline.WeightPrior(degree=DEGREE, weight_variance=pm.LogNormal.dist(5, 1))
 
 if __name__ == "__main__":
-    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}))
+    raise SystemExit(walk_through(build, FAST_FORM, benchmarks.sine, "y ~ x", {"x": stats.uniform(0, 1)}, exact=exact))

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from bestline import InputError
+from bestline.data.reading import possible_inputs, read
 from bestline.data.structure import DIRECTIONS, Structure
 from bestline.data.tables import read_table
-from bestline.question.reading import possible_inputs, read
-from bestline.question.syntax import mentioned, vet
-from workbench.graph import LeftOut
+from bestline.formulas.syntax import mentioned, vet
 
 # The arguments of `bestline.fit` that name a column, and what the observations call its values.
 BY_ROW = {"trials": "size", "exposure": "size", "groups": "group", "time": "time", "input_errors": "input_errors"}
@@ -27,15 +26,17 @@ def options(name, described):
     parser.add_argument("formula", nargs="?", help="in its columns (default: y, or else the last, on all the others)")
     parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path("out") / name, help="the folder for plots")
+    parser.add_argument("--target-accept", type=float, default=0.95, help="nearer 1 gives fewer divergences")
+    parser.add_argument("--report", action="store_true", help="also write report.html")
+    parser.add_argument("--out", type=Path, default=Path("out") / name, help="the folder for plots and the report")
     forms = {"input_errors": (_pairs, "INPUT=COLUMN,..."), "monotone": (_pairs, "INPUT=increasing,...")}
     forms = dict.fromkeys(BY_ROW, (_column_or_number, "COLUMN")) | forms | {"groups": (_groupings, "COLUMN,...")}
     for key in described.keys() & forms:
         kind, form = forms[key]
         parser.add_argument(f"--{key.replace('_', '-')}", type=kind, metavar=form, help=f"default: {described[key]}")
     arguments = parser.parse_args()
-    if arguments.seed < 0:
-        parser.error("--seed cannot be negative")
+    if arguments.seed < 0 or not 0 < arguments.target_accept < 1:
+        parser.error("--seed cannot be negative, and --target-accept must be between 0 and 1")
     arguments.described = described | {k: v for k, v in vars(arguments).items() if k in forms and v is not None}
     arguments.size = (
         {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
@@ -92,5 +93,5 @@ def section(title, body):
 def optional(what):
     try:
         yield
-    except LeftOut as reason:
+    except (InputError, NotImplementedError, np.linalg.LinAlgError) as reason:
         print(f"\n{what} is left out. {reason}", flush=True)

@@ -3,195 +3,168 @@
 import inspect
 import sys
 import warnings
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import arviz_stats
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
+import pymc as pm
 
 import bestline
 from bestline.api.fits import result_of
 from bestline.api.projections import answer_of
+from bestline.diagnostics.sensitivity import power_scaling
 from bestline.inference.own import adopt
-from bestline.question.curve import Curve
 from bestline.question.question import Question
-from workbench import diagnostics, plots
-from workbench.closed_form import ClosedForm, Integral
-from workbench.fast_form import require_same
-from workbench.graph import Graph, LeftOut
+from bestline.report.page import write_report
+from workbench import graph
+from workbench.check import Check
+from workbench.plots import without_measurements
 from workbench.script import for_build, optional, options, read_rows, section
 
-_MOST_LISTED = 30
-_FILES = ["trace", "rank", "fit", "projection", "coefficients", "exact", "loo-pit", "coverage", "predictive"]
-_FILES = [*(f"{kind}.png" for kind in [*_FILES, "prior-predictive"]), "loo.csv"]
+_MOST_LISTED = 15
+_OF_FIT = ("fit", "trace", "rank", "loo-pit", "coverage", "predictive", "prior-predictive")
+_OF_PROJECTION = ("projection", "coefficients")
 
 
-def walk_through(build, fast_form, benchmark, formula, over=None, *, link="identity", **described):
-    """Run a model script. The exit status is 1 if a check fails, and 2 for bad input.
+def walk_through(build, fast_form, benchmark, formula, over=None, *, exact=None, link="identity", **described):
+    """Run a model script. The exit status is 1 if its check fails, and 2 for bad input.
 
     Args:
         build: Makes the PyMC model from a matrix of inputs, the response, and by keyword the values of each column
             that `described` names. f must be computed from `pm.Data("x", inputs)`, or from `features_at`.
-        fast_form: The `model` of `bestline.fit` that is meant to be the same, or None.
+        fast_form: A `model` of `bestline.fit` whose answer is shown beside this one's, or None.
         benchmark: Simulates a table from a generator, when the user gives none.
         formula: The question for that table.
         over: Its target. That of a user's table is its rows.
+        exact: Takes what `build` does, and then only by keyword the hyperparameters. It returns an `Exact`.
         link: As for `Fit.project`.
         described: The arguments of `bestline.fit` that give the kind of rows, such as family and groups.
     """
     arguments = options(Path(inspect.getfile(inspect.unwrap(build))).stem, described)
     try:
-        seen, formula, table = read_rows(arguments, benchmark, formula)
-        over = over if over and not arguments.file else seen.true_rows if "input_errors" in described else None
-        Question.ask(seen, formula, over, link=link)
+        data, formula, table = read_rows(arguments, benchmark, formula)
+        over = over if over and not arguments.file else data.true_rows if "input_errors" in described else None
+        Question.ask(data, formula, over, link=link)
         arguments.out.mkdir(parents=True, exist_ok=True)
-        for name in _FILES:  # What an earlier run left is of another model.
-            (arguments.out / name).unlink(missing_ok=True)
+        for kind in (*_OF_FIT, *_OF_PROJECTION, "exact"):  # What an earlier run left is of another model.
+            (arguments.out / f"{kind}.png").unlink(missing_ok=True)
         section("The model", inspect.getsource(build))
-        inputs, y, by_row = for_build(seen, described)
+        inputs, y, by_row = for_build(data, described)
         with warnings.catch_warnings(action="ignore"):  # The tables show Pareto k.
-            graph = Graph(build(inputs.copy(), y.copy(), **by_row), inputs, y)
-            walk = Walk(graph, seen, {"formula": formula, "over": over, "link": link}, arguments)
-            return walk.report(fast_form, table)
+            walk = Walk(build(inputs.copy(), y.copy(), **by_row), data, arguments)
+            walk.project({"formula": formula, "over": over, "link": link}, fast_form, table)
+            if exact:
+                known = [by_row[name] for name in inspect.signature(exact).parameters if name in by_row]
+                walk.compare(partial(exact, inputs, y, *known), {"formula": formula, "over": over})
+            return walk.conclude()
     except (bestline.InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
 
 
 class Walk:
-    """One run of the graph's model, from which every table and plot is made."""
+    """One run of a model, from which every table and plot is made."""
 
-    def __init__(self, graph, seen, question, arguments):
-        self.graph, self.seen, self.question, self.arguments = graph, seen, question, arguments
-        self.form = self.integral = None
-        self.figures, self.checks, self.chains = {}, [], arguments.size["chains"]
-        with optional("The closed form"):
-            start = graph.model.initial_point(arguments.seed)
-            self.form = ClosedForm(graph, [start[value.name] for value in graph.values])
-            self.form.require_proper()
-        trace = graph.sample(arguments.seed, arguments.size)
-        self.points = graph.points(trace)
-        self._summarise(trace)
-        self.fit = bestline.Fit(
-            adopt(graph.written, trace, seen, dict.fromkeys(seen.names, graph.x.name), graph.f.name)
-        )
+    def __init__(self, model, data, arguments):
+        if not {"f", "x"} <= model.named_vars.keys():
+            raise bestline.InputError('Name the mean response "f", and compute it from pm.Data("x", inputs).')
+        self.model, self.data, self.arguments = model, data, arguments
+        self.check = None
+        self.fit = self.sample()
+        posterior = self.fit.trace["posterior"]
+        if names := [v.name for v in graph.sampled(model) if posterior[v.name][0, 0].size <= _MOST_LISTED]:
+            summary = arviz_stats.summary(self.fit.trace, var_names=names, ci_prob=0.95, round_to="none")
+            section("ArviZ's summary, of all but the long vectors", pd.DataFrame(summary))
+
+    def sample(self, fixed=None):
+        settings = {"random_seed": self.arguments.seed, "target_accept": self.arguments.target_accept}
+        trace = graph.sample(self.model, self.arguments.size | settings, fixed)
+        for name, value in (fixed or {}).items():
+            trace["posterior"][name] = 0 * self.fit.trace["posterior"][name] + value
+        return bestline.Fit(adopt(self.model, trace, self.data, dict.fromkeys(self.data.names, "x"), "f"))
+
+    def project(self, question, fast_form, table):
         self.line = self.fit.project(**question)
-        self.draws, self.columns = self.line.draws.to_numpy(), {"plain PyMC": self.line.summary()}
-        if graph.sampled:
-            self.figures |= {kind: self.fit.plot(kind) for kind in ("trace", "rank")}
-
-    def report(self, fast_form, table):
-        has_noise = self._find_noise()
         section("Projection", self.line)
-        self.figures |= {"fit": self.fit.plot()} | {k: self.line.plot(k) for k in ("projection", "coefficients")}
-        with optional("The band for new measurements in fit.png"):
-            if not has_noise:
-                plots.without_measurements(self.figures["fit"])
-                raise LeftOut("The model gives the noise only at its own rows.")
-        with optional("The closed form of the coefficients"):
-            self._closed_form()
-        with optional("The library's fast form"):
-            self._fast_form(fast_form, table)
-        if len(self.columns) > 1:
-            routes = pd.DataFrame({name: column.stack() for name, column in self.columns.items()})
-            section("Coefficients by each route", routes)
-        with optional("The table of checks"):
-            self._checks()
-        with optional("Leave-one-out, with its plots and the predictive plot,"):
+        with optional("The library's answer"):
+            if fast_form:
+                theirs = bestline.fit(
+                    **table, model=fast_form, seed=self.arguments.seed, progress=False, **self.arguments.size
+                )
+                routes = {"this script": self.line, "bestline.fit": theirs.project(**question, debias=False)}
+                summaries = pd.DataFrame({name: line.summary().stack() for name, line in routes.items()})
+                section("Beside the library's own form of this model, which takes no edit", summaries)
+
+    def compare(self, exact, question):
+        with optional("The check"):
+            self.check = Check(exact, self.fit, self.sample, question)
+            section(f"NUTS against the closed form, {self.check.method}. z is in Monte Carlo errors", self.check.table)
+            self.check.plot().savefig(self.arguments.out / "exact.png", dpi=110)
+
+    def conclude(self):
+        with optional("Leave-one-out"):
             self._leave_one_out()
         with optional("Sensitivity"):
-            found, scaled = diagnostics.sensitivity(self.graph, self.points, self.draws, self.line.terms)
-            section(f"Power-scaling sensitivity of the coefficients to the priors of {', '.join(scaled)}", found)
-        with optional("The prior predictive plot"):
-            tree = diagnostics.prior_tree(self.graph, self.arguments.seed)
-            self.figures["prior-predictive"] = plots.predictive(tree, self.seen.response, "Simulations from the prior")
-        for kind, figure in self.figures.items():
-            figure.savefig(self.arguments.out / f"{kind}.png", dpi=110)
-        print(f"\nSaved {len(self.figures)} plots in {self.arguments.out}")
-        return int(not all(abs(row["z"]) <= diagnostics.Z_LIMIT for row in self.checks))
+            self._sensitivity()
+        for kind in (*_OF_FIT, *_OF_PROJECTION):
+            with optional(f"The {kind} plot"):
+                self._figure(kind).savefig(self.arguments.out / f"{kind}.png", dpi=110)
+        if self.arguments.report:
+            checks = self.check and self.check.table
+            write_report(answer_of(self.line), self.arguments.out / "report.html", " ".join(sys.argv), checks=checks)
+        print(f"\nThe plots are in {self.arguments.out}\n\n{self._verdict()}")
+        return int(bool(self.check) and not self.check.table["ok"].all())
 
-    def _find_noise(self):
-        """Whether new measurements can be drawn from the model, and not merely from the residuals."""
-        posterior = result_of(self.fit).posterior
-        if not posterior.y and self.form:
-            with suppress(LeftOut):
-                if (sd := self.form.noise_sd(self.seen.x, self.points)) is not None:
-                    # One noise value for all inputs keeps a pointwise band smooth.
-                    posterior.y = lambda x, draws, rng: posterior.draw(x, draws, rng) + rng.normal(0, sd[draws, None])
-        return bool(posterior.y)
+    def _figure(self, kind):
+        if kind == "prior-predictive" and (self.model.potentials or self._has_flat_prior()):
+            raise bestline.InputError("A flat prior or a potential cannot be simulated.")
+        figure = (self.line if kind in _OF_PROJECTION else self.fit).plot(kind)
+        # Some models give the noise only at their own rows.
+        return without_measurements(figure) if kind == "fit" and not result_of(self.fit).posterior.y else figure
 
-    def _summarise(self, trace):
-        with optional("ArviZ's summary"):
-            sizes = {v.name: value.size for v, value in zip(self.graph.sampled, self.points[0])}
-            if not sizes:
-                raise LeftOut("Every hyperparameter is fixed, so there are no chains to summarise or plot.")
-            names = [name for name, size in sizes.items() if size <= _MOST_LISTED] or list(sizes)
-            found = arviz_stats.summary(trace, var_names=names, ci_prob=0.95, round_to="none")
-            section("ArviZ summary", pd.DataFrame(found))
-            for name in sizes.keys() - names:
-                print(f"The {sizes[name]:,} values of {name} are not listed.")
-
-    def _closed_form(self):
-        if not self.form:
-            return
-        self.integral, answer = Integral(self.form, self.points), answer_of(self.line)
-        if self.integral.is_grid:
-            self.checks += diagnostics.against_grid(self.integral, self.chains)
-        if answer.question.link or isinstance(answer.question.formula, Curve):
-            raise LeftOut("Those of a curve, or under a link, are not linear in f.")
-        exact = self.integral.coefficients(answer.of_f)
-        self.columns["closed form"] = exact.summary(self.line.terms, 0.95)
-        self.checks += diagnostics.against_mixture(self.line.terms, self.draws, exact)
-        self.figures["exact"] = plots.exact(self.line.terms, self.draws, exact)
-        names = ", ".join(variable.name for variable in self.form.hyperparameters)
-        print(
-            f"\nThe closed form is that of this file's model{f', with {names} {self.integral.method}' * bool(names)}."
-        )
-
-    def _fast_form(self, fast_form, table):
-        if fast_form is None:
-            raise LeftOut("The script names none.")
-        try:
-            fitted = bestline.fit(
-                **table, model=fast_form, seed=self.arguments.seed, progress=False, **self.arguments.size
-            )
-            require_same(self.graph, self.form, fitted)
-            line = fitted.project(**self.question, debias=False)
-        except bestline.InputError as error:
-            raise LeftOut(f"The library refuses it. {error}") from error
-        print("\nThe library's fast form and this file are one model: their log densities and their f agree.")
-        self.columns["fast form"] = line.summary()
-        for k, term in enumerate(line.terms):
-            theirs = line.draws.to_numpy()[..., k]
-            (row,) = diagnostics.against(term, self.draws[..., k], theirs.mean(), error=array_stats.mcse(theirs))
-            self.checks.append(row | {"quantity": f"coefficient[{term}] mean, fast form"})
-
-    def _checks(self):
-        if not self.checks:
-            raise LeftOut("There is no second route to hold the draws to. Judge them by R-hat and leave-one-out.")
-        table = pd.DataFrame(self.checks).set_index("quantity")
-        table["ok"] = table["z"].abs() <= diagnostics.Z_LIMIT
-        section("Sampled against the other routes, with z in Monte Carlo standard errors", table)
+    def _has_flat_prior(self):
+        return any(isinstance(variable.owner.op, pm.Flat | pm.HalfFlat) for variable in self.model.free_RVs)
 
     def _leave_one_out(self):
-        rng, response = np.random.default_rng(self.arguments.seed), self.seen.response
-        tree = diagnostics.loo_tree(self.graph, self.form, self.points, self.chains, rng)
-        loo, pit = arviz_stats.loo(tree, pointwise=True), arviz_stats.loo_pit(tree, pareto_pit=True)["y"]
-        table = pd.DataFrame({"elpd ArviZ": loo.elpd_i, "PIT ArviZ": pit, "Pareto k": loo.pareto_k})
-        if self.integral:
-            table = table.join(self.integral.leave_one_out().add_suffix(" closed form"))
-        table.index = self.seen.rows.index.rename("row")
-        section("Leave-one-out, a row at a time", table.head(_MOST_LISTED))
-        totals = (
-            f"{name.removeprefix('elpd ')} {total:.3f}" for name, total in table.filter(like="elpd").sum().items()
+        loo = self.fit.loo()
+        table = pd.DataFrame(
+            {"elpd ArviZ": loo.elpd_i, "Pareto k": loo.pareto_k}, self.data.rows.index[loo.elpd_i["row"]]
         )
-        print(f"elpd of all {len(table):,} rows: {', '.join(totals)}")
+        if self.check and self.check.left_out is not None:
+            table["elpd closed form"] = self.check.left_out[loo.elpd_i["row"]]
+        table.to_csv(self.arguments.out / "loo.csv")
+        section("Leave-one-out, a row at a time", table.head(_MOST_LISTED))
+        print(f"Of all {len(table):,} rows:\n{table.filter(like='elpd').sum().to_string()}")
         if high := int(np.sum(table["Pareto k"] > loo.good_k)):
             print(f"Pareto k is above {loo.good_k:.2f} in {high:,} of them, where ArviZ's estimate is unreliable.")
-        table.to_csv(self.arguments.out / "loo.csv")
-        title = "Each row simulated from the others" if self.form else "Posterior predictive simulations"
-        self.figures["predictive"] = plots.predictive(tree, response, title)
-        self.figures["loo-pit"] = plots.loo_pit(tree, response)
-        self.figures["coverage"] = plots.loo_pit(tree, response, coverage=True)
+
+    def _sensitivity(self):
+        """In the sampler's coordinates, as in the library, so that scaling a log-normal prior keeps its median."""
+        model, values = self.model, result_of(self.fit).draws.values
+        transforms = {v.name: getattr(model.rvs_to_transforms[v], "name", "") for v in graph.sampled(model)}
+        # The weights of `Terms` take their whole prior from the others.
+        scaled = [name for name, transform in transforms.items() if transform != "scores"]
+        if not scaled or self._has_flat_prior():
+            raise bestline.InputError("It needs proper priors to scale.")
+        log_prior = graph.log_density(model, scaled + [potential.name for potential in model.potentials], values)
+        for name in (name for name in scaled if transforms[name] == "log"):
+            log_prior += np.log(values[name]).reshape(len(log_prior), -1).sum(axis=1)
+        log_likelihood = graph.log_density(model, [variable.name for variable in model.observed_RVs], values)
+        table = power_scaling(answer_of(self.line), log_prior, log_likelihood)
+        section(f"Power-scaling sensitivity to the priors of {', '.join(scaled)}", table)
+
+    def _verdict(self):
+        health = result_of(self.fit).health
+        troubles = [warning.code for warning in health.warnings] if health else []
+        sampler = f"The sampler had trouble ({', '.join(troubles)})" if troubles else "The sampler is healthy"
+        if not self.check:
+            return f"Verdict: NOT CHECKED. {sampler}, and there is no closed form to hold it to."
+        gap = f"the largest gap is {self.check.table['z'].abs().max():.1f} Monte Carlo standard errors"
+        if not self.check.table["ok"].all():
+            advice = "If you changed the model on purpose, change `exact` to match, or pass exact=None."
+            return f"Verdict: FAILED. {sampler}, and its draws differ from the closed form: {gap}. {advice}"
+        return (
+            f"Verdict: {'IN DOUBT' if troubles else 'PASSED'}. {sampler}, and its draws match the closed form: {gap}."
+        )

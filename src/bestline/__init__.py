@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bestline.api.fits import Fit
     from bestline.api.fitting import fit, from_pymc, load
     from bestline.api.projections import Projection
+    from bestline.api.terms import Terms
     from bestline.basics.errors import InputError
     from bestline.question.classical import least_squares
     from bestline.zoo import Adaptive, GaussianProcess, Polynomial, WeightPrior
@@ -26,6 +27,7 @@ __all__ = [
     "InputError",
     "Polynomial",
     "Projection",
+    "Terms",
     "WeightPrior",
     "calibrate",
     "compare",
@@ -44,6 +46,7 @@ _MODULES = {
     "InputError": "basics.errors",
     "Polynomial": "zoo",
     "Projection": "api.projections",
+    "Terms": "api.terms",
     "WeightPrior": "zoo",
     "calibrate": "api.calibration",
     "compare": "api.comparison",

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from bestline import __version__
+from bestline import __version__, families
 from bestline.basics.errors import InputError
 
 MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "straight")
@@ -134,7 +134,7 @@ def _add_structure(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("kinds of data")
     group.add_argument(
         "--family",
-        choices=("gaussian", "student", "binomial", "count"),
+        choices=tuple(families.FAMILIES),
         help="(default: binomial for yes or no, else gaussian)",
     )
     group.add_argument("--trials", metavar="COLUMN", help="what each row's successes are out of, or one number")

@@ -14,8 +14,8 @@ from support import curve, sites, small_fit
 import bestline
 from bestline import cli, zoo
 from bestline.basics import limits
-from bestline.output import text
 from bestline.question import reading
+from bestline.report import text
 
 FAST = ["--chains", "2", "--draws", "300", "--tune", "300", "--seed", "1", "--quiet"]
 
@@ -50,7 +50,7 @@ def test_fit_then_ask_again_without_the_table(table, answer, tmp_path):
 @pytest.mark.slow
 def test_the_answer_comes_before_the_report(table, capsys, tmp_path, monkeypatch):
     printed = []
-    monkeypatch.setattr("bestline.output.report.write_report", lambda *_: printed.append(capsys.readouterr().out))
+    monkeypatch.setattr("bestline.report.page.write_report", lambda *_: printed.append(capsys.readouterr().out))
     assert cli.main(["fit", table, "y ~ x", "--model", "polynomial", *FAST, "--out", str(tmp_path)]) == 0
     assert printed[0].startswith("y = ")
 

@@ -8,11 +8,11 @@ import pytest
 from support import curve, small_fit
 
 import bestline
+from bestline.data.reading import read
 from bestline.data.structure import Structure
 from bestline.linalg.mixture import Empirical
 from bestline.question.baselines import classical
 from bestline.question.curve import Curve
-from bestline.question.reading import read
 
 
 def test_a_fixed_coefficient_keeps_its_value_beside_cluster_robust_errors():

@@ -16,7 +16,7 @@ import bestline
 from bestline.compiling import from_graph as compiled
 from bestline.diagnostics.exact import Hyperposterior
 from bestline.inference import nuts
-from bestline.zoo.priors import Hyperparameter
+from bestline.zoo.classic.priors import Hyperparameter
 
 
 @pytest.mark.parametrize("model", MODELS)

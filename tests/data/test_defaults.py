@@ -6,9 +6,9 @@ import pytest
 from support import fixed_gp
 
 import bestline
+from bestline.data.reading import read
 from bestline.data.structure import Structure
 from bestline.data.tables import read_table
-from bestline.question.reading import read
 
 
 def observed(data, inputs=None, response="y", **options):

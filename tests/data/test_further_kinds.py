@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 
 import bestline
 from bestline.data.censoring import limits_of
+from bestline.data.reading import read
 from bestline.data.structure import Structure
-from bestline.question.reading import read
 
 
 def seen(data, response="y", **described):

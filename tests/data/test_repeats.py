@@ -6,8 +6,8 @@ import pytest
 
 import bestline
 from bestline.data.data_checks import data_checks
+from bestline.data.reading import read
 from bestline.data.repeats import Repeats
-from bestline.question.reading import read
 
 SHAPES = {
     "line": lambda x: 0.1 * x + 0.7,

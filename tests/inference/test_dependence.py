@@ -10,10 +10,10 @@ from support import curve, fixed_gp, small_fit
 
 import bestline
 from bestline.data.candidates import candidates
+from bestline.data.reading import read
 from bestline.data.structure import Structure
 from bestline.inference.components import MixedModel
 from bestline.inference.dependence import allowing_for_dependence, find_dependence
-from bestline.question.reading import read
 
 CLINIC = np.repeat(np.arange(12), 12)
 

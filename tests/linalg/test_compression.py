@@ -8,7 +8,7 @@ from support import curve, fixed_gp, small_fit, surface, textbook_gp
 
 import bestline
 from bestline.linalg import compression
-from bestline.zoo import large_tables
+from bestline.zoo.classic import large_tables
 
 
 def assert_agree(found, expected, sds=0.1):

@@ -9,13 +9,13 @@ from scipy.interpolate import CubicSpline
 from support import fixed_gp, shared, small_fit
 
 import bestline
+from bestline.formulas.expressions import Expression
 from bestline.inference.health import SAMPLER_CODES
-from bestline.output import text
 from bestline.projection import curves
 from bestline.projection.inversion import _solve
 from bestline.question import starts
 from bestline.question.curve import Curve
-from bestline.question.expressions import Expression
+from bestline.report import text
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 U = np.linspace(0, 1, 25)

@@ -5,10 +5,10 @@ from numpy.testing import assert_allclose
 from scipy import signal
 
 from bestline.basics.errors import InputError
+from bestline.data.reading import read
 from bestline.data.structure import Structure
 from bestline.question.baselines import classical
 from bestline.question.formula import Formula
-from bestline.question.reading import read
 
 
 def panel(rng, times, each):

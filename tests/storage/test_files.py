@@ -18,8 +18,8 @@ from support import FIXTURES, MODELS, curve, fixed_gp, sites, small_fit
 
 import bestline
 from bestline.data.as_table import as_table
+from bestline.data.reading import read
 from bestline.data.structure import Structure
-from bestline.question.reading import read
 from bestline.storage import files
 
 
@@ -95,7 +95,7 @@ def answers(fit):
 def model_constants():
     """Every number that the prior, the choice of features, a family or an effect is built with."""
     # These set only how finely sums are taken, and where a number would overflow.
-    numerical = ("bestline.parts.effects.nodes", "_LARGEST", "_SUREST")
+    numerical = ("bestline.effects.nodes", "_LARGEST", "_SUREST")
     for name, module in list(sys.modules.items()):
         if name.startswith(("bestline.parts", "bestline.zoo", "bestline.data.repeats")):
             for key, value in vars(module).items():

@@ -13,25 +13,24 @@ from typing import Any
 import pandas as pd
 
 from bestline.api import options
-from bestline.api.fitting import SAMPLING
 from bestline.api.options import Source, given
 from bestline.api.projections import answer_of
 from bestline.basics import limits
 from bestline.basics.errors import InputError, require_integer
+from bestline.basics.names import find_column
 from bestline.basics.printing import printable
 from bestline.basics.progress import working
 from bestline.data.columns import read_column
-from bestline.data.names import find_column
 from bestline.data.tables import said_of
+from bestline.formulas.syntax import mentioned
 from bestline.inference.result import Result
-from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.prediction import derive, in_coefficients, predict, predict_formula
 from bestline.projection.projecting import project
 from bestline.projection.simplification import simplify
 from bestline.projection.suggestions import suggest
 from bestline.question.question import Question
-from bestline.question.syntax import mentioned
+from bestline.report import text
 
 _FORM = ("start", "bounds", "link", "debias", "by", "shared")
 
@@ -96,7 +95,7 @@ def _answer(arguments: Namespace, source: Source) -> Answer:
 
 
 def _write(arguments: Namespace, words: list[str], answer: Answer, tables: dict[str, pd.DataFrame]) -> None:
-    from bestline.output.report import write_report
+    from bestline.report.page import write_report
     from bestline.storage.files import save
 
     out, is_new = Path(arguments.out), arguments.command in {"fit", "contrast"} and not _is_saved(arguments)
@@ -157,7 +156,7 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
 
 
 def _invert(arguments: Namespace, words: list[str]) -> None:
-    from bestline.data.names import matching_columns
+    from bestline.basics.names import matching_columns
     from bestline.projection.inversion import invert, readings_in, unknown_input
 
     source, readings, frame = _either(arguments), arguments.readings, None
@@ -230,12 +229,10 @@ def _suggest(arguments: Namespace, words: list[str]) -> None:
 def _compare(arguments: Namespace, words: list[str]) -> None:
     from bestline.api.comparison import compare
 
-    (frame, described), chosen = (
-        options.table(arguments),
-        given(arguments, (*SAMPLING, "inputs", "categorical", "weights", "level", *_FORM)),
-    )
+    frame, described = options.table(arguments)
+    chosen = given(arguments, ("weights", "level", *_FORM))
     over = options.over(arguments, mentioned(arguments.formula))
-    found = compare(frame, arguments.formula, over, progress=not arguments.quiet, **described, **chosen)
+    found = compare(frame, arguments.formula, over, **described, **chosen)
 
     def record() -> dict[str, Any]:
         models = {

@@ -12,9 +12,9 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.data.observations import observe
 from bestline.data.tables import read_table
+from bestline.formulas.syntax import mentioned, vet
 from bestline.linalg.mixture import Empirical
 from bestline.question.formula import Formula
-from bestline.question.syntax import mentioned, vet
 from bestline.question.target import read_weights
 
 _AXES = {"chain": 0, "draw": 1, "sample": 1, "iteration": 1, "row": 3}

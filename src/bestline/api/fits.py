@@ -13,11 +13,11 @@ from bestline.basics.threads import graphs
 from bestline.data.as_table import as_table
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result
-from bestline.output import text
 from bestline.projection import prediction
 from bestline.projection.projecting import project
 from bestline.projection.simplification import simplify
 from bestline.question.question import Question
+from bestline.report import text
 
 
 class Fit:
@@ -335,8 +335,9 @@ class Fit:
         """Draw f, or a diagnostic.
 
         Args:
-            kind: "fit", "trace", "rank", "exact", "loo-pit", "coverage", "predictive" or "prior-predictive"; or
-                "invert" or "simplify". Of more than 18 variables, "trace" and "rank" show those with the highest R-hat.
+            kind: "fit", "prior" (draws of f), "trace", "rank", "exact", "loo-pit", "coverage", "predictive" or
+                "prior-predictive"; or "invert" or "simplify". Of more than 18 variables, "trace" and "rank" show those
+                with the highest R-hat.
             table: For the last two kinds, what the method of that name returned.
             ax: Matplotlib axes to draw on, if the plot has one panel.
 
@@ -349,7 +350,7 @@ class Fit:
         Example:
             >>> fit.plot("loo-pit").savefig("loo-pit.png")
         """
-        from bestline.output.plots import plot_fit
+        from bestline.report.plots import plot_fit
 
         figure = plot_fit(self._result, kind, table, ax)
         return ax or figure

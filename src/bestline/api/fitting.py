@@ -2,25 +2,18 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from inspect import signature
 from typing import Any
 
 from bestline import zoo
+from bestline.api.fit_options import FitOptions
 from bestline.api.fits import Fit
 from bestline.basics.errors import InputError
+from bestline.basics.names import as_names
 from bestline.basics.progress import working
-from bestline.data.observations import Observations, as_names
-from bestline.data.structure import Structure
+from bestline.data.reading import read
 from bestline.data.tables import read_table
-from bestline.inference.dependence import allowing_for_dependence
-from bestline.inference.fitting import infer
+from bestline.formulas.syntax import mentioned
 from bestline.inference.own import adopt
-from bestline.inference.result import Settings
-from bestline.question.reading import read
-from bestline.question.syntax import mentioned
-
-SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept", "cores")
 
 
 def fit(
@@ -79,8 +72,9 @@ def fit(
         na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column. An
             empty list says that a -999 is a measurement.
         lines: The first and last line of the file that hold the table, its header included, counted from 1.
-        family: "gaussian", "student" (which discounts outliers), "binomial" or "count". The default is binomial for
-            a response of two labels or of 0 and 1, and else Gaussian.
+        family: "gaussian", "student" (which discounts outliers), "binomial", "count", "gamma" (positive and skewed)
+            or "beta" (a share between 0 and 1). The default is binomial for a response of two labels or of 0 and 1,
+            and else Gaussian.
         trials: For the binomial family, how many trials each row has: a column, or one number. The response is the
             number of successes, or their share.
         exposure: For the count family, the time, area or population that each count is for: a column, or one
@@ -106,38 +100,13 @@ def fit(
         >>> fit.warnings
         []
     """
-    model, settings = zoo.resolve(model), Settings.checked(method, seed, chains, draws, tune, target_accept)
-    described = family, trials, exposure, groups, time, input_errors, censored, monotone, independent
-    structure = structure_for([model], standard_errors, *described)
-    wanted = [response, *mentioned(response), *as_names("inputs", inputs), *structure.columns()]
+    options = FitOptions.among(locals())
+    model = zoo.resolve(model)
+    structure = options.structure([model])
+    frame = options.table(data, [response, *mentioned(response), *structure.columns()])
     with working("Reading the table", progress):
-        frame = read_table(data, wanted, sheet=sheet, thousands=thousands, na_values=na_values, lines=lines)
         observations = read(frame, response, inputs, categorical, standard_errors, structure)
-    observations = with_dependence(observations, [model], progress)
-    return Fit(infer(observations, model, settings, cores, progress), progress)
-
-
-def with_dependence(observations: Observations, models: Sequence[zoo.Model], progress: bool) -> Observations:
-    """With any groups or series that were not named."""
-    takes_effects = all(model.takes_effects for model in models)
-    with working("Looking for groups and series", progress):
-        return allowing_for_dependence(observations, takes_effects=takes_effects)
-
-
-def sampling_from(**given: Any) -> tuple[Settings, int | None, bool]:
-    """The last three arguments of `infer`, from any of `fit`'s on sampling, with its defaults for the rest."""
-    defaults = {name: signature(fit).parameters[name].default for name in (*SAMPLING, "progress")}
-    for name in given.keys() - defaults.keys():
-        raise TypeError(f"Unexpected keyword argument {name!r}.")
-    *settings, cores, progress = (defaults | given).values()
-    return Settings.checked(*settings), cores, progress
-
-
-def structure_for(models: Sequence[zoo.Model], standard_errors: Any, *given: Any, **named: Any) -> Structure:
-    """The family is told from the response only where every model, and every other argument, could go with it."""
-    structure = Structure.asked(*given, **named)
-    may_guess = standard_errors is None and all(model.takes_families for model in models)
-    return structure if may_guess else replace(structure, family=structure.family or "gaussian")
+    return Fit(options.infer(options.with_dependence(observations, [model]), model), progress)
 
 
 def from_pymc(

@@ -11,33 +11,24 @@ import numpy as np
 import pandas as pd
 
 from bestline import zoo
+from bestline.api.fit_options import DESCRIBING, READING, SAMPLING, FitOptions
 from bestline.api.fits import result_of
-from bestline.api.fitting import SAMPLING, load, sampling_from, structure_for, with_dependence
+from bestline.api.fitting import load
 from bestline.basics.errors import InputError
 from bestline.basics.files import REPORT, SAVED_FIT, require_replaceable
-from bestline.basics.progress import working
+from bestline.basics.names import matching_columns
 from bestline.data.columns import read_column
-from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
-from bestline.data.structure import Structure
+from bestline.data.reading import possible_inputs, read
 from bestline.data.tables import read_table
-from bestline.inference.fitting import infer
+from bestline.formulas.syntax import mentioned
 from bestline.inference.result import Result
 from bestline.question import distributions
 from bestline.question.curve import vet_either
-from bestline.question.reading import possible_inputs, read
-from bestline.question.syntax import mentioned
 from bestline.question.target import POPULATION
 
 _MODEL_OPTIONS = ("degree", "kernel", "basis_size")
-_TABLE_OPTIONS = (
-    "inputs",
-    "categorical",
-    "standard_errors",
-    "sheet",
-    "lines",
-    *(field.name for field in fields(Structure)),
-)
+_COLUMNS = ("inputs", "categorical", "standard_errors")
 
 
 def given(arguments: Namespace, names: tuple[str, ...]) -> dict[str, Any]:
@@ -89,16 +80,17 @@ def _model(arguments: Namespace) -> zoo.Model:
 
 
 def table(arguments: Namespace) -> tuple[pd.DataFrame, dict[str, Any]]:
-    """The table to fit, and `fit`'s arguments that describe its rows."""
-    wanted = [*mentioned(arguments.formula), *(arguments.inputs or ())]
-    frame = read_table(arguments.file, wanted, **given(arguments, ("sheet", "thousands", "na_values", "lines")))
+    """The table to fit, and `fit`'s further arguments."""
+    described: dict[str, Any] = given(arguments, (*_COLUMNS, *DESCRIBING, *SAMPLING, "cores")) | {
+        "progress": not arguments.quiet
+    }
+    frame = FitOptions(**described, **given(arguments, READING)).table(arguments.file, mentioned(arguments.formula))
 
     def column_or_number(text: str) -> str | float:
         with suppress(ValueError):
             return text if matching_columns(text, frame.columns) else float(text)
         return text
 
-    described = given(arguments, ("family", "groups", "time", "censored", "monotone", "independent"))
     if arguments.groups and not matching_columns(arguments.groups, frame.columns):
         described["groups"] = [name.strip() for name in arguments.groups.split(",")]
     for name, text in given(arguments, ("standard_errors", "trials", "exposure")).items():
@@ -116,10 +108,8 @@ class Source:
     def __init__(self, arguments: Namespace, *, is_saved: bool) -> None:
         self._arguments, self._saved, self.formula = arguments, None, arguments.formula
         if is_saved:
-            for name in given(arguments, ("model", *_MODEL_OPTIONS, *_TABLE_OPTIONS, *SAMPLING)).keys() - {
-                "seed",
-                "cores",
-            }:
+            fixed = "model", *_MODEL_OPTIONS, *_COLUMNS, *DESCRIBING, *SAMPLING, "sheet", "lines"
+            for name in given(arguments, fixed).keys() - {"seed"}:
                 raise InputError(f"{_flag(name)} cannot change a saved fit. Give the table instead, or leave it out.")
             if arguments.na_values is not None and not given(
                 arguments, ("over_rows", "rows", "readings", "candidates")
@@ -130,10 +120,11 @@ class Source:
             return
         if not arguments.formula:
             raise InputError('To fit a table first, name its columns in a formula such as "y ~ x".')
-        with working("Reading the table", not arguments.quiet):
-            (frame, described), self._model = table(arguments), _model(arguments)
-        errors = described.pop("standard_errors", None)
-        structure = structure_for([self._model], errors, **described)
+        frame, described = table(arguments)
+        self._model = _model(arguments)
+        self._options = FitOptions(**described)
+        errors = self._options.standard_errors
+        structure = self._options.structure([self._model])
         columns = possible_inputs(frame, errors, structure)
         if POPULATION in (getattr(arguments, "over", None) or ()) and arguments.weights:
             columns = [header for header in columns if not matching_columns(arguments.weights, [header])]
@@ -142,7 +133,7 @@ class Source:
         self.formula = syntax.text
         self.observations = read(frame, **roles, structure=structure)
         self._model.require_rows(self.observations)
-        self.observations = with_dependence(self.observations, [self._model], not arguments.quiet)
+        self.observations = self._options.with_dependence(self.observations, [self._model])
 
     def result(self) -> Result:
         arguments = self._arguments
@@ -151,10 +142,7 @@ class Source:
             require_replaceable(Path(out, "report.html"), REPORT)
             if arguments.command in {"fit", "contrast"} and not self._saved:
                 require_replaceable(Path(out, "fit.nc"), SAVED_FIT)
-        if self._saved:
-            return self._saved
-        sampling = sampling_from(progress=not arguments.quiet, **given(arguments, SAMPLING))
-        return infer(self.observations, self._model, *sampling)
+        return self._saved or self._options.infer(self.observations, self._model)
 
 
 def _require_writable(folder: Path) -> None:

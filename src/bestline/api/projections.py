@@ -10,7 +10,6 @@ import pandas as pd
 from bestline.api.coefficients import Coefficients
 from bestline.basics.errors import InputError
 from bestline.basics.progress import clocked
-from bestline.output import text
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
 from bestline.projection.linked import LinkedAnswer
@@ -18,6 +17,7 @@ from bestline.projection.prediction import derive, predict_formula
 from bestline.projection.suggestions import suggest
 from bestline.question.baselines import Classical
 from bestline.question.classical import LeastSquares
+from bestline.report import text
 
 
 class Projection(Coefficients):
@@ -49,7 +49,7 @@ class Projection(Coefficients):
 
     @property
     def beyond_data(self) -> float:
-        """The largest share of a coefficient's weight that lies on inputs outside the observed ranges."""
+        """The largest share of a coefficient's variance that comes from what f does outside the observed ranges."""
         return self._answer.beyond_data
 
     @property
@@ -270,7 +270,7 @@ class Projection(Coefficients):
         Example:
             >>> line.plot("remainder").savefig("remainder.png")
         """
-        from bestline.output.plots import plot_projection
+        from bestline.report.plots import plot_projection
 
         figure = plot_projection(self._answer, kind, ax)
         return ax or figure
@@ -289,7 +289,7 @@ class Projection(Coefficients):
         Example:
             >>> line.report("report.html", inverted=fit.invert([288]))
         """
-        from bestline.output.report import write_report
+        from bestline.report.page import write_report
 
         write_report(self._answer, path, tables=tables)
 
@@ -299,7 +299,7 @@ class Projection(Coefficients):
 
     @clocked("Checking the answer")
     def _repr_html_(self) -> str:
-        from bestline.output.report import notebook_view
+        from bestline.report.page import notebook_view
 
         return notebook_view(self._answer)
 

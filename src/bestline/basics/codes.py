@@ -2,7 +2,7 @@
 
 CODES = {
     "beyond-data": (
-        "Over 40% of the answer rests where nothing was measured",
+        "Over half of a coefficient's variance comes from where nothing was measured",
         "Measure there (`bestline suggest`), or narrow the target. Read the interval as a guess",
     ),
     "residuals-contradict": (
@@ -109,12 +109,16 @@ CODES = {
         "`--target-accept 0.999`; the default has already tried 0.99",
     ),
     "chains-disagree": (
-        "A hyperparameter's R-hat is above 1.1. Often the data allow two stories, such as a sharp feature or noise",
+        "An R-hat is above 1.1, or a chain is stuck. The data may allow two stories, such as a sharp feature or noise",
         "Look at the trace plot, raise `--chains`, and measure near the feature",
     ),
     "few-draws": (
-        "f or a coefficient has under 100 effective draws a chain, or R-hat above 1.01",
+        "A hyperparameter or weight has under 100 effective draws a chain, or R-hat above 1.01",
         "Raise `--draws` to the number given",
+    ),
+    "slow-exploration": (
+        "Over 5% of the draws reached the maximum tree depth, or a chain's E-BFMI is below 0.3",
+        "Raise `--tune` and `--draws`, and see whether the answer moves",
     ),
     "prior-ignored": (
         '`method="optimize"` maximises the likelihood',

@@ -10,9 +10,9 @@ import pandas as pd
 from scipy import special
 
 from bestline.basics.errors import InputError
+from bestline.basics.names import matching_columns
 from bestline.data import roles
 from bestline.data.columns import labels_in, read_column
-from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
 from bestline.data.spread import usual_step
 from bestline.data.times import has_dates

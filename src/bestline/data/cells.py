@@ -15,7 +15,7 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
-from bestline.data.names import matching_columns
+from bestline.basics.names import matching_columns
 
 # In order of preference: a comma may be a decimal mark, the others never are.
 _DELIMITERS = "\t;|,"

@@ -7,8 +7,8 @@ import pandas as pd
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.names import find_column
 from bestline.data.columns import CENSORING_MARK, labels_in
-from bestline.data.names import find_column
 from bestline.data.numbers import GAPS, refuse
 from bestline.data.observations import Observations
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
+from bestline.basics.names import find_column, plain
 from bestline.data import times
-from bestline.data.names import find_column, plain
 from bestline.data.numbers import GAPS, Marks, as_numbers, refuse, without_unit
 from bestline.data.spellings import usual_spelling
 

@@ -24,7 +24,7 @@ def without_pasted_copies(data: Observations) -> Observations:
 
     That is right also if each row was read again and rounded to the same value, since the copies share that rounding.
     """
-    if data.kept is None or not data.structure.is_continuous or pd.Series(data.y).value_counts().min() == 1:
+    if data.kept is None or not data.family.has_units or pd.Series(data.y).value_counts().min() == 1:
         return data
     before, counts = _copy_numbers(data)
     times = int(np.gcd.reduce(counts))

@@ -13,7 +13,7 @@ from bestline.data.spread import lone_far_out
 def data_checks(observations: Observations) -> list[Alert]:
     # Counts tie all the time, and so do limits.
     seen = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
-    repeats = [*_copies(seen), *_shared_error(seen)] if seen.structure.is_continuous else []
+    repeats = [*_copies(seen), *_shared_error(seen)] if seen.family.has_units else []
     return [*repeats, *_far_out(observations)]
 
 
@@ -48,8 +48,8 @@ def _shared_error(observations: Observations) -> Iterator[Alert]:
 
 def _far_out(observations: Observations) -> Iterator[Alert]:
     columns = {c.name: observations.rows[c.name].to_numpy(float) for c in observations.inputs if not c.levels}
-    family, response = observations.structure.family, observations.response
-    for name, values in (columns | ({} if family == "student" else {response: observations.y})).items():
+    family, response = observations.family, observations.response
+    for name, values in (columns | ({} if family.is_robust else {response: observations.y})).items():
         if (position := lone_far_out(values)) is not None:
             others = np.delete(values, position)
             yield Alert(
@@ -58,5 +58,5 @@ def _far_out(observations: Observations) -> Iterator[Alert]:
                 f"others are from {others.min():.6g} to {others.max():.6g}. That one row can decide the answer. "
                 "Check it, and fit without it to compare."
                 + ' To discount wild rows, fit with family="student".'
-                * ((name, family) == (response, "gaussian")),
+                * (name == response and family.has_units),
             )

@@ -7,9 +7,9 @@ from scipy import special
 from bestline.basics import limits
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
+from bestline.basics.names import plain
 from bestline.data import roles
 from bestline.data.columns import labels_in
-from bestline.data.names import plain
 
 # Labels of units are left to be groups from this many on; from the second, even where f could tell them apart.
 _FEWEST_UNITS, _MANY_UNITS = 5, 10

@@ -9,10 +9,10 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError
+from bestline.basics.names import find_column, matching_columns
 from bestline.data import censoring
 from bestline.data.columns import labels_in, read_column
 from bestline.data.groupings import grouped
-from bestline.data.names import find_column, matching_columns
 from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
 from bestline.data.structure import Structure
@@ -84,7 +84,7 @@ def described(
         _refuse(plain, is_opposed, f"The response {plain.response!r}", plain.y, problem)
         sides = values(structure.censored)
     if sides.any():
-        if structure.family in {"binomial", "count"} or structure.input_errors:
+        if not structure.kind.has_units or structure.input_errors:
             other = "input_errors" if structure.input_errors else f"the {structure.family} family"
             raise InputError(f"{plain.response} has censored values, which cannot be combined with {other}.")
         note, alerts = censoring.vetted(plain, structure.censored, sides)
@@ -94,16 +94,22 @@ def described(
         is_yes_no = set(np.unique(plain.y)) == {0, 1} and not sides.any()
         structure = replace(structure, family="binomial" if is_yes_no else "gaussian")
         remarks += [f"{plain.response} has two values, so the family is binomial."] * is_yes_no
-    if not structure.is_continuous:
+    if plain.errors is not None and not structure.kind.has_units:
+        raise InputError(f"standard_errors cannot be combined with the {structure.family} family, which has its own.")
+    if structure.kind.size_argument:
         by_row["size"] = values(1.0 if structure.size is None else structure.size).astype(float)
         if structure.trials is not None and _are_shares(plain):
             remarks.append(f"{plain.response} was read as the share of each row's trials that succeeded.")
             plain = replace(plain, y=_successes(plain, by_row["size"]), unit="")
         elif structure.trials is not None and plain.y.max() == 1 < by_row["size"].min():
             remarks.append(f"{plain.response} is 0 or 1, and was read as a number of successes, not as their share.")
-        _require_counts(plain, structure, by_row["size"])
+        _require_counts(plain, structure.kind.size_argument)
         if _is_saturated(plain) and not (structure.groups or structure.time):
             structure = replace(structure, has_dispersion=False)
+    size = None if structure.size is None else by_row["size"]
+    for is_bad, problem, subject in structure.kind.refusals(plain.y, size):
+        shown = by_row["size"] if subject else plain.y
+        _refuse(plain, is_bad, subject or f"The response {plain.response!r}", shown, problem)
     if structure.time and matching_columns(structure.time, [plain.response]):
         raise InputError(f"Column {structure.time!r} is the response, so it cannot be the time as well.")
     plain = replace(plain, remarks=tuple(remarks), warnings=tuple(warnings), by_row=by_row)
@@ -129,22 +135,12 @@ def _refuse(plain: Observations, is_bad: np.ndarray, what: str, values: np.ndarr
         raise InputError(f"{what} is {values[is_bad.argmax()]:g} in row {first}, {problem}.{more}")
 
 
-def _require_counts(plain: Observations, structure: Structure, size: np.ndarray) -> None:
+def _require_counts(plain: Observations, size_argument: str) -> None:
     y, what = plain.y, f"The response {plain.response!r}"
-    if plain.errors is not None:
-        raise InputError(f"standard_errors cannot be combined with the {structure.family} family, which has its own.")
-    is_binomial = structure.family == "binomial"
-    remedy = "the number of successes, with trials" if is_binomial else "the count, with any exposure"
     _refuse(plain, y < 0, what, y, "but a count cannot be negative")
-    _refuse(plain, y % 1 != 0, what, y, f"which is not a whole number. Give {remedy} for what it is out of")
+    remedy = f"Give the count itself, with any {size_argument} for what it is out of"
+    _refuse(plain, y % 1 != 0, what, y, f"which is not a whole number. {remedy}")
     _refuse(plain, y > limits.COUNT, what, y, f"and the limit is {limits.COUNT:,}. Use the gaussian family")
-    if not is_binomial:
-        _refuse(plain, ~(size > 0) | np.isinf(size), "The exposure", size, "but must be positive. Remove that row")
-        return
-    _refuse(plain, ~(size >= 1) | (size % 1 != 0), "The number of trials", size, "but must be a whole number from 1")
-    if structure.trials is None:
-        _refuse(plain, y > 1, what, y, "where yes or no must be 1 or 0. Give trials, if it counts successes")
-    _refuse(plain, y > size, what, y, "which is more successes than that row has trials")
 
 
 def _is_saturated(plain: Observations) -> bool:
@@ -184,10 +180,10 @@ def _with_monotone(plain: Observations, structure: Structure) -> Structure:
     directions = {plain.column(name).name: direction for name, direction in structure.monotone.items()}
     for name in (name for name in directions if plain.column(name).levels):
         raise InputError(f"Input {name!r} is categorical, so f cannot be monotone in it. Give it as numbers.")
-    if directions and structure.family == "binomial" and (structure.groups or structure.time):
+    if directions and not structure.kind.keeps_direction and (structure.groups or structure.time):
         raise InputError(
-            "monotone cannot be combined with the binomial family and groups or time: the average over random effects "
-            "need not keep the direction of the log odds."
+            f"monotone cannot be combined with the {structure.family} family and groups or time: the average over "
+            "random effects need not keep the direction of the log odds."
         )
     return replace(structure, monotone=directions)
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.names import matching_columns
 from bestline.data.cells import Grid
-from bestline.data.names import matching_columns
 from bestline.data.numbers import GAPS, STARTS_AS_NUMBER
 from bestline.data.summaries import rows_were, stands_out, summary_rows
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.data.names import find_column, matching_columns
+from bestline.basics.names import find_column, matching_columns
 from bestline.data.spread import is_common, is_far_out
 
 _NINES = r"-?9{2,}(?:\.9+)?|-9\.9+|-9{3,}\.\d+"

@@ -11,14 +11,15 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.names import as_names, find_column, matching_columns
 from bestline.data.columns import Column, read_column
 from bestline.data.default_inputs import require_harmless_blanks
 from bestline.data.missing import vet_codes
-from bestline.data.names import find_column, matching_columns
 from bestline.data.spellings import look_alikes, respelling_note
 from bestline.data.structure import Structure
 from bestline.data.sums import sum_rows
 from bestline.data.tables import read_table, said_of
+from bestline.families.base import Family
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +120,15 @@ class Observations:
         return {name: each.astype(int) for name, each in zip(self.grouping_names, codes)}
 
     @property
+    def is_blurred(self) -> np.ndarray:
+        """For each column of `x`, whether it was measured with error."""
+        return self.by_row.get("input_errors", self.x[:0]).any(axis=0)
+
+    @property
+    def family(self) -> Family:
+        return self.structure.kind.for_rows(self.sizes, has_dispersion=self.structure.has_dispersion)
+
+    @property
     def sides(self) -> np.ndarray:
         """−1 where the real response is below `y`, 1 where it is above, and 0 where it was seen."""
         return self.by_row.get("censored", np.zeros(len(self)))
@@ -167,13 +177,6 @@ class Observations:
         if not len(frame):
             raise InputError("The table of target rows is empty. Give at least one row.")
         return pd.DataFrame({column.name: column.read(frame).to_numpy() for column in self.inputs}, range(len(frame)))
-
-
-def as_names(argument: str, names: str | Sequence[str] | None) -> list[str]:
-    listed = [] if names is None else [names] if isinstance(names, str) else names
-    if not hasattr(listed, "__iter__") or not all(isinstance(name, str) for name in listed):
-        raise InputError(f"{argument} must be a list of column names, not {names!r}.")
-    return list(listed)
 
 
 def observe(

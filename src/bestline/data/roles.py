@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from bestline.data.names import plain
+from bestline.basics.names import plain
 
 _IDS = {"id", "ids", "uid", "uuid", "rowid", "rowname", "rownames", "unnamed", "seqn"}
 # These may also end the name of a measurement, as in "price index".

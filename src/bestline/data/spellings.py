@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from bestline.data.names import plain
+from bestline.basics.names import plain
 
 _STRAY = re.compile(r"[\x00-\x1f]|(?<=[^\W\d]{3})[.*]+$")
 # Alleles come in pairs that differ only in case, as in AA, Aa and AaBb.

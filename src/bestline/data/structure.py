@@ -9,9 +9,10 @@ import numpy as np
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
-from bestline.data.names import matching_columns
+from bestline.basics.names import matching_columns
+from bestline.families import FAMILIES, family_named
+from bestline.families.base import Family
 
-FAMILIES = ("gaussian", "student", "binomial", "count")
 DIRECTIONS = {"increasing": 1, "decreasing": -1}
 
 
@@ -51,10 +52,14 @@ class Structure:
             raise InputError(f"independent must be True or False, not {independent!r:.30}.")
         if independent and (groups or time):
             raise InputError(f"independent contradicts {'groups' if groups else 'time'}. Leave one of them out.")
-        if family is not None and family not in FAMILIES:
+        if family is not None and (not isinstance(family, str) or family not in FAMILIES):
             raise unknown("family", family, FAMILIES)
-        for argument, value, owner in (("trials", trials, "binomial"), ("exposure", exposure, "count")):
-            if value is not None and (family := family or owner) != owner:
+        for argument, value in (("trials", trials), ("exposure", exposure)):
+            if value is None:
+                continue
+            owner = next(name for name in FAMILIES if family_named(name).size_argument == argument)
+            family = family or owner
+            if family_named(family).size_argument != argument:
                 raise InputError(f"{argument} is for the {owner} family, not {family}. Leave one of them out.")
         several = list(groups) if isinstance(groups, list | tuple) and 0 < len(groups) <= 10 else [groups]
         for argument, value in (*(("groups", each) for each in several), ("time", time), ("censored", censored)):
@@ -87,8 +92,9 @@ class Structure:
         return cls(family, trials, exposure, groups, time, errors, censored, monotone, bool(independent))
 
     @property
-    def is_continuous(self) -> bool:
-        return self.family in {"gaussian", "student"}
+    def kind(self) -> Family:
+        """The family that `family` names, in its fullest form."""
+        return family_named(self.family or "gaussian")
 
     @property
     def size(self) -> str | float | None:

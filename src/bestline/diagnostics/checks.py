@@ -66,7 +66,7 @@ def _quantile_row(label: str, draws: np.ndarray, share: float, quantile: float, 
 def grid_conditionals(hyper: Hyperposterior, grid: Grid) -> tuple[list[str], Mixture | None]:
     """The exact posterior of any sampled variables besides the hyperparameters."""
     result = hyper.result
-    found = result.model.conditionals(result.observations, result.data, result.posterior_at(grid.values))
+    found = hyper.model.conditionals(result.observations, result.data, result.posterior_at(grid.values))
     return (found[0], replace(found[1], weights=grid.weights)) if found else ([], None)
 
 
@@ -101,7 +101,7 @@ def _against_scores(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
     draws = _thinned(result, hyper.draws)
     positions = draws.reshape(-1, draws.shape[-1])
     for h, part in hyper.free:
-        if h.name in hyper.result.model.incidental:
+        if h.name in hyper.model.incidental:
             continue
         for k in range(part.start, part.stop):
             step = 0.01 * positions[:, k].std() * np.eye(positions.shape[1])[k]
@@ -111,18 +111,14 @@ def _against_scores(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
 
 def _against_own_scores(result: ZooResult, without: list[str]) -> Iterator[Row]:
     """From the graph's own gradient, where every coordinate's draws were kept."""
-    if labels := result.model.kept_coordinates(result.observations.sorted, result.data):
-        density = result.model.density(result.observations.sorted, result.data)
-        free = [
-            result.draws.free[name].reshape(result.settings.total, -1)
-            for name in density.starts
-            if np.size(density.starts[name])
-        ]
-        draws = _thinned(result, np.hstack(free))
-        scores = np.array([[density(position)[1] for position in chain] for chain in draws])
-        for k, label in enumerate(labels):
-            if label not in without:
-                yield from _score_rows(label, draws[..., k], scores[..., k])
+    if result.posterior.scatter.effects:
+        return
+    density = result.model.density(result.observations.sorted, result.data)
+    draws = _thinned(result, result.draws.free["position"])
+    scores = np.array([[density(position)[1] for position in chain] for chain in draws])
+    for k, label in enumerate(result.draws.layout.labels["position"][1]):
+        if label not in without:
+            yield from _score_rows(label, draws[..., k], scores[..., k])
 
 
 def _against_normal_weights(weights: NormalWeights, labels: list[str], shape: tuple[int, ...]) -> Iterator[Row]:
@@ -204,15 +200,15 @@ def check_answer(answer: Answer) -> pd.DataFrame:
 @single_blas_thread
 def check_sampler(result: ZooResult) -> pd.DataFrame:
     rows: list[Row] = []
-    if Hyperposterior.is_available(result) and result.posterior.is_gaussian:
+    if Hyperposterior.is_available(result):
         hyper = Hyperposterior(result)
-        if marginals := result.model.exact_marginals(result.observations, result.data):
+        if marginals := hyper.model.exact_marginals(result.observations, result.data):
             rows += _against_formulas(result, marginals)
         elif len(hyper.labels) <= MOST_GRID_DIMENSIONS:
             rows += _against_grid(result, hyper)
         else:
             rows += _against_scores(result, hyper)
-    elif result.draws.statistics and result.has_prior:
+    elif result.draws.statistics and result.has_prior and not result.posterior.is_gaussian:
         settings, most = result.settings, np.clip(_WEIGHT_ROWS // len(result.observations), *_WEIGHT_DRAWS)
         draws = _thinned(result, np.arange(settings.total), most)[..., 0]
         labels = []

@@ -7,8 +7,10 @@ from scipy import special
 
 from bestline.basics.errors import InputError
 from bestline.inference.result import ZooResult
+from bestline.zoo import Adaptive
 from bestline.zoo.base import Values
-from bestline.zoo.priors import Hyperparameter, PriorText
+from bestline.zoo.classic.closed_form import ClosedFormModel
+from bestline.zoo.classic.priors import Hyperparameter, PriorText
 
 MOST_GRID_DIMENSIONS = 3
 _POINTS_PER_AXIS = {1: 401, 2: 121, 3: 41}
@@ -18,11 +20,13 @@ class Hyperposterior:
     """The hyperparameters' unnormalised posterior in the sampler's coordinates, computed without the PyMC model."""
 
     def __init__(self, result: ZooResult) -> None:
-        self.result, self._units = result, result.model.units(result.data)
+        assert isinstance(result.model, ClosedFormModel)
+        self.result, self.model = result, result.model
+        self._units = self.model.units(result.data)
         self.free: list[tuple[Hyperparameter, slice]] = []
         self.labels: list[str] = []
         columns = []
-        for h in result.model.hyperparameters:
+        for h in self.model.hyperparameters:
             if h.kind == "fixed":
                 continue
             name = h.coordinate_among(result.draws.free)
@@ -35,22 +39,23 @@ class Hyperposterior:
 
     @staticmethod
     def is_available(result: ZooResult) -> bool:
-        has_text_prior = any(isinstance(h.setting, PriorText) for h in result.model.hyperparameters)
-        return result.has_prior and bool(result.draws.statistics) and not has_text_prior
+        if not (isinstance(result.model, ClosedFormModel) and result.has_prior and result.draws.statistics):
+            return False
+        return not any(isinstance(h.setting, PriorText) for h in result.model.hyperparameters)
 
     def _split(self, positions: np.ndarray) -> Values:
         return {h.name: positions[:, part].reshape(len(positions), *self._units[h.name].shape) for h, part in self.free}
 
     def decode(self, positions: np.ndarray) -> tuple[Values, np.ndarray]:
         """The hyperparameters in the user's units, and their log prior density."""
-        model, data, count = self.result.model, self.result.data, len(positions)
+        model, data, count = self.model, self.result.data, len(positions)
         values, densities = model.decode(data, self._split(positions))
         log_prior = sum((each.reshape(count, -1).sum(axis=1) for each in densities.values()), np.zeros(count))
         return model.fixed(data, count) | values, log_prior
 
     def log_priors(self, *, in_units: bool = False) -> dict[str, np.ndarray]:
         """Each top-level hyperparameter's log prior density at the draws: of its coordinate, or of its value."""
-        model, data = self.result.model, self.result.data
+        model, data = self.model, self.result.data
         found = model.decode(data, self._split(self.draws))[1]
         if in_units:
             above, below = (model.decode(data, self._split(self.draws + step))[0] for step in (1e-5, -1e-5))
@@ -107,13 +112,15 @@ def gridded(result: ZooResult) -> Hyperposterior | None:
 
 def log_priors(result: ZooResult, *, in_units: bool = False) -> Values:
     """Each top-level hyperparameter's at the draws. There are none unless it was sampled under a known prior."""
-    if not Hyperposterior.is_available(result):
-        return {}
-    declared = result.model.declared_priors(result.observations, result.data, result.draws.values, in_units=in_units)
-    return Hyperposterior(result).log_priors(in_units=in_units) | declared
+    if Hyperposterior.is_available(result):
+        return Hyperposterior(result).log_priors(in_units=in_units)
+    if isinstance(result.model, Adaptive) and result.has_prior and result.draws.statistics:
+        return result.model.log_priors(result.observations, result.data, result.draws.values, in_units=in_units)
+    return {}
 
 
 def log_evidence(result: ZooResult) -> float:
+    assert isinstance(result.model, ClosedFormModel)
     units = result.model.units(result.data)
     is_sampled = result.draws.statistics and result.model.has_free_hyperparameters
     if is_sampled or not result.model.has_evidence(result.data):

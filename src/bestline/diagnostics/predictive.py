@@ -4,7 +4,6 @@ With f integrated out the likelihood is one joint term, so the pointwise term fo
 given all other rows and the hyperparameters. Importance sampling then reweights only the hyperparameters.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +15,7 @@ import xarray as xr
 
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
+from bestline.basics.progress import counted
 from bestline.basics.threads import graphs, single_blas_thread
 from bestline.data.observations import Observations
 from bestline.diagnostics.psis import by_psis
@@ -23,7 +23,7 @@ from bestline.diagnostics.trees import SAMPLE
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result
 from bestline.linalg.compression import CHECKED_ROWS
-from bestline.posterior.contracts import LeftOut
+from bestline.posterior.contracts import Conditionals, LeftOut
 
 _PREDICTIVE_DRAWS = 200
 _LOO_TREES: WeakKeyDictionary[Result, Any] = WeakKeyDictionary()
@@ -73,34 +73,62 @@ def _left_out_tree(result: Result, found: LeftOut) -> Any:
     return rows_tree(result, {"log_likelihood": found.log_density[:, order], "posterior_predictive": simulated}, chains)
 
 
-def _by_pymc(result: OwnResult, purpose: str, simulate: Callable[..., Any], group: str) -> np.ndarray:
-    """What one of PyMC's functions gives for the user's observed variable, at the checked rows."""
-    from pymc.model.fgraph import clone_model
+def _observed(result: OwnResult, purpose: str) -> Any:
+    """The variable of the user's model that holds the response."""
+    model, data = result.snapshot, result.observations
+    y = as_recorded(data, data.y)
+    for variable in model.observed_RVs:
+        held = model.rvs_to_values[variable].eval(mode="FAST_COMPILE")
+        is_split = not variable.owner.op.ndim_supp or variable.owner.op.name == "multivariate_normal"
+        if is_split and np.shape(held) == y.shape and np.allclose(held, y, 1e-6, 0):
+            return variable
+    raise InputError(
+        f"{purpose} needs an observed variable that holds the response, and that has a term for each row or is one "
+        "multivariate normal."
+    )
 
-    observed, rows = result.snapshot.observed_RVs, checked_rows(result)[0]
-    seen = result.snapshot.rvs_to_values[observed[0]].eval(mode="FAST_COMPILE") if len(observed) == 1 else ()
-    y = result.observations.y
-    if np.shape(seen) != y.shape or observed[0].owner.op.ndim_supp or not np.allclose(seen, y, 1e-6, 0):
-        raise InputError(
-            f"{purpose} needs one observed variable that holds the response, with a term for each row. "
-            "A marginal GP has a single joint term, which only a closed form can split: use bestline.fit."
-        )
-    with graphs():
-        tree = simulate(model=clone_model(result.snapshot))
-    values = (tree[group] if group in getattr(tree, "children", ()) else tree)[observed[0].name]
-    return values.transpose(*SAMPLE, ...).to_numpy()[..., rows].astype(float)
+
+def _given_other_rows(result: OwnResult, observed: Any) -> dict[str, np.ndarray]:
+    """Of a multivariate normal, as a marginal GP's is: each row's log density, and a simulation of it."""
+    from bestline.compiling.interpreter import interpreted
+
+    y, draws = result.observations.y, result.draws.values
+    moments = interpreted([result.snapshot[name] for name in draws], [*observed.owner.op.dist_params(observed.owner)])
+    means, sds = np.empty((2, result.settings.total, len(y)))
+    for k in counted(range(result.settings.total)):
+        mean, covariance = moments(*(values[k] for values in draws.values()))
+        precision = np.linalg.inv(covariance)
+        means[k] = y - precision @ (y - mean) / np.diag(precision)
+        sds[k] = np.abs(np.diag(precision)) ** -0.5
+    rows = Conditionals(y, means, sds)
+    simulated = rows.simulate(len(means), result.settings.rng("leave-one-out"))
+    return {"log_likelihood": rows.log_density(), "posterior_predictive": simulated}
 
 
 def _own_groups(result: OwnResult, purpose: str, *groups: str) -> dict[str, np.ndarray]:
+    """Each is (draws, checked rows)."""
     import pymc as pm
+    from pymc.model.fgraph import clone_model
 
-    trace, quiet = result.trace, {"progressbar": False}
+    observed, rows = _observed(result, purpose), checked_rows(result)[0]
+    if observed.owner.op.ndim_supp and "prior_predictive" not in groups:
+        return {group: values[:, rows] for group, values in _given_other_rows(result, observed).items()}
     functions = {
-        "log_likelihood": partial(pm.compute_log_likelihood, trace, extend_inferencedata=False, **quiet),
-        "posterior_predictive": partial(pm.sample_posterior_predictive, trace, random_seed=0, **quiet),
+        "log_likelihood": partial(
+            pm.compute_log_likelihood, result.trace, extend_inferencedata=False, progressbar=False
+        ),
+        "posterior_predictive": partial(pm.sample_posterior_predictive, result.trace, random_seed=0, progressbar=False),
         "prior_predictive": partial(pm.sample_prior_predictive, _PREDICTIVE_DRAWS, random_seed=0),
     }
-    return {group: _by_pymc(result, purpose, functions[group], group) for group in groups}
+    # Compiling would take longer than these few thousand calls.
+    options = {"var_names": [observed.name], "compile_kwargs": {"mode": "FAST_COMPILE"}}
+    arrays = {}
+    for group in groups:
+        with graphs():
+            tree = functions[group](model=clone_model(result.snapshot), **options)
+        values = (tree[group] if group in getattr(tree, "children", ()) else tree)[observed.name]
+        arrays[group] = np.concatenate(values.transpose(*SAMPLE, ...).to_numpy()[..., rows]).astype(float)
+    return arrays
 
 
 @single_blas_thread
@@ -113,9 +141,10 @@ def loo_tree(result: Result) -> Any:
             tree = rows_tree(result, groups, settings.chains)
         else:
             found = result.posterior.left_out(checked_rows(result)[1], settings.total, rng)
-            # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
-            log_density = found.log_density + 1e-9 * settings.rng("ties").random(found.log_density.shape)
-            tree = _left_out_tree(result, found._replace(log_density=log_density))
+            tree = _left_out_tree(result, found)
+        # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
+        log_density = tree["log_likelihood"]["y"]
+        tree["log_likelihood"]["y"] = log_density + 1e-9 * settings.rng("ties").random(log_density.shape)
         _LOO_TREES[result] = tree
         tree["posterior"] = xr.Dataset({"log_likelihood": tree["log_likelihood"]["y"].sum(unit_left_out(result))})
     return _LOO_TREES[result]
@@ -137,13 +166,14 @@ def predictive_tree(result: Result, prior: bool) -> Any:
     group = "prior_predictive" if prior else "posterior_predictive"
     draws = np.resize(result.posterior.spread(_PREDICTIVE_DRAWS), _PREDICTIVE_DRAWS)
     if isinstance(result, OwnResult):
-        simulated = np.concatenate(_own_groups(result, "A predictive check", group)[group])
+        simulated = _own_groups(result, "A predictive check", group)[group]
         return rows_tree(result, {group: simulated if prior else simulated[draws]}, 1)
     result = result.of_zoo("A predictive check")
     (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
     if prior:
+        ordered = result.observations.sorted
         data = result.with_prior("A prior predictive check").data
-        simulated = result.model.prior_replicates(result.observations.sorted, data, chosen, len(draws), rng)
+        simulated = result.model.prior_draws(ordered, data, ordered.x[:0], chosen, len(draws), rng)[1]
     else:
         simulated = result.posterior.replicates(chosen, draws, rng)
     return rows_tree(result, {group: as_recorded(result.observations, simulated, rows)}, 1)

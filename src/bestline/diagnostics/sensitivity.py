@@ -14,14 +14,18 @@ from bestline.projection.answer import Answer
 
 @single_blas_thread
 def sensitivity(answer: Answer) -> pd.DataFrame:
-    """Only the top-level priors are scaled, as is usual for a hierarchy; f stays integrated out where it can be."""
+    """Every hyperparameter's prior is scaled, and with them those of the weights and effects that they size."""
     result = answer.result.with_prior("sensitivity()")
     if not (result.model.has_proper_prior and (priors := log_priors(result))):
         raise InputError(
             "Sensitivity needs hyperparameters sampled by NUTS under proper priors that are not just saved text."
         )
+    return power_scaling(answer, np.sum(list(priors.values()), axis=0), result.posterior.log_likelihood())
+
+
+def power_scaling(answer: Answer, log_prior: np.ndarray, log_likelihood: np.ndarray) -> pd.DataFrame:
     shape = answer.draws.shape[:2]
-    terms = {"log_prior": np.sum(list(priors.values()), axis=0), "log_likelihood": result.posterior.log_likelihood()}
+    terms = {"log_prior": log_prior, "log_likelihood": log_likelihood}
     groups = {name: xr.Dataset({"all": (SAMPLE, values.reshape(shape))}) for name, values in terms.items()}
     tree = xr.DataTree.from_dict(
         {"posterior": xr.Dataset({"coefficients": ((*SAMPLE, "term"), answer.draws)}), **groups}

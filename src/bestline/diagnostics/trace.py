@@ -10,6 +10,7 @@ from bestline.diagnostics.exact import log_priors
 from bestline.diagnostics.predictive import as_recorded, loo_tree
 from bestline.diagnostics.trees import SAMPLE, sampled_tree
 from bestline.inference.result import ZooResult
+from bestline.zoo.classic.closed_form import ClosedFormModel
 
 _MOST_PANELS = 200
 
@@ -31,7 +32,9 @@ def full_tree(result: ZooResult) -> Any:
     def by_draw(variables: dict[str, np.ndarray]) -> dict[str, Any]:
         return {name: (SAMPLE, values.reshape(settings.chains, -1)) for name, values in variables.items()}
 
-    extras = result.model.for_pymc(settings.total, settings.rng("PyMC")) if result.has_prior else {}
+    extras = {}
+    if isinstance(result.model, ClosedFormModel) and result.has_prior:
+        extras = result.model.for_pymc(settings.total, settings.rng("PyMC"))
     layout = result.draws.layout
     posterior, seen = groups["posterior"].assign(by_draw(extras)), result.observations
     incidental = [name for name in layout.incidental if name in posterior and name not in layout.untraced]

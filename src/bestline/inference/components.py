@@ -16,8 +16,8 @@ from scipy.linalg import cholesky, solve_triangular
 from bestline.data.candidates import Candidate
 from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
-from bestline.parts.curve import selection
-from bestline.parts.curve.features import Curve
+from bestline.terms import selection
+from bestline.terms.term_list import TermList
 
 # Finer detail than this resolution's must stand out from the shared noise to count as f.
 _FIRST_RESOLUTION, _MOST_FEATURES, _GROWTHS = 3, 160, 8
@@ -73,14 +73,14 @@ class MixedModel:
     data: Observations
     y: np.ndarray
     sd: np.ndarray
-    curve: Curve
+    curve: TermList
     breaks: np.ndarray
 
     @classmethod
     def of(cls, data: Observations) -> Self:
         y = (data.y - data.y.mean()) / data.y.std()
         coarse = np.minimum(selection.finest_resolutions(data.x), _FIRST_RESOLUTION)
-        curve = selection.first_features(Curve.of(data, is_curved=True), data.x, y, coarse, _MOST_FEATURES // 2)
+        curve = selection.first_features(TermList.of(data, is_curved=True), data.x, y, coarse, _MOST_FEATURES // 2)
         return cls(data, y, np.ones(len(y)), curve, np.zeros((len(y), 0))).reweighted()
 
     @property
@@ -95,12 +95,12 @@ class MixedModel:
     def blocks(self) -> np.ndarray:
         """For each feature, the variance that it shares. The level and the lines have the first."""
         curve = self.curve
-        polynomials = [("polynomial", j) for j in np.tile(curve.curved, 4)]
-        knots = [("knot", column, resolution, is_detail) for column, resolution, _, is_detail in curve.knots]
-        products = [("product", orders.sum()) for orders in curve.products[:, 3:]]
-        seasons = [("season", k, part // 2) for part in range(4) for k in range(len(curve.seasons))]
+        polynomials = [("polynomial", j) for j in np.tile(curve.trend.curved, 4)]
+        knots = [("knot", column, resolution, is_detail) for column, resolution, _, is_detail in curve.smooth.knots]
+        products = [("product", orders.sum()) for orders in curve.interaction.products[:, 3:]]
+        seasons = [("season", k, part // 2) for part in range(4) for k in range(len(curve.season.cycles))]
         breaks = [("break", k) for k in range(self.breaks.shape[1])]
-        keys = [("line",)] * (1 + len(curve.owner)) + polynomials + knots + products + seasons + breaks
+        keys = [("line",)] * (1 + len(curve.axes.owner)) + polynomials + knots + products + seasons + breaks
         codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
         return np.array([codes[key] for key in keys])
 
@@ -111,7 +111,7 @@ class MixedModel:
         known = [np.log(data.by_row["size"])] if "size" in data.by_row else []
         if data.errors is not None:
             known.append(pd.Series(data.errors).rank().to_numpy())
-        lines = self.curve.polynomials(self.x, 1)[:, self.curve.curved, 1].T
+        lines = self.curve.axes.polynomials(self.x, 1)[:, self.curve.trend.curved, 1].T
         sd = _noise_sd(raw.y - fitted, np.column_stack([pd.Series(fitted).rank(), *lines, *known]))
         return replace(self, y=fitted + np.clip(raw.y - fitted, -_WILDEST * sd, _WILDEST * sd), sd=sd / sd.mean())
 
@@ -170,7 +170,7 @@ class MixedModel:
         chance = special.chdtrc(1, 2 * gain) / 2
         shared = best.components[-1]
         alone = Covariance(np.ones(len(self.y)), *shared)
-        probes = np.column_stack([np.ones(len(self.y)), self.curve.polynomials(self.x, 1)[..., 1]])
+        probes = np.column_stack([np.ones(len(self.y)), self.curve.axes.polynomials(self.x, 1)[..., 1]])
         # Every effect has the variance of the first.
         total = 1 + (shared.loadings**2).sum() / len(self.y) / shared.root.diagonal()[0] ** 2
         inflation = np.sum(probes * alone.times(probes), axis=0) / np.sum(probes**2, axis=0) / total
@@ -192,7 +192,7 @@ class MixedModel:
         """A level for each group; and with it, slopes along the inputs that vary within groups."""
         codes = pd.factorize(labels, sort=True)[0]
         members = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-        lines = self.curve.polynomials(self.x, 1)[..., 1]
+        lines = self.curve.axes.polynomials(self.x, 1)[..., 1]
         sloped = lines[:, pd.DataFrame(self.x).groupby(codes).nunique().max().to_numpy() > 1]
         options = [members]
         if 0 < sloped.shape[1] <= 5:

@@ -32,7 +32,7 @@ def allowing_for_dependence(data: Observations, *, takes_effects: bool) -> Obser
     data = without_pasted_copies(data)
     structure = data.structure
     is_possible = takes_effects and not structure.input_errors
-    is_possible &= not (structure.monotone and structure.family == "binomial")
+    is_possible &= not structure.monotone or structure.kind.keeps_direction
     findings = find_dependence(data, must_be_clear=not is_possible or len(data) > _SLOW_ROWS)
     ignored = [each for each in findings if each.candidate.is_confounded or not is_possible]
     data = replace(data, warnings=(*data.warnings, *map(_warning, ignored)))

@@ -22,19 +22,14 @@ def infer(
     cores = min(cpu_count() if cores is None else require_integer("cores", cores, 1, 4096), settings.chains)
     settings = replace(settings, tune=model.tune) if settings.tune is None else settings
     with working("Preparing the table", progress):
-        model = model.suited(observations.sorted)
+        model.require_suited(observations.sorted)
         data = model.prepare(observations.sorted)
     if settings.method == "optimize" or not model.has_free_variables:
         with working("Optimising", progress):
-            values = model.optimize(observations.sorted, data)
-        posterior = model.posterior(observations.sorted, data, values)
-        drawn = model.complete(observations.sorted, data, posterior, settings.total, settings.rng("weights"))
-        if drawn.keys() & values.keys():
-            values = {name: np.repeat(value, settings.total, axis=0) for name, value in values.items()}
-        draws = Draws(values | drawn)
+            draws = Draws(model.optimized(observations.sorted, data, settings.total, settings.rng("weights")))
     else:
         draws = _sample(model, observations.sorted, data, settings, cores, progress)
-    layout = Layout(model.coordinates(observations, data), tuple(model.fixed(data)), model.incidental, model.untraced)
+    layout = Layout(model.labels(observations, data), tuple(model.fixed(data)), model.incidental, model.untraced)
     f = model.posterior(observations.sorted, data, draws.values)
     return ZooResult(observations, settings, replace(draws, layout=layout), f, model, model.version, data)
 
@@ -51,9 +46,9 @@ def _sample(
         attempt = replace(settings, target_accept=target_accept)
         options = {**model.nutpie, **(model.nutpie_shortcuts if target_accept <= TARGET_ACCEPTS[0] else {})}
         run = nuts.sample(density, attempt, affine, cores=cores, progress=progress, **options)
-        if run.statistics["diverging"].mean() <= model.tolerated_divergences:
+        if not run.statistics["diverging"].any():
             break
     statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
     with working("Collecting the draws", progress):
         values = model.reported(observations, data, density, run.positions) | model.fixed(data, settings.total)
-    return Draws(values, density.split(run.positions), statistics)
+    return Draws(values, model.unconstrained(density, run.positions), statistics)

@@ -63,11 +63,7 @@ class OwnResult(Result):
 
     @property
     def notes(self) -> list[str]:
-        how = (
-            self.health.describe(self.sampler_warnings)
-            if self.health
-            else "The trace has no record of divergences, so it is not judged."
-        )
+        how = self.health.describe() if self.health else "The trace has no record of divergences, so it is not judged."
         by_residuals = "Bands for new measurements reuse the residuals, so they take the noise to be even."
         return [how, *self.observations.notes, *[by_residuals] * (not self.posterior.y)]
 

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
 from bestline.data.observations import Observations
-from bestline.question.expressions import Expression
+from bestline.formulas.expressions import Expression
 
 
 class Holdings:

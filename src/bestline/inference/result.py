@@ -11,11 +11,9 @@ import numpy as np
 from bestline.basics import limits
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, require_integer, unknown
-from bestline.basics.threads import single_blas_thread
 from bestline.data.data_checks import data_checks
 from bestline.data.observations import Observations
 from bestline.inference.health import Health
-from bestline.linalg.mixture import Mixture
 from bestline.posterior.contracts import Posterior
 from bestline.zoo.base import Model, Values
 
@@ -30,7 +28,6 @@ STATISTICS = {
     "energy": "energy",
     "logp": "lp",
 }
-_JUDGED_ROWS = 7
 METHODS = ("nuts", "optimize")
 # Unless the user sets it, target_accept moves along these until a run has no divergence.
 TARGET_ACCEPTS = (0.9, 0.99)
@@ -125,35 +122,22 @@ class Result(ABC):
 
     @property
     def variables(self) -> Values:
-        """The sampled variables by which the sampler is judged."""
-        return self.draws.values
+        """The sampled variables that tables and plots show."""
+        return self._without(*self.draws.layout.incidental)
+
+    def _without(self, *names: str) -> Values:
+        return {name: v for name, v in self.draws.values.items() if name not in {*self.draws.layout.fixed, *names}}
 
     @cached_property
     def health(self) -> Health | None:
         if self.known_health or not self.draws.statistics:
             return self.known_health
-        return Health.of(self.variables, self.draws.statistics)
-
-    @property
-    def tolerated_divergences(self) -> float:
-        return 0.0
-
-    def _f_at_some_rows(self) -> Mixture:
-        x = self.observations.sorted.x[np.linspace(0, len(self.observations) - 1, _JUDGED_ROWS).astype(int)]
-        return self.posterior.mapped(x, np.eye(len(x)), np.arange(self.posterior.count))
-
-    @cached_property
-    @single_blas_thread
-    def sampler_warnings(self) -> list[Alert]:
-        if not self.health:
-            return []
-        return self.health.troubles(self.tolerated_divergences) + self.health.judge(
-            ["f"] * _JUDGED_ROWS, self._f_at_some_rows
-        )
+        return Health.of(self._without(*self.draws.layout.untraced), self.draws.statistics)
 
     @cached_property
     def warnings(self) -> list[Alert]:
-        return [*self.observations.warnings, *data_checks(self.observations), *self.sampler_warnings]
+        of_sampler = self.health.warnings if self.health else []
+        return [*self.observations.warnings, *data_checks(self.observations), *of_sampler]
 
     def of_zoo(self, purpose: str) -> "ZooResult":
         """This result, for a `purpose` that needs more of the model than draws of f."""
@@ -213,32 +197,18 @@ class ZooResult(Result):
     def has_prior(self) -> bool:
         return self.data is not None
 
-    @property
-    def tolerated_divergences(self) -> float:
-        return self.model.tolerated_divergences
-
     def posterior_at(self, values: Values) -> Any:
         return self.model.posterior(self.observations.sorted, self.data, values)
 
-    @property
-    def variables(self) -> Values:
-        left_out = {*self.draws.layout.fixed, *self.draws.layout.incidental}
-        return {name: values for name, values in self.draws.values.items() if name not in left_out}
-
     @cached_property
     def warnings(self) -> list[Alert]:
-        ignored = [
-            Alert("prior-ignored", f"The prior for {h.name} was ignored: optimising uses the likelihood alone.")
-            for h in self.model.hyperparameters
-            if h.kind == "prior" and not self.health
-        ]
-        of_prior = self.model.warnings(self.data, self.draws.values) if self.has_prior else []
-        return [*super().warnings, *ignored, *self.f.warnings(), *of_prior]
+        of_prior = self.model.warnings(self.data, self.draws.values, is_sampled=bool(self.health))
+        return [*super().warnings, *of_prior, *self.f.warnings()]
 
     @property
     def notes(self) -> list[str]:
         if self.health:
-            how, used = self.health.describe(self.sampler_warnings), self.draws.statistics["target_accept"].max()
+            how, used = self.health.describe(), self.draws.statistics["target_accept"].max()
             if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
                 how += f" This is a second run, at target_accept {used:g}, because the first diverged."
         elif self.model.has_free_hyperparameters:

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.alerts import Alert
-from bestline.basics.batches import chunks
+from bestline.basics.batches import chunks, distinct_rows
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
-from bestline.inference.health import SAMPLER_CODES
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.debiasing import Debiasing
@@ -26,8 +25,9 @@ from bestline.question.classical import LeastSquares
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature, Question
 
-# Of samples of 25 from a normal target itself, 4% leave more than this beyond their range.
-BEYOND_DATA_WARNING = 0.4
+# The share of an answer's variance.
+BEYOND_DATA_WARNING = 0.5
+_BEYOND_DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,9 +142,28 @@ class Answer:
         return self.rule if is_fine else self.question.quadrature(3)
 
     @cached_property
+    @single_blas_thread
     def beyond_data(self) -> float:
-        shares = self.question.share_beyond_data(self.fine_rule)
-        return float(shares[self.question.formula.slopes].max())
+        """The largest share of a coefficient's variance that comes from how f changes outside the observed ranges."""
+        posterior, rule, x = self.result.posterior, self.fine_rule, self.result.observations.x
+        nearest = rule.x.clip(x.min(axis=0), x.max(axis=0))
+        is_outside = (nearest != rule.x).any(axis=1)
+        if not is_outside.any():
+            return 0.0
+        draws = posterior.spread(_BEYOND_DRAWS)
+
+        def variance(points: np.ndarray, operator: np.ndarray) -> np.ndarray:
+            distinct, inverse = distinct_rows(points)
+            merged = np.array([np.bincount(inverse, row) for row in operator])
+            return compress(posterior, distinct, merged).mixture(posterior, draws).sd ** 2
+
+        outside = rule.operator[:, is_outside]
+        beyond = variance(np.vstack([rule.x[is_outside], nearest[is_outside]]), np.hstack([outside, -outside]))
+        # Debiasing, and the sampling of a population, add to the uncertainty within the data.
+        within = np.maximum(
+            variance(nearest, rule.operator), self.functional.mixture(posterior, draws).sd ** 2 - beyond
+        )
+        return float(np.max((beyond / (beyond + within).clip(1e-300))[self.question.formula.slopes]))
 
     @cached_property
     @single_blas_thread
@@ -152,9 +171,6 @@ class Answer:
         result, question = self.result, self.question
         found = [*result.warnings, *question.target.warnings]
         found += mostly_censored(result.posterior, self.rule)
-        if result.health and not any(warning.code in SAMPLER_CODES for warning in found):
-            labels = [f"the coefficient of {term}" for term in self.terms]
-            found += result.health.judge(labels, lambda: self.distribution)
         # Sampling weights are meant to move the answer from f's own.
         if question.target.sampling_weights is not None:
             found += _unweighted() * (not self.debiasing)
@@ -162,7 +178,7 @@ class Answer:
             found += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
         if self.beyond_data > BEYOND_DATA_WARNING:
             message = (
-                f"{self.beyond_data:.0%} of the answer rests on inputs beyond the data, where only the model's "
+                f"{self.beyond_data:.0%} of the answer's uncertainty lies beyond the data, where only the model's "
                 "assumptions speak. Measure there, or narrow the target."
             )
             found.append(Alert("beyond-data", message))

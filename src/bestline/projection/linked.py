@@ -66,10 +66,7 @@ class LinkedAnswer(Answer):
 
     @property
     def ratio_name(self) -> str | None:
-        by_family = {"binomial": "risk ratio", "count": "rate ratio"}.get(
-            str(self.result.observations.structure.family)
-        )
-        return (self.link.name == "log" and by_family) or self.link.ratio
+        return self.result.observations.family.ratio if self.link.name == "log" else self.link.ratio
 
     def ratios(self, level: float) -> pd.DataFrame:
         """The exponential of each coefficient but the intercept. Its estimate is the median, as the mean is wild."""
@@ -100,7 +97,7 @@ class LinkedAnswer(Answer):
         if self.classical is None and not any(warning.code == "separation" for warning in found):
             found += _separation(self.question)
         if self.unsolved > _MOST_UNSOLVED * total:
-            is_free = seen.structure.is_continuous
+            is_free = seen.family.has_units
             remedy = "fit with the family that keeps f in range" if is_free else "drop a term that few rows determine"
             message = (
                 f"In {self.unsolved:,} of {total:,} draws f is at or past the edge of the link's range, "
@@ -199,7 +196,7 @@ def _require_range(plain: Answer, link: Link) -> None:
             "Use another link or scale, a narrower target, or a response in other units.",
             plain.result.observations,
         )
-        if seen.structure.is_continuous and np.all(seen.y == np.abs(seen.y.round())):
+        if seen.family.has_units and np.all(seen.y == np.abs(seen.y.round())):
             argument = "trials=, or --trials" if link.upper == 1 else "family='count', or --family count"
             remedy = f"If {seen.response} is a count, fit with {argument}. Else u{remedy[1:]}"
         raise InputError(f"The {link.name} link needs f {wanted}, but over the target it reaches {worst:.3g}. {remedy}")

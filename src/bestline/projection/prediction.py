@@ -12,11 +12,11 @@ from bestline.basics.errors import InputError, require_between, unknown
 from bestline.basics.progress import counted
 from bestline.basics.threads import single_blas_thread
 from bestline.data.tables import read_table
+from bestline.formulas.expressions import Expression
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Censored
 from bestline.projection.answer import Answer
 from bestline.projection.curves import CurveAnswer
-from bestline.question.expressions import Expression
 from bestline.question.summary import on_scale
 
 _DRAWS = 1000

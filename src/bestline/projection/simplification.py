@@ -8,12 +8,12 @@ import pandas as pd
 
 from bestline.basics.errors import InputError, require_between
 from bestline.basics.threads import single_blas_thread
+from bestline.formulas.expressions import quoted
 from bestline.inference.result import Result
 from bestline.projection.curves import solve
 from bestline.projection.functional import thinned
 from bestline.projection.term_search import best_by_size, library
 from bestline.question.curve import Curve
-from bestline.question.expressions import quoted
 from bestline.question.named_curves import CURVES
 from bestline.question.question import Question
 

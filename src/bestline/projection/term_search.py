@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bestline.data.observations import Observations
-from bestline.question.expressions import Expression, quoted
+from bestline.formulas.expressions import Expression, quoted
 
 # Of one input: how each factor is written, and how elaborate it counts as.
 _FACTORS = {"{}": 0, "{}**2": 1, "1/{}": 1, "sqrt({})": 1, "log({})": 1, "{}**3": 2, "1/{}**2": 2, "1/sqrt({})": 2}

@@ -60,7 +60,7 @@ def classical(
     if weights is not None:
         seen, weights = seen.take(np.flatnonzero(weights)), weights[weights > 0]
     estimator: Callable[..., Estimate] = partial(glm, link=link)
-    if not link and (seen.sides.any() or seen.structure.family == "student"):
+    if not link and (seen.sides.any() or seen.family.is_robust):
         estimator = tobit if seen.sides.any() else huber
     elif not link and not {"group", "time"} & seen.by_row.keys():
         plain = copy(at_hand() or LeastSquares(seen, formula, 0, weights))

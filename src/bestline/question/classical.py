@@ -11,14 +11,14 @@ from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, require_between, unknown
 from bestline.basics.printing import printable
 from bestline.data.observations import Observations
+from bestline.data.reading import read
 from bestline.data.tables import read_table
+from bestline.formulas.syntax import mentioned
 from bestline.question.curve import Curve, is_curve, vet_either
 from bestline.question.formula import Formula, Terms
 from bestline.question.levels import FormulaByLevel, require_by, spread_over
 from bestline.question.linear import Solver
-from bestline.question.reading import read
 from bestline.question.summary import on_scale, summary_table
-from bestline.question.syntax import mentioned
 from bestline.question.target import read_weights
 
 

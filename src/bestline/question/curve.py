@@ -15,17 +15,17 @@ from scipy.linalg import qr
 from bestline.basics import limits
 from bestline.basics.batches import some_rows
 from bestline.basics.errors import InputError
-from bestline.data.names import matching_columns
+from bestline.basics.names import matching_columns
 from bestline.data.observations import Observations
+from bestline.formulas.expressions import Expression, quoted
+from bestline.formulas.syntax import sides, vet
+from bestline.formulas.vetted import Syntax
 from bestline.question import starts
-from bestline.question.expressions import Expression, quoted
 from bestline.question.formula import Terms, require_response
 from bestline.question.levels import Spread
 from bestline.question.linear import Solver
 from bestline.question.named_curves import CURVES, NamedCurve
 from bestline.question.optimiser import LARGEST, Shape, Solution, minimise, with_best_linear
-from bestline.question.syntax import sides, vet
-from bestline.question.vetted import Syntax
 
 # A derivative this close to the span of the others, as a share of its length, tells nothing of its coefficient.
 _DEPENDENT = 1e-7

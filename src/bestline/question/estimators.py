@@ -21,13 +21,17 @@ def glm(seen: Observations, terms: np.ndarray, known: np.ndarray, weights: np.nd
 
     if link and (seen.y.min() < 0 or seen.y.max() > link.upper or seen.sides.any() or separation(seen, terms, "")):
         raise InputError(f"These rows have no {link.name} GLM: they are out of its range, censored or separated.")
-    family = getattr(families, link.family)(getattr(families.links, link.function)()) if link else families.Gaussian()
+    family, name, is_likelihood = families.Gaussian(), "least squares", False
+    if link:
+        own = seen.family.glms.get(link.name)
+        family = getattr(families, own or link.family)(getattr(families.links, link.function)())
+        name = f"{own.lower()} GLM" if own and own != link.family else link.glm
+        is_likelihood = own == "Binomial" and not np.ptp(weights)
     model = GLM(seen.y, terms, family, offset=known, var_weights=weights * (seen.by_row.get("size", 1) if link else 1))
     if not (fitted := model.fit(tol_criterion="params", rtol=1e-9)).converged:
         raise InputError(_UNDETERMINED)
     bread = np.linalg.inv(-model.hessian(fitted.params, scale=1.0, observed=False))
-    found = Estimate(link.glm if link else "least squares", fitted.params, model.score_obs(fitted.params, 1.0), bread)
-    is_likelihood = link and (link.family, seen.structure.family) == ("Binomial", "binomial") and not np.ptp(weights)
+    found = Estimate(name, fitted.params, model.score_obs(fitted.params, 1.0), bread)
     return found._replace(plain="Wald", covariance=bread) if is_likelihood else found
 
 

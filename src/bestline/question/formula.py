@@ -16,14 +16,14 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.batches import stacked
 from bestline.basics.errors import InputError
+from bestline.basics.names import matching_columns
 from bestline.basics.printing import printable
 from bestline.data.columns import Column
-from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
-from bestline.question.expressions import FUNCTIONS
+from bestline.formulas.expressions import FUNCTIONS
+from bestline.formulas.syntax import vet
+from bestline.formulas.vetted import IDENTIFIER, Syntax
 from bestline.question.linear import Solver
-from bestline.question.syntax import vet
-from bestline.question.vetted import IDENTIFIER, Syntax
 
 # In sds of the target. Past this, an equation reads better about a nearer origin, and needs fewer digits.
 _FAR_FROM_ZERO = 10

@@ -9,9 +9,10 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
+from bestline.basics.names import as_names
 from bestline.basics.printing import printable
 from bestline.data.columns import Column
-from bestline.data.observations import Observations, as_names
+from bestline.data.observations import Observations
 from bestline.question.formula import Formula, Terms
 from bestline.question.linear import Solver
 

@@ -158,11 +158,3 @@ class Question:
 
     def with_formula(self, formula: Terms) -> Self:
         return type(self)(self.observations, formula, self.target, self.link, self.debias)
-
-    def share_beyond_data(self, rule: Quadrature) -> np.ndarray:
-        """For each term, the share of the weight it puts on f that falls outside the observed ranges."""
-        seen = self.observations.x
-        outside = ((rule.x < seen.min(axis=0)) | (rule.x > seen.max(axis=0))).any(axis=1)
-        # A curve's coefficient that has no effect puts no weight anywhere.
-        total = np.abs(rule.operator).sum(axis=1)
-        return np.abs(rule.operator[:, outside]).sum(axis=1) / np.where(total > 0, total, 1)

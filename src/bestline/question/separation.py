@@ -11,15 +11,13 @@ _FIRST_ROWS = 500
 
 def separation(seen: Observations, terms: np.ndarray, what: str) -> list[Alert]:
     """`terms` is (rows, terms), each of about unit size."""
-    if seen.structure.is_continuous:
+    lowest, highest = seen.family.extremes
+    if not seen.family.separated or not _has_direction(terms, 1.0 * (seen.y == highest) - (seen.y == lowest)):
         return []
-    is_binomial = seen.structure.family == "binomial"
-    if not _has_direction(terms, 1.0 * (is_binomial & (seen.y == 1)) - (seen.y == 0)):
-        return []
-    found = "the successes from the failures" if is_binomial else "some rows whose counts are all zero"
     message = (
-        f"There is separation: {what} set apart {found}, so the data put no upper limit on the effect. Its sign is "
-        "sound, but its size rests on the prior. Add rows near the divide, or merge the category at fault."
+        f"There is separation: {what} set apart {seen.family.separated}, so the data put no upper limit on the "
+        "effect. Its sign is sound, but its size rests on the prior. Add rows near the divide, or merge the "
+        "category at fault."
     )
     return [Alert("separation", message)]
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.errors import InputError
+from bestline.basics.names import matching_columns
 from bestline.data.columns import read_column
-from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
 from bestline.data.spread import asinh_warping
-from bestline.question.expressions import Expression
+from bestline.formulas.expressions import Expression
 
 # Weights follow from the inputs if a smooth function of those leaves less than this share of their variance.
 _UNEXPLAINED = 1e-3

@@ -12,14 +12,14 @@ from scipy import special
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.names import matching_columns
 from bestline.data.columns import Column
 from bestline.data.missing import codes_beside
-from bestline.data.names import matching_columns
 from bestline.data.observations import Observations
+from bestline.data.reading import per_row
 from bestline.data.sums import sum_rows
 from bestline.data.tables import read_table, said_of
 from bestline.question.distributions import from_kde, from_new_style
-from bestline.question.reading import per_row
 from bestline.question.survey import sampling_weights
 
 # Quadrature is the trapezoid rule in normal scores, which converges geometrically for smooth f.

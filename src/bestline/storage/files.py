@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import asdict
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,12 @@ import numpy as np
 from bestline import __version__, zoo
 from bestline.basics.errors import InputError
 from bestline.basics.files import SAVED_FIT, write_whole
-from bestline.basics.records import flatten, rebuild
 from bestline.inference.health import Health
 from bestline.inference.result import Draws, Layout, Result, Settings, ZooResult
 from bestline.storage import hdf, table
 from bestline.storage.encoding import Encoder, UnknownKindError, decode
 from bestline.storage.hdf import Groups
-from bestline.storage.kinds import KINDS
+from bestline.storage.kinds import kinds
 from bestline.storage.older import convert
 
 FORMAT_VERSION = 4
@@ -41,12 +41,6 @@ def _groups(tree: Any) -> Groups:
     return {name: node.data_vars for name, node in tree.children.items()}
 
 
-def _dataset(arrays: dict[str, np.ndarray]) -> Any:
-    import xarray as xr
-
-    return xr.Dataset({name: ([f"{name}_{k}" for k in range(v.ndim)], v) for name, v in arrays.items() if v.size})
-
-
 def save(result: Result, path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
@@ -59,20 +53,19 @@ def save(result: Result, path: str | os.PathLike[str]) -> None:
         )
     tree = sampled_tree(result)
     tree["table"] = xr.Dataset(table.variables(result.observations))
-    prepared = flatten(result.data) if result.has_prior else {}
-    tree["model_data"] = _dataset(prepared)
-    encode = Encoder(KINDS, _by_path(_groups(tree)), "f")
-    f = encode(result.f, "f")
-    tree["f"] = _dataset(encode.arrays)
+    encode = Encoder(kinds(), _by_path(_groups(tree)), "arrays")
+    records = {"f": encode(result.f, "f"), "model_data": encode(result.data, "model_data")}
+    tree["arrays"] = xr.Dataset(
+        {name: ([f"{name}_{k}" for k in range(v.ndim)], v) for name, v in encode.arrays.items()}
+    )
     description = json.dumps(
         table.description(result.observations)
+        | records
         | {
-            "f": f,
             "layout": asdict(result.draws.layout),
             "model": result.model.name,
             "model_version": result.version,
             "model_settings": result.model.settings(),
-            "empty_model_data": {name: value.shape for name, value in prepared.items() if not value.size},
             "settings": asdict(result.settings),
             "health": result.health and asdict(result.health),
         }
@@ -111,21 +104,22 @@ def load(path: str | os.PathLike[str]) -> ZooResult:
 
 def _restore(contents: hdf.Contents, description: dict[str, Any], version: int) -> ZooResult:
     groups = contents.groups
-    prepared = groups["model_data"] | {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
     is_older = version < FORMAT_VERSION
     if is_older:
-        description, prepared = convert.upgraded(contents, description, prepared)
+        description, arrays = convert.upgraded(contents, description)
     observations = table.restore(groups["table"], groups["observed_data"]["y"], description)
     settings = Settings(**description["settings"])
     draws = _draws(groups, Layout(**description["layout"]), settings.total)
     # A model that is gone is succeeded by the default.
     model = zoo.MODELS.get(description["model"], zoo.Adaptive).from_settings(description["model_settings"])
     is_current = (description["model"], description["model_version"]) == (model.name, model.version)
-    data = rebuild(model.data_type, prepared) if is_current and prepared else None
     if is_older:
-        f = convert.posterior(description, observations.sorted, prepared, draws)
+        f, data = convert.records(description, observations.sorted, arrays, draws)
+        data = data if is_current else None
     else:
-        f = decode(description["f"], KINDS, _by_path(groups), observations.sorted)
+        restore = partial(decode, kinds=kinds(), stored=_by_path(groups), observations=observations.sorted)
+        f = restore(description["f"])
+        data = restore(description["model_data"]) if is_current else None
     health = description["health"] and Health(**description["health"])
     return ZooResult(observations, settings, draws, f, model, description["model_version"], data, known_health=health)
 

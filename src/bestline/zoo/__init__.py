@@ -2,10 +2,10 @@
 
 from bestline.basics.errors import unknown
 from bestline.zoo.base import Model
+from bestline.zoo.classic.gp import GaussianProcess
+from bestline.zoo.classic.polynomial import Polynomial
+from bestline.zoo.classic.weight_prior import WeightPrior
 from bestline.zoo.default.model import Adaptive, Straight
-from bestline.zoo.gp import GaussianProcess
-from bestline.zoo.polynomial import Polynomial
-from bestline.zoo.weight_prior import WeightPrior
 
 __all__ = ["MODELS", "Adaptive", "GaussianProcess", "Model", "Polynomial", "WeightPrior", "resolve"]
 

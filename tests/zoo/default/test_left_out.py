@@ -8,13 +8,11 @@ from scipy import special, stats
 
 from bestline import zoo
 from bestline.api.fitting import structure_for
-from bestline.parts.curve.features import Curve
-from bestline.parts.families import family_of
-from bestline.parts.noise import Noise
+from bestline.data.reading import read
 from bestline.posterior.basis import left_out
 from bestline.posterior.basis.frame import Design
 from bestline.posterior.basis.posterior import BasisPosterior
-from bestline.question.reading import read
+from bestline.terms.noise import Noise
 from bestline.zoo.default.frame import SampledFrame
 
 DESCRIBED = KINDS | {"plain": {"response": "y", "standard_errors": 0.1}}
@@ -28,7 +26,7 @@ def made_up(kind, rows=48, count=3, effect_sd=0.5):
     given, rng = dict(DESCRIBED[kind]), np.random.default_rng(1)
     response, errors = given.pop("response"), given.pop("standard_errors", None)
     seen = read(table(rows), response, ["x"], None, errors, structure_for([zoo.Adaptive()], errors, **given)).sorted
-    curve, family = Curve.of(seen, is_curved=True), family_of(seen)
+    curve, family = Curve.of(seen, is_curved=True), seen.family
     scale = (seen.y.mean(), seen.y.std()) if family.has_units else (family.link(seen.y.mean()), 1.0)
     rows = SampledFrame(seen, Design(curve, Noise.of(curve, len(seen), varies=bool(family.scale)), *scale))
     point = {name: rng.normal(0, 0.2, (count, len(labels))) for name, labels in rows.labels.items()}

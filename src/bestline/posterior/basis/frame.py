@@ -10,13 +10,15 @@ from bestline.basics import limits
 from bestline.basics.batches import chunks
 from bestline.data.censoring import limits_of
 from bestline.data.observations import Observations
+from bestline.effects import Effect, EffectSpec, effects_of
+from bestline.effects.input_errors import InputErrors, Predictors, predictors_of
+from bestline.families import censoring
+from bestline.families.base import Family
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.table import steady
-from bestline.parts import censoring, noise
-from bestline.parts.curve.features import Curve
-from bestline.parts.effects import Effect, EffectSpec, effects_of
-from bestline.parts.effects.input_errors import InputErrors, Predictors, predictors_of
-from bestline.parts.families import Family, family_of
+from bestline.posterior.basis.known_errors import known_errors
+from bestline.terms import noise
+from bestline.terms.term_list import TermList
 
 # Variables by name, for a standardised response, each a vector. Any draws are on a leading axis.
 type Point = dict[str, np.ndarray]
@@ -27,7 +29,7 @@ _STEP = 0.01
 class Design:
     """All that is fixed before sampling. The link is `centre` + `unit` × the curve, which is also the user's scale."""
 
-    curve: Curve
+    curve: TermList
     noise: noise.Noise
     centre: Any
     unit: Any
@@ -46,10 +48,12 @@ class Scatter:
 
     @classmethod
     def of(cls, data: Observations, design: Design) -> Self:
-        family = family_of(data)
-        size = steady(family.sizes(data, design.unit))
-        new_size = family.new_size(data, design.unit)
-        return cls(family, size, new_size, effects_of(data, design.curve), predictors_of(data, design.curve))
+        family = data.family
+        if family.has_units:
+            size, new_size = known_errors(data, design.unit)
+        else:
+            size, new_size = data.sizes, (float(np.quantile(data.sizes, 0.5, method="lower")), 0.0)
+        return cls(family, steady(size), new_size, effects_of(data, design.curve), predictors_of(data, design.curve))
 
 
 class Working(NamedTuple):
@@ -107,6 +111,11 @@ class ModelFrame:
         predictors = self.scatter.noisy_inputs
         return InputErrors(self.seen, self.design.curve, self.design.noise, predictors) if predictors else None
 
+    @property
+    def parts(self) -> list[Effect | InputErrors]:
+        """Those that have hyperparameters of their own."""
+        return [*self.effects, self.input_errors] if self.input_errors else [*self.effects]
+
     @cached_property
     def features(self) -> np.ndarray:
         if self.input_errors:
@@ -119,24 +128,28 @@ class ModelFrame:
     def noise_terms(self) -> np.ndarray:
         return self.design.noise.terms(self.design.curve, self.seen.x, self.features)
 
-    @property
-    def units(self) -> dict[str, float]:
+    @cached_property
+    def units(self) -> dict[str, Any]:
         """What takes each variable that has units to the user's."""
         unit = float(self.design.unit)
         return {"noise_sd": unit} | {name: each for effect in self.effects for name, each in effect.units(unit).items()}
 
     def standardised(self, values: Point) -> Point:
         """Of draws in the user's units, those that f and the scatter about it depend on. An empty one may be absent."""
-        names = ["weights", "weight_sd", "turns", *self.kept_effects]
-        if self.family.scale:
-            names += [self.family.scale.name, "noise_coefficients"]
-        for effect in self.effects:
-            names += effect.labels(self.seen.labels)
-        if self.input_errors:
-            names += self.input_errors.labels()
-        count = len(values["weights"])
-        none = np.zeros((count, 0))
-        return {name: values.get(name, none).reshape(count, -1) / self.units.get(name, 1) for name in names}
+        count, units = len(values["weights"]), self.units
+
+        def joined(*names: str) -> np.ndarray:
+            present = (values[name].reshape(count, -1) / units.get(name, 1) for name in names if name in values)
+            return np.hstack([np.zeros((count, 0)), *present])
+
+        names = ["weights", "weight_sd", *self.kept_effects]
+        for part in self.parts:
+            names += part.labels(self.seen.labels)
+        point = {name: joined(name) for name in names} | {"turns": joined("turn_below", "turn_above")}
+        if scale := self.family.scale:
+            point[scale.name] = joined(scale.name)
+            point["noise_coefficients"] = joined(*self.design.noise.labels(self.seen.labels))
+        return point
 
     @property
     def kept_effects(self) -> list[str]:
@@ -178,9 +191,10 @@ class ModelFrame:
         fixed, scaled = self.family.variances(mean, self.size)
         if self.input_errors:
             fixed = fixed + self.input_errors.variance(link)
+        fixed, scaled = fixed / derivative**2, scaled / derivative**2
         if self.family.is_exponential and self.limits is None:
-            return Working(link + (self.y - mean) / derivative, fixed / derivative**2, scaled / derivative**2)
-        # The score, in sds, by differences. A censored row says the less, the further beyond its limit f lies.
+            return Working(link + (self.y - mean) / derivative, fixed, scaled)
+        # The score, in sds of the link, by differences. A censored row says the less, the further past its limit f is.
         sd = np.sqrt(fixed + scaled * scale**2)
         below, here, above = (self.log_density(link + side * _STEP * sd, scale) for side in (-1, 0, 1))
         score, curvature = (above - below) / (2 * _STEP), (2 * here - above - below) / _STEP**2

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bestline.effects import Effect
 from bestline.linalg import banded
-from bestline.parts.effects import Effect
 from bestline.posterior.basis.frame import ModelFrame, Point
 
 # Fisher scoring ends once no link moves by this many of its own row's sds.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from bestline.effects.serial import SerialSpec
 from bestline.posterior.basis.frame import ModelFrame, Point
 
 # Dickey and Fuller's 5% limit, with a trend; and about how far Engle and Granger's moves with each further term.
@@ -25,7 +26,7 @@ def may_be_random_walk(rows: ModelFrame, typical: Point) -> bool:
     if len(times) < _FEWEST_TIMES or memory * serial / (serial + own) < _PERSISTENT:
         return False
     # Along an input other than the time, f's own shape is no part of the noise.
-    bends = rows.design.curve.polynomials(seen.x, 3)[:, ~_follows_time(rows), 2:4].reshape(len(seen), -1)
+    bends = rows.design.curve.axes.polynomials(seen.x, 3)[:, ~_follows_time(rows), 2:4].reshape(len(seen), -1)
     terms = np.column_stack([np.ones(len(seen)), seen.x - seen.x.mean(axis=0), bends])
     rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
     reversion = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
@@ -37,7 +38,7 @@ def with_longest_memory(rows: ModelFrame, point: Point) -> Point:
     """With the longest time scale that is plausible if f has no more than a cubic along the time."""
     curve, working = rows.design.curve, rows.about(rows.curve(point), point)
     sd = point["weight_sd"].copy()
-    sd[curve.smooths(_follows_time(rows))] = 0
+    sd[curve.wandering(_follows_time(rows))] = 0
     response = working.response - rows.curve(point | {"weights": 0 * sd})
     span = np.ptp(rows.seen.by_row["time"]) / _time_unit(rows) / point["time_scale"].item()
     tried, values = [], []
@@ -55,7 +56,7 @@ def with_longest_memory(rows: ModelFrame, point: Point) -> Point:
 
 
 def _time_unit(rows: ModelFrame) -> float:
-    return rows.effects[0].units(1)["time_scale"]
+    return next(spec.time_unit for spec in rows.scatter.effects if isinstance(spec, SerialSpec))
 
 
 def _follows_time(rows: ModelFrame) -> np.ndarray:

@@ -4,9 +4,10 @@ import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.basics.batches import chunks
-from bestline.parts.families.gaussian import LEAST_NOISE
+from bestline.families.count import Poisson
 from bestline.posterior.basis.frame import ModelFrame, Point
 from bestline.posterior.basis.integrated import link_at_mode
+from bestline.posterior.basis.known_errors import LEAST_NOISE
 from bestline.posterior.basis.long_memory import may_be_random_walk
 
 # A row is a burst if chance would seldom give so large a one in the whole table, and it is this many times its mean.
@@ -41,7 +42,7 @@ def _bursts(rows: ModelFrame, typical: Point) -> list[Alert]:
     """A few huge counts raise the fitted dispersion, so they are judged by the scatter of the other rows."""
     from scipy import stats
 
-    if rows.seen.structure.family != "count" or rows.effects:
+    if not isinstance(rows.family, Poisson) or rows.effects:
         return []
     count, mean = (
         rows.y * rows.size,
@@ -66,7 +67,7 @@ def _bursts(rows: ModelFrame, typical: Point) -> list[Alert]:
 
 
 def _discounted(rows: ModelFrame, typical: Point) -> list[Alert]:
-    if rows.family.is_exponential:
+    if not rows.family.is_robust:
         return []
     misses = rows.y - (link := link_at_mode(rows, typical))
     pulls = rows.about(link, typical).response - link

@@ -10,9 +10,9 @@ from bestline.basics.alerts import Alert
 from bestline.basics.batches import in_parts, summed
 from bestline.data.groupings import group_means, outermost
 from bestline.data.observations import Observations
+from bestline.effects.input_errors import remeasured
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.mixture import Empirical, Mixture
-from bestline.parts.effects.input_errors import remeasured
 from bestline.posterior.basis import left_out, remarks, residual_shape
 from bestline.posterior.basis.frame import Design, ModelFrame, Point, Scatter
 from bestline.posterior.basis.integrated import Integrated, link_at_mode
@@ -73,7 +73,7 @@ class BasisPosterior(Generative):
     def _link(self, x: np.ndarray, point: Point, features: np.ndarray) -> np.ndarray:
         curve, weights = self.design.curve, point["weights"]
         link = self.rows.link_centre + weights @ features.T
-        if (is_beyond := curve.is_beyond(x)).any():
+        if (is_beyond := curve.axes.is_beyond(x)).any():
             below, above = curve.turns(x[is_beyond])
             link[:, is_beyond] += (point["turns"][:, :1] * weights) @ below.T + (
                 point["turns"][:, 1:] * weights
@@ -98,7 +98,7 @@ class BasisPosterior(Generative):
         if not self._family.has_units:
             return Empirical.of(self._mapped_through_link(x, operator, point))
         found = point["weights"] @ summed(lambda p: operator[:, p] @ curve.features(x[p]), len(x)).T
-        if (is_beyond := curve.is_beyond(x)).any():
+        if (is_beyond := curve.axes.is_beyond(x)).any():
             x, on_beyond = x[is_beyond], operator[:, is_beyond]
             below, above = summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x))
             found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
@@ -197,7 +197,7 @@ class BasisPosterior(Generative):
         clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
         linearisation = Linearisation(seen.x, residuals, covariance, at, clusters, response)
         if seen.groupings:
-            means = group_means(seen, curve.polynomials(seen.x, 1)[..., 1])
+            means = group_means(seen, curve.axes.polynomials(seen.x, 1)[..., 1])
             return linearisation._replace(group_means=means * self._family.unit * derivative[:, None])
         if rows.effects:
             (series,) = rows.effects

@@ -4,10 +4,10 @@ import numpy as np
 
 from bestline.basics.alerts import Alert
 from bestline.data.observations import Observations
-from bestline.parts.curve.features import Curve
 from bestline.posterior.basis.frame import ModelFrame, Point
 from bestline.posterior.basis.noise_checks import noise_warnings
 from bestline.posterior.basis.summary import Summary
+from bestline.terms.term_list import TermList
 
 # In sds. It is the largest of many falls, but the prior has shrunk them all.
 _SURE_FALL = 3.5
@@ -17,7 +17,7 @@ def warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
     from bestline.question.separation import separation
 
     data, curve = rows.seen, rows.design.curve
-    lines = data.x if data.structure.is_continuous else curve.polynomials(data.x, 1)[..., 1]
+    lines = data.x if data.family.has_units else curve.axes.polynomials(data.x, 1)[..., 1]
     separated = separation(data, np.column_stack([np.ones(len(data)), lines]), "the inputs")
     return separated + _contradictions(data, curve) + noise_warnings(rows, typical)
 
@@ -25,21 +25,7 @@ def warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
 def notes(rows: ModelFrame, summary: Summary | None, *, is_straight: bool) -> list[str]:
     observations = rows.seen
     structure, response = observations.structure, observations.response
-    per = f"per unit of {structure.exposure}" if isinstance(structure.exposure, str) else "per unit of exposure"
-    meaning = {
-        "binomial": f"f is the chance that one trial counts in {response}."
-        if structure.trials
-        else f"f is the chance that {response} is {repr(observations.success) if observations.success else 1}.",
-        "student": f"The noise is Student t, so wild rows count for little, and f is the centre of {response}.",
-        "count": f"f is the mean count{f' {per}' * bool(structure.exposure)}.",
-    }
-    notes = [meaning[structure.family]] if structure.family in meaning else []
-    if not structure.has_dispersion and (structure.family == "count" or structure.trials):
-        notes.append(
-            "With one row to a cell, the rows cannot show overdispersion, so the answer is the "
-            f"{'Poisson' if structure.family == 'count' else 'binomial'} one. If the counts come from clusters, "
-            "give a row for each."
-        )
+    notes = rows.family.notes(response, structure.size, observations.success)
     if groupings := observations.groupings:
         counts = " and ".join(f"these {codes.max() + 1:,} of {name}" for name, codes in groupings.items())
         notes.append(f"f is the average over groups like {counts}.")
@@ -65,7 +51,7 @@ def notes(rows: ModelFrame, summary: Summary | None, *, is_straight: bool) -> li
     return notes
 
 
-def _contradictions(seen: Observations, curve: Curve) -> list[Alert]:
+def _contradictions(seen: Observations, curve: TermList) -> list[Alert]:
     found = []
     for column, (size, *ends) in zip(curve.monotone.columns, curve.monotone.falls) if curve.monotone else ():
         own = seen.layout[int(column)][0]

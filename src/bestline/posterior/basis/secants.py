@@ -36,7 +36,7 @@ def secants(
     def sums(part: slice) -> tuple[np.ndarray, ...]:
         features = curve.features(x[part])
         link, sd = rows.link_centre + features @ mean, np.linalg.norm(features @ root, axis=1).clip(1e-6)
-        shares[part] = np.interp(sd, _KNOWN_LINK, (1, 0)) * ~curve.is_beyond(x[part])
+        shares[part] = np.interp(sd, _KNOWN_LINK, (1, 0)) * ~curve.axes.is_beyond(x[part])
         below, above = rows.family.mean(np.array([link - sd, link + sd]))
         own, exact = operator[:, part] * shares[part], f(x[part], features=features)
         slopes = own * (above - below) / (2 * sd) @ features

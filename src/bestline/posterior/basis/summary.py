@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from bestline.basics.batches import summed
-from bestline.parts.variables import Given
 from bestline.posterior.basis.frame import ModelFrame, Point
+from bestline.terms.variables import Arrays
 
 _STEP = 0.01
 ROWS_AT_ONCE = 4096
@@ -61,7 +61,7 @@ class Summary:
         return cls(exact, centre, score, information)
 
 
-def summary_given(summary: Summary | None, weights: int, coefficients: int) -> Given:
+def summary_given(summary: Summary | None, weights: int, coefficients: int) -> Arrays:
     """The same as a sum of squares, which has no terms without a summary."""
     root, target = np.zeros((0, weights + 1 + coefficients)), np.zeros(0)
     if summary:

@@ -1,6 +1,5 @@
 """From what formats 1 to 3 hold to the current description and record of f."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,16 +9,9 @@ from bestline.basics.records import rebuild
 from bestline.data.observations import Observations
 from bestline.inference.result import Draws
 from bestline.linalg.table import Scaling, Table
-from bestline.parts.curve.monotone import lifted
-from bestline.parts.families.binomial import BetaBinomial
-from bestline.parts.families.count import NegativeBinomial
-from bestline.parts.families.student import Student
-from bestline.posterior.basis.frame import Design, ModelFrame
-from bestline.posterior.basis.posterior import BasisPosterior
-from bestline.posterior.basis.summary import Summary
 from bestline.posterior.contracts import Posterior
 from bestline.storage.hdf import Contents
-from bestline.storage.older import cosines
+from bestline.storage.older import cosines, radial
 from bestline.storage.older.first_kernel import FirstKernel
 from bestline.storage.older.process import ShapedPosterior
 from bestline.storage.older.second_kernel import SecondKernel
@@ -34,34 +26,22 @@ _KERNEL_NAMES = {
     **{f"table_leftover_{name}": f"leftover_{name}" for name in ("rows", "squares", "error")},
     **{f"scaling_{name}": name for name in ("x_centre", "x_scale", "y_centre", "y_scale")},
 }
-# What the third default model kept in its code.
-_CURVE_CONSTANTS = {
-    "width": 0.75,
-    "beyond_least_reach": 0.5,
-    "beyond_stretch": 0.5,
-    "beyond_turn": 1.0,
-    "beyond_turn_if_stopped": 2.4,
-    "beyond_end": 2.0,
-    "beyond_line_turn": 0.4,
-    "beyond_line_stretch": 3.0,
-}
-_MONOTONE_TURN = 0.7
-_FAMILIES: dict[type, Any] = {type(each): each for each in (Student(4), BetaBinomial(1e-4), NegativeBinomial(1e-4))}
 _INCIDENTAL = (
     *("weights", "weight_sd", "log_nonlinearity", "log_sizes", "turns", "local_size", "noise_coefficients"),
     *("group2_effects", "group3_effects"),
 )
 
 
-def upgraded(contents: Contents, description: dict[str, Any], arrays: Values) -> tuple[dict[str, Any], Values]:
+def upgraded(contents: Contents, description: dict[str, Any]) -> tuple[dict[str, Any], Values]:
     """The description, but for f, and the model's numbers, as the current format has them."""
+    empty = {name: np.zeros(shape) for name, shape in description["empty_model_data"].items()}
+    arrays = contents.groups["model_data"] | empty
     if "model_version" not in description:
         description, arrays = _from_format_1(description, arrays)
     layout = {"labels": contents.labels, "fixed": tuple(contents.groups["constant_data"])}
     layout["incidental"] = ("rotated_weights", "noise_factor")
     if description["model_version"] == 3:
         layout |= {"incidental": _INCIDENTAL, "untraced": ("weight_sd", "local_size")}
-        arrays = arrays | {f"design_curve_{name}": np.array(value) for name, value in _CURVE_CONSTANTS.items()}
         # `general` was then another name for the default.
         description = description | {"model": description["model"].replace("general", "adaptive")}
     structure = description.get("structure", {})
@@ -89,38 +69,27 @@ def _from_format_1(description: dict[str, Any], arrays: Values) -> tuple[dict[st
     return description | {"model_version": 1, "warnings": warnings, "reading": {"remarks": []}}, arrays
 
 
-def posterior(description: dict[str, Any], data: Observations, arrays: Values, draws: Draws) -> Posterior:
+def records(description: dict[str, Any], data: Observations, arrays: Values, draws: Draws) -> tuple[Posterior, Any]:
+    """That of f, and what the model prepared if today's model can still use it."""
     name, version = description["model"], description["model_version"]
     if version == 3:
-        return _radial(data, arrays, draws.values, is_straight=name == "straight")
+        return radial.converted(data, arrays, draws.values, is_straight=name == "straight"), None
     if name in {"general", "straight"}:
-        return cosines.converted(data, arrays, draws.values, is_straight=name == "straight")
+        return cosines.converted(data, arrays, draws.values, is_straight=name == "straight"), None
     if name == "adaptive":
-        return _shaped(data, arrays, _distinct(draws, list(draws.values)), version)
+        return _shaped(data, arrays, _distinct(draws, list(draws.values)), version), None
     # These three are textbook algebra, with no constant of their own.
-    model = zoo.MODELS[name].from_settings(description["model_settings"])
+    model: Any = zoo.MODELS[name].from_settings(description["model_settings"])
     prepared = rebuild(model.data_type, arrays)
     units = model.units(prepared)
     hyper = {name: v.reshape(len(v), *units[name].shape) for name, v in _distinct(draws, list(units)).items()}
-    return model.posterior(data, prepared, draws.values | hyper)
+    return model.posterior(data, prepared, draws.values | hyper), prepared
 
 
 def _distinct(draws: Draws, names: list[str]) -> Values:
     """An optimised fit's one value of each hyperparameter was repeated for every draw."""
     varies = draws.statistics or any(np.any(draws.values[name] != draws.values[name][0]) for name in names)
     return {name: draws.values[name][: None if varies else 1] for name in names}
-
-
-def _radial(data: Observations, arrays: Values, values: Values, *, is_straight: bool) -> BasisPosterior:
-    design = rebuild(Design, arrays, "design_")
-    frame = ModelFrame(data, design)
-    scatter = replace(frame.scatter, family=_FAMILIES.get(type(frame.family), frame.family))
-    point, curve = frame.standardised(values), design.curve
-    if curve.monotone:
-        tables = curve.monotone.given(curve.turning, curve.means) | {"turn": _MONOTONE_TURN * curve.turning}
-        point["weights"] = np.array([lifted(np, tables, *pair)[0] for pair in zip(point["weights"], point["turns"])])
-    summary = rebuild(Summary, arrays, "summary_") if "summary_exact" in arrays else None
-    return BasisPosterior(data, design, scatter, point, summary, is_straight)
 
 
 def _shaped(data: Observations, arrays: Values, values: Values, version: int) -> ShapedPosterior:

@@ -7,15 +7,15 @@ import numpy as np
 
 from bestline.basics.records import rebuild
 from bestline.data.observations import Observations
+from bestline.effects import EffectSpec
+from bestline.effects.groups import GroupsSpec
+from bestline.effects.input_errors import Predictors
+from bestline.effects.serial import SerialSpec
+from bestline.families.base import Family
+from bestline.families.binomial import Bernoulli, BetaBinomial
+from bestline.families.count import NegativeBinomial
+from bestline.families.gaussian import Gaussian
 from bestline.linalg.mixture import Empirical, Mixture
-from bestline.parts.effects import EffectSpec
-from bestline.parts.effects.groups import GroupsSpec
-from bestline.parts.effects.input_errors import Predictors
-from bestline.parts.effects.serial import SerialSpec
-from bestline.parts.families import Family
-from bestline.parts.families.binomial import Bernoulli, BetaBinomial
-from bestline.parts.families.count import NegativeBinomial
-from bestline.parts.families.gaussian import Gaussian
 from bestline.posterior.basis.frame import Design, Point, Scatter
 from bestline.posterior.basis.posterior import BasisPosterior
 from bestline.question.linear import Solver
@@ -27,7 +27,7 @@ _LEAST_DISPERSION = 1e-9**0.5
 
 @dataclass(frozen=True)
 class Cosines:
-    """It stands in for a `Curve`. Each of the first eight has a number for each encoded input."""
+    """It stands in for a `TermList` and its `Axes`. Each of the first eight has a number for each encoded input."""
 
     centre: np.ndarray
     scale: np.ndarray
@@ -48,6 +48,10 @@ class Cosines:
     has_normal_weights = False
 
     @property
+    def axes(self) -> "Cosines":
+        return self
+
+    @property
     def size(self) -> int:
         return self.features(self.centre[None]).shape[1]
 
@@ -55,7 +59,7 @@ class Cosines:
     def cycles(self) -> list[tuple[int, float]]:
         return [(int(column), 2 * np.pi / frequency) for column, frequency in self.seasons]
 
-    def smooths(self, is_chosen: np.ndarray) -> np.ndarray:
+    def wandering(self, is_chosen: np.ndarray) -> np.ndarray:
         is_wave = [False] * (1 + len(self.centre))
         for j in np.flatnonzero(self.waves):
             is_wave += [False] * 5 + [is_chosen[j]] * int(self.waves[j])

@@ -1,71 +1,82 @@
 """The model frame as the default model's graph takes it: its variables, their labels, and its arrays."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from bestline.parts import censoring
-from bestline.parts.curve import monotone, prior
-from bestline.parts.variables import Given, Labels
+from bestline.families import censoring
 from bestline.posterior.basis.frame import ModelFrame, Point, Working
+from bestline.terms import monotone
+from bestline.terms.flattened import Flattened
+from bestline.terms.variables import Arrays, Labels
+
+TURNS = ["turn_below", "turn_above"]
 
 
 class SampledFrame(ModelFrame):
     @cached_property
-    def members(self) -> dict[str, Labels]:
-        """For each variable that is several end to end, what it holds."""
-        curve, columns = self.design.curve, self.seen.labels
-        return {
-            "log_nonlinearity": {"nonlinearity": [columns[j] for j in curve.curved]},
-            "log_sizes": prior.sizes(curve, self.seen.names, columns),
-            "turns": {"turn_below": [""], "turn_above": [""]},
-            **({"noise_coefficients": self.design.noise.labels(columns)} if self.family.scale else {}),
-        }
+    def flattened(self) -> Flattened:
+        return Flattened.of(self.design.curve, self.family.unit, float(self.design.unit))
+
+    @cached_property
+    def noise_labels(self) -> Labels:
+        return self.design.noise.labels(self.seen.labels) if self.family.scale else {}
+
+    @cached_property
+    def _unflattened(self) -> Labels:
+        """The variables that are sampled under their own names."""
+        labels = {self.family.scale.name: [""]} if self.family.scale else {}
+        for part in self.parts:
+            labels |= part.labels(self.seen.labels)
+        return labels | {"weights": self.design.curve.labels}
 
     @cached_property
     def labels(self) -> Labels:
-        """Of every variable but the random effects."""
-        found = {
-            name: [f"{member}: {label}" if label else member for member, each in members.items() for label in each]
-            for name, members in self.members.items()
-        }
-        found |= {self.family.scale.name: [""]} if self.family.scale else {}
-        for effect in self.effects:
-            found |= effect.labels(self.seen.labels)
-        found |= self.input_errors.labels() if self.input_errors else {}
-        return found | {"weights": prior.features(self.design.curve, self.seen.labels)}
+        """Of every sampled variable but the random effects."""
+        labels = self.flattened.labels | {"turns": TURNS}
+        if self.family.scale:
+            labels["noise_coefficients"] = [f"{name}[{of}]" for name, each in self.noise_labels.items() for of in each]
+        return labels | self._unflattened
 
-    def named(self, xp: Any, point: dict[str, Any]) -> dict[str, Any]:
-        """The `members` of those variables, each by its own name, and each size as itself and not its logarithm."""
-        found = {}
-        for name, members in self.members.items():
-            for (member, labels), end in zip(members.items(), np.cumsum([len(each) for each in members.values()])):
-                if labels:
-                    values = point[name][..., end - len(labels) : end]
-                    found[member] = xp.exp(values) if name.startswith("log_") and "curve_" not in member else values
-        return found
+    @property
+    def trace_labels(self) -> Labels:
+        """Of every variable that `named` gives and that may be a vector."""
+        of_terms = {name: each.labels for name, each in self.flattened.declared.items()}
+        return of_terms | self.noise_labels | self._unflattened | {"weight_sd": self.design.curve.labels}
+
+    def named(self, sampled: Point) -> Point:
+        """From the sampled variables, each (draws, labels), to the trace's: by name, and in the user's units."""
+        values = {name: sampled[name] * self.units.get(name, 1) for name in sampled}
+        hyperparameters = self.flattened.values(np.hstack([values.pop(name) for name in self.flattened.labels]))
+        hyperparameters |= zip(TURNS, values.pop("turns").T[..., None])
+        if self.family.scale:
+            ends = np.cumsum([len(each) for each in self.noise_labels.values()])
+            hyperparameters |= zip(self.noise_labels, np.hsplit(values.pop("noise_coefficients"), ends))
+        return {name: v if v.shape[1] > 1 else v[:, 0] for name, v in (hyperparameters | values).items() if v.size}
 
     def lifted(self, point: Point) -> Point:
         """With the weights that keep f monotone, if it is to be."""
-        if not (curve := self.design.curve).monotone:
+        if not self.design.curve.monotone:
             return point
-        given, pairs = (
-            curve.monotone.given(curve.turning, curve.means),
-            zip(*np.atleast_2d(point["weights"], point["turns"])),
-        )
-        weights = [monotone.lifted(np, given, *pair)[0] for pair in pairs]
+        arrays = self._constraint
+        weights = [
+            monotone.lifted(np, arrays, *pair)[0] for pair in zip(*np.atleast_2d(point["weights"], point["turns"]))
+        ]
         return point | {"weights": np.reshape(weights, point["weights"].shape)}
 
-    def given(self, working: Working) -> Given:
+    @property
+    def _constraint(self) -> Arrays:
+        curve = self.design.curve
+        return curve.monotone.arrays(curve.beyond.share, curve.means) if curve.monotone else {}
+
+    def given(self, working: Working) -> Arrays:
         """All that the graph takes of these rows."""
-        found = prior.given(self.design.curve, self.family.unit) | self.design.noise.given()
-        found |= {"features": self.features, "noise_terms": self.noise_terms, "link_centre": np.array(self.link_centre)}
-        found |= {"size_of_row": self.size, "count": self.family.count(self.y, self.size)}
+        arrays = self.flattened.arrays | self._constraint
+        arrays |= {"features": self.features, "link_centre": np.array(self.link_centre)}
+        arrays |= {"noise_terms": self.noise_terms, "noise_scales": self.design.noise.scales}
+        arrays |= {"size_of_row": self.size, "count": self.family.count(self.y, self.size)}
         if self.limits is not None:
-            found["bounds"] = censoring.bounds(self.limits, self.y)
-        if constraint := self.design.curve.monotone:
-            found |= constraint.given(self.design.curve.turning, self.design.curve.means)
+            arrays["bounds"] = censoring.bounds(self.limits, self.y)
         for effect in self.effects:
-            found |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
-        return found
+            arrays |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
+        return arrays

@@ -1,46 +1,58 @@
-"""The default model in PyMC: curve × family × effects. NUTS samples this graph, and `Fit.pymc_model` is this graph."""
+"""The default model in PyMC: terms × family × effects. NUTS samples this graph, and `Fit.pymc_model` is this graph."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from bestline.compiling.coordinates import markov_effects, normal_weights
-from bestline.parts import censoring, noise
-from bestline.parts.curve import monotone
-from bestline.parts.curve.prior import weight_sd
-from bestline.parts.effects import Effect
-from bestline.parts.families import Family
-from bestline.parts.variables import Given
+from bestline.effects import Effect
+from bestline.families import censoring
+from bestline.families.base import Family
+from bestline.terms import monotone
+from bestline.terms.variables import Arrays
 
 
-def compose(given: Given, family: Family, effects: list[Effect], unit: float = 1.0) -> tuple[Any, Any]:
-    """Add all that is not observed to the current model. Returns each row's link and scale, for the family.
+class Priors(NamedTuple):
+    """What the terms and the noise have declared: by name for users, and end to end for the compiled graph."""
 
-    Those are for a standardised response, whose sd was `unit`.
+    weight_sd: Any
+    # What f does below and above the data.
+    turns: Any
+    noise_coefficients: Any
+
+
+def compose(
+    given: Arrays, priors: Priors, family: Family, effects: list[Effect], units: Mapping[str, Any]
+) -> tuple[Any, Any]:
+    """Add the rest of what is not observed to the current model, with hyperparameters in any `units`.
+
+    Returns each row's link and scale, for a standardised response.
     """
-    sd = weight_sd(given)
-    turns = pm.Normal("turns", shape=2)  # What f does below and above the data, of which the rows say nothing.
+    sd = pm.Deterministic("weight_sd", priors.weight_sd)
     level, growth = pt.ones(()), pt.ones_like(given["size_of_row"])
     if scale := family.scale:
+        unit = units.get(scale.name, 1.0)
         level = pm.LogNormal(scale.name, scale.centre + np.log(unit), scale.spread) / unit
-        growth = pt.exp(given["noise_terms"] @ (coefficients := noise.coefficients(given)))
-    hyper = {name: value for effect in effects for name, value in effect.declare(given, unit).items()}
+        growth = pt.exp(given["noise_terms"] @ priors.noise_coefficients)
+    hyper = {name: value for effect in effects for name, value in effect.declare(given, units).items()}
 
     weights = curve_weights(given, sd, level, level * growth)
     if "rises" in given:
-        weights = monotone_weights(given, weights, turns)
+        weights, log_prior = monotone.lifted(pt, given, weights, priors.turns)
+        pm.Potential("falls", log_prior)  # A large fall is unlikely, and ramps make up any that is left.
     link = given["link_centre"] + given["features"] @ weights
     if "summary_target" in given:
-        found = given["summary_weights"] @ weights - given["summary_target"]
+        misses = given["summary_weights"] @ weights - given["summary_target"]
         if family.scale:
-            found += given["summary_level"] * pt.log(level) + given["summary_noise"] @ coefficients
-        pm.Potential("summarised_rows", -(found**2) / 2)
-    return with_effects(given, family, effects, hyper, link, level * growth, growth), level * growth
+            misses += given["summary_level"] * pt.log(level) + given["summary_noise"] @ priors.noise_coefficients
+        pm.Potential("summarised_rows", -(misses**2) / 2)
+    return _with_effects(given, family, effects, hyper, link, level * growth, growth), level * growth
 
 
-def curve_weights(given: Given, sd: Any, level: Any, scale: Any) -> Any:
+def curve_weights(given: Arrays, sd: Any, level: Any, scale: Any) -> Any:
     """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the noise's `level` and `scale`."""
     gain = 1 / (given["fixed_share"] + given["scaled_share"] * level**2)
     variance = given["followed_fixed"] + given["followed_scaled"] * scale[given["followed"]] ** 2
@@ -48,15 +60,8 @@ def curve_weights(given: Given, sd: Any, level: Any, scale: Any) -> Any:
     return normal_weights("weights", sd, gain, variance, *(given[name] for name in fixed))
 
 
-def monotone_weights(given: Given, weights: Any, turns: Any) -> Any:
-    """With ramps that make up any fall of f. The prior makes a large fall unlikely."""
-    weights, log_prior = monotone.lifted(pt, given, weights, turns)
-    pm.Potential("falls", log_prior)
-    return weights
-
-
-def with_effects(
-    given: Given, family: Family, effects: list[Effect], hyper: dict[str, Any], link: Any, scale: Any, growth: Any
+def _with_effects(
+    given: Arrays, family: Family, effects: list[Effect], hyper: dict[str, Any], link: Any, scale: Any, growth: Any
 ) -> Any:
     variances = [effect.variance(pt, given[f"{effect.name}_loadings"], hyper, growth) for effect in effects]
     link += family.centring(sum(variances))

@@ -1,7 +1,7 @@
 """`adaptive`, the default model for every kind of rows, and `straight`, which is that model with lines alone."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -10,10 +10,9 @@ from bestline.basics.errors import InputError, require_between, require_integer
 from bestline.basics.progress import step
 from bestline.basics.threads import graphs
 from bestline.data.observations import Observations
-from bestline.parts.curve.selection import MOST_FEATURES
-from bestline.parts.families import family_of
 from bestline.posterior.basis.posterior import BasisPosterior
-from bestline.zoo.base import Model, Values, as_data
+from bestline.terms.selection import MOST_FEATURES
+from bestline.zoo.base import Model, Values
 from bestline.zoo.default import sampled
 from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.pilot import Pilot, pilot
@@ -43,28 +42,16 @@ class Adaptive(Model[Pilot]):
         100
     """
 
-    response_mean: float | None = as_data()
-    response_sd: float | None = as_data()
-    exact_rows: int | None = as_data(kw_only=True)
-    basis_size: int | None = as_data(kw_only=True)
+    response_mean: float | None = None
+    response_sd: float | None = None
+    _: KW_ONLY
+    exact_rows: int | None = None
+    basis_size: int | None = None
     name = "adaptive"
-    version = 3
+    version = 4
     takes_effects = True
-    data_type = Pilot
-    takes_standard_errors = True
-    incidental = (
-        "weights",
-        "weight_sd",
-        "log_nonlinearity",
-        "log_sizes",
-        "turns",
-        "local_size",
-        "noise_coefficients",
-        "group2_effects",
-        "group3_effects",
-    )
-    untraced = ("weight_sd", "local_size")
-    tolerated_divergences = 0.0025
+    incidental = ("weights", "weight_sd", "local_size", "group2_effects", "group3_effects")
+    untraced = ("weight_sd",)
     nutpie: ClassVar = {"maxdepth": 8}
     # Most coordinates are standard normal, and this integrator follows those exactly. Their U-turn comes at a time of
     # π, which doubling can overshoot to 2π, though a little less than π already gives nearly independent draws.
@@ -75,7 +62,7 @@ class Adaptive(Model[Pilot]):
     def __post_init__(self) -> None:
         if (self.response_mean is None) != (self.response_sd is None):
             raise InputError("Give response_mean and response_sd together, or neither.")
-        if self.ignores_response:
+        if self.response_sd is not None:
             require_between("response_mean", self.response_mean, -np.inf)
             require_between("response_sd", self.response_sd)
         for name in ("exact_rows", "basis_size"):
@@ -83,39 +70,26 @@ class Adaptive(Model[Pilot]):
                 require_integer(name, getattr(self, name), 4, limits.EXACT_ROWS)
 
     @property
-    def hyperparameters(self) -> tuple:
-        """None that a user sets: its priors are in its graph."""
-        return ()
-
-    @property
-    def has_free_hyperparameters(self) -> bool:
-        return True
-
-    @property
-    def ignores_response(self) -> bool:
-        return self.response_sd is not None
-
-    @property
     def takes_families(self) -> bool:
         """A fixed `response_sd` says that the response is continuous."""
-        return not self.ignores_response
+        return self.response_sd is None
 
-    def suited(self, observations: Observations) -> Self:
-        if self.ignores_response and not family_of(observations).has_units:
+    def require_suited(self, observations: Observations) -> None:
+        if not self.takes_families and not observations.family.has_units:
             raise InputError("response_mean and response_sd are for the gaussian family. Leave them out.")
-        return self
+        super().require_suited(observations)
 
-    def _prepare(self, observations: Observations) -> Pilot:
-        y = (family := family_of(observations)).bulk(observations.y)
-        centre, unit = y.mean() if self.response_mean is None else self.response_mean, self.response_sd or y.std()
-        if not family.has_units:
-            centre, unit = family.link(np.average(y, weights=observations.by_row["size"])), 1.0
+    def prepare(self, observations: Observations) -> Pilot:
+        family = observations.family
+        y = family.bulk(observations.y)
+        if family.has_units:
+            centre = y.mean() if self.response_mean is None else self.response_mean
+            unit = self.response_sd or y.std()
+        else:
+            centre, unit = family.link(np.average(y, weights=observations.sizes)), 1.0
         sizes = {"exact_rows": self.exact_rows or _EXACT_ROWS, "most_features": self.basis_size or MOST_FEATURES}
         with step("Choosing the features by a pilot fit"):
             return pilot(observations, centre, unit, is_curved=self.is_curved, **sizes)
-
-    def units(self, data: Pilot) -> Values:
-        return {}
 
     @staticmethod
     def _exact_rows(observations: Observations, data: Pilot) -> SampledFrame:
@@ -132,20 +106,10 @@ class Adaptive(Model[Pilot]):
 
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
         rows = SampledFrame(observations, data.design)
-        found, units = (
-            density.report(positions, [*filter(rows.labels.get, rows.labels), "weight_sd", *rows.kept_effects]),
-            rows.units,
-        )
-        found |= rows.named(np, found)
-        return {name: (v if v[0].size > 1 else v.ravel()) * units.get(name, 1) for name, v in found.items()}
+        drawn = density.report(positions, [*rows.labels, "weight_sd", *rows.kept_effects])
+        return rows.named({name: values.reshape(len(positions), values[0].size) for name, values in drawn.items()})
 
-    def optimize(self, observations: Observations, data: Pilot) -> Values:
-        density = self.density(observations, data)
-        return self.reported(observations, data, density, density.start[None])
-
-    def complete(
-        self, observations: Observations, data: Pilot, posterior: Any, total: int, rng: np.random.Generator
-    ) -> Values:
+    def optimized(self, observations: Observations, data: Pilot, total: int, rng: np.random.Generator) -> Values:
         """Laplace's approximation to the weights, which is exact for a Gaussian response; and the turns' prior."""
         density = self.density(observations, data)
         drawn = [name.startswith(("weights", "turns")) or "_effects" in name for name in density.starts]
@@ -155,6 +119,18 @@ class Adaptive(Model[Pilot]):
         positions = density.start[: density.kept] + is_drawn * scores * np.resize([1, -1], total)[:, None]
         return self.reported(observations, data, density, positions)
 
+    def labels(self, observations: Observations, data: Pilot) -> dict[str, tuple[str, list]]:
+        rows = SampledFrame(observations.sorted, data.design)
+        dimensions = {
+            name: ("input" if labels == observations.labels else f"{name}_of", labels)
+            for name, labels in rows.trace_labels.items()
+        }
+        dimensions |= dict.fromkeys(("weights", "weight_sd"), ("feature", rows.labels["weights"]))
+        return dimensions | {"position": ("coordinate", sampled.coordinate_labels(rows))}
+
+    def unconstrained(self, density: "Density", positions: np.ndarray) -> Values:
+        return {"position": positions}
+
     def posterior(self, observations: Observations, data: Pilot, values: Values) -> BasisPosterior:
         rows = SampledFrame(observations, data.design)
         point = rows.standardised(values)
@@ -162,43 +138,41 @@ class Adaptive(Model[Pilot]):
             observations, data.design, rows.scatter, rows.lifted(point), data.summary, is_straight=not self.is_curved
         )
 
-    def expose(self, observations: Observations, data: Pilot, values: dict[str, Any]) -> None:
+    def pymc_model(self, observations: Observations, data: Pilot) -> Any:
+        import pymc as pm
+
         from bestline.zoo.default.pymc_model import expose
 
-        expose(observations, data, SampledFrame(observations.sorted, data.design).units.get("time_scale", 1.0))
+        with graphs(), pm.Model(model=None) as model:
+            expose(observations, data)
+        return model
 
-    def declared_priors(self, observations: Observations, data: Pilot, values: Values, *, in_units: bool) -> Values:
+    def log_priors(self, observations: Observations, data: Pilot, values: Values, *, in_units: bool) -> Values:
+        """Of each hyperparameter, by draw: the density of its value, or of the sampler's coordinate for it."""
         from bestline.zoo.default.pymc_model import log_priors
 
         with graphs():
             return log_priors(self.pymc_model(observations, data), values, in_units=in_units)
 
     def sample_prior(self, observations: Observations, data: Pilot, count: int, rng: np.random.Generator) -> Values:
-        """Of all that `posterior` takes."""
         from bestline.zoo.default.pymc_model import prior_draws
 
         with graphs():
-            names = [*SampledFrame(observations, data.design).labels, "weight_sd"]
-            return prior_draws(self.pymc_model(observations, data), names, count, rng)
+            return prior_draws(self.pymc_model(observations, data), count, rng)
 
-    def prior_replicates(
-        self, observations: Observations, data: Pilot, rows: np.ndarray, count: int, rng: np.random.Generator
-    ) -> np.ndarray:
-        prior = self.posterior(observations, data, self.sample_prior(observations, data, count, rng))
-        return prior.replicates(rows, np.arange(count), rng)
-
-    def kept_coordinates(self, observations: Observations, data: Pilot) -> list[str]:
-        rows = SampledFrame(observations, data.design)
-        each = [name if len(of) == 1 else f"{name}[{label}]" for name, of in rows.labels.items() for label in of]
-        return [] if rows.effects else each
-
-    def coordinates(self, observations: Observations, data: Pilot) -> dict[str, tuple[str, list]]:
-        rows = SampledFrame(observations.sorted, data.design)
-        labels = rows.labels | {name: each for members in rows.members.values() for name, each in members.items()}
-        found = {
-            name: ("input" if each == observations.labels else f"{name}_of", each) for name, each in labels.items()
-        }
-        return found | dict.fromkeys(("weights", "weight_sd"), ("feature", labels["weights"]))
+    def prior_draws(
+        self,
+        observations: Observations,
+        data: Pilot,
+        x: np.ndarray,
+        rows: np.ndarray,
+        count: int,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        values = self.sample_prior(observations, data, count, rng)
+        prior, draws = self.posterior(observations, data, values), np.arange(count)
+        f = prior.draw(x, draws, rng) if len(x) else np.zeros((count, 0))
+        return f, prior.replicates(rows, draws, rng) if len(rows) else f[:, :0]
 
 
 @dataclass(frozen=True, eq=False)

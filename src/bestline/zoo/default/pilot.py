@@ -8,15 +8,14 @@ import numpy as np
 from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
 from bestline.data.structure import DIRECTIONS
-from bestline.parts.curve import constants, prior, selection
-from bestline.parts.curve.constraining import constrained
-from bestline.parts.curve.features import Curve
-from bestline.parts.effects import input_errors
-from bestline.parts.families import family_of
-from bestline.parts.noise import Noise
-from bestline.parts.variables import Labels
+from bestline.effects import input_errors
 from bestline.posterior.basis.frame import Design, Point
 from bestline.posterior.basis.summary import Summary, expanded_in
+from bestline.terms import selection
+from bestline.terms.constraining import constrained
+from bestline.terms.noise import Noise
+from bestline.terms.term_list import TermList
+from bestline.terms.variables import Labels
 from bestline.zoo.default.exact_rows import uncertain_rows
 from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.sampled import Approximation, density
@@ -50,16 +49,13 @@ class _Estimate(NamedTuple):
 
     def carried(self, rows: SampledFrame) -> tuple[Point, Point]:
         """The hyperparameters of a wider design. Any new one starts at its prior's centre, or at a small sd."""
-        given = prior.given(rows.design.curve, 1)
-        centres = {"log_nonlinearity": given["nonlinearity_centre"]}
-        centres["log_sizes"] = given["centre"] + given["is_ratio"] @ given["nonlinearity_centre"]
         positive = [
             *(name for effect in rows.effects for name in effect.units(1)),
             getattr(rows.family.scale, "name", ""),
         ]
         free, point = dict[str, np.ndarray](), dict[str, np.ndarray]()
         for name, labels in list(rows.labels.items())[:-1]:
-            start = centres.get(name, np.full(len(labels), -1.0 * (name in positive)))
+            start = np.full(len(labels), -1.0 * (name in positive))
             for new, old, default in (
                 (free, self.free, start),
                 (point, self.point, np.exp(start) if name in positive else start),
@@ -108,25 +104,27 @@ def _settled(rows: SampledFrame, estimate: _Estimate, rounds: int = _MOST_ROUNDS
 
 
 def _first_estimate(rows: SampledFrame) -> _Estimate:
-    # Each row's own value, moved half a count towards the mean.
-    family, mean = rows.family, rows.family.mean(np.array(rows.link_centre))
-    start = family.bulk(rows.y) if family.has_units else (rows.y * rows.size + mean / 2) / (rows.size + 0.5)
-    return _settled(rows, _Estimate({}, {}, {}, family.link(start)))
+    return _settled(rows, _Estimate({}, {}, {}, rows.family.link(rows.family.start(rows.y, rows.size))))
 
 
-def _sharpened(rows: SampledFrame, estimate: _Estimate, before: Curve) -> _Estimate:
+def _sharpened(rows: SampledFrame, estimate: _Estimate, before: TermList) -> _Estimate:
     """A smooth with a new resolution starts at that length. It would else stay where the detail is taken for noise."""
-    curve, labels = rows.design.curve, estimate.labels["log_sizes"]
-    log_sizes, log_noise = estimate.free["log_sizes"].copy(), np.log(rows.level(estimate.point).item())
-    for j in curve.curved:
-        old, new = (c.knots[(c.knots[:, 0] == j) & (c.knots[:, 3] == 0), 1].max(initial=0) for c in (before, curve))
-        if new > old:
-            length, slope = (
-                labels.index(f"{name}: {rows.seen.labels[j]}") for name in ("length_scale", "smooth_slope")
-            )
-            log_sizes[length] = min(log_sizes[length], np.log(2 * 0.5**new / curve.warping.sd[j]))
-            log_sizes[slope] = max(log_sizes[slope], log_noise - log_sizes[length])
-    return estimate._replace(free=estimate.free | {"log_sizes": log_sizes})
+    curve, flat = rows.design.curve, rows.flattened
+    coordinates = dict(zip(estimate.labels["log_sizes"], estimate.free["log_sizes"]))
+    noise_sd = rows.level(estimate.point).item() * rows.family.unit * rows.design.unit
+    for j in curve.trend.curved:
+        if curve.smooth.finest(j) <= before.smooth.finest(j):
+            continue
+        label = curve.axes.labels[j]
+        length, slope = f"length_scale[{label}]", f"smooth_slope[{label}]"
+        two_spacings = 2 * 0.5 ** curve.smooth.finest(j) / curve.axes.warping.sd[j] * curve.axes.sd[j]
+        finest = flat.coordinate("length_scale", label, two_spacings)
+        coordinates[length] = min(coordinates.get(length, 0), finest)
+        # Its size is then at least the noise's.
+        least = flat.coordinate("smooth_slope", label, noise_sd / two_spacings) + finest - coordinates[length]
+        coordinates[slope] = max(coordinates.get(slope, 0), least)
+    free = estimate.free | {"log_sizes": np.array(list(coordinates.values()))}
+    return estimate._replace(labels=estimate.labels | {"log_sizes": list(coordinates)}, free=free)
 
 
 def _with_features(
@@ -156,7 +154,8 @@ def _following_noise(rows: SampledFrame, estimate: _Estimate) -> SampledFrame:
     """The noise may follow the level of f, and the size of f's curvature follows a continuous response's noise."""
     curve, weights, working = rows.design.curve, estimate.point["weights"], rows.about(estimate.link, estimate.point)
     if rows.family.has_units:
-        curve = replace(curve, noise_tilt=estimate.point["noise_coefficients"][: len(curve.owner)].round(3))
+        tilt = estimate.point["noise_coefficients"][: len(curve.axes.owner)].round(3)
+        curve = curve.with_term(replace(curve.smooth, noise_tilt=tilt))
     squares = (working.response - estimate.link) ** 2 / rows.covariance(working, estimate.point).variance
     kurtosis = np.mean(squares**2) / max(np.mean(squares) ** 2, 1e-300)
     noise = rows.design.noise.following(weights, rows.features @ weights, kurtosis)
@@ -180,21 +179,21 @@ def _summarised(
     return (rows, estimate, summary) if distance < len(step) else None
 
 
-def _reach(rows: SampledFrame, estimate: _Estimate) -> np.ndarray:
-    """Precise data are extrapolated boldly, and noisy data soon go straight."""
+def _noise_at_ends(rows: SampledFrame, estimate: _Estimate) -> np.ndarray:
+    """As a share of a large change in f: (lowest or highest, columns)."""
     point, x = estimate.point, rows.seen.x
     variance = rows.covariance(rows.about(estimate.link, point), point).variance
     variance = variance + (rows.effects_variance(point, rows.growth(point)) if rows.effects else 0)
     at_ends = [
         np.sum(variance[:, None] * at, axis=0) / at.sum(axis=0) for at in (x == x.min(axis=0), x == x.max(axis=0))
     ]
-    return constants.LEAST_REACH + constants.REACH * rows.family.unit / np.sqrt(at_ends)
+    return np.sqrt(at_ends) / rows.family.unit
 
 
 def pilot(
     seen: Observations, centre: float, unit: float, *, is_curved: bool, exact_rows: int, most_features: int
 ) -> Pilot:
-    curve, family = Curve.of(seen, is_curved=is_curved), family_of(seen)
+    curve, family = TermList.of(seen, is_curved=is_curved), seen.family
     noise = Noise.of(curve, len(seen), varies=is_curved and bool(family.scale))
     whole = SampledFrame(seen, Design(curve, noise, centre, unit))
     is_whole = whole.effects or whole.input_errors
@@ -213,8 +212,8 @@ def pilot(
     if is_curved:
         rows = _following_noise(rows, estimate)
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
-    turning = 1.0 if family.has_units else constants.TURN_UNDER_LINK
-    design = replace(rows.design, curve=replace(rows.design.curve, reach=_reach(rows, estimate), turning=turning))
+    beyond = rows.design.curve.beyond.for_noise(_noise_at_ends(rows, estimate), is_linked=not family.has_units)
+    design = replace(rows.design, curve=replace(rows.design.curve, beyond=beyond))
 
     whole, rows, summary = whole.under(design), rows.under(design), None
     # In a censored row the weights and the noise are tied, which a summary leaves out.

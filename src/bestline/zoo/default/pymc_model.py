@@ -7,25 +7,38 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.pytensorf import find_rng_nodes
 from pytensor.graph import graph_replace, vectorize_graph
-from scipy.special import softmax
 
+from bestline.basics.errors import InputError
 from bestline.compiling.interpreter import interpreted
 from bestline.data.censoring import limits_of
 from bestline.data.observations import Observations
-from bestline.parts import censoring
-from bestline.parts.effects import input_errors
+from bestline.effects import input_errors
+from bestline.families import censoring
+from bestline.terms import noise
+from bestline.terms.variables import InModel
 from bestline.zoo.base import Values, observed_name
 from bestline.zoo.default import graph
-from bestline.zoo.default.frame import SampledFrame
+from bestline.zoo.default.frame import TURNS, SampledFrame
 from bestline.zoo.default.pilot import Pilot
 
-_SPARE = 200
+# For each draw of a monotone f.
+_MOST_TRIES = 200
 
 
-def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
+def _priors(rows: SampledFrame) -> graph.Priors:
+    unit = float(rows.design.unit)
+    spectra = rows.design.curve.prior(InModel(), rows.family.unit * unit)
+    turns = pt.stack([pm.Normal(name) for name in TURNS])
+    ends = np.cumsum([len(labels) for labels in rows.noise_labels.values()], dtype=int)
+    coefficients = map(noise.coefficients, rows.noise_labels, np.split(rows.design.noise.scales, ends))
+    weight_sd = pt.concatenate([spectrum.sd for spectrum in spectra]) / unit
+    return graph.Priors(weight_sd, turns, pt.concatenate([np.zeros(0), *coefficients]))
+
+
+def expose(observations: Observations, data: Pilot) -> None:
     """Add it to the current model, in the user's units and order."""
     rows, design, back = SampledFrame(observations.sorted, data.design), data.design, np.argsort(observations.order)
-    approximation, model, family = data.approximation, pm.modelcontext(None), rows.family
+    approximation, family = data.approximation, rows.family
     if data.summary:  # Users get every row's exact likelihood.
         exact, weights = data.summary.exact.astype(int), data.summary.centre[: rows.features.shape[1]]
         link = rows.link_centre + rows.features @ weights
@@ -34,11 +47,8 @@ def expose(observations: Observations, data: Pilot, time_unit: float) -> None:
         approximation = replace(
             approximation, link=link, scale=scale, followed=exact[approximation.followed.astype(int)]
         )
-    given = approximation.given(rows) | {"time_unit": time_unit}
-    given = {name: pt.as_tensor(values) for name, values in given.items()}
-    link, scale = graph.compose(given, family, rows.effects, float(design.unit))
-    for name, value in rows.named(pt, {name: model[name].ravel() for name in rows.members if name in model}).items():
-        pm.Deterministic(name, value.squeeze())
+    given = {name: pt.as_tensor(values) for name, values in approximation.given(rows).items()}
+    link, scale = graph.compose(given, _priors(rows), family, rows.effects, rows.units)
     name = observed_name(observations)
     centre, unit = float(design.centre), float(design.unit)
     if noisy := rows.input_errors:
@@ -69,14 +79,18 @@ def log_priors(model: pm.Model, values: Values, *, in_units: bool) -> Values:
     return dict(zip((rv.name for rv in variables), function(*(values[rv.name] for rv in variables))))
 
 
-def prior_draws(model: pm.Model, names: list[str], count: int, rng: np.random.Generator) -> Values:
-    """The prior of a monotone f has a further factor, by which more draws are resampled."""
-    variables = [model[name] for name in names if name in model]
-    factor = model.named_vars.get("falls")
-    generators = find_rng_nodes(outputs := variables + [factor] * (factor is not None))
+def prior_draws(model: pm.Model, count: int, rng: np.random.Generator) -> Values:
+    """Of every variable. The prior of a monotone f has a further factor, of at most 1, so it is drawn by rejection."""
+    variables = [*model.free_RVs, model["weight_sd"]]
+    outputs = [*variables, model.named_vars.get("falls", pt.zeros(()))]
+    generators = find_rng_nodes(outputs)
     inputs = [generator.type() for generator in generators]
     function = interpreted(inputs, graph_replace(outputs, dict(zip(generators, inputs))))
-    drawn = [function(*rng.spawn(len(inputs))) for _ in range(count if factor is None else _SPARE + 10 * count)]
-    if factor is not None:
-        drawn = [drawn[k] for k in rng.choice(len(drawn), count, p=softmax([each[-1] for each in drawn]))]
-    return {variable.name: np.array(values) for variable, values in zip(variables, zip(*drawn))}
+    kept = []
+    for _ in range(_MOST_TRIES * max(count, 10)):
+        *values, log_factor = function(*rng.spawn(len(inputs)))
+        if rng.random() < np.exp(log_factor):
+            kept.append(values)
+        if len(kept) == count:
+            return {variable.name: np.array(draws) for variable, draws in zip(variables, zip(*kept))}
+    raise InputError("So few draws of the prior are monotone that it cannot be simulated. Check it without monotone.")

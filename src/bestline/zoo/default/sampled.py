@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bestline.effects import input_errors
 from bestline.linalg import blocks
-from bestline.parts.curve import prior
-from bestline.parts.effects import input_errors
-from bestline.parts.variables import Given
 from bestline.posterior.basis.frame import Point
 from bestline.posterior.basis.summary import Summary, summary_given
+from bestline.terms import flattened, noise
+from bestline.terms.variables import Arrays
 from bestline.zoo.default.frame import SampledFrame
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Approximation:
         whitened = covariance.whiten(np.column_stack([rows.features, working.response - offset]))
         (information, linear), followed, parts = _sums(whitened, summary), np.zeros(0, int), [np.arange(size)]
         if is_settled and (summary or len(rows) >= _ROWS_PER_WEIGHT * size):
-            parts = blocks.partition(information, point["weight_sd"], prior.terms(rows.design.curve))
+            parts = blocks.partition(information, point["weight_sd"], rows.design.curve.blocks)
         if len(parts) > 1:
             information, linear = blocks.integrated(information, linear, point["weight_sd"], parts)
         elif rows.family.scale and not rows.effects:
@@ -72,7 +72,7 @@ class Approximation:
         shares, ends = np.array([1 - share, share / rows.level(point).item() ** 2]), np.cumsum([len(p) for p in parts])
         return cls(link, rows.scale(point), followed, information, linear, shares, np.concatenate(parts), ends)
 
-    def given(self, rows: SampledFrame) -> Given:
+    def given(self, rows: SampledFrame) -> Arrays:
         working, followed = rows.working(self.link, self.scale), self.followed.astype(int)
         found = rows.given(working) | {
             "information": self.information,
@@ -87,7 +87,7 @@ class Approximation:
             "followed_fixed": working.fixed[followed],
             "followed_scaled": working.scaled[followed],
         }
-        return rows.input_errors.given(found, rows.members["log_sizes"]) if rows.input_errors else found
+        return rows.input_errors.given(found) if rows.input_errors else found
 
 
 def _sums(whitened: np.ndarray, summary: Summary | None) -> tuple[np.ndarray, np.ndarray]:
@@ -114,7 +114,9 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
 
         with pm.Model(model=None, check_bounds=False) as model:
             data = {name: pm.Data(name, values) for name, values in given.items()}
-            link, scale = graph.compose(data, rows.family, rows.effects)
+            sd, turns = flattened.weight_sd(data), pm.Normal("turns", shape=2)
+            coefficients = noise.coefficients("noise_coefficients", data["noise_scales"]) if rows.family.scale else None
+            link, scale = graph.compose(data, graph.Priors(sd, turns, coefficients), rows.family, rows.effects, {})
             if noisy:
                 input_errors.observe("y", data, link, scale, noisy)
             else:
@@ -133,6 +135,19 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
     return on_data(compiled, given, starts, hidden=len(rows.effects) - len(rows.kept_effects))
 
 
+def coordinate_labels(rows: SampledFrame) -> list[str]:
+    """Of the coordinates that are kept, in the order in which the graph declares them."""
+    labels = []
+    # The population of noisy inputs is declared last, with the likelihood.
+    for name, each in sorted(rows.labels.items(), key=lambda item: item[0].startswith("input_")):
+        is_flattened = name in {*rows.flattened.labels, "turns", "noise_coefficients"}
+        labels += [label if is_flattened else f"{name}[{label}]" if label else name for label in each]
+    for effect in rows.effects:
+        if effect.is_kept:
+            labels += [f"{effect.name}_effects[{k}]" for k in range(len(effect.lag))]
+    return labels
+
+
 def preconditioner(
     rows: SampledFrame, approximation: Approximation, summary: Summary | None, density: "Density"
 ) -> "Affine | None":
@@ -147,7 +162,7 @@ def preconditioner(
     working, rest = rows.working(approximation.link, approximation.scale), slice(rows.features.shape[1], None)
     own = working.scaled * approximation.scale**2
     slopes = np.column_stack([np.ones(len(rows)), rows.noise_terms]) * (own / (working.fixed + own))[:, None]
-    precision = 2 * slopes.T @ slopes + np.diag(np.r_[scale.spread, rows.design.noise.given()["noise_scales"]] ** -2)
+    precision = 2 * slopes.T @ slopes + np.diag(np.r_[scale.spread, rows.design.noise.scales] ** -2)
     precision += summary.information[rest, rest] if summary else 0
     places = dict(zip(density.reported, density.split(np.arange(len(density.start))[None]).values()))
     return Affine.whitening(density.start, np.append(places[scale.name], places["noise_coefficients"]), precision)

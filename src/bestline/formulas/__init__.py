@@ -1,0 +1,1 @@
+"""The text of formulas and arithmetic, parsed without running it."""

@@ -1,0 +1,341 @@
+"""Answers in plain words, rounded to their uncertainty."""
+
+import json
+import math
+from itertools import chain, product
+from typing import Any
+
+import pandas as pd
+
+from bestline.basics.alerts import Alert
+from bestline.basics.printing import printable
+from bestline.data.groupings import two_level_columns
+from bestline.inference.result import Result, ZooResult
+from bestline.projection.answer import Answer
+from bestline.projection.contrasts import ContrastAnswer
+from bestline.projection.linked import LinkedAnswer
+from bestline.projection.omitted import omitted_inputs
+from bestline.question.curve import Curve
+from bestline.question.target import OBSERVED
+
+_MOST_NAMED = 5
+
+
+def rounded(value: float, sd: float) -> str:
+    """The value to the second significant digit of its sd."""
+    if not math.isfinite(value):
+        return "unknown"
+    if not 0 < sd < math.inf:
+        return f"{value:.6g}"
+    place = math.floor(math.log10(max(sd, 1e-13 * abs(value)))) - 1
+    value = round(value, -place) + 0.0
+    # The sd decides where it can, so that an interval's ends are written alike.
+    if value and not (-7 < place < 6 or (-9 < place < 0 and abs(value) > 1e-3)):
+        return f"{value:.{max(math.floor(math.log10(abs(value))) - place, 0)}e}"
+    return f"{value:.{max(-place, 0) if value or place > -7 else 0}f}"
+
+
+def _precisely(value: float, sd: float) -> str:
+    return rounded(value, sd) if sd > 1e-13 * abs(value) else repr(float(value))
+
+
+def equation(answer: Answer) -> str:
+    """With the digits that it needs to evaluate well within its uncertainty. For a contrast, what it is of."""
+    response = answer.result.observations.quantity
+    if isinstance(answer, ContrastAnswer):
+        name, scale = answer.contrast.compared.column.name, answer.contrast.scale_name
+        others = ", with the other inputs held fixed" * (
+            len(answer.result.observations.inputs) > len(answer.contrast.columns)
+        )
+        return (
+            f"The {scale} that {name} makes to {answer.contrast.subject}{others}"
+            if scale == "difference"
+            else (f"The {scale} between values of {name}, for {answer.contrast.subject}{others}")
+        )
+    formula = (answer := answer.centred).question.formula
+    response = f"{link.name}(E[{response}])" if (link := answer.question.link) else response
+    if isinstance(formula, Curve):
+        return f"{response} = {formula.written(map(_precisely, answer.typical, answer.precision))}"
+
+    def line(terms: list[str], places: Any) -> str:
+        text = ""
+        for term, mean, sd in zip(terms, answer.distribution.mean[places], answer.precision[places]):
+            number = _precisely(abs(mean), sd)
+            sign = ("-" if mean < 0 else "") if not text else " - " if mean < 0 else " + "
+            text += sign + (number if term == "Intercept" else f"{number} * {term}")
+        return " + ".join([text, *(offset if offset.isidentifier() else f"({offset})" for offset in formula.offsets)])
+
+    if not (spread := formula.spread):
+        return f"{response} = {line(answer.terms, slice(None))}"
+    each = zip(spread.places, spread.levels.labels)
+    return f"{response} = " + "; ".join(
+        f"{line(spread.plain, p)} for {spread.levels.column.name} = {label}" for p, label in each
+    )
+
+
+def estimates(summary: pd.DataFrame) -> list[list[str]]:
+    """For each term: its estimate, and its interval."""
+    if "median" in summary:
+        return [_with_interval(*row) for row in summary[["median", "lower", "upper"]].to_numpy()]
+    rows = []
+    for mean, sd, lower, upper in summary.to_numpy():
+        # A few wild draws can make the sd far larger than the interval.
+        sd = min(sd, upper - lower)
+        rows.append(
+            [rounded(mean, sd), f"{rounded(lower, sd)} to {rounded(upper, sd)}" if math.isfinite(sd) else "unknown"]
+        )
+    return rows
+
+
+def ratios(answer: Answer, level: float) -> list[list[str]]:
+    """A header and a row per term, for an answer through a link that has more than an intercept; or else nothing."""
+    if not isinstance(answer, LinkedAnswer) or not answer.ratio_name or (table := answer.ratios(level)).empty:
+        return []
+    rows = []
+    for term, row in zip(table.index, table.to_numpy()):
+        # Ends that are far apart each need digits of their own.
+        cells = [rounded(value, min((row[2] - row[1]) / 4, value / 3)) for value in row]
+        rows.append([term, cells[0], f"{cells[1]} to {cells[2]}"])
+    return [["per unit of", answer.ratio_name, f"{100 * level:g}% interval"], *rows]
+
+
+def side_by_side(answer: Answer, level: float) -> list[list[str]]:
+    """A header, then a row per term, with the classical answers on the right."""
+    interval, is_ratio = f"{100 * level:g}% interval", isinstance(answer, ContrastAnswer) and answer.contrast.is_ratio
+    header, columns = ["term", "bestline", interval], [estimates(answer.summary(level))]
+    for name, found in answer.baselines.items():
+        header += [f"{name}*", interval + (f" ({found.errors})" if found and len(header) == 3 else "")]
+        table = found.summary(level) if found else None
+        if table is not None and is_ratio:
+            table = table.assign(median=table["mean"])
+        columns.append([["unknown"] * 2] * len(answer.terms) if table is None else estimates(table))
+    if isinstance(curve := answer.question.formula, Curve):
+        for column, k in product(columns, curve.is_fixed.nonzero()[0]):
+            column[k] = [f"{curve.point[k]:.10g}", "fixed"]
+    return [header, *([term, *chain(*cells)] for term, *cells in zip(answer.terms, *columns))]
+
+
+def debiased(answer: Answer) -> list[str]:
+    return ["The answer is debiased: the rows' residuals correct the model's own projection."] * bool(answer.debiasing)
+
+
+def _within_groups(answer: Answer) -> list[str]:
+    seen, notes = answer.result.observations, []
+    for grouping, columns in two_level_columns(seen).items() if answer.debiasing else ():
+        inputs = dict.fromkeys(seen.layout[j][0] for j in columns)
+        if names := [column.name for column in inputs if column in answer.question.formula.columns.values()]:
+            notes.append(
+                f"The effect of {', '.join(names)} is that within groups of {grouping}. Comparisons between groups "
+                "count only as far as they agree with it, and the classical fit pools the two."
+            )
+    return notes
+
+
+def _baseline_note(answer: Answer) -> str:
+    seen, _, which = answer.question.relevant
+    rows = f"the {len(seen):,} rows with {which}" if which else "the rows"
+    if isinstance(answer, ContrastAnswer):
+        model = answer.question.link.glm if answer.question.link else "line"
+        note = f"* The regression fits one {model} in all the inputs to {rows}. Unadjusted leaves the others out."
+        note += " Both use the sampling weights." * (answer.question.target.sampling_weights is not None)
+        note += " Each is unknown if the rows cannot determine all its terms." * (None in answer.baselines.values())
+        note += " A regression's odds ratio is conditional, so it lies further from 1." * (
+            answer.contrast.scale == "odds"
+        )
+    else:
+        note = f"* The classical fit is to {rows}, wherever they fell, and not over the target."
+    return note + " It takes the inputs as exact, which flattens its slopes." * bool(seen.structure.input_errors)
+
+
+def _formula_notes(answer: Answer) -> list[str]:
+    if isinstance(answer, ContrastAnswer):
+        name = answer.contrast.compared.column.name
+        return [
+            f"This is an effect of {name} only if the inputs include every common cause of {name} and the response, "
+            f"and none that {name} itself changes."
+        ]
+    if not answer.question.formula.columns:
+        return ["The formula is a constant: it gives the mean of f over the target, and follows none of its variation."]
+    fit = "The formula fits f worse than a constant would over the target."
+    if round(explained := answer.explained, 3) >= 0:
+        share = "over 99.9%" if explained > 0.999 else f"{max(explained, 0):.1%}"
+        fit = f"The formula follows {share} of the variation of f over the target (not R²: it leaves out the noise)."
+    if not (omitted := omitted_inputs(answer.question, answer.rule)):
+        return [fit]
+    named = ", ".join(omitted[:_MOST_NAMED]) + f" and {len(omitted) - _MOST_NAMED} more" * (len(omitted) > _MOST_NAMED)
+    return [
+        fit,
+        f"The formula does not adjust for {named}, which it leaves out although its terms go with "
+        f"{'them' if len(omitted) > 1 else 'it'}. For the difference that one input makes, ask for a contrast.",
+    ]
+
+
+def notes(answer: Answer) -> list[str]:
+    beyond, target = (
+        f"{answer.beyond_data:.0%} of the answer's uncertainty lies beyond the data.",
+        answer.question.target,
+    )
+    observed = (
+        'The interval is for these rows\' own inputs. For the population that they sample, give over="population".'
+    )
+    return [
+        _baseline_note(answer),
+        *debiased(answer),
+        *_within_groups(answer),
+        *_formula_notes(answer),
+        *([beyond] if answer.beyond_data >= 0.005 and not any(beyond[:-1] in w for w in answer.warnings) else []),
+        *[observed] * (target.description == OBSERVED),
+        *["The interval includes the chance in which rows were sampled."] * bool(target.sample),
+        *answer.question.formula.notes,
+        *target.notes,
+        *answer.result.notes,
+    ]
+
+
+def warning_line(warning: Alert) -> str:
+    return f"Warning: {warning} [{warning.code}]"
+
+
+def setting(answer: Answer) -> str:
+    result = answer.result
+    seed = f", with seed {result.settings.seed}" * isinstance(result, ZooResult)
+    source = f"From {len(result.observations):,} rows, by {result.maker}{seed}."
+    source += f" f depends on {', '.join(result.observations.names)}."
+    verb = "Averaged" if isinstance(answer, ContrastAnswer) else "Best"
+    return f"{verb} over {answer.question.target.description}. {source}"
+
+
+def aligned(rows: list[list[str]]) -> str:
+    rows = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows
+    )
+
+
+def _with_interval(estimate: Any, lower: Any, upper: Any) -> list[str]:
+    """Rounded by the interval's nearer end, which may be a date or infinite."""
+    if not isinstance(estimate, float):
+        shown = ["unbounded" if pd.isna(day) else str(day) for day in (estimate, lower, upper)]
+    else:
+        sd = min((gap / 2 for gap in (abs(estimate - lower), abs(upper - estimate)) if 0 < gap < math.inf), default=0)
+        if not math.isfinite(estimate) or not sd:
+            sd = min((abs(end) / 3 for end in (lower, upper) if lower < upper and 0 < abs(end) < math.inf), default=0)
+
+        def end(value: float) -> str:
+            # Ends that lie decades from the estimate need digits of their own.
+            is_far = value * estimate > 0 and not 0.1 < value / estimate < 10
+            return str(value) if math.isinf(value) else rounded(value, abs(value) if is_far else sd)
+
+        shown = [rounded(estimate, sd), end(lower), end(upper)]
+        if not math.isfinite(estimate) and math.isinf(lower) and math.isinf(upper):
+            return ["unknown", "unknown"]
+    return [shown[0], f"{shown[1]} to {shown[2]}" if shown[1] != "unknown" else "unknown"]
+
+
+def derived(table: pd.DataFrame, level: float) -> list[list[str]]:
+    """A header, then a row for each quantity; as are the next two."""
+    rows = [
+        [
+            str(name),
+            *_with_interval(row.median, row.lower, row.upper),
+            f"undefined in {row.undefined:.1%} of draws" * bool(row.undefined),
+        ]
+        for name, row in zip(table.index, table.itertuples())
+    ]
+    return [["quantity", "estimate", f"{100 * level:g}% interval", ""], *rows]
+
+
+def inverted(table: pd.DataFrame, level: float) -> list[list[str]]:
+    rows = [
+        [
+            f"{row.reading:.10g}",
+            *_with_interval(row.estimate, row.lower, row.upper),
+            row.warning and f"[{row.warning.code}]",
+        ]
+        for row in table.itertuples()
+    ]
+    return [["reading", str(table.columns.name), f"{100 * level:g}% interval", ""], *rows]
+
+
+def footnotes(table: pd.DataFrame) -> str:
+    return "".join(f"\n{warning_line(warning)}" for warning in dict.fromkeys(table["warning"]) if warning)
+
+
+def simplified(table: pd.DataFrame, level: float) -> list[list[str]]:
+    rows = [
+        [row.formula, str(row.Index), *_with_interval(row.error, row.lower, row.upper), "chosen" * bool(row.chosen)]
+        for row in table.itertuples()
+    ]
+    return [["formula", "size", "error", f"{100 * level:g}% interval", ""], *rows]
+
+
+def describe(answer: Answer, level: float = 0.95) -> str:
+    lines = [
+        equation(answer),
+        setting(answer),
+        "",
+        aligned(side_by_side(answer, level)),
+        "",
+        *([aligned(table), ""] if (table := ratios(answer, level)) else []),
+        *([*map(warning_line, answer.warnings), ""] if answer.warnings else []),
+        *notes(answer),
+    ]
+    return printable("\n".join(lines))
+
+
+def records(table: pd.DataFrame) -> dict[str, Any]:
+    """A table by row label, with null for what JSON cannot hold."""
+    return {
+        str(label): {key: float(value) if math.isfinite(value) else None for key, value in row.items()}
+        for label, row in table.iterrows()
+    }
+
+
+def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
+    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
+
+
+def as_json(answer: Answer, level: float) -> dict[str, Any]:
+    from dataclasses import asdict
+
+    result, classical, formula = answer.result, answer.least_squares, answer.question.formula
+
+    def baseline(found: Any) -> dict[str, Any] | None:
+        return found and {"name": found.name, "errors": found.errors, "coefficients": records(found.summary(level))}
+
+    own: dict[str, Any] = {"by": formula.spread.levels.column.name} if formula.spread else {}
+    if isinstance(answer, ContrastAnswer):
+        compared, by = answer.contrast.compared, answer.contrast.by
+        own = {"input": compared.column.name, "values": compared.labels, "by": by and by.column.name}
+        own |= {"scale": answer.contrast.scale, "unadjusted": baseline(answer.baselines["unadjusted"])}
+    return own | {
+        "formula": answer.question.formula.text,
+        "equation": equation(answer),
+        "target": answer.question.target.description,
+        "level": level,
+        "coefficients": records(answer.summary(level)),
+        "least_squares": records(classical.summary(level)) if classical else {},
+        "least_squares_hc3": records(classical.summary(level, errors="hc3")) if classical else {},
+        "link": answer.question.link.name if answer.question.link else "identity",
+        "debiased": bool(answer.debiasing),
+        "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) and answer.ratio_name else {},
+        "classical": baseline(answer.classical),
+        "explained": answer.explained if math.isfinite(answer.explained) else None,
+        "beyond_data": answer.beyond_data,
+        "warnings": answer.warnings,
+        "warning_codes": [warning.code for warning in answer.warnings],
+        "notes": notes(answer),
+        "model": result.name,
+        "family": result.observations.structure.family,
+        "rows": len(result.observations),
+        "seed": result.settings.seed,
+        "sampler": result.health and asdict(result.health),
+    }
+
+
+def describe_result(result: Result) -> str:
+    observations, seed = result.observations, f", seed {result.settings.seed}" * isinstance(result, ZooResult)
+    title = f"{result.name} model of {observations.response} on {', '.join(observations.names)}"
+    lines = [f"{title}: {len(observations):,} rows{seed}.", *result.notes]
+    return printable("\n".join([*lines, *map(warning_line, result.warnings)]))

@@ -1,0 +1,1 @@
+"""The polynomials and the Gaussian process, whose f is Gaussian given their hyperparameters."""
