@@ -28,6 +28,7 @@ KINDS = {
     "yes-or-no": (partial(benchmarks.yes_or_no, rows=60), {}),
     "proportions": (partial(benchmarks.counts, rows=12), {"trials": 60}),
     "counts": (partial(benchmarks.counts, rows=30), {"exposure": "exposure"}),
+    "gamma": (lambda rng: pd.DataFrame({"x": X, "y": rng.gamma(5, np.exp(X / 2))}), {"family": "gamma"}),
     "groups": (partial(benchmarks.repeated_measures, rows=60), {"groups": "group"}),
     "serial": (partial(benchmarks.yearly_trend, rows=40), {"time": "time"}),
     "student": (partial(benchmarks.wild_rows, rows=25), {"family": "student"}),
@@ -70,7 +71,9 @@ def ranks_of(study, name, count):
     first = bestline.fit(table, response="y", inputs=["x"], model=model, method="optimize", seed=0, **described)
     # A little of the target lies beyond the data.
     target = {"x": stats.norm(table["x"].mean() + 0.3 * table["x"].std(), 0.9 * table["x"].std())}
-    return simulation_ranks(first.project(FORMULA, target), count, draws=study.options.draws, **study.running(name))
+    return simulation_ranks(
+        first.project(FORMULA, target), count, draws=study.options.draws, stream=name, **study.running(name)
+    )
 
 
 if __name__ == "__main__":

@@ -14,7 +14,6 @@ from bestline.api.projections import answer_of
 from bestline.basics import limits
 from bestline.basics.runner import repeat
 from bestline.diagnostics.calibration import refit
-from bestline.zoo.default.frame import SampledFrame
 from bestline.zoo.default.pilot import with_design
 
 RANKS = 99
@@ -26,10 +25,10 @@ class Held(Adaptive):
 
     design: Any = None
 
-    def _prepare(self, observations):
+    def prepare(self, observations):
         return with_design(observations, self.design)
 
-    def require_response(self, observations):
+    def require_suited(self, observations):
         """Counts that are all zero are as much the prior's as any others."""
 
 
@@ -46,8 +45,7 @@ def simulated(result, x, rng):
         posterior = result.posterior_at(values)
         f, new = posterior.simulate_with_f(x, 0, rng)
         if "size" not in new.by_row or np.max(new.y * new.by_row["size"]) <= limits.COUNT:
-            frame = SampledFrame(seen, result.data.design)
-            return values | frame.named(np, {name: values[name].reshape(1, -1) for name in frame.members}), f, new
+            return values, f, new
 
 
 def from_prior(result, question, draws, rng):
@@ -80,14 +78,14 @@ def ranked(pairs, values, variables, rng):
     return ranks
 
 
-def simulation_ranks(projection, simulations, *, draws=500, seed=0, **running):
-    """Where each true value falls among its draws, from 0 to 1.
+def simulation_ranks(projection, simulations, *, draws=500, seed=0, stream="", **running):
+    """Where each true value falls among its draws, from 0 to 1. Runs with different `stream`s share no random numbers.
 
     The projection gives the model, inputs and question; its response sets only the default model's features and scales.
     """
     answer = answer_of(projection)
     result, model = answer.result, answer.result.model
-    name, settings = f"ranks of {model.name}", [model.settings(), draws]
+    name, settings = f"ranks of {stream or model.name}", [model.settings(), draws]
     if isinstance(model, Adaptive):
         if result.observations.structure.input_errors:
             raise InputError("Simulation-based calibration needs exact inputs.")

@@ -22,8 +22,8 @@ def build(inputs, y, groups):
 
         subject_sd = pm.LogNormal("subject_sd", np.log(y.std()) - 0.7, 1)
         item_sd = pm.LogNormal("item_sd", np.log(y.std()) - 0.7, 1)
-        subject_level = pm.Normal("subject_level", 0, subject_sd, shape=subject.max() + 1)
-        item_level = item_sd * pm.Normal("item_score", shape=item.max() + 1)
+        subject_level = pm.Normal("subject_level", 0, subject_sd, shape=len(set(subject)))
+        item_level = item_sd * pm.Normal("item_score", shape=len(set(item)))
 
         noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1, 1)
         pm.Normal("y", f + subject_level[subject] + item_level[item], noise_sd, observed=y)

@@ -22,8 +22,8 @@ def build(inputs, y, groups):
         # Each group has its own level, and its own slope over the range of the first input.
         level_sd = pm.LogNormal("level_sd", np.log(y.std()) - 0.7, 1)
         slope_sd = pm.LogNormal("slope_sd", np.log(y.std()) - 0.7, 1)
-        group_level = pm.Normal("group_level", 0, level_sd, shape=groups.max() + 1)
-        group_slope = slope_sd * pm.Normal("group_slope_score", shape=groups.max() + 1)
+        group_level = pm.Normal("group_level", 0, level_sd, shape=len(set(groups)))
+        group_slope = slope_sd * pm.Normal("group_slope_score", shape=len(set(groups)))
 
         noise_sd = pm.LogNormal("noise_sd", np.log(y.std()) - 1, 1)
         pm.Normal("y", f + group_level[groups] + group_slope[groups] * x[:, 0], noise_sd, observed=y)

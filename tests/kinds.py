@@ -20,6 +20,8 @@ KINDS = {
     "counts-time": {"response": "count", "exposure": "hours", "time": "day"},
     "proportions-groups-time": {"response": "successes", "trials": "n", "groups": "unit", "time": "day"},
     "input-errors": {"response": "y", "input_errors": {"x": "x_se"}, "standard_errors": 0.1},
+    "gamma": {"response": "cost", "family": "gamma"},
+    "beta-groups": {"response": "share", "family": "beta", "groups": "unit"},
     "student": {"response": "y", "family": "student"},
     "censored": {"response": "reading", "censored": "off_scale"},
     "crossed": {"response": "y", "groups": ["unit", "room"]},
@@ -63,6 +65,8 @@ def table(rows=48, seed=0):
         room=np.resize(list("pqrstu"), rows),
         half=np.resize(list("12"), rows),
         reading=lambda rows: rows["y"].clip(upper=12.5),
+        cost=rng.gamma(5, np.exp(3 + 0.6 * link) / 5),
+        share=rng.beta(20 * special.expit(link), 20 * special.expit(-link)),
         off_scale=lambda rows: rows["y"] > 12.5,
     )
 

@@ -12,6 +12,7 @@ import bestline
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 FIXTURES = ROOT / "tests" / "fixtures"
+SAMPLER_CODES = {"divergences", "chains-disagree", "few-draws", "slow-exploration"}
 SMALL = {"chains": 2, "draws": 300, "tune": 300, "cores": 1, "progress": False, "seed": 1}
 MODELS = ["adaptive", "gp", "polynomial", "weight-prior"]
 
@@ -59,6 +60,11 @@ def textbook_gp(x, y, at, length_scale=0.8, signal_sd=1.5, noise_sd=0.1):
 
     gain = np.linalg.solve(kernel(x, x) + np.diag(np.full(len(x), noise_sd**2)), kernel(x, at)).T
     return gain @ np.asarray(y), kernel(at, at) - gain @ kernel(x, at)
+
+
+def other_warnings(source):
+    """All but the sampler's, which the tests' short chains often earn."""
+    return [warning for warning in source.warnings if warning.code not in SAMPLER_CODES]
 
 
 def assert_checks_pass(table):

@@ -196,7 +196,8 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     table, saved = "a text, Excel or Parquet table, or - for standard input", "a saved fit.nc"
 
-    either, usual = f"{saved}, or {table}", 'such as "y ~ x + I(x**2)"; put `backticks` around names with spaces'
+    either = f"{saved}, or {table}"
+    usual = 'such as "y ~ x + I(x**2)"; put `backticks` around names with spaces'
 
     def command(name: str, purpose: str, source: str, optional_formula: str = "") -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)

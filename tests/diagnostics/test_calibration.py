@@ -69,5 +69,6 @@ def test_compare_ranks_the_zoo_and_keeps_failures():
     result = bestline.compare(curve(), "y ~ x", models=models, **SMALL)
     assert list(result.loo.index) == ["gp", "weight-prior", "polynomial"]
     assert "Too few rows" in result.failures["polynomial (3)"]
+    assert "under 100 rows" in repr(result) and result.loo["diag_diff"].iloc[1] == "N < 100"
     means = result.coefficients["mean"]
     pd.testing.assert_series_equal(means.xs("polynomial", level="model"), means.xs("least squares", level="model"))

@@ -15,6 +15,7 @@ from support import assert_checks_pass, curve, small_fit
 import bestline
 from bestline.diagnostics.checks import check_sampler
 from bestline.diagnostics.exact import log_priors
+from bestline.zoo.default.frame import SampledFrame
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 QUICK = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
@@ -34,14 +35,17 @@ def test_the_exposed_model_has_the_density_that_was_sampled(kind):
     result, model, rng = (fit := fit_of(kind))._result, fit.pymc_model, np.random.default_rng(0)
     sampled, found = result.model.density(result.observations.sorted, result.data), []
     exposed = model.compile_logp(mode="FAST_COMPILE")
-    units = result.posterior.rows.units
+    rows = SampledFrame(result.observations.sorted, result.data.design)
     # Much further out a row's noise can near its floor, where the sampler's rounding of the data shows.
     for position in sampled.start + rng.normal(0, 0.25, (4, len(sampled.start))):
         free, point = sampled.split(position[None]), {}
-        for rv, value in model.rvs_to_values.items():
-            if rv in model.free_RVs:
-                at = free[value.name][0] + np.log(units.get(rv.name, 1))
-                point[value.name] = at.reshape(-1 if value.ndim else ())
+        values = rows.named({name: v.reshape(1, -1) for name, v in sampled.report(position[None], rows.labels).items()})
+        for rv in model.free_RVs:
+            name = model.rvs_to_values[rv].name
+            if name.endswith("_log__"):
+                point[name] = np.log(values[rv.name][0])
+            else:
+                point[name] = (free[name] if name in free else values[rv.name]).reshape(-1 if rv.ndim else ())
         found.append(exposed(point) - sampled(position)[0])
     assert np.ptp(found) < 1e-6
 
@@ -101,19 +105,21 @@ def test_the_checks_pass_and_fail_for_spoilt_draws(kind):
         found = check_sampler(replace(result, draws=draws, f=result.posterior_at(draws.values)))
         return set(found.index[~found["ok"]])
 
+    def scaled(prefix, factor):
+        is_chosen = np.char.startswith(result.draws.layout.labels["position"][1], prefix)
+        return result.draws.free["position"] * np.where(is_chosen, factor, 1)
+
     if result.observations.structure.family == "gaussian":
         weights = result.draws.values["weights"]
         # A long table is checked on 100 draws, where half an sd gives a z of 5 ± 1 against a limit of about 4.5.
         shift = 1.0 if kind == "summarised" else 0.5
         moved = weights + shift * weights.std(axis=0) * (np.arange(weights.shape[1]) == 0)
         assert "weights[level] mean" in failures(values=result.draws.values | {"weights": moved})
-        scores = [0.9 * v if name.startswith("weights") else v for name, v in result.draws.free.items()]
         density = result.model.density(result.observations.sorted, result.data)
-        narrowed = density.report(np.column_stack(scores), ["weights"])["weights"]
+        narrowed = density.report(scaled("weights", 0.9), ["weights"])["weights"]
         assert "weights squared distance" in failures(values=result.draws.values | {"weights": narrowed})
     if kind not in {"groups", "time"}:
-        free = result.draws.free
-        assert "turns[turn_below] score × value" in failures(free=free | {"turns": 1.6 * free["turns"]})
+        assert "turn_below score × value" in failures(free={"position": scaled("turn", 1.6)})
 
 
 @slow
@@ -132,6 +138,27 @@ def test_fits_with_and_without_time_are_compared_on_the_same_rows():
     assert traces["day"]["observed_data"]["y_checked"].equals(traces[None]["observed_data"]["y_checked"])
     ranking = az.compare({str(time): trace for time, trace in traces.items()})
     assert abs(ranking["elpd_diff"]).max() < 10
+
+
+@pytest.mark.parametrize("kind", [*KINDS, *(pytest.param(k, marks=slow) for k in ("crossed", "input-errors"))])
+def test_the_trace_names_every_hyperparameter(kind):
+    fit = fit_of(kind)
+    names = {name for group in fit.trace.children.values() for name in group.data_vars}
+    assert {"length_scale", "turn_below"} <= names and not {"log_sizes", "turns", "noise_coefficients"} & names
+    assert {rv.name for rv in fit.pymc_model.free_RVs if not rv.name.endswith("_effects")} <= names
+    # The sampler's coordinate for a size is its logarithm, less a constant.
+    position = fit.trace["unconstrained_posterior"]["position"]
+    scale = next((name for name in ("noise_sd", "dispersion") if name in names), "nonlinearity")
+    for name, label in (("length_scale", "length_scale[x]"), (scale, scale + "[x]" * (scale == "nonlinearity"))):
+        assert (
+            np.ptp(np.log(fit.trace["posterior"][name].to_numpy()) - position.sel(coordinate=label).to_numpy()) < 1e-9
+        )
+
+
+def test_the_prior_is_plotted_as_draws_of_f():
+    (axis,) = fit_of("plain").plot("prior").axes
+    curves = np.array([line.get_ydata() for line in axis.lines])
+    assert len(curves) == 30 and np.median(curves.std(axis=0)) > curve()["y"].std()
 
 
 @slow

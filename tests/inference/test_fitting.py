@@ -1,3 +1,6 @@
+import json
+from dataclasses import asdict, replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,6 @@ from support import MODELS, curve, small_fit
 
 import bestline
 from bestline.inference.health import Health
-from bestline.linalg.mixture import Mixture
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -91,30 +93,37 @@ def test_degenerate_tables():
         small_fit(curve().assign(y=3.0))
 
 
-def test_each_sampler_problem_reaches_the_warnings():
-    draws = np.random.default_rng(0).normal(size=(4, 1000))
-    quiet = {"diverging": draws > 9, "reached_max_treedepth": draws > 9}
-    assert not Health.of({"a": draws}, quiet).troubles(0)
-    troubled = Health.of({"a": draws, "b": draws + np.arange(4)[:, None]}, dict.fromkeys(quiet, draws > 1)).troubles(0)
-    assert [warning.code for warning in troubled] == ["divergences", "chains-disagree"]
-    assert "for b" in troubled[-1]
+NOISE = np.random.default_rng(0).normal(size=(4, 1000))
+SLOW = signal.lfilter([0.3], [1, -0.95], NOISE)
+QUIET = {"diverging": NOISE > 9, "reached_max_treedepth": NOISE > 9, "energy": NOISE}
 
 
-def test_slow_mixing_is_a_warning_only_if_it_reaches_the_answer():
-    noise = np.random.default_rng(0).normal(size=(4, 1000))
-    slow = signal.lfilter([0.3], [1, -0.95], noise)
-    health, means = Health.of({"a": slow}, {"diverging": noise > 9}), slow.reshape(-1, 1)
-    assert not health.is_mixed and not health.troubles(0)
-    assert not health.judge(["f"], lambda: Mixture(means, np.full_like(means, 100)))
-    (warning,) = health.judge(["f"], lambda: Mixture(means, np.full_like(means, 0.01)))
-    assert warning.code == "few-draws" and "effective draws of f" in warning
+@pytest.mark.parametrize(
+    ("draws", "statistics", "code"),
+    [
+        (NOISE, {}, None),
+        (NOISE, {"diverging": NOISE.max() == NOISE}, "divergences"),
+        (NOISE + np.arange(4)[:, None], {}, "chains-disagree"),
+        (NOISE + 0.2 * np.arange(4)[:, None], {}, "few-draws"),
+        (SLOW, {}, "few-draws"),
+        (0 * NOISE, {}, "chains-disagree"),
+        (NOISE, {"reached_max_treedepth": NOISE > 1}, "slow-exploration"),
+        (NOISE, {"energy": SLOW}, "slow-exploration"),
+    ],
+)
+def test_the_sampler_is_healthy_only_by_arvizs_standards(draws, statistics, code):
+    health = Health.of({"a": NOISE, "b": draws}, QUIET | statistics)
+    assert [warning.code for warning in health.warnings] == ([code] if code else [])
+    assert ("is healthy" in health.describe()) == (code is None)
+    json.dumps(asdict(health), allow_nan=False)
 
 
-def test_slow_mixing_is_not_called_healthy_and_says_why_it_is_no_warning():
-    assert "is healthy" in Health(4, 1000, 0, 0, 1.004, "a", 900, "a").describe([])
-    for r_hat, effective in [(1.09, 900), (1.004, 50)]:
-        note = Health(4, 1000, 0, 0, r_hat, "a", effective, "a").describe([])
-        assert "healthy" not in note and "mixed slowly" in note and "The draws of f meet both" in note
+def test_the_weights_are_judged_too(fitted):
+    result = fitted("adaptive")._result
+    weights = result.draws.values["weights"].copy()
+    weights[:500, 3] += 10 * weights[:, 3].std()
+    apart = replace(result, draws=replace(result.draws, values=result.draws.values | {"weights": weights}))
+    assert "for weights" in next(warning for warning in apart.warnings if warning.code == "chains-disagree")
 
 
 def test_the_advice_to_raise_draws_works():

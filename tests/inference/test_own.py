@@ -10,6 +10,7 @@ from scipy import integrate, stats
 from support import curve, fixed_gp, sites, surface
 
 import bestline
+from bestline.diagnostics.predictive import loo_tree
 from bestline.diagnostics.trees import convergence_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
@@ -105,8 +106,10 @@ def test_a_marginal_gp_gives_the_closed_form(data):
     assert_agrees(line.summary(), fixed_gp(data).project("y ~ .", over).summary(), 800)
     assert_agrees(fit.predict(data[:3]), fixed_gp(data).predict(data[:3]), 800)
     assert not line.warnings and "reuse the residuals" in repr(fit)
-    with pytest.raises(bestline.InputError, match="term for each row"):
-        fit.loo()
+    noise, x, y = trace["posterior"]["noise"][0, 0].item(), data[names].to_numpy(), data["y"].to_numpy()
+    mean, variance = textbook_gp(x[1:], y[1:], x[:1], noise_sd=noise)
+    expected = stats.norm(mean.item(), np.sqrt(variance.item() + noise**2)).logpdf(y[0])
+    assert loo_tree(fit._result)["log_likelihood"]["y"][0, 0, 0].item() == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.slow

@@ -95,7 +95,7 @@ def test_many_rows_are_worked_through_in_parts(monkeypatch):
 
 def test_few_clusters_and_heavy_tails_leave_few_degrees_of_freedom():
     def freedom(model):
-        return Debiaser(model)(model.x, line(model.x)[0].operator, line(model.x)[0]).freedom[0]
+        return Debiaser(model)(model.x, line(model.x)[0].operator, line(model.x)[0]).df[0]
 
     plain = problem(200, 1)
     wild = plain._replace(residuals=np.where(np.arange(200) == 0, 30, plain.residuals))

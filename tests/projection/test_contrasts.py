@@ -12,7 +12,7 @@ from kinds import fitted, table
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import optimize, special
-from support import assert_checks_pass, sites, small_fit
+from support import assert_checks_pass, other_warnings, sites, small_fit
 
 import bestline
 from bestline import cli
@@ -32,7 +32,7 @@ def fit_of(model="adaptive"):
 
 
 def codes(found):
-    return {warning.code for warning in found.warnings}
+    return {warning.code for warning in other_warnings(found)}
 
 
 def means(fit, rows, weights=None, **setting):

@@ -6,11 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize
 from scipy.interpolate import CubicSpline
-from support import fixed_gp, shared, small_fit
+from support import SAMPLER_CODES, fixed_gp, shared, small_fit
 
 import bestline
 from bestline.formulas.expressions import Expression
-from bestline.inference.health import SAMPLER_CODES
 from bestline.projection import curves
 from bestline.projection.inversion import _solve
 from bestline.question import starts

@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from support import MODELS, curve, fixed_gp, shared, small_fit
+from support import MODELS, SAMPLER_CODES, curve, fixed_gp, shared, small_fit
 
 import bestline
 from bestline.formulas.expressions import FUNCTIONS, Expression
-from bestline.inference.health import SAMPLER_CODES
 
 NIST = ["boxbod", "chwirut2", "danwood", "eckerle4", "lanczos3", "mgh09", "misra1a", "rat42"]
 DOSES = np.repeat([0.0, 0.25, 0.5, 1, 2, 4, 8, 16], 3)

@@ -27,7 +27,7 @@ def test_debiasing_is_the_one_step_posterior_draw_by_draw(fitted):
     squares = (draws - draws.mean(axis=0)) ** 2
     assert np.all(np.abs(of_f.sd**2 - squares.mean(axis=0)) < 4 * squares.std(axis=0) / np.sqrt(1000))
     # What is added to that is Student t.
-    added = np.diag(debiasing.covariance) * stats.t(debiasing.freedom).var()
+    added = np.diag(debiasing.covariance) * stats.t(debiasing.df).var()
     assert_allclose(found["sd"] ** 2 - of_f.sd**2, added, rtol=0.1)
 
 
@@ -96,7 +96,7 @@ def test_that_precision_depends_little_on_the_seed():
 def test_heavy_tails_leave_fewer_degrees_of_freedom():
     def freedom(noise):
         data = curve(100, 0, f=lambda x: 2 * x).assign(y=lambda d: d["y"] + noise)
-        return small_fit(data, "adaptive", draws=100).project("y ~ x")._answer.debiasing.freedom[1]
+        return small_fit(data, "adaptive", draws=100).project("y ~ x")._answer.debiasing.df[1]
 
     rng = np.random.default_rng(0)
     assert freedom(rng.lognormal(0, 1.2, 100)) < 15 and freedom(rng.normal(size=100)) > 40

@@ -86,6 +86,20 @@ def test_many_distributions_at_once():
     assert_allclose(projection.summary()["mean"], [0.25, 1, 2], atol=2e-3)
 
 
+def test_the_share_beyond_the_data_is_one_of_variance():
+    """Against the textbook's covariance of f at the target, and at its nearest points within the data."""
+    data, target = curve(25), np.linspace(-1, 2, 12)
+    covariance = textbook_gp(data["x"], data["y"], np.r_[target, target.clip(max=data["x"].max())])[1]
+    slope = np.linalg.pinv(np.c_[np.ones(12), target])[1]
+    beyond, within, whole = (
+        w @ covariance @ w for w in (np.r_[slope, -slope], np.r_[0 * slope, slope], np.r_[slope, 0 * slope])
+    )
+    line = fixed_gp(data).project("y ~ x", {"x": target})
+    assert line.beyond_data == pytest.approx(beyond / (beyond + max(within, whole - beyond)))
+    # Only three of the twelve points lie beyond the data.
+    assert line.beyond_data > 0.8 and line.warnings[0].code == "beyond-data"
+
+
 def test_a_target_beyond_the_data_warns():
     fit = fixed_gp(curve(40))
     inside, outside = (fit.project("y ~ x", {"x": target}) for target in (stats.uniform(-1, 2), stats.norm(3, 1)))

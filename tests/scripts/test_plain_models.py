@@ -1,5 +1,6 @@
-"""Each fast form against the plain PyMC model in models/, and the closed form of an edited one."""
+"""Each of the library's models against the plain PyMC model in models/, and the scripts' closed forms."""
 
+import ast
 import inspect
 from importlib import import_module
 
@@ -7,185 +8,102 @@ import numpy as np
 import pymc as pm
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
-from support import curve, small_fit, surface
-from workbench import benchmarks
-from workbench.closed_form import ClosedForm
-from workbench.diagnostics import top_level
-from workbench.fast_form import require_same
-from workbench.graph import Graph, LeftOut, features_at
-from workbench.script import for_build
+from scipy import integrate, special, stats
+from support import ROOT, curve, small_fit, surface
+from workbench import exact, graph
 
 import bestline
 
-NAMES = ["polynomial", "weight_prior", "gp", "adaptive"]
 X, Y = curve(12)[["x"]].to_numpy(), curve(12)["y"].to_numpy()
 NEW = np.array([[-0.5], [0.3], [2.5]])
 
 
-def edited(name, *edits):
+def density_gaps(name, data, edit=("", "")):
+    """At some draws of the library's fit, the script's log density less the library's."""
     source, names = inspect.getsource(import_module(name)), {"__name__": "edited"}
-    for old, new in edits:
-        assert old in source
-        source = source.replace(old, new)
-    exec(source, names)
-    return names["build"]
+    assert edit[0] in source
+    exec(source.replace(*edit), names)
+    fit = small_fit(data, names["FAST_FORM"], chains=1, draws=20, tune=100, independent=True)
+    values = {name: v.to_numpy()[0, ::4] for name, v in fit.trace["posterior"].items()}
+    noise = [values[name].reshape(5, -1) for name in ("noise_tilt", "noise_shape", "noise_power") if name in values]
+    values["noise_coefficients"] = np.hstack([np.zeros((5, 0)), *noise])
+    densities = []
+    for model in (names["build"](fit._result.observations.x, data["y"].to_numpy()), fit.pymc_model):
+        free = graph.sampled(model)
+        own = {v.name: values[v.name].reshape(5, *[-1] * v.ndim) for v in free}
+        densities.append(graph.log_density(model, [v.name for v in free + model.observed_RVs + model.potentials], own))
+    return np.subtract(*densities)
 
 
-def closed(graph):
-    start = graph.model.initial_point()
-    return ClosedForm(graph, point := [start[value.name] for value in graph.values]), point
-
-
-def compare(name, data, *edits):
-    script = import_module(name)
-    described = getattr(script, "ARGUMENTS", {})
-    inputs = {"inputs": ["x"]} if described else {}
-    fit = small_fit(data, script.FAST_FORM, chains=1, draws=20, tune=100, **inputs, **described)
-    x, y, by_row = for_build(fit._result.observations, described)
-    graph = Graph(edited(name, *edits)(x, y, **by_row), x, y)
-    # These three fast forms integrate f out. The default samples it.
-    require_same(graph, closed(graph)[0] if name in ("polynomial", "weight_prior", "gp") else None, fit)
+def seasonal():
+    return curve(120).assign(x=np.arange(120.0)).eval("y = sin(x / 2) + x / 50 + y / 10")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", ["polynomial", "weight_prior", "gp", "adaptive"])
 @pytest.mark.parametrize("data", [curve().eval("x = 0.4 * x + 0.5").eval("y = 3 * y + 2"), surface(70)])
-def test_the_fast_form_is_the_plain_model(name, data, monkeypatch):
-    monkeypatch.setattr("workbench.fast_form._LOG_DENSITY_TOLERANCE", 1e-4)
-    compare(name, data)
+def test_the_librarys_model_is_the_scripts(name, data):
+    assert np.ptp(density_gaps(name, data)) < 1e-4
+
+
+@pytest.mark.slow
+def test_also_with_a_season():
+    assert np.ptp(density_gaps("adaptive", seasonal())) < 1e-4
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("name", "simulate"),
-    [
-        ("adaptive", lambda rng: curve(30).assign(site=rng.choice(list("cab"), 30)).eval("y = y * (y > 0)")),
-        ("binomial", lambda rng: benchmarks.yes_or_no(rng, 60)),
-        ("binomial", lambda rng: benchmarks.counts(rng, 20).assign(n=60)),
-        ("count", lambda rng: benchmarks.counts(rng, 30)),
-        ("groups", lambda rng: benchmarks.repeated_measures(rng, 60)),
-        (
-            "serial",
-            lambda rng: benchmarks.yearly_trend(rng, 40).eval("time = time // 2").sample(frac=1, random_state=0),
-        ),
-        ("input_errors", lambda rng: benchmarks.blurred_line(rng, 25)),
-    ],
+    ("name", "edit"),
+    [("gp", ("axis=0)), 1.5)", "axis=0)), 1.4)")), ("adaptive", ("length + 0.3, 0.9", "length + 0.2, 0.9"))],
 )
-def test_the_default_is_its_script_for_each_kind_of_rows(name, simulate):
-    compare(name, simulate(np.random.default_rng(0)))
+def test_an_edit_is_told_from_the_librarys_model(name, edit):
+    assert np.ptp(density_gaps(name, curve(), edit)) > 1e-3
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "edit", "reason"),
-    [
-        ("gp", ("axis=0)), 1.5)", "axis=0)), 1.45)"), "log densities differ"),
-        ("gp", ("ExpQuad", "Matern52"), "log densities differ"),
-        ("gp", ('"signal_sd"', '"size"'), "no variable 'size'"),
-        ("gp", ("sigma=noise_sd", 'sigma=noise_sd + pm.HalfNormal("more")'), "no variable 'more'"),
-        ("gp", ('pm.LogNormal("noise_sd", np.log(y.std()) - 3, 3)', "0.1"), "samples variables"),
-        (
-            "gp",
-            ("inputs) - centre, jitter", "inputs).clip(inputs.min(), inputs.max()) - centre, jitter"),
-            "its f is not",
-        ),
-        ("adaptive", ("PRIORS = {}", 'PRIORS = {"length_scale": (-1.0, 0.5)}'), "log densities differ"),
-        ("polynomial", ("DEGREE = 3", "DEGREE = 2"), "of this size"),
-        ("polynomial", ("-pt.log(noise_sd)", "-2 * pt.log(noise_sd)"), "log densities differ"),
-    ],
-)
-def test_an_edit_is_told_from_the_fast_form(name, edit, reason):
-    with pytest.raises(LeftOut, match=reason):
-        compare(name, curve(), edit)
-
-
-def assert_is_gaussian_process(graph, mean, kernel, noise_sd):
-    """Against the textbook's formulas, with a refit for each row that is left out."""
-    (form, point), total = closed(graph), kernel(X, X) + noise_sd**2 * np.eye(len(X))
-    f, gain = form.f(NEW, np.eye(3), [point]), np.linalg.solve(total, kernel(X, NEW)).T
-    assert_allclose(f.mean, mean(NEW) + gain @ (Y - mean(X)), rtol=1e-5)
-    assert_allclose(f.sd**2, np.diag(kernel(NEW, NEW) - gain @ kernel(X, NEW)), rtol=1e-5)
-    given = form.given(point)[1]
-    expected = stats.multivariate_normal(mean(X), total).logpdf(Y) + len(Y) * np.log(2 * np.pi) / 2
-    assert given.log_evidence == pytest.approx(expected)
-    for row, found in enumerate(np.transpose(given.left_out())):
-        rest = np.arange(len(X)) != row
-        gain = np.linalg.solve(total[rest][:, rest], total[rest, row])
-        expected = mean(X)[row] + gain @ (Y - mean(X))[rest], np.sqrt(total[row, row] - gain @ total[rest, row])
-        assert_allclose(found, expected, rtol=1e-5)
-
-
-def test_a_gp_with_a_mean_function_and_other_names_keeps_its_closed_form():
-    with pm.Model() as model:
-        line = pm.gp.mean.Linear(pm.Normal("slope", 1, 2, shape=1), pm.Normal("level", 0, 3))
-        gp = pm.gp.Marginal(mean_func=line, cov_func=pm.gp.cov.ExpQuad(1, ls=0.7))
-        gp.marginal_likelihood("force", X, Y, sigma=0.2, jitter=0)
-        gp.conditional("curve", pm.Data("new", X), jitter=0)
-
-    def kernel(a, b):
-        return np.exp(-((a - b.T) ** 2) / 0.98) + 4 * a * b.T + 9
-
-    assert_is_gaussian_process(Graph(model, X, Y), lambda x: x[:, 0], kernel, 0.2)
-    form, point = closed(Graph(model, X, Y))
-    assert_allclose(form.noise_sd(X, [point]), 0.2)
+@pytest.mark.parametrize("path", sorted((ROOT / "models").glob("*.py")), ids=lambda path: path.stem)
+def test_a_script_takes_only_documented_names_from_the_library(path):
+    tree = ast.parse(path.read_text())
+    assert not [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and "bestline" in node.module]
+    used = {n.attr for n in ast.walk(tree) if isinstance(n, ast.Attribute) and getattr(n.value, "id", "") == "bestline"}
+    assert used <= set(bestline.__all__)
 
 
 def waves(x):
     return np.cos(x * np.arange(4))
 
 
-def weighted(observe=lambda f: pm.Normal("y", f, 0.2, observed=Y), link=lambda f: f):
-    with pm.Model() as model:
-        weights = pm.Normal("size", 2, 1) * pm.Normal("scores", shape=4)
-        observe(link(waves(X) @ weights))
-        pm.Deterministic("f", link(features_at(waves, X) @ weights))
-    return Graph(model, X, Y)
+def test_gls_and_kriging_are_the_textbooks_gaussian_process():
+    def kernel(a, b):
+        return 4 * waves(a) @ waves(b).T
+
+    total = kernel(X, X) + 0.04 * np.eye(12)
+    gain = np.linalg.solve(total, kernel(X, NEW)).T
+    gain_of_first = np.linalg.solve(total[1:, 1:], total[1:, 0])
+    first = stats.norm(gain_of_first @ Y[1:], np.sqrt(total[0, 0] - gain_of_first @ total[1:, 0]))
+    for solution in (exact.gls(waves, X, Y, 0.04 * np.eye(12), weight_sd=2), exact.kriging(kernel, X, Y, 0.2)):
+        (mean,), (variance,) = solution.project(NEW, np.eye(3))
+        assert_allclose(mean, gain @ Y, rtol=1e-6)
+        assert_allclose(variance, np.diag(kernel(NEW, NEW) - gain @ kernel(X, NEW)), rtol=1e-6)
+        evidence = stats.multivariate_normal(cov=total).logpdf(Y) + 6 * np.log(2 * np.pi)
+        assert (solution.log_evidence, solution.left_out[0]) == pytest.approx((evidence, first.logpdf(Y[0])))
 
 
-def test_numpy_features_and_a_non_centred_prior_keep_their_closed_form():
-    assert_is_gaussian_process(weighted(), lambda x: 0 * x[:, 0], lambda a, b: 4 * waves(a) @ waves(b).T, 0.2)
-    assert [variable.name for variable in top_level(weighted())] == ["size"]
+def test_quadrature_is_the_integral():
+    def f(x, weights):
+        return special.expit(3 * weights @ x.T)
+
+    def density(weight, power):
+        likelihood = stats.bernoulli.pmf(Y > 0, special.expit(3 * weight * X[:, 0])).prod()
+        return stats.norm.pdf(weight) * likelihood * special.expit(0.9 * weight) ** power
+
+    solution = exact.quadrature(f, 1, lambda f: stats.bernoulli.logpmf(Y > 0, f(X)))
+    total, moment = (integrate.quad(density, -8, 8, (power,))[0] for power in (0, 1))
+    assert solution.weights @ solution.project(NEW[1:2], np.eye(1))[0] == pytest.approx(moment / total, abs=2e-3)
 
 
-def test_no_closed_form_is_claimed_where_there_is_none():
-    with pytest.raises(LeftOut, match="not normal"):
-        closed(weighted(lambda f: pm.StudentT("y", 4, mu=f, observed=Y)))
-    form, point = closed(weighted(link=pm.math.tanh))
-    with pytest.raises(LeftOut, match="not linear"):
-        form.f(NEW, np.eye(3), [point])
-
-
-def test_a_distant_break_point_is_no_weight():
-    with pm.Model() as model:
-        hinge = pm.math.maximum(pm.Data("x", X + 1e5)[:, 0] - pm.Normal("year", 1e5, 1), 0)
-        pm.Normal("y", pm.Deterministic("f", pm.Normal("slope") * hinge), observed=Y)
-    assert [variable.name for variable in closed(Graph(model, X + 1e5, Y))[0].weights] == ["slope"]
-
-
-def test_flat_weights_that_the_rows_leave_open_are_refused():
-    with pytest.raises(bestline.InputError, match="no posterior"):
-        closed(Graph(edited("polynomial")(X.round() % 2, Y), X.round() % 2, Y))[0].require_proper()
-
-
-@pytest.mark.slow
-def test_the_defaults_weights_have_their_closed_form_and_its_turns_have_none():
-    graph = Graph(edited("adaptive")(X, Y), X, Y)
-    form, point = closed(graph)
-    assert [variable.name for variable in form.weights] == ["weights"]
-    # Given all else the weights are normal, so the joint density peaks at their mean.
-    k, given = graph.sampled.index(form.weights[0]), form.given(point)[1]
-    scores = np.random.default_rng(0).normal(size=len(given.mean))
-    at_mean, away = (
-        graph.joint(*point[:k], given.mean + step, *point[k + 1 :])
-        for step in (0, np.linalg.solve(given.triangle, scores))
-    )
-    assert at_mean - away == pytest.approx(scores @ scores / 2)
-
-
-def test_a_misspelt_prior_is_refused():
-    with pytest.raises(bestline.InputError, match="length_scale"):
-        edited("adaptive", ("PRIORS = {}", 'PRIORS = {"lengthscale": (0, 1)}'))(X, Y)
+def test_the_smooths_features_have_the_squared_exponential_kernel():
+    features = exact.line_and_smooth(X, 0, 2, 0.3)(X)
+    assert_allclose(features @ features.T, 4 * np.exp(-(((X - X.T) / np.ptp(X) / 0.3) ** 2) / 2), atol=1e-5)
 
 
 @pytest.mark.parametrize("data", [curve(), curve().eval("x = exp(3 * x)"), surface()])

@@ -12,13 +12,10 @@ from support import ROOT, curve, surface
 pytestmark = pytest.mark.slow
 
 
-def run(script, folder, *words):
-    result = subprocess.run(
-        [sys.executable, ROOT / script, *words, "--quick", "--seed", "1", "--out", folder],
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
+def run(script, folder, *words, status=0):
+    command = [sys.executable, ROOT / script, *words, "--quick", "--seed", "1", "--out", folder]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == status and "Traceback" not in result.stderr, result.stdout + result.stderr
     return result.stdout
 
 
@@ -29,69 +26,83 @@ def plots_in(folder):
     return {path.stem for path in folder.glob("*.png")}
 
 
-def routes(printed):
-    """The first coefficient's means and sds, by route."""
-    table = printed.split("by each route")[1].splitlines()[3:5]
-    return [np.array(row.partition(f" {key} ")[2].split(), float) for row, key in zip(table, ("mean", "sd"))]
+# A slip that someone writing each model might make.
+SLIPS = {
+    "polynomial": {"f, noise_sd, observed": "f, noise_sd**2, observed"},
+    "weight_prior": {"pt.sqrt(weight_variance)": "weight_variance"},
+    "gp": {"signal_sd**2 * pm": "signal_sd * pm"},
+    "adaptive": {"f, sigma, observed": "f, sigma**0.5, observed"},
+    "groups": {" + group_slope[groups] * x[:, 0]": ""},
+    "crossed": {"subject_level[subject]": "subject_level[item]"},
+    "serial": {"-gaps / time_scale": "-gaps * time_scale"},
+    "student": {"nu=nu": "nu=nu + 30"},
+    "censored": {"censored < 0, y": "censored > 0, y"},
+    "binomial": {"pm.math.sigmoid(": "1 - pm.math.sigmoid(", "p=f": "p=1 - f"},
+    "count": {"mu=exposure * f": "mu=f"},
+    "monotone": {'pm.LogNormal("steps", np.log(y.std()) - 1.5, 1.5': 'pm.Normal("steps", 0, y.std()'},
+    "input_errors": {"pm.math.constant(inputs)[noisy].set(true)": "inputs"},
+}
 
 
-def assert_routes_agree(printed, count):
-    means, sds = routes(printed)
-    # Four Monte Carlo errors of a mean, at 100 effective draws.
-    assert len(means) == count and np.ptp(means) < 0.4 * sds.min() and sds.max() < 1.4 * sds.min()
-
-
-@pytest.mark.parametrize("name", ["adaptive", "gp", "polynomial", "weight_prior"])
-def test_model_scripts(name, tmp_path):
-    printed = run(f"models/{name}.py", tmp_path)
-    assert all(words in printed for words in ("pm.Model()", "r_hat", "closed_form", "Pareto k", "are one model"))
+@pytest.mark.parametrize("name", SLIPS)
+def test_a_script_matches_its_closed_form(name, tmp_path):
+    printed = run(f"models/{name}.py", tmp_path, *["--report", "--target-accept", "0.9"] * (name == "count"))
+    assert all(words in printed for words in ("pm.Model()", "r_hat", "closed_form", "Pareto k"))
+    assert printed.count("Verdict:") == 1 and "its draws match the closed form" in printed.splitlines()[-1]
     assert plots_in(tmp_path) >= PLOTS | {"exact"}
-    assert_routes_agree(printed, 3)
-
-
-@pytest.mark.parametrize("name", ["count", "groups", "input_errors", "student", "censored", "crossed", "monotone"])
-def test_scripts_for_other_kinds_of_rows(name, tmp_path):
-    printed = run(f"models/{name}.py", tmp_path)
-    assert all(words in printed for words in ("pm.Model()", "r_hat", "Pareto k", "Power-scaling", "are one model"))
-    assert plots_in(tmp_path) >= PLOTS
+    assert ("bestline.fit" in printed) == (name in {"polynomial", "weight_prior", "gp", "adaptive"})
+    if name == "count":
+        assert "f at the middle row" in (tmp_path / "report.html").read_text()
 
 
 @pytest.fixture
-def run_copy(tmp_path, monkeypatch):
+def edited(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "models"), prepend=os.pathsep)
 
-    def run_copy(name, edits, table, *words):
+    def edited(name, edits):
         source = (ROOT / "models" / f"{name}.py").read_text()
         for old, new in edits.items():
             assert old in source
             source = source.replace(old, new)
         (tmp_path / "mine.py").write_text(source)
-        table.to_csv(tmp_path / "data.csv", index=False)
-        return run(tmp_path / "mine.py", tmp_path, tmp_path / "data.csv", *words)
+        return tmp_path / "mine.py"
 
-    return run_copy
+    return edited
 
 
-def test_every_table_is_of_the_edited_prior(run_copy, tmp_path):
+@pytest.mark.parametrize("name", SLIPS)
+def test_a_slip_in_a_model_fails_its_check(name, edited, tmp_path):
+    # Nothing after the check bears on the verdict.
+    quick = "import workbench.walkthrough as w\nw._OF_FIT = w._OF_PROJECTION = ()\nw.Walk.project = lambda *_: None\n"
+    quick += "w.Walk._sensitivity = w.Walk._leave_one_out = w.Walk.project\nif __name__"
+    printed = run(edited(name, SLIPS[name] | {"if __name__": quick}), tmp_path, status=1)
+    assert printed.splitlines()[-1].startswith("Verdict: FAILED")
+
+
+def saved(table, folder):
+    table.to_csv(folder / "data.csv", index=False)
+    return folder / "data.csv"
+
+
+def test_every_table_is_of_the_edited_prior(edited, tmp_path):
     table = curve().set_axis(["dose (mg)", "yield"], axis=1)
     # Noise of 50 drowns a signal of 0.1, so the rows say nothing: each is predicted as Normal(0, 50).
     edits = {"np.log(y.std()) - 3, 3": "np.log(50), 0.001", "np.log(np.sqrt(np.mean(y**2))), 3": "np.log(0.1), 0.1"}
-    printed = run_copy("gp", edits, table, "`yield` ~ `dose (mg)`")
-    assert "fast form is left out. It is not the model in this file" in printed
+    printed = run(edited("gp", edits), tmp_path, saved(table, tmp_path), "`yield` ~ `dose (mg)`")
     assert float(printed.split("\nnoise_sd")[1].split()[0]) == pytest.approx(50, rel=0.01)
-    assert_routes_agree(printed, 2)
-    assert abs(routes(printed)[0][1]) < 0.001
-    for _, elpd in pd.read_csv(tmp_path / "loo.csv").filter(like="elpd").items():
+    elpds = pd.read_csv(tmp_path / "loo.csv").filter(like="elpd")
+    assert elpds.shape[1] == 2
+    for _, elpd in elpds.items():
         assert_allclose(elpd, stats.norm(0, 50).logpdf(table["yield"]), atol=0.001)
 
 
-def test_a_student_likelihood_is_reported_without_a_closed_form(run_copy, tmp_path):
+def test_a_student_likelihood_is_reported_without_a_closed_form(edited, tmp_path):
     x = np.linspace(0, 1, 40)
     table = pd.DataFrame({"t": x, "v": 2 * x + np.random.default_rng(0).normal(0, 0.02, 40) + 9 * (x == x[30])})
     edits = {'pm.Normal("y", f, noise_sd': 'pm.StudentT("v", nu=2, mu=f, sigma=noise_sd', "DEGREE = 3": "DEGREE = 1"}
     (tmp_path / "exact.png").touch()
-    printed = run_copy("polynomial", edits, table)
-    assert "closed form is left out" in printed and "fast form is left out" in printed
+    printed = run(edited("polynomial", edits | {"exact=exact": "exact=None"}), tmp_path, saved(table, tmp_path))
+    assert "Verdict: NOT CHECKED" in printed
     assert float(printed.split("\nt  ")[1].split()[0]) == pytest.approx(2, abs=0.05)  # Least squares gives 2.7.
     assert plots_in(tmp_path) == PLOTS and pd.read_csv(tmp_path / "loo.csv")["elpd ArviZ"].median() > 2
 
@@ -127,10 +138,9 @@ raise SystemExit(walk_through(build, None, benchmarks.counts, "y ~ x", link="log
 """
 
 
-def test_a_model_script_takes_a_file(run_copy):
-    printed = run_copy("gp", {}, surface())
-    assert "length_scale[1]" in printed and "are one model" in printed
-    assert_routes_agree(printed, 3)
+def test_a_model_script_takes_a_file(tmp_path):
+    printed = run("models/gp.py", tmp_path, saved(surface(), tmp_path))
+    assert "length_scale[1]" in printed and "fixed for both" in printed and "match the closed form" in printed
 
 
 @pytest.mark.parametrize("name", ["sine", "cubic", "calibration", "accuracy", "design", "laws"])

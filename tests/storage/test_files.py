@@ -92,12 +92,15 @@ def answers(fit):
     return np.r_[fit.predict(rows).to_numpy().ravel(), line.summary().to_numpy().ravel(), loo.elpd]
 
 
+MODEL_MODULES = tuple(f"bestline.{name}" for name in ("terms", "effects", "families", "zoo", "data.repeats"))
+
+
 def model_constants():
     """Every number that the prior, the choice of features, a family or an effect is built with."""
     # These set only how finely sums are taken, and where a number would overflow.
     numerical = ("bestline.effects.nodes", "_LARGEST", "_SUREST")
     for name, module in list(sys.modules.items()):
-        if name.startswith(("bestline.parts", "bestline.zoo", "bestline.data.repeats")):
+        if name.startswith(MODEL_MODULES):
             for key, value in vars(module).items():
                 is_constant = key.isupper() and isinstance(value, int | float)
                 if is_constant and not name.startswith(numerical) and not key.startswith(numerical):
@@ -117,7 +120,7 @@ def test_a_change_to_the_models_constants_leaves_a_saved_fit_alone(name, tmp_pat
     assert_allclose(answers(bestline.load(tmp_path / "fit.nc")), before, rtol=1e-12)
 
 
-@pytest.mark.parametrize("name", ["version1-adaptive", "version2-groups"])
+@pytest.mark.parametrize("name", ["version1-adaptive", "version2-groups", "version3-plain"])
 def test_what_needs_a_replaced_prior_says_to_fit_the_table_again(name):
     fit = bestline.load(FIXTURES / f"{name}.nc")
     line = fit.project("y ~ x")
@@ -180,7 +183,8 @@ def test_a_fit_by_another_version_of_its_model_keeps_its_answers(fitted, tmp_pat
 
 def test_a_part_of_f_from_a_newer_release_is_refused(fitted, tmp_path, monkeypatch):
     fitted("gp").save(tmp_path / "fit.nc")
-    monkeypatch.setattr(files, "KINDS", [kind for kind in files.KINDS if kind.__name__ != "Stationary"])
+    known = [kind for kind in files.kinds() if kind.__name__ != "Stationary"]
+    monkeypatch.setattr(files, "kinds", lambda: known)
     with pytest.raises(bestline.InputError, match=r"newer bestline.*Stationary"):
         bestline.load(tmp_path / "fit.nc")
 

@@ -84,6 +84,6 @@ class Coefficients(ABC):
         if not isinstance(term, str) or term.replace(" ", "") not in plain:
             raise unknown("term", term, self.terms)
         position = self.terms.index(term) if term in self.terms else plain.index(term.replace(" ", ""))
-        if np.isnan(found := (self._distribution.cdf(below) - self._distribution.cdf(above))[position]):
+        if np.isnan(chance := (self._distribution.cdf(below) - self._distribution.cdf(above))[position]):
             raise InputError(f"{term} is not identified, so no probability can be given for it. See the warnings.")
-        return float(found)
+        return float(chance)

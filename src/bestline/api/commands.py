@@ -98,10 +98,11 @@ def _write(arguments: Namespace, words: list[str], answer: Answer, tables: dict[
     from bestline.report.page import write_report
     from bestline.storage.files import save
 
-    out, is_new = Path(arguments.out), arguments.command in {"fit", "contrast"} and not _is_saved(arguments)
+    out = Path(arguments.out)
+    is_new = arguments.command in {"fit", "contrast"} and not _is_saved(arguments)
     if is_new:
         save(answer.result, out / "fit.nc")
-        words = words + ["--seed", str(answer.result.settings.seed)] * (arguments.seed is None)
+        words = words + (["--seed", str(answer.result.settings.seed)] if arguments.seed is None else [])
     with _working(arguments, "Writing the report"):
         write_report(answer, out / "report.html", shlex.join(["bestline", *words]), arguments.level, tables)
     print(f"Wrote {'fit.nc and ' * is_new}report.html in {out}", file=sys.stderr)
@@ -119,7 +120,8 @@ def _then_writing(arguments: Namespace, words: list[str], answer: Answer, **tabl
 
 
 def _project(arguments: Namespace, words: list[str]) -> None:
-    answer, level = _answer(arguments, _either(arguments)), arguments.level
+    answer = _answer(arguments, _either(arguments))
+    level = arguments.level
     tables = {"derived": derive(answer, _derived(arguments), level)} if arguments.derive else {}
     with _then_writing(arguments, words, answer, **tables):
         _show(
@@ -132,14 +134,16 @@ def _project(arguments: Namespace, words: list[str]) -> None:
 
 
 def _predict(arguments: Namespace, words: list[str]) -> None:
-    source, level = _either(arguments), arguments.level
+    source = _either(arguments)
+    level = arguments.level
     frame = options.other_table(arguments, arguments.rows, source.observations.names)
     source.observations.read_rows(frame)
     answer = _answer(arguments, source) if source.formula else None
     result = answer.result if answer else source.result()
     inputs = pd.DataFrame({name: frame[find_column(name, frame.columns)] for name in result.observations.names})
     with _working(arguments, "Predicting"):
-        f, formula = predict(result, frame, level), predict_formula(answer, frame, level) if answer else None
+        f = predict(result, frame, level)
+        formula = predict_formula(answer, frame, level) if answer else None
     table = pd.concat([inputs, f, *([] if formula is None else [formula.add_prefix("formula_")])], axis=1)
     heading = (
         f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new measurements."
@@ -159,14 +163,17 @@ def _invert(arguments: Namespace, words: list[str]) -> None:
     from bestline.basics.names import matching_columns
     from bestline.projection.inversion import invert, readings_in, unknown_input
 
-    source, readings, frame = _either(arguments), arguments.readings, None
+    source = _either(arguments)
+    readings = arguments.readings
+    frame = None
     observations = source.observations
     if len(readings) == 1 and not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", readings[0]):
         frame = options.other_table(arguments, readings[0], [observations.response])
         # A lone column may have any name but an input's.
         is_lone = frame.shape[1] == 1 and not matching_columns(str(frame.columns[0]), observations.names)
         readings = read_column(frame, frame.columns[0] if is_lone else observations.response)[1]
-    readings, column = readings_in(readings), unknown_input(observations, arguments.at or {})[0]
+    readings = readings_in(readings)
+    column = unknown_input(observations, arguments.at or {})[0]
     result = source.result()
     with _working(arguments, "Inverting"):
         table = invert(result, readings, arguments.level, arguments.replicates, arguments.at)
@@ -183,8 +190,10 @@ def _invert(arguments: Namespace, words: list[str]) -> None:
 
 
 def _simplify(arguments: Namespace, words: list[str]) -> None:
-    source, level = _either(arguments), arguments.level
-    observations, over = source.observations, options.over(arguments, source.observations.names)
+    source = _either(arguments)
+    level = arguments.level
+    observations = source.observations
+    over = options.over(arguments, source.observations.names)
     Question.ask(observations, f"{observations.left} ~ 1", over, arguments.weights)
     result = source.result()
     with _working(arguments, "Searching for formulas"):
@@ -202,7 +211,8 @@ def _simplify(arguments: Namespace, words: list[str]) -> None:
 
 
 def _suggest(arguments: Namespace, words: list[str]) -> None:
-    source, candidates = _either(arguments), None
+    source = _either(arguments)
+    candidates = None
     require_integer("--count", arguments.count, 1, limits.SUGGESTIONS)
     if arguments.candidates:
         candidates = options.other_table(arguments, arguments.candidates, source.observations.names)
@@ -212,9 +222,10 @@ def _suggest(arguments: Namespace, words: list[str]) -> None:
         table = suggest(answer, arguments.count, candidates)
     shown = table.to_string(index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format})
     advice = "Measure next, in this order. Narrowing is the expected fall in the coefficients' sd, so far:"
+    skipped = () if candidates is None else said_of(candidates, "In the candidates: ")[1]
     warnings = [
         *answer.warnings,
-        *(skipped := () if candidates is None else said_of(candidates, "In the candidates: ")[1]),
+        *(skipped),
     ]
     extras = {"suggestions": text.listed(table), "warnings": warnings, "warning_codes": [w.code for w in warnings]}
     _show(
@@ -232,35 +243,41 @@ def _compare(arguments: Namespace, words: list[str]) -> None:
     frame, described = options.table(arguments)
     chosen = given(arguments, ("weights", "level", *_FORM))
     over = options.over(arguments, mentioned(arguments.formula))
-    found = compare(frame, arguments.formula, over, **described, **chosen)
+    comparison = compare(frame, arguments.formula, over, **described, **chosen)
 
     def record() -> dict[str, Any]:
         models = {
-            name: text.as_json(answer_of(projection), arguments.level) | {"loo": text.records(found.loo)[name]}
-            for name, projection in found.projections.items()
+            name: text.as_json(answer_of(projection), arguments.level) | {"loo": text.records(comparison.loo)[name]}
+            for name, projection in comparison.projections.items()
         }
-        codes = [warning.code for warning in found.warnings]
-        return {"models": models, "failures": found.failures, "warnings": found.warnings, "warning_codes": codes}
+        codes = [warning.code for warning in comparison.warnings]
+        return {
+            "models": models,
+            "failures": comparison.failures,
+            "warnings": comparison.warnings,
+            "warning_codes": codes,
+        }
 
-    _show(arguments, lambda: repr(found), record)
+    _show(arguments, lambda: repr(comparison), record)
 
 
 def _calibrate(arguments: Namespace, words: list[str]) -> None:
     from bestline.diagnostics.calibration import CAVEAT, score
 
-    answer, level = _answer(arguments, _either(arguments)), arguments.level
+    answer = _answer(arguments, _either(arguments))
+    level = arguments.level
     seed = answer.result.settings.seed if arguments.seed is None else arguments.seed
     running = {
         "workers": arguments.cores,
         "progress": not arguments.quiet,
         **given(arguments, ("scheduler", "checkpoint")),
     }
-    found = score(answer, arguments.repeats, level, 250, seed, **running)
-    scores = {term: text.records(found.table.loc[term]) for term in answer.terms}
-    extras = {"calibration": scores, "repeats": found.repeats, "failures": found.failures, "caveat": CAVEAT}
+    calibration = score(answer, arguments.repeats, level, 250, seed, **running)
+    scores = {term: text.records(calibration.table.loc[term]) for term in answer.terms}
+    extras = {"calibration": scores, "repeats": calibration.repeats, "failures": calibration.failures, "caveat": CAVEAT}
     _show(
         arguments,
-        lambda: f"{text.describe(answer, level)}\n\nOn {found.repeats} simulated data sets:\n{found!r}",
+        lambda: f"{text.describe(answer, level)}\n\nOn {calibration.repeats} simulated data sets:\n{calibration!r}",
         lambda: text.as_json(answer, level) | extras,
     )
 

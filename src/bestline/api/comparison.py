@@ -38,14 +38,16 @@ class Comparison:
 
     @property
     def warnings(self) -> list[Alert]:
-        found = [Alert("not-fitted", f"{name} could not be fitted: {reason}") for name, reason in self.failures.items()]
+        alerts = [
+            Alert("not-fitted", f"{name} could not be fitted: {reason}") for name, reason in self.failures.items()
+        ]
         for name, projection in self.projections.items():
-            found += [Alert(warning.code, f"{name}: {warning}") for warning in answer_of(projection).warnings]
+            alerts += [Alert(warning.code, f"{name}: {warning}") for warning in answer_of(projection).warnings]
             if unreliable := self.loo.loc[name, "high_pareto_k"]:
                 unit = unit_left_out(answer_of(projection).result)
                 message = f"{name}: leave-one-out is unreliable for {unreliable} {unit}s with a high Pareto k."
-                found.append(Alert("high-pareto-k", message))
-        return found
+                alerts.append(Alert("high-pareto-k", message))
+        return alerts
 
     def _doubts(self) -> Iterator[str]:
         """ArviZ's, in words."""
@@ -58,7 +60,7 @@ class Comparison:
             yield "With under 100 rows or groups, the standard errors of the differences are themselves unreliable."
 
     def __repr__(self) -> str:
-        debiased = ", ".join(name for name, found in self.projections.items() if answer_of(found).debiasing)
+        debiased = ", ".join(name for name, each in self.projections.items() if answer_of(each).debiasing)
         return printable(
             "\n\n".join(
                 [
@@ -137,7 +139,8 @@ def compare(
     as_read = read(frame, **roles, structure=structure, numbers_are_gaussian=is_plain)
     observations = options.with_dependence(as_read, chosen or _suitable(as_read))
     form = syntax.text, over, weights, start, bounds, link, debias, by, shared
-    question, ranked = Question.ask(observations, *form), {}
+    question = Question.ask(observations, *form)
+    ranked = {}
     projections: dict[str, Projection] = {}
     failures: dict[str, str] = {}
     for model in chosen or _suitable(as_read):
@@ -152,7 +155,8 @@ def compare(
             answering = result if is_same else options.infer(own, model)
             with working("Projecting", progress):
                 asked = question if is_same else Question.ask(own, *form)
-                projections[name], ranked[name] = Projection(project(answering, asked), progress), result
+                projections[name] = Projection(project(answering, asked), progress)
+                ranked[name] = result
         except InputError as error:
             failures[name] = str(error)
     if not projections:

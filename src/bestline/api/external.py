@@ -25,7 +25,8 @@ class DrawnProjection(Coefficients):
 
     def __init__(self, terms: list[str], values: np.ndarray, chains: int) -> None:
         super().__init__(terms, Empirical.of(values))
-        self._chains, self.warnings = chains, list[Alert]()
+        self._chains = chains
+        self.warnings = list[Alert]()
         if len(values) < 400:
             message = f"There are only {len(values)} draws, so the intervals' ends are rough."
             self.warnings.append(Alert("few-draws", message))
@@ -106,7 +107,8 @@ def project_draws(
     if len(observations) < len(frame):
         left_out = next(warning for warning in observations.warnings if warning.code == "rows-left-out")
         raise InputError(f"Every row needs its inputs, to stay in step with the draws. {left_out}")
-    row_weights, terms = read_weights(frame, weights), Formula(syntax.text, observations)
+    row_weights = read_weights(frame, weights)
+    terms = Formula(syntax.text, observations)
     used = row_weights > 0
     solver = terms.solver(observations.rows[used], row_weights[used] / row_weights.sum())
     coefficients = (

@@ -119,8 +119,8 @@ class Fit:
             >>> line.terms
             ['Intercept', 'speed']
         """
-        seen = self._result.observations
-        question = Question.ask(seen, formula, over, weights, start, bounds, link, debias, by, shared)
+        data = self._result.observations
+        question = Question.ask(data, formula, over, weights, start, bounds, link, debias, by, shared)
         return Projection(project(self._result, question), self._progress)
 
     @clocked("Finding the contrast")

@@ -71,7 +71,8 @@ def over(arguments: Namespace, inputs: list[str]) -> Any:
 
 
 def _model(arguments: Namespace) -> zoo.Model:
-    kind, options = zoo.MODELS[arguments.model or "adaptive"], given(arguments, _MODEL_OPTIONS)
+    kind = zoo.MODELS[arguments.model or "adaptive"]
+    options = given(arguments, _MODEL_OPTIONS)
     for name in options.keys() - {field.name for field in fields(kind)}:
         raise InputError(
             f"{_flag(name)} does not apply to the {kind.name} model. Choose a --model that it does apply to."

@@ -129,8 +129,8 @@ class Projection(Coefficients):
             >>> line.comparison().loc["speed"].index.tolist()
             ['bestline', 'least squares']
         """
-        found = {"bestline": self._answer} | {name: each for name, each in self._answer.baselines.items() if each}
-        tables = {name: each.summary(level) for name, each in found.items()}
+        answers = {"bestline": self._answer} | {name: each for name, each in self._answer.baselines.items() if each}
+        tables = {name: each.summary(level) for name, each in answers.items()}
         tables = {name: table.assign(estimate=table.get("median", table["mean"])) for name, table in tables.items()}
         return pd.concat(tables, names=["method"]).swaplevel().loc[self.terms, ["estimate", "sd", "lower", "upper"]]
 

@@ -50,12 +50,15 @@ class Terms:
         if table.isna().any(axis=None):
             raise InputError("inputs and y must have no missing value. Leave those rows out.")
         table.attrs["na_values_given"] = dict.fromkeys(table, 0)
-        data, model = observe(table, "y"), Adaptive()
+        data = observe(table, "y")
+        model = Adaptive()
         model.require_suited(data)
         self._design = model.prepare(data.sorted).design
-        self._arrays = with_design(data, self._design).approximation.given(SampledFrame(data, self._design))
+        self._arrays = with_design(data, self._design).approximation.arrays(SampledFrame(data, self._design))
         self._curve = curve = self._design.curve
-        self.line, self.trend, self.smooth = curve.terms[1], curve.trend, curve.smooth
+        self.line = curve.terms[1]
+        self.trend = curve.trend
+        self.smooth = curve.smooth
         self.interaction, self.season = curve.interaction, curve.season
         self.input_sd = curve.axes.sd
         self.curved = curve.trend.curved

@@ -43,7 +43,8 @@ def summed(work: Callable[[slice], np.ndarray], count: int, size: int = _CACHED_
 
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """What `np.unique` gives along the rows, with its inverse, but several times sooner."""
-    order, inverse = np.lexsort(x.T[::-1]), np.empty(len(x), int)
+    order = np.lexsort(x.T[::-1])
+    inverse = np.empty(len(x), int)
     is_new = np.r_[True, np.diff(x[order], axis=0).any(axis=1)]
     inverse[order] = np.cumsum(is_new) - 1
     return x[order[is_new]], inverse

@@ -34,7 +34,8 @@ _UNDER_WAY: ContextVar[list[_Work]] = ContextVar("the work under way, outermost 
 @contextmanager
 def step(what: str) -> Iterator[None]:
     """Any clock that is running goes by this name meanwhile."""
-    (stack := _UNDER_WAY.get([])).append(_Work(what))
+    stack = _UNDER_WAY.get([])
+    (stack).append(_Work(what))
     try:
         yield
     finally:
@@ -43,7 +44,9 @@ def step(what: str) -> Iterator[None]:
 
 def counted[T](parts: Iterable[T]) -> Iterator[T]:
     """Parts of about equal cost that make up most of the current step, whose clock then says how long is left."""
-    parts, start, work = list(parts), monotonic(), _UNDER_WAY.get([_Work("")])[-1]
+    parts = list(parts)
+    start = monotonic()
+    work = _UNDER_WAY.get([_Work("")])[-1]
     if work.is_counted:  # Within one part of a longer count.
         yield from parts
         return
@@ -63,7 +66,9 @@ def working(what: str, is_shown: bool) -> Iterator[None]:
         with step(what):
             yield
         return
-    done, stack, start = Event(), [_Work(what)], monotonic()
+    done = Event()
+    stack = [_Work(what)]
+    start = monotonic()
 
     def line() -> str:
         return f"{tqdm.format_interval(monotonic() - start)} {stack[-1]}"
@@ -74,7 +79,8 @@ def working(what: str, is_shown: bool) -> Iterator[None]:
                 while not done.wait(_TICK):
                     clock.set_description_str(line())
 
-    ticker, token = Thread(target=tick, daemon=True), _UNDER_WAY.set(stack)
+    ticker = Thread(target=tick, daemon=True)
+    token = _UNDER_WAY.set(stack)
     ticker.start()
     try:
         yield

@@ -29,7 +29,8 @@ def rebuild(kind: Any, arrays: Mapping[str, np.ndarray], prefix: str = "") -> An
     """The inverse of `flatten`. A nested record none of whose arrays is there is None."""
     values: dict[str, Any] = {}
     for name, hint in get_type_hints(kind).items():
-        nested, path = next(filter(is_dataclass, (hint, *get_args(hint))), None), prefix + name
+        nested = next(filter(is_dataclass, (hint, *get_args(hint))), None)
+        path = prefix + name
         if not nested:
             values[name] = arrays[path]
         else:

@@ -80,7 +80,8 @@ def repeat(
     require_integer("The number of repetitions", count, 1, 1_000_000)
     jobs = -1 if workers is None else require_integer("workers", workers, 1, 4096)
     with ExitStack() as stack:
-        records, log = {}, None
+        records = {}
+        log = None
         if checkpoint is not None:
             try:
                 records = _finished(Path(checkpoint), {"name": name, "seed": seed, "settings": settings})

@@ -56,15 +56,19 @@ def _call(_: Any, address: Any, arguments: Any) -> Any:
 @numba.cfunc(SIGNATURE, cache=True, fastmath={"contract", "reassoc"})
 def _density(size: int, position: int, gradient: int, value: int, table_address: int) -> int:
     table = numba.carray(pointer(table_address), 7, np.int64)
-    count, given = table[1], numba.carray(pointer(position), size, np.float64)
-    centre, chosen = numba.carray(pointer(table[3]), size, np.float64), numba.carray(pointer(table[4]), count, np.int64)
+    count = table[1]
+    arrays = numba.carray(pointer(position), size, np.float64)
+    centre = numba.carray(pointer(table[3]), size, np.float64)
+    chosen = numba.carray(pointer(table[4]), count, np.int64)
     root = numba.carray(pointer(table[5]), (count, count), np.float64)
     transposed = numba.carray(pointer(table[6]), (count, count), np.float64)
-    out, inner, some = numba.carray(pointer(gradient), size, np.float64), np.empty(size), np.empty(count)
+    out = numba.carray(pointer(gradient), size, np.float64)
+    inner = np.empty(size)
+    some = np.empty(count)
     for k in range(size):
-        inner[k] = centre[k] + given[k]
+        inner[k] = centre[k] + arrays[k]
     for i in range(count):
-        some[i] = given[chosen[i]]
+        some[i] = arrays[chosen[i]]
     for i in range(count):
         total = centre[chosen[i]]
         for j in range(count):

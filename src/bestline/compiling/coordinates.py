@@ -38,11 +38,11 @@ class _Map(Jitted):
     def pullback(self, inputs: list, outputs: list, cotangents: list) -> list:
         if self.is_gradient or not isinstance(cotangents[2].type, DisconnectedType):
             raise NotImplementedError("These coordinates have first derivatives only.")
-        given = [
+        arrays = [
             pt.zeros_like(o) if isinstance(c.type, DisconnectedType) else c for o, c in zip(outputs[:2], cotangents)
         ]
-        found = _Map(self.name, True)(*inputs, outputs[0], outputs[2], *given)
-        return [*found, *(disconnected_type() for _ in inputs[len(found) :])]
+        gradients = _Map(self.name, True)(*inputs, outputs[0], outputs[2], *arrays)
+        return [*gradients, *(disconnected_type() for _ in inputs[len(gradients) :])]
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         varying = len(node.inputs) if self.is_gradient else _MAPS[self.name][2]
@@ -71,7 +71,8 @@ class _Scores(Transform):
         mean, _, factor = self._map(pt.zeros_like(value), inputs)
         if self._kind == "weights":
             return _scores_of_weights(value - mean, *inputs[2:])
-        size, width = value.shape[0], factor.shape[1] - 1
+        size = value.shape[0]
+        width = factor.shape[1] - 1
         later = pt.concatenate([value - mean, pt.zeros(width)])[pt.arange(size)[:, None] + pt.arange(width)]
         return (factor[:size, :width] * later).sum(axis=1)
 
@@ -86,8 +87,8 @@ def _scores_of_weights(step: Any, sd: Any, gain: Any, variance: Any, *fixed: Any
 
 
 def _variable(name: str, kind: str, signature: str, parameters: tuple, logp: Any, random: Any) -> Any:
-    def middle(rv: Any, size: Any, *given: Any) -> Any:
-        return _Scores(kind).backward(pt.zeros_like(given[0]), None, None, *given)
+    def middle(rv: Any, size: Any, *arrays: Any) -> Any:
+        return _Scores(kind).backward(pt.zeros_like(arrays[0]), None, None, *arrays)
 
     options = {"signature": signature, "default_transform": _Scores(kind), "support_point": middle}
     return pm.CustomDist(name, *map(pt.as_tensor, parameters), logp=logp, random=random, **options)

@@ -43,7 +43,8 @@ class Density:
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient."""
-        gradient, value = np.zeros(len(position)), np.zeros(1)
+        gradient = np.zeros(len(position))
+        value = np.zeros(1)
         failed = self._call(np.array(position, float), gradient, value)
         return (-np.inf, np.zeros_like(gradient)) if failed else (float(value[0]), gradient)
 
@@ -58,7 +59,8 @@ class Density:
 
     def report(self, positions: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
         """These variables at positions (draws, size). Any coordinates that those lack stay at their start."""
-        position, totals = self.start, np.zeros(1 + len(self.reported))
+        position = self.start
+        totals = np.zeros(1 + len(self.reported))
         position[: positions.shape[1]] = positions[0]
         if self._call(position, np.zeros(len(position) + 1), totals):
             raise InputError("This model has no finite density for these data. Check fixed values and priors.")
@@ -67,19 +69,21 @@ class Density:
         wanted = np.r_[tuple(parts.values())].astype(int)
 
         def at(some: slice) -> np.ndarray:
-            own, out, lengths = position.copy(), np.zeros(ends[-1]), totals.copy()
+            own = position.copy()
+            out = np.zeros(ends[-1])
+            lengths = totals.copy()
             call = partial(self.function.ctypes, len(out), *(a.ctypes.data for a in (own, out, lengths, self.table)))
-            found = np.empty((len(positions[some]), len(wanted)))
+            reported = np.empty((len(positions[some]), len(wanted)))
             for draw, kept in enumerate(positions[some]):
                 own[: len(kept)] = kept
                 call()
-                found[draw] = out[wanted]
-            return found
+                reported[draw] = out[wanted]
+            return reported
 
         sizes = np.cumsum([part.stop - part.start for part in parts.values()])
         each = np.split(np.vstack([*in_parts(at, len(positions), 500)]), sizes[:-1], axis=1)
-        found = dict(zip(parts, map(np.ascontiguousarray, each)))
-        return {name: values if self.reported[name] else values[:, 0] for name, values in found.items()}
+        reported = dict(zip(parts, map(np.ascontiguousarray, each)))
+        return {name: values if self.reported[name] else values[:, 0] for name, values in reported.items()}
 
 
 def _copy(size: int, expanded: int, position: Any, out: Any, table: Any) -> int:

@@ -53,9 +53,9 @@ def compiled_once(key: Hashable, build: Callable[[], pm.Model]) -> Compiled:
         return _COMPILED[key]
 
 
-def initial_point(compiled: Compiled, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def initial_point(compiled: Compiled, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Where PyMC would start each random variable, in the sampler's coordinates."""
-    return dict(zip(compiled.free, compiled.start()(*(np.asarray(given[name]) for name in compiled.data))))
+    return dict(zip(compiled.free, compiled.start()(*(np.asarray(arrays[name]) for name in compiled.data))))
 
 
 def on_data(compiled: Compiled, given: Mapping[str, Any], starts: Mapping[str, np.ndarray], hidden: int = 0) -> Density:
@@ -110,7 +110,8 @@ def _wrap(function: pytensor.compile.Function, free_count: int) -> Any:
 
     Given room past the gradient, it goes on with the reported variables, and puts their lengths after the density.
     """
-    slots, arguments = count(), []
+    slots = count()
+    arguments = []
     for position, variable in enumerate(function.maker.fgraph.inputs):
         # The sampler's position is in double precision, even where a user's prior is not.
         base, dtype = ("position + ", "float64") if position < free_count else ("", variable.dtype)

@@ -36,8 +36,8 @@ class Jitted(Op):
 def _to_numba(op: Jitted, node: Apply, **_: Any) -> tuple[Any, int]:
     names = [f"a{k}" for k in range(len(node.inputs))]
     taken = ", ".join(f"np.ascontiguousarray({n})" if v.ndim else f"{n}.item()" for n, v in zip(names, node.inputs))
-    given = ", ".join(f"r[{k}]" if v.ndim else f"np.asarray(r[{k}])" for k, v in enumerate(node.outputs))
-    source = f"def jitted({', '.join(names)}):\n    r = function({taken})\n    return {given}\n"
+    arrays = ", ".join(f"r[{k}]" if v.ndim else f"np.asarray(r[{k}])" for k, v in enumerate(node.outputs))
+    source = f"def jitted({', '.join(names)}):\n    r = function({taken})\n    return {arrays}\n"
     function = compile_numba_function_src(source, "jitted", {"np": np, "function": op.function})
     # PyTensor's cache cannot see into the function, whose name ends in a hash of its source.
     return numba_njit(function), int(op.function.py_func.__qualname__[-12:], 16)

@@ -53,12 +53,12 @@ class Cut:
         with graphs():
             reseed_rngs(self._rngs, int(rng.integers(2**31)))
             try:
-                found = np.array([self._function(*arrays, *(v[s, ...] for v in self._known)) for s in draws], float)
+                outputs = np.array([self._function(*arrays, *(v[s, ...] for v in self._known)) for s in draws], float)
             except (ValueError, IndexError, AssertionError, TypeError) as error:
                 raise self._misshapen(str(error).splitlines()[0]) from error
-        if found.shape[1:] not in {(len(x),), (len(x), 1)}:
-            raise self._misshapen(f"it has shape {found.shape[1:]} for {len(x)} rows")
-        return found.reshape(len(draws), len(x))
+        if outputs.shape[1:] not in {(len(x),), (len(x), 1)}:
+            raise self._misshapen(f"it has shape {outputs.shape[1:]} for {len(x)} rows")
+        return outputs.reshape(len(draws), len(x))
 
     def _misshapen(self, symptom: str) -> InputError:
         return InputError(

@@ -30,7 +30,8 @@ def as_table(data: Observations) -> pd.DataFrame:
 
 def _describing(data: Observations) -> dict[str, np.ndarray]:
     """The columns that the structure names."""
-    structure, columns = data.structure, {}
+    structure = data.structure
+    columns = {}
     if isinstance(structure.size, str):
         columns[structure.size] = data.sizes
     labels = {

@@ -128,7 +128,8 @@ def _groups(data: Observations, cells: pd.Series, name: str) -> Candidate | None
     # A row without a label is not lost: it is a group of its own.
     lone = np.flatnonzero(codes < 0)
     values = labels.to_numpy(object, copy=True)
-    values[lone], codes[lone] = [f"unlabelled {k + 1}" for k in range(len(lone))], len(distinct) + np.arange(len(lone))
+    values[lone] = [f"unlabelled {k + 1}" for k in range(len(lone))]
+    codes[lone] = len(distinct) + np.arange(len(lone))
     # An input that was set for whole groups, with several groups at a setting or many settings.
     is_assigned = any(
         roles.is_constant_within(column, codes) and (is_named or not is_number or column.nunique() <= len(distinct) / 2)
@@ -141,7 +142,8 @@ def _groups(data: Observations, cells: pd.Series, name: str) -> Candidate | None
         return None
     if _are_bands(data.y, codes) or (is_number and _is_measurement(data, labels.astype(float).to_numpy())):
         return None
-    is_numbered, is_many = roles.are_numbered(distinct), len(distinct) >= _MANY_GROUPS
+    is_numbered = roles.are_numbered(distinct)
+    is_many = len(distinct) >= _MANY_GROUPS
     if len(distinct) >= _FEW_GROUPS and (is_assigned or (is_numbered and is_many)):
         return Candidate("groups", name, values, LIKELY)
     if is_many or (is_numbered and len(distinct) >= _FEW_GROUPS):

@@ -105,7 +105,8 @@ def _delimiter(head: str, wanted: Sequence[str]) -> str:
 
 
 def read_delimited(path: Path, wanted: Sequence[str], lines: Lines) -> Grid:
-    (text, encoding), (first, last) = _text(path), lines
+    text, encoding = _text(path)
+    first, last = lines
     name = "standard input" if str(path) == "-" else str(path)
     if lines != (1, None):
         _require_line(first, sum(1 for _ in re.finditer(_LINE, text)), name)
@@ -119,7 +120,10 @@ def read_delimited(path: Path, wanted: Sequence[str], lines: Lines) -> Grid:
         limits.require_at_most("cells", count + text.count(delimiter), limits.CELLS, _FEWER_COLUMNS)
     source = (match[0] for match in re.finditer(_LINE, text))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
-    parts, lengths, starts, width = [], list[int](), [first], 0
+    parts = []
+    lengths = list[int]()
+    starts = [first]
+    width = 0
 
     def numbered() -> Iterator[list[str]]:
         for row in reader:
@@ -152,7 +156,8 @@ def read_workbook(path: Path, sheet: str | None, lines: Lines) -> Grid:
     filled = {name: end for name, end in ends.items() if end}
     if len(filled) > 1:
         raise InputError(f"{path} has several sheets with data, {list(filled)}. Name one with --sheet, or sheet=.")
-    cells, notes = pd.DataFrame(), tuple[str, ...]()
+    cells = pd.DataFrame()
+    notes = tuple[str, ...]()
     for name, (last_row, last_column) in filled.items():
         limits.require_at_most("cells", (last_row + 1) * (last_column + 1), limits.CELLS, _FEWER_COLUMNS)
         cells = pd.read_excel(path, name, header=None, engine="calamine", dtype=object, na_filter=False).map(str)

@@ -28,7 +28,8 @@ _TELLING = 3
 
 def without_marks(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, np.ndarray]:
     """The table with cells such as <0.5 in this column as plain numbers, and each row's side."""
-    cells = frame[header := find_column(name, frame.columns)]
+    header = find_column(name, frame.columns)
+    cells = frame[header]
     if pd.api.types.is_numeric_dtype(cells):
         return frame, np.zeros(len(frame))
     text = cells.astype("str").str.normalize("NFKC").str.strip()
@@ -45,7 +46,8 @@ def without_marks(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, np.ndar
 def sides_in(frame: pd.DataFrame, name: str) -> pd.Series:
     """From a column that says them. An empty cell is uncensored if no cell says so otherwise, and else missing."""
     words = labels_in(frame[find_column(name, frame.columns)])[0].str.lower()
-    sides = (words := words.mask(words.isin(GAPS))).map(_SIDES).astype(float)
+    words = words.mask(words.isin(GAPS))
+    sides = (words).map(_SIDES).astype(float)
     meanings = 'true or "right" where the real value is larger, "left" where it is smaller, and else false'
     refuse(name, words, sides.isna() & words.notna(), f"where censored needs {meanings}")
     return sides if (sides == 0).any() else sides.fillna(0.0)
@@ -67,7 +69,8 @@ def vetted(plain: Observations, column: str | bool | None, sides: np.ndarray) ->
 
 def _require_plain_meaning(frame: pd.DataFrame, column: str, y: np.ndarray, sides: np.ndarray) -> None:
     """Other tools take a true value to mean a non-detect, or an event that was seen. The word "right" settles it."""
-    right, words = y[sides == 1], labels_in(frame[find_column(column, frame.columns)])[0].str.lower()
+    right = y[sides == 1]
+    words = labels_in(frame[find_column(column, frame.columns)])[0].str.lower()
     if not len(right) or words.isin(_WORDS[1.0][:4] + _WORDS[-1.0]).any():
         return
     is_lowest = len(right) >= _TELLING and right.max() <= y[sides == 0].min()
@@ -84,7 +87,7 @@ def _require_plain_meaning(frame: pd.DataFrame, column: str, y: np.ndarray, side
 
 
 def _censored_categories(plain: Observations, sides: np.ndarray) -> list[Alert]:
-    found = []
+    alerts = []
     for column in (column for column in plain.inputs if column.levels or plain.rows[column.name].nunique() == 2):
         means = pd.Series(sides).groupby(plain.rows[column.name].to_numpy()).mean()
         for level in means.index[means.abs() == 1]:
@@ -92,8 +95,8 @@ def _censored_categories(plain: Observations, sides: np.ndarray) -> list[Alert]:
                 f"Every row with {column.name} = {level} is censored, so the rows bound f there on one side only. "
                 "Its debiased interval is then far too wide, and with debias=False its far end rests on the prior."
             )
-            found.append(Alert("mostly-censored", message))
-    return found
+            alerts.append(Alert("mostly-censored", message))
+    return alerts
 
 
 def limits_of(y: np.ndarray, sides: np.ndarray) -> np.ndarray:
@@ -102,12 +105,14 @@ def limits_of(y: np.ndarray, sides: np.ndarray) -> np.ndarray:
     A censored row shows its own limit. The one that another row stayed within is drawn, as Kaplan and Meier's
     estimate of the limits has it. So a limit that all rows share is found for all.
     """
-    found, rng = np.empty((2, len(y))), np.random.default_rng(0)
-    for limit, side in zip(found, (-1, 1)):
-        values, is_own = side * y, sides == side
+    limits = np.empty((2, len(y)))
+    rng = np.random.default_rng(0)
+    for limit, side in zip(limits, (-1, 1)):
+        values = side * y
+        is_own = sides == side
         cuts, counts = np.unique(values[is_own], return_counts=True)
         further = len(y) - np.searchsorted(np.sort(values), cuts, "right")
         hazard = np.r_[0, np.cumsum(np.log1p(counts / further.clip(1e-30)))]
         passed = hazard[np.searchsorted(cuts, values, "right")] + rng.exponential(size=len(y))
         limit[:] = side * np.where(is_own, values, np.r_[cuts, np.inf][np.searchsorted(hazard[1:], passed)])
-    return found
+    return limits

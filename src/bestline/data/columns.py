@@ -44,7 +44,7 @@ class Column:
             return [f"{self.name} is categorical, with {len(self.levels)} categories."]
         if self.kind == "date":
             return [f"{self.name} is a date: slopes are per day, and its zero is 1970-01-01."]
-        return [f"{self.name} {self.reading}."] * bool(self.reading)
+        return [f"{self.name} {self.reading}."] if self.reading else []
 
     def level(self, value: object) -> str:
         """The category that a value given by the user means."""
@@ -55,16 +55,16 @@ class Column:
 
     def read(self, frame: pd.DataFrame) -> pd.Series:
         """This column of another table, such as target rows, read as it was when fitted."""
-        found, values = read_column(frame, self.name, self.kind)
+        column, values = read_column(frame, self.name, self.kind)
         if values.isna().any():
             raise InputError(f"Column {self.name!r} is empty in row {values.isna().idxmax()}. Fill or remove it.")
-        if found.kind != self.kind:
+        if column.kind != self.kind:
             raise InputError(
-                f"Column {self.name!r} holds {found.kind} values here, but {self.kind} values in the data."
+                f"Column {self.name!r} holds {column.kind} values here, but {self.kind} values in the data."
             )
-        if found.unit and self.unit and found.unit != self.unit:
-            raise InputError(f"Column {self.name!r} is in {found.unit} here, but in {self.unit} in the data.")
-        spelt = {level: usual_spelling(level, self.levels) for level in found.levels}
+        if column.unit and self.unit and column.unit != self.unit:
+            raise InputError(f"Column {self.name!r} is in {column.unit} here, but in {self.unit} in the data.")
+        spelt = {level: usual_spelling(level, self.levels) for level in column.levels}
         for level in spelt.values():
             if level not in self.levels:
                 raise unknown(f"category of {self.name!r}, not seen in the data:", level, self.levels)
@@ -112,7 +112,7 @@ def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tupl
         )
         refuse(name, text, text.str.match(CENSORING_MARK + r"[-+]?[.,]?\d"), reason)
         refuse(name, text, numbers.isna() & text.notna(), f"among numbers. {remedy}")
-        readings = [f"is in {unit}"] * bool(unit) + [f"has {separator!r} between thousands"] * bool(separator)
+        readings = ([f"is in {unit}"] if unit else []) + ([f"has {separator!r} between thousands"] if separator else [])
         return Column(name, unit=unit, reading=" and ".join(readings)), _finite(name, numbers)
     if times.has_dates(text):
         days, zone = times.dates(name, text)

@@ -30,7 +30,8 @@ def without_pasted_copies(data: Observations) -> Observations:
     times = int(np.gcd.reduce(counts))
     if times == 1 or np.sum(before == 0) < _FEWEST_DISTINCT:
         return data
-    is_kept, kept = before < counts // times, data.kept.copy()
+    is_kept = before < counts // times
+    kept = data.kept.copy()
     kept[data.kept] = is_kept
     message = (
         f"Every row is in the table {times} times, and copies are no new measurements, so {is_kept.sum():,} of the "

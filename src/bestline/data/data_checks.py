@@ -12,8 +12,8 @@ from bestline.data.spread import lone_far_out
 
 def data_checks(observations: Observations) -> list[Alert]:
     # Counts tie all the time, and so do limits.
-    seen = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
-    repeats = [*_copies(seen), *_shared_error(seen)] if seen.family.has_units else []
+    data = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
+    repeats = [*_copies(data), *_shared_error(data)] if data.family.has_units else []
     return [*repeats, *_far_out(observations)]
 
 
@@ -35,14 +35,15 @@ def _copies(observations: Observations) -> Iterator[Alert]:
 
 
 def _shared_error(observations: Observations) -> Iterator[Alert]:
-    if (repeats := Repeats.of(observations.sorted)) and (found := repeats.zigzag()):
+    if (repeats := Repeats.of(observations.sorted)) and (shared := repeats.zigzag()):
         yield Alert(
             "clustered-rows",
-            f"Repeats of the same inputs agree far better than neighbouring values of {found.label} do: their means "
-            f"zigzag by about {found.sd:.2g}, at {found.reversals:,} of {found.steps:,} steps. If the repeats are of "
+            f"Repeats of the same inputs agree far better than neighbouring values of {shared.label} do: their means "
+            f"zigzag by about {shared.sd:.2g}, at {shared.reversals:,} of {shared.steps:,} steps. "
+            f"If the repeats are of "
             "one sample, run or site, they share an error. The default model then counts them as one measurement, "
             "which is rough, and other models take them as independent. So give a column that names it as groups, or "
-            f"--groups, or fit the repeats' means. If the zigzag is real, make {found.label} categorical.",
+            f"--groups, or fit the repeats' means. If the zigzag is real, make {shared.label} categorical.",
         )
 
 

@@ -99,7 +99,8 @@ def _changes_the_line(x: np.ndarray, y: np.ndarray, is_blank: np.ndarray) -> boo
     operator = np.zeros_like(terms.T)
     operator[:, ~is_blank] = np.linalg.pinv(terms[~is_blank])
     # The terms are orthonormal, so every coefficient of all the rows has the noise's own sd.
-    shift, noise = operator @ residuals, residuals @ residuals / (len(y) - terms.shape[1])
+    shift = operator @ residuals
+    noise = residuals @ residuals / (len(y) - terms.shape[1])
     change = operator - terms.T
     precision, rank = pinvh(noise * change @ change.T, rtol=1e-9, return_rank=True)
     is_large = shift @ shift > noise > 1e-20 * np.var(y)

@@ -28,7 +28,8 @@ def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[
     """The table with any response of two labels as 0 and 1, and the label that is 1."""
     if family not in {None, "binomial"} or not matching_columns(response, frame.columns):
         return frame, ""
-    cells = frame[header := find_column(response, frame.columns)]
+    header = find_column(response, frame.columns)
+    cells = frame[header]
     if pd.api.types.is_numeric_dtype(cells) or cells.nunique() > limits.CATEGORIES:
         return frame, ""
     column, labels = read_column(frame, response)
@@ -38,7 +39,8 @@ def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[
     if len(spellings) != 2:
         shown = ", ".join(map(repr, column.levels[:6]))
         raise InputError(f"Column {response!r} must hold numbers, or two labels such as yes and no, but has {shown}.")
-    order, negative = sorted(spellings), [label for label in spellings if re.fullmatch(_NEGATIVE, label)]
+    order = sorted(spellings)
+    negative = [label for label in spellings if re.fullmatch(_NEGATIVE, label)]
     if isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered:
         order.sort(key=lambda label: cells.cat.codes[labels.str.casefold().eq(label).to_numpy()].max())
         negative *= frame.attrs.get("is_order_incidental", False)
@@ -48,21 +50,22 @@ def yes_as_one(frame: pd.DataFrame, response: str, family: str | None) -> tuple[
 
 def named_columns(frame: pd.DataFrame, structure: Structure) -> dict[str, pd.Series]:
     """Each one's values by its name: labels for the groups, and else numbers."""
-    found, grouping = {}, [names[-1] for names in structure.groupings(frame.columns)]
+    columns = {}
+    grouping = [names[-1] for names in structure.groupings(frame.columns)]
     for name in filter(None, [*structure.columns(frame.columns), structure.time]):
         if name in grouping:
-            found[name] = labels_in(frame[find_column(name, frame.columns)])[0]
+            columns[name] = labels_in(frame[find_column(name, frame.columns)])[0]
             continue
         if name == structure.censored:
-            found[name] = censoring.sides_in(frame, name)
+            columns[name] = censoring.sides_in(frame, name)
             continue
-        column, found[name] = read_column(frame, name)
+        column, columns[name] = read_column(frame, name)
         if column.kind != "number" and (name, column.kind) != (structure.time, "date"):
             wanted = "numbers or dates" if name == structure.time else "numbers"
             raise InputError(f"Column {name!r} must hold {wanted}, but its values are of kind {column.kind}.")
     if structure.time in grouping:
         raise InputError(f"Column {structure.time!r} is both the groups and the time. Give each a column of its own.")
-    return found
+    return columns
 
 
 def described(
@@ -72,7 +75,9 @@ def described(
 
     Counts become proportions or rates, so that f is the mean of `y`.
     """
-    remarks, warnings, by_row = list(plain.remarks), list(plain.warnings), dict[str, np.ndarray]()
+    remarks = list(plain.remarks)
+    warnings = list(plain.warnings)
+    by_row = dict[str, np.ndarray]()
 
     def values(given: str | float) -> np.ndarray:
         return columns[given].to_numpy()[plain.kept] if isinstance(given, str) else np.full(len(plain), given)
@@ -88,12 +93,15 @@ def described(
             other = "input_errors" if structure.input_errors else f"the {structure.family} family"
             raise InputError(f"{plain.response} has censored values, which cannot be combined with {other}.")
         note, alerts = censoring.vetted(plain, structure.censored, sides)
-        by_row["censored"], remarks, warnings = sides, [*remarks, note], warnings + alerts
+        by_row["censored"] = sides
+        remarks = [*remarks, note]
+        warnings = warnings + alerts
     structure = replace(structure, censored=(structure.censored or True) if sides.any() else None)
     if structure.family is None:
         is_yes_no = set(np.unique(plain.y)) == {0, 1} and not sides.any()
         structure = replace(structure, family="binomial" if is_yes_no else "gaussian")
-        remarks += [f"{plain.response} has two values, so the family is binomial."] * is_yes_no
+        if is_yes_no:
+            remarks.append(f"{plain.response} has two values, so the family is binomial.")
     if plain.errors is not None and not structure.kind.has_units:
         raise InputError(f"standard_errors cannot be combined with the {structure.family} family, which has its own.")
     if structure.kind.size_argument:
@@ -136,7 +144,8 @@ def _refuse(plain: Observations, is_bad: np.ndarray, what: str, values: np.ndarr
 
 
 def _require_counts(plain: Observations, size_argument: str) -> None:
-    y, what = plain.y, f"The response {plain.response!r}"
+    y = plain.y
+    what = f"The response {plain.response!r}"
     _refuse(plain, y < 0, what, y, "but a count cannot be negative")
     remedy = f"Give the count itself, with any {size_argument} for what it is out of"
     _refuse(plain, y % 1 != 0, what, y, f"which is not a whole number. {remedy}")
@@ -167,7 +176,8 @@ def _successes(plain: Observations, trials: np.ndarray) -> np.ndarray:
 
     # The column was rounded to some decimals, or to some significant digits.
     place = np.maximum(last_place(1.0), last_place(10 ** np.floor(np.log10(np.abs(plain.y).clip(1e-9)))))
-    product, slack = plain.y / whole * trials, (0.5 * place / whole + 1e-7) * trials
+    product = plain.y / whole * trials
+    slack = (0.5 * place / whole + 1e-7) * trials
     counts = np.floor(product + slack) - np.ceil(product - slack) + 1
     is_open = (counts != 1) & (np.abs(product - product.round()) > 1e-7 * trials)
     problem = "which as a share of that row's trials gives no one whole number. Give the number of successes"

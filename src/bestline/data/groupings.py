@@ -28,8 +28,10 @@ def grouped(
     The grouping with the most groups comes first.
     """
     known = zip(plain.groupings.items(), (plain.group_labels, *plain.other_group_labels))
-    found = {name: (codes, labels) for (name, codes), labels in known}
-    remarks, warnings, cells = list(plain.remarks), list(plain.warnings), dict(cells)
+    by_name = {name: (codes, labels) for (name, codes), labels in known}
+    remarks = list(plain.remarks)
+    warnings = list(plain.warnings)
+    cells = dict(cells)
     for column, labels in cells.items():
         respelt, doubtful = look_alikes(Counter(labels))
         if respelt:
@@ -40,7 +42,8 @@ def grouped(
             warnings.append(Alert("look-alike-categories", f"{message} Spell them one way, if they are one."))
     for columns in groupings:
         codes, distinct = pd.MultiIndex.from_arrays([cells[column] for column in columns]).factorize(sort=True)
-        found[name := "/".join(columns)] = codes, tuple(map("/".join, distinct))
+        name = "/".join(columns)
+        by_name[name] = codes, tuple(map("/".join, distinct))
         own = tuple(np.unique(cells[columns[-1]]))
         # The other groupings may still be needed.
         way_out = remedy or (f"leave {columns[-1]!r} out of groups" if len(groupings) > 1 else "leave groups out")
@@ -55,16 +58,16 @@ def grouped(
                 f"{plain.response} is constant within each group of {name!r}, so each group was measured "
                 f"once. Give one row for each, {'or' if remedy else 'and'} {way_out}."
             )
-    for first, second in combinations(found, 2):
-        if is_nested(found[first][0], found[second][0]) and is_nested(found[second][0], found[first][0]):
+    for first, second in combinations(by_name, 2):
+        if is_nested(by_name[first][0], by_name[second][0]) and is_nested(by_name[second][0], by_name[first][0]):
             raise InputError(f"{first!r} and {second!r} put the rows in the same groups. Give only one of them.")
-    first, *others = names = sorted(found, key=lambda name: (-len(found[name][1]), name))
-    by_row = plain.by_row | {"group": found[first][0].astype(float)}
+    first, *others = names = sorted(by_name, key=lambda name: (-len(by_name[name][1]), name))
+    by_row = plain.by_row | {"group": by_name[first][0].astype(float)}
     if others:
-        by_row["other_groups"] = np.column_stack([found[name][0] for name in others]).astype(float)
+        by_row["other_groups"] = np.column_stack([by_name[name][0] for name in others]).astype(float)
     plain = replace(plain, remarks=tuple(remarks), warnings=tuple(warnings))
-    plain = replace(plain, other_group_labels=tuple(found[name][1] for name in others))
-    return replace(plain, by_row=by_row, group_labels=found[first][1], grouping_names=tuple(names))
+    plain = replace(plain, other_group_labels=tuple(by_name[name][1] for name in others))
+    return replace(plain, by_row=by_row, group_labels=by_name[first][1], grouping_names=tuple(names))
 
 
 def regrouped(some: Observations) -> Observations:
@@ -86,9 +89,9 @@ def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
     return bool(pd.Series(outer).groupby(inner).nunique().max() == 1)
 
 
-def outermost(seen: Observations) -> list[np.ndarray]:
+def outermost(data: Observations) -> list[np.ndarray]:
     """The groupings that lie within no other: those by which robust errors must cluster."""
-    every = list(seen.groupings.values())
+    every = list(data.groupings.values())
     return [own for k, own in enumerate(every) if not any(is_nested(own, other) for other in every[k + 1 :])]
 
 
@@ -123,4 +126,4 @@ def _vetted(name: str, count: int, rows: int, remedy: str) -> list[Alert]:
         f"There are only {count} groups of {name}, so how much groups differ rests largely on the prior. "
         "To speak of these groups alone, make it a categorical input instead."
     )
-    return [Alert("few-groups", message)] * (count < _FEWEST_GROUPS)
+    return [Alert("few-groups", message)] if count < _FEWEST_GROUPS else []

@@ -34,7 +34,8 @@ def table_in(
     spacing = pd.Series(is_filled.to_numpy().nonzero()[0], cells.index).diff()
     breaks = cells.index[spacing > spacing.quantile(0.5, interpolation="lower")]
     header, names = _header(grid, cells, breaks, wanted)
-    body, notes = cells.loc[header + 1 :], list(grid.notes)
+    body = cells.loc[header + 1 :]
+    notes = list(grid.notes)
 
     def skip(rows: Sequence[int], reason: str) -> None:
         nonlocal body
@@ -156,15 +157,17 @@ def _header(grid: Grid, cells: pd.DataFrame, breaks: pd.Index, wanted: Sequence[
     def merit(option: tuple[int, bool]) -> tuple:
         cells = names(option[0], bare=option[1])
         is_plain = not option[1] and cells[0] != "#" if grid.delimiter == " " else not option[1]
-        found = sum(bool(matching_columns(name, cells)) for name in wanted)
-        return found, is_plain, is_full[option[0]] or found > 1, option[1]
+        matches = sum(bool(matching_columns(name, cells)) for name in wanted)
+        return matches, is_plain, is_full[option[0]] or matches > 1, option[1]
 
     row, bare = max(options, key=merit) if wanted else options[0]
     if not merit((row, bare))[0] or widths[row] < min(typical, 2):
-        row, bare = (is_full & ~is_comment).idxmax(), False
+        row = (is_full & ~is_comment).idxmax()
+        bare = False
         above = head.index[head.index < row]
         if is_data[row] and len(above) and is_comment[above[-1]]:
-            row, bare = above[-1], True
+            row = above[-1]
+            bare = True
         elif is_data[row]:
             raise InputError(f"Row {row} of {grid.name} holds numbers, not names. Give every column a header above it.")
     return row, names(row, bare=bare)
@@ -210,12 +213,14 @@ def _without_spills(
         axis=1, fill_value=False
     )
     spills = after_digits.astype(bool) & longer.apply(lambda column: column.str.fullmatch(r"\d{3}(\.\d+)?"))
-    count, excess = spills.sum(axis=1), lengths[longer.index] - lengths.min()
+    count = spills.sum(axis=1)
+    excess = lengths[longer.index] - lengths.min()
     if not count.ge(excess).all():
         return body
     unsettled = longer.index[count.ne(excess)] if thousands else longer.index
     if len(unsettled):
-        row, k = unsettled[0], int(spills.loc[unsettled[0]].idxmax())
+        row = unsettled[0]
+        k = int(spills.loc[unsettled[0]].idxmax())
         remedy = (
             'Give --thousands "," if it is, or --thousands none if not.' if not thousands else "Quote such numbers."
         )

@@ -50,7 +50,10 @@ def without_codes(frame: pd.DataFrame, na_values: Any) -> pd.DataFrame:
 
 def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame) -> list[Alert]:
     """Refuse values of these columns that look like codes, unless the user has said what is missing in them."""
-    given, warnings, refused, listed = frame.attrs.get("na_values_given", {}), [], [], set[float]()
+    given = frame.attrs.get("na_values_given", {})
+    warnings = []
+    refused = []
+    listed = set[float]()
     for name, values in numbers.items():
         said = next((given[header] for header in matching_columns(name, frame.columns) if header in given), None)
         codes, far = _suspects(values.to_numpy(float))

@@ -51,7 +51,8 @@ def without_unit(name: str, text: pd.Series) -> tuple[pd.Series, str]:
     if not present.head(50).str.match(STARTS_AS_NUMBER).all() or not present.str.contains(r"[^\d.,'eE+\s-]").any():
         return text, ""
     parts = text.str.extract(_WITH_UNIT).fillna("")
-    number, unit = parts[0] + parts[2], (parts[1] + parts[3]).where(text.notna())
+    number = parts[0] + parts[2]
+    unit = (parts[1] + parts[3]).where(text.notna())
     units = set(unit.dropna()) - {""}
     is_label = any(u.lower() in _ORDINALS or (len(u) == 1 and u not in _UNIT_LETTERS) for u in units)
     if is_label or not units or number[text.notna()].eq("").any():
@@ -83,7 +84,8 @@ def _thousands_mark(name: str, text: pd.Series, marks: Marks) -> str:
         ):
             continue
         whole = pd.to_numeric(text[numeric & ~has[mark] & ~has[other]], errors="coerce").abs()
-        whole, marked = whole[whole > 0], text[has[mark]]
+        whole = whole[whole > 0]
+        marked = text[has[mark]]
         # A program that writes 1.050 for a fraction also writes 900.000, and fractions are not usually the smaller.
         looks_grouped = (
             len(whole) > 0

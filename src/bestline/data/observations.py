@@ -164,7 +164,8 @@ class Observations:
     def take(self, positions: np.ndarray) -> "Observations":
         errors = None if self.errors is None else self.errors[positions]
         by_row = {name: values[positions] for name, values in self.by_row.items()}
-        rows, y = self.rows.iloc[positions], self.y[positions]
+        rows = self.rows.iloc[positions]
+        y = self.y[positions]
         return replace(self, rows=rows, y=y, errors=errors, by_row=by_row, kept=None, table=None)
 
     @cached_property
@@ -226,7 +227,9 @@ def observe(
         require_harmless_blanks(clean[~is_sum], response, names)
     incomplete = clean.isna().any(axis=1).to_numpy() & ~is_sum
     notes, skipped = said_of(frame)
-    remarks, warnings, message = list(notes), [*skipped, *warnings], ""
+    remarks = list(notes)
+    warnings = [*skipped, *warnings]
+    message = ""
     if incomplete.any():
         where = ", ".join(repr(name) for name in clean.columns[clean[incomplete].isna().any()])
         message = (
@@ -254,7 +257,8 @@ def observe(
         raise InputError(
             f"Column {standard_errors!r} has a negative standard error in row {clean.index[errors < 0][0]}."
         )
-    y, unit = clean[response].to_numpy(float), read[response][0].unit
+    y = clean[response].to_numpy(float)
+    unit = read[response][0].unit
     remarks += [note for name in measured for note in read[name][0].notes]
     if standard_errors is not None and read[standard_errors][0].unit not in {"", unit}:
         raise InputError(

@@ -58,7 +58,8 @@ def read(
     if isinstance(structure.censored, str):
         columns[structure.censored] *= _direction(frame, response)
     frame, success = yes_as_one(frame, response, structure.family)
-    are_named, remarks = inputs is not None, list[str]()
+    are_named = inputs is not None
+    remarks = list[str]()
     if not are_named:
         inputs, remarks = _default_inputs(frame, response, categorical, standard_errors, structure)
     describing = _headers(frame, *structure.columns(frame.columns))
@@ -95,7 +96,8 @@ def _direction(frame: pd.DataFrame, response: str, column: str | None = None) ->
     """−1 where the response falls with its censored column, as 1 / time does, which swaps the sides; and else 1."""
     if not _is_expression(frame, response):
         return 1
-    names = list((expression := _expression(frame, response)).names)
+    expression = _expression(frame, response)
+    names = list((expression).names)
     slopes = expression.evaluate({name: _numbers(frame, name) for name in names}, [column] if column else names)[1]
     falls = np.array([np.broadcast_to(slope, len(frame)) < 0 for slope in slopes.values()])
     if np.any(falls.any(axis=0) != falls.all(axis=0)):
@@ -164,7 +166,8 @@ def _read_plain(
     if standard_errors is not None:
         if len(slopes) != 1:
             raise InputError(f"Standard errors are of one column, and {name} has several. Add it to the table.")
-        header, errors = matching_columns(standard_errors, frame.columns), _numbers(frame, standard_errors)
+        header = matching_columns(standard_errors, frame.columns)
+        errors = _numbers(frame, standard_errors)
         frame = frame.assign(**{header[0]: errors * np.abs(*slopes.values())})
         remarks.append(
             f"The standard errors were taken as those of {next(iter(slopes))}, and converted to first order."
@@ -173,8 +176,8 @@ def _read_plain(
     frame = frame.assign(**{name: y})
     frame.attrs["derived"] = (name,)
     also = also | {column: pd.Series(values) for column, values in columns.items()}
-    found = observe(frame, name, inputs, categorical, standard_errors, also=also, **options)
-    return replace(found, is_transformed=True, remarks=(*found.remarks, *remarks))
+    data = observe(frame, name, inputs, categorical, standard_errors, also=also, **options)
+    return replace(data, is_transformed=True, remarks=(*data.remarks, *remarks))
 
 
 def _numbers(frame: pd.DataFrame, name: str) -> np.ndarray:

@@ -43,30 +43,32 @@ class Repeats(NamedTuple):
     are_independent: bool
 
     @classmethod
-    def of(cls, seen: Observations) -> Self | None:
+    def of(cls, data: Observations) -> Self | None:
         """Of sorted rows. None unless most settings are repeated, and with groups or time, which model the sharing."""
-        kept = seen.sides == 0
-        x, y = (seen.x, seen.y) if kept.all() else (seen.x[kept], seen.y[kept])
+        kept = data.sides == 0
+        x, y = (data.x, data.y) if kept.all() else (data.x[kept], data.y[kept])
         starts = np.flatnonzero(np.r_[True, (x[1:] != x[:-1]).any(axis=1)])
         counts = np.diff(np.r_[starts, len(y)])
-        if seen.structure.groups or seen.structure.time or np.mean(counts > 1) <= 0.5:
+        if data.structure.groups or data.structure.time or np.mean(counts > 1) <= 0.5:
             return None
         # From each setting's first row, so that copies have a variance of exactly zero.
-        rest, chosen = y - np.repeat(y[starts], counts), np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
-        means = y[starts] + (shifts := np.add.reduceat(rest, starts) / counts)
+        rest = y - np.repeat(y[starts], counts)
+        chosen = np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
+        shifts = np.add.reduceat(rest, starts) / counts
+        means = y[starts] + (shifts)
         variances = np.add.reduceat((rest - np.repeat(shifts, counts)) ** 2, starts) / (counts - 1).clip(1)
-        if seen.errors is not None:
-            variances = np.maximum(variances, np.add.reduceat(seen.errors[kept] ** 2, starts) / counts)
-        of_rows = np.ones(len(seen))
+        if data.errors is not None:
+            variances = np.maximum(variances, np.add.reduceat(data.errors[kept] ** 2, starts) / counts)
+        of_rows = np.ones(len(data))
         of_rows[kept] = np.repeat(counts, counts)
         return cls(
-            seen.labels,
+            data.labels,
             x[starts[chosen]],
             counts[chosen],
             means[chosen],
             variances[chosen],
             of_rows,
-            seen.structure.independent,
+            data.structure.independent,
         )
 
     @property
@@ -86,7 +88,8 @@ class Repeats(NamedTuple):
             order = np.lexsort([self.x[:, j], *others.T])
             # Four neighbours along this input, with all others the same, have two bends.
             fours = sliding_window_view(order, 4)[(others[order[3:]] == others[order[:-3]]).all(axis=1)]
-            (bends, before), (_, after) = self._bends(j, fours[:, :3]), self._bends(j, fours[:, 1:])
+            bends, before = self._bends(j, fours[:, :3])
+            _, after = self._bends(j, fours[:, 1:])
             if (reversals := int(np.sum(before * after < 0))) >= max(_FEWEST_REVERSALS, _LEAST_SHARE * len(fours)):
                 sizes = np.abs(bends).clip(0, _WILDEST * np.median(np.abs(bends)))
                 return Zigzag(label, reversals, len(fours), float(np.sqrt(np.mean(sizes**2))))
@@ -94,7 +97,9 @@ class Repeats(NamedTuple):
 
     def _bends(self, j: int, threes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Second divided differences, scaled to the sd of one mean; and their signs, or zero where that is unclear."""
-        x, counts, means = self.x[threes, j], self.counts[threes], self.means[threes]
+        x = self.x[threes, j]
+        counts = self.counts[threes]
+        means = self.means[threes]
         weights = np.roll(x, 1, axis=1) - np.roll(x, -1, axis=1)
         weights /= np.linalg.norm(weights, axis=1, keepdims=True)
         bends = np.sum(weights * means, axis=1)

@@ -36,7 +36,8 @@ def look_alikes(counts: Mapping[str, int]) -> tuple[dict[str, str], list[list[st
     families = defaultdict(list)
     for label in sorted(counts, key=lambda label: (-counts[label], label)):
         families[_skeleton(label)].append(label)
-    respelt, doubtful = dict[str, str](), list[list[str]]()
+    respelt = dict[str, str]()
+    doubtful = list[list[str]]()
     for usual, *others in (family for family in families.values() if len(family) > 1):
         by_place = [set(words) for words in zip(*map(_words, [usual, *others]))]
         differing = [words for words in by_place if len(words) > 1]

@@ -30,7 +30,8 @@ def asinh_warping(values: np.ndarray, ratio: float = _LEAST_RATIO) -> tuple[Any,
     """
     if spans_decades(values, ratio):
         return 0.0, values[values > 0].min() / (4 if values.all() else 1)
-    return (middle := np.median(values)), 0.8 * np.mean(np.abs(values - middle))
+    middle = np.median(values)
+    return (middle), 0.8 * np.mean(np.abs(values - middle))
 
 
 def is_far_out(value: float, others: np.ndarray, ranges: float = _FAR) -> bool:

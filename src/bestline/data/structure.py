@@ -103,14 +103,15 @@ class Structure:
 
     def groupings(self, headers: Sequence[str]) -> list[tuple[str, ...]]:
         """For each, the columns whose labels together name a group. A slash nests, unless a header has it."""
-        found = list[tuple[str, ...]]()
+        groupings = list[tuple[str, ...]]()
         for text in [self.groups] if isinstance(self.groups, str) else self.groups or []:
             names = [text] if matching_columns(text, headers) else [name.strip() for name in text.split("/")]
             if not all(names):
                 raise InputError(f"groups needs a column on each side of the slash, as in 'school/room', not {text!r}.")
-            found += [tuple(names[: depth + 1]) for depth in range(len(names))]
-        limits.require_at_most("groupings", len(found := [*dict.fromkeys(found)]), limits.GROUPINGS, "Name fewer.")
-        return found
+            groupings += [tuple(names[: depth + 1]) for depth in range(len(names))]
+        groupings = [*dict.fromkeys(groupings)]
+        limits.require_at_most("groupings", len(groupings), limits.GROUPINGS, "Name fewer.")
+        return groupings
 
     def columns(self, headers: Sequence[str] = ()) -> list[str]:
         """Those that describe the rows, and so are no inputs. The time may be one."""

@@ -41,7 +41,8 @@ def stands_out(body: pd.DataFrame, rows: Sequence[int]) -> bool:
     if not len(rows):
         return False
     values = _numbers(body)
-    own, others = values.loc[rows], values.drop(index=rows)
+    own = values.loc[rows]
+    others = values.drop(index=rows)
     margin = (others.max() - others.min()) / 2
     return bool(((own > others.max() + margin) | (own < others.min() - margin)).any(axis=None))
 
@@ -62,7 +63,8 @@ def _statistics(label: str) -> list[str]:
 def _agreement(cells: pd.Series, values: pd.Series, data: pd.DataFrame, statistics: list[str]) -> tuple[bool, int]:
     """Whether a row's numbers are all such statistics of `data`; and the digits that are, in values no row has."""
     values = values[data.count() > 0].dropna()
-    cells, data = cells[values.index].astype("str"), data[values.index]
+    cells = cells[values.index].astype("str")
+    data = data[values.index]
     rounding = 0.51 * 10.0 ** -cells.str.extract(r"[.,](\d*)\D*$")[0].str.len().fillna(0).astype(float)
     expected = pd.DataFrame([data.std(ddof=0) if name == "population_std" else data.agg(name) for name in statistics])
     agrees = ((expected - values).abs() <= rounding + 1e-9 * values.abs()).any()
@@ -79,25 +81,29 @@ def summary_rows(body: pd.DataFrame) -> tuple[list[int], list[int]]:
         (row, body.loc[row, k]) for row, k in is_label[is_label.any(axis=1)].tail(_MOST_ROWS).idxmax(axis=1).items()
     ]
     counts = Counter(label for _, label in labels)
-    foot, last = body.index[-_FOOT_ROWS:], body.index[-1]
+    foot = body.index[-_FOOT_ROWS:]
+    last = body.index[-1]
     if not labels:
         return [], []
     values = _numbers(body)
-    found, categories = dict[int, tuple[bool, int]](), set[str]()
+    summaries = dict[int, tuple[bool, int]]()
+    categories = set[str]()
     for row, label in labels:
         if label in categories:
             continue
-        above = values.loc[: row - 1].drop(index=list(found))
-        section = above.loc[max((r for r in found if len(above) and r < above.index[-1]), default=0) :]
-        found[row] = max(_agreement(body.loc[row], values.loc[row], d, _statistics(label)) for d in (above, section))
-        if not any(found[row]) and (counts[label] > 1 or row not in foot or "mean" not in _statistics(label)):
+        above = values.loc[: row - 1].drop(index=list(summaries))
+        section = above.loc[max((r for r in summaries if len(above) and r < above.index[-1]), default=0) :]
+        summaries[row] = max(
+            _agreement(body.loc[row], values.loc[row], d, _statistics(label)) for d in (above, section)
+        )
+        if not any(summaries[row]) and (counts[label] > 1 or row not in foot or "mean" not in _statistics(label)):
             categories.add(label)
-            found = {other: found[other] for other, text in labels if other in found and text != label}
-    agreeing = {row: digits for row, (is_all, digits) in found.items() if is_all}
+            summaries = {other: summaries[other] for other, text in labels if other in summaries and text != label}
+    agreeing = {row: digits for row, (is_all, digits) in summaries.items() if is_all}
     certain = set(agreeing) if sum(agreeing.values()) >= _DIGITS else set()
-    certain |= {row for row, (_, digits) in found.items() if digits >= _DIGITS_IF_SOME}
+    certain |= {row for row, (_, digits) in summaries.items() if digits >= _DIGITS_IF_SOME}
     # Data do not resume under the last summaries with the name of another. With any other name, they hardly do.
     closing = min((row for row, label in labels if row in certain & set(foot) and counts[label] == 1), default=last)
     certain |= {row for row, _ in labels if row > closing}
-    doubtful = {row for row, (_, digits) in found.items() if certain or row in foot or digits >= _DIGITS}
+    doubtful = {row for row, (_, digits) in summaries.items() if certain or row in foot or digits >= _DIGITS}
     return sorted(certain), sorted((doubtful | set(foot[foot > closing])) - certain)

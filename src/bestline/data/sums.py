@@ -18,7 +18,8 @@ _MOST_SECTIONS, _MOST_DECIMALS = 300, 8
 
 def sum_rows(frame: pd.DataFrame, numbers: pd.DataFrame) -> tuple[np.ndarray, list[Alert]]:
     """Which rows of a table are summaries of others, and warnings that name them. `numbers` has its used columns."""
-    is_summary, warnings = np.zeros(len(frame), bool), []
+    is_summary = np.zeros(len(frame), bool)
+    warnings = []
     # A file's labels were read with its layout.
     if not frame.attrs.get("is_file") and has_summary_label(frame):
         cells = frame.astype("str").fillna("").set_axis(range(frame.shape[1]), axis=1).reset_index(drop=True)
@@ -47,10 +48,12 @@ def _unlabelled(values: np.ndarray, is_known: np.ndarray) -> list[int]:
     if not values.size:
         return []
     units = np.array([_last_place(column) for column in values.T])
-    is_sum, start = np.zeros(len(values), bool), 0
+    is_sum = np.zeros(len(values), bool)
+    start = 0
     for _ in range(_MOST_SECTIONS):
         section = values[start:]
-        before, largest = np.cumsum(section, axis=0) - section, np.maximum.accumulate(np.abs(section), axis=0)
+        before = np.cumsum(section, axis=0) - section
+        largest = np.maximum.accumulate(np.abs(section), axis=0)
         is_subtotal = _is_sum(section[1:], before[1:], largest[:-1], units, np.arange(1, len(section))[:, None])
         if not is_subtotal.any():
             break

@@ -47,7 +47,8 @@ def hours(name: str, text: pd.Series) -> pd.Series | None:
         )
         refuse(name, text, is_ratio, reason)
     is_clock = text.str.lower().str.fullmatch(_CLOCK)
-    is_duration, is_iso = text.str.fullmatch(_DURATION), text.str.fullmatch(_ISO_DURATION) & text.str.contains(r"\d")
+    is_duration = text.str.fullmatch(_DURATION)
+    is_iso = text.str.fullmatch(_ISO_DURATION) & text.str.contains(r"\d")
     is_past_a_day = text.str.fullmatch(_PAST_A_DAY) & is_clock.any()
     if (is_clock | is_duration | is_iso | is_past_a_day).sum() <= text.count() / 2:
         return None
@@ -110,5 +111,5 @@ def days(times: pd.Series) -> pd.Series:
 
 
 def as_dates(days: np.ndarray, zone: str = "") -> pd.DatetimeIndex:
-    found = pd.to_datetime(np.round(np.asarray(days) * 86400), unit="s")
-    return found.tz_localize("UTC").tz_convert(zone) if zone else found
+    dates = pd.to_datetime(np.round(np.asarray(days) * 86400), unit="s")
+    return dates.tz_localize("UTC").tz_convert(zone) if zone else dates

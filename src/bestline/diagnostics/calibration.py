@@ -34,7 +34,8 @@ def refit(
 
 
 def _from_posterior(answer: Answer, draws: int, level: float, rng: np.random.Generator) -> dict[str, Any]:
-    result, functional = answer.result.of_zoo("calibrate"), answer.of_f
+    result = answer.result.of_zoo("calibrate")
+    functional = answer.of_f
     f, simulated = result.posterior.simulate_with_f(functional.x, int(rng.integers(result.posterior.count)), rng)
     truth = answer.truth(functional.operator @ f + functional.offset)
     refitted = refit(result, answer.question, simulated, draws, rng)
@@ -88,14 +89,17 @@ def score(answer: Answer, repeats: int, level: float, draws: int, seed: int, **r
     )
     task = partial(_from_posterior, answer, draws, level)
     results = repeat(task, repeats, name="calibrate", seed=seed, settings=identity, **running)
-    failures, done = list(results["error"].dropna()), results[results["error"].isna()]
+    failures = list(results["error"].dropna())
+    done = results[results["error"].isna()]
     if done.empty:
         raise InputError(f"Every refit failed. The first: {failures[0]}")
-    truth, rows = np.stack(done["truth"]), {}
+    truth = np.stack(done["truth"])
+    rows = {}
     for k, term in enumerate(answer.terms):
         for method in done.columns.drop(["error", "truth"]):
             # A GLM has no answer for separated rows, which counts as a miss.
-            (mean, lower, upper), true = np.stack(done[method].dropna())[:, k].T, truth[done[method].notna(), k]
+            mean, lower, upper = np.stack(done[method].dropna())[:, k].T
+            true = truth[done[method].notna(), k]
             coverage = np.sum((lower <= true) & (true <= upper)) / repeats
             rows[term, method] = {
                 "coverage": coverage,

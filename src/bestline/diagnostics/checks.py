@@ -11,7 +11,7 @@ from scipy import special
 from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.diagnostics.direct import direct_moments
-from bestline.diagnostics.exact import MOST_GRID_DIMENSIONS, Grid, Hyperposterior
+from bestline.diagnostics.exact import MOST_GRID_DIMENSIONS, HyperGrid, Hyperposterior
 from bestline.diagnostics.trees import sampled_series
 from bestline.inference.result import Result, ZooResult
 from bestline.linalg.mixture import Mixture
@@ -25,7 +25,8 @@ _LEAST_LIMIT, _FALSE_ALARMS = 4.0, 0.001
 _QUANTILES = (0.1, 0.9)
 _SCORE_DRAWS = 1000
 # The weights' closed form is found for as many draws as make this many rows, within those limits.
-_WEIGHT_ROWS, _WEIGHT_DRAWS = 300_000, (40, 500)
+_WEIGHT_ROWS = 300_000
+_WEIGHT_DRAWS = (40, 500)
 _DIRECT_DRAWS = 2
 _DIRECT_ROWS = 1000
 _DIRECT_SHARE = 0.04
@@ -63,11 +64,11 @@ def _quantile_row(label: str, draws: np.ndarray, share: float, quantile: float, 
     return Row(f"{label} {share:.0%}", float(np.quantile(draws, share)), quantile, float(z))
 
 
-def grid_conditionals(hyper: Hyperposterior, grid: Grid) -> tuple[list[str], Mixture | None]:
+def grid_conditionals(hyper: Hyperposterior, grid: HyperGrid) -> tuple[list[str], Mixture | None]:
     """The exact posterior of any sampled variables besides the hyperparameters."""
     result = hyper.result
-    found = hyper.model.conditionals(result.observations, result.data, result.posterior_at(grid.values))
-    return (found[0], replace(found[1], weights=grid.weights)) if found else ([], None)
+    conditionals = hyper.model.conditionals(result.observations, result.data, result.posterior_at(grid.values))
+    return (conditionals[0], replace(conditionals[1], weights=grid.weights)) if conditionals else ([], None)
 
 
 def _against_formulas(result: Result, marginals: dict[str, Any]) -> Iterator[Row]:
@@ -83,7 +84,8 @@ def _against_formulas(result: Result, marginals: dict[str, Any]) -> Iterator[Row
 
 
 def _against_grid(result: Result, hyper: Hyperposterior) -> Iterator[Row]:
-    grid, series = hyper.grid(), sampled_series(result)
+    grid = hyper.grid()
+    series = sampled_series(result)
     # On the log scale, where these have light tails.
     for label, values in zip(hyper.labels, np.log(hyper.flat(grid.values)).T if hyper.labels else []):
         mean = grid.weights @ values
@@ -129,7 +131,8 @@ def _against_normal_weights(weights: NormalWeights, labels: list[str], shape: tu
 
     for label, sampled, mean, sd in zip(labels, weights.sampled.T, weights.means.T, weights.sds.T):
         yield Row(f"{label} mean", sampled.mean(), mean.mean(), z((sampled - mean) / sd))
-    size, distances = len(labels), weights.distances
+    size = len(labels)
+    distances = weights.distances
     yield Row("weights squared distance", distances.mean(), size, z((distances - size) / np.sqrt(2 * size)))
 
 
@@ -145,7 +148,8 @@ def _score_rows(label: str, draws: np.ndarray, score: np.ndarray) -> Iterator[Ro
     # g is the coordinate, faded in the tails: a steep wall there would skew the product, and so its z.
     centred = draws - draws.mean()
     squared = centred**2 / (4 * centred.var())
-    product, slope = score * centred * np.exp(-squared), (1 - 2 * squared) * np.exp(-squared)
+    product = score * centred * np.exp(-squared)
+    slope = (1 - 2 * squared) * np.exp(-squared)
     yield Row(f"{label} score", score.mean(), 0.0, _z(score))
     yield Row(f"{label} score × value", product.mean(), -slope.mean(), _z(product + slope))
 
@@ -174,8 +178,10 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
     functional, debiasing = answer.functional, answer.debiasing
     if len(answer.result.observations) > _DIRECT_ROWS:  # Too many to sum over in pairs.
         functional, debiasing = answer.of_f, None
-    closed, direct = functional.of_f(posterior, probes), direct_moments(answer, probes, debiasing)
-    variance, whole = closed.variances.mean(axis=0), answer.distribution
+    closed = functional.of_f(posterior, probes)
+    direct = direct_moments(answer, probes, debiasing)
+    variance = closed.variances.mean(axis=0)
+    whole = answer.distribution
     for k, term in enumerate(answer.terms):
         # Rules and inducing points are only meant to be right to a small share of the sd.
         allowed = _DIRECT_SHARE * whole.sd[k] + 1e-12 * abs(whole.mean[k]) + 1e-300
@@ -187,10 +193,12 @@ def _against_direct_sums(answer: Answer) -> Iterator[Row]:
 
 @single_blas_thread
 def check_answer(answer: Answer) -> pd.DataFrame:
-    (answer := answer.linear("check()")).result.of_zoo("check()")
+    answer = answer.linear("check()")
+    (answer).result.of_zoo("check()")
     if not answer.result.posterior.is_gaussian:
         return _table([row for row in _against_direct_sums(answer) if "mean" in row.quantity.rpartition("]")[2]])
-    labels, draws = [f"coefficient[{term}]" for term in answer.terms], answer.draws
+    labels = [f"coefficient[{term}]" for term in answer.terms]
+    draws = answer.draws
     rows = [
         row for k, label in enumerate(labels) for row in _projection_rows(label, draws[..., k], answer.distribution, k)
     ]
@@ -209,7 +217,8 @@ def check_sampler(result: ZooResult) -> pd.DataFrame:
         else:
             rows += _against_scores(result, hyper)
     elif result.draws.statistics and result.has_prior and not result.posterior.is_gaussian:
-        settings, most = result.settings, np.clip(_WEIGHT_ROWS // len(result.observations), *_WEIGHT_DRAWS)
+        settings = result.settings
+        most = np.clip(_WEIGHT_ROWS // len(result.observations), *_WEIGHT_DRAWS)
         draws = _thinned(result, np.arange(settings.total), most)[..., 0]
         labels = []
         if weights := result.posterior.normal_weights(draws.ravel()):

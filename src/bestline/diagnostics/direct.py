@@ -26,7 +26,8 @@ class Direct(NamedTuple):
 
 def _points(answer: Answer, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
     """Rows batch by batch, each batch a Latin hypercube, and their importance weights."""
-    target, size = answer.question.target, _BATCHES * _POINTS
+    target = answer.question.target
+    size = _BATCHES * _POINTS
 
     def uniforms() -> np.ndarray:
         return (rng.permuted(np.tile(np.arange(_POINTS), (_BATCHES, 1)), axis=1).ravel() + rng.random(size)) / _POINTS
@@ -39,7 +40,8 @@ def _points(answer: Answer, rng: np.random.Generator) -> tuple[pd.DataFrame, np.
         chances[chances > 0] *= leverage + len(answer.terms)
     chances = chances / chances.sum()
     picks = np.searchsorted(np.cumsum(chances), uniforms()).clip(max=len(chances) - 1)
-    rows, weights = target.rows.iloc[picks].reset_index(drop=True), target.weights[picks] / chances[picks]
+    rows = target.rows.iloc[picks].reset_index(drop=True)
+    weights = target.weights[picks] / chances[picks]
     wider = 1 + (_WIDER - 1) / max(len(target.distributions), 1)
     for name, distribution in target.distributions.items():
         scores = (wider * special.ndtri(uniforms())).clip(-_REACH + 1, _REACH - 1)
@@ -56,25 +58,31 @@ def direct_moments(answer: Answer, draws: np.ndarray, debiasing: Debiasing | Non
         rows, weights = target.rows[target.weights > 0], target.weights[target.weights > 0]
     else:
         rows, weights = _points(answer, result.settings.rng("direct sums"))
-    formula, seen = answer.question.formula, result.observations.sorted
-    solver, size = formula.solver(rows, weights), len(rows)
-    operator, on_rows = solver.operator, debiasing.weights if debiasing else np.zeros((len(answer.terms), 0))
-    y = seen.y if not debiasing or debiasing.response is None else debiasing.response
-    x = np.vstack([seen.encode(rows), seen.x[: on_rows.shape[1]]])
-    f, covariance = np.zeros(len(x)), np.zeros((len(x),) * 2)
+    formula, data = answer.question.formula, result.observations.sorted
+    solver = formula.solver(rows, weights)
+    size = len(rows)
+    operator = solver.operator
+    on_rows = debiasing.weights if debiasing else np.zeros((len(answer.terms), 0))
+    y = data.y if not debiasing or debiasing.response is None else debiasing.response
+    x = np.vstack([data.encode(rows), data.x[: on_rows.shape[1]]])
+    f = np.zeros(len(x))
+    covariance = np.zeros((len(x),) * 2)
     if result.posterior.is_gaussian:
         for gaussian in result.posterior.gaussians(x, draws):
-            f, covariance = f + gaussian.mean / len(draws), covariance + gaussian.covariance(slice(None)) / len(draws)
+            f = f + gaussian.mean / len(draws)
+            covariance = covariance + gaussian.covariance(slice(None)) / len(draws)
     else:
         f = result.posterior.pointwise(x, draws).mean
     f[:size] -= formula.known(rows)
     mean = solver.to_terms @ solver.coordinates(f[:size]) + on_rows @ (y[: on_rows.shape[1]] - f[size:])
     if is_exact:
-        both, none = np.hstack([operator, -on_rows]), np.zeros(len(operator))
+        both = np.hstack([operator, -on_rows])
+        none = np.zeros(len(operator))
         return Direct(mean, none, np.einsum("tp,tp->t", both @ covariance, both), none)
 
     shape = (_BATCHES, _POINTS)
-    batches, among = _BATCHES * operator.reshape(-1, *shape), covariance[:size, :size].reshape(shape * 2)
+    batches = _BATCHES * operator.reshape(-1, *shape)
+    among = covariance[:size, :size].reshape(shape * 2)
     influence = np.sum(batches * solver.residuals(f[:size]).reshape(shape), axis=-1)
     pairs = np.einsum("tap,apbq,tbq->tab", batches, among, batches, optimize=True)
     # A batch with itself would count each point's own variance too often.

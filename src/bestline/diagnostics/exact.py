@@ -48,7 +48,9 @@ class Hyperposterior:
 
     def decode(self, positions: np.ndarray) -> tuple[Values, np.ndarray]:
         """The hyperparameters in the user's units, and their log prior density."""
-        model, data, count = self.model, self.result.data, len(positions)
+        model = self.model
+        data = self.result.data
+        count = len(positions)
         values, densities = model.decode(data, self._split(positions))
         log_prior = sum((each.reshape(count, -1).sum(axis=1) for each in densities.values()), np.zeros(count))
         return model.fixed(data, count) | values, log_prior
@@ -56,11 +58,11 @@ class Hyperposterior:
     def log_priors(self, *, in_units: bool = False) -> dict[str, np.ndarray]:
         """Each top-level hyperparameter's log prior density at the draws: of its coordinate, or of its value."""
         model, data = self.model, self.result.data
-        found = model.decode(data, self._split(self.draws))[1]
+        densities = model.decode(data, self._split(self.draws))[1]
         if in_units:
             above, below = (model.decode(data, self._split(self.draws + step))[0] for step in (1e-5, -1e-5))
-            found = {k: v - np.log(np.abs(above[k] - below[k]) / 2e-5 + 1e-300) for k, v in found.items()}
-        return {k: v.reshape(len(v), -1).sum(axis=1) for k, v in found.items() if k not in model.incidental}
+            densities = {k: v - np.log(np.abs(above[k] - below[k]) / 2e-5 + 1e-300) for k, v in densities.items()}
+        return {k: v.reshape(len(v), -1).sum(axis=1) for k, v in densities.items() if k not in model.incidental}
 
     def flat(self, values: Values) -> np.ndarray:
         """The free hyperparameters, a column for each label."""
@@ -73,11 +75,11 @@ class Hyperposterior:
                 log_prior + self.result.posterior_at(values).log_evidence(), nan=-np.inf, neginf=-np.inf
             )
 
-    def grid(self, first: int = 0) -> "Grid":
+    def grid(self, first: int = 0) -> "HyperGrid":
         """A grid along the draws' own axes, dense at their centre and reaching 15 sd. Axis 0 follows `first`."""
         size = len(self.labels)
         if not size:
-            return Grid(self.decode(np.zeros((1, 0)))[0], np.ones(1), np.zeros(1, int))
+            return HyperGrid(self.decode(np.zeros((1, 0)))[0], np.ones(1), np.zeros(1, int))
         steps = np.linspace(-2.7, 2.7, _POINTS_PER_AXIS[size])
         index = np.indices([len(steps)] * size).reshape(size, -1).T
         order = np.roll(np.arange(size), -first)
@@ -90,11 +92,11 @@ class Hyperposterior:
         weights = special.softmax(self.log_density(positions) + np.log(np.cosh(steps))[index].sum(axis=1))
         # Faint points stay, because leaving out a surprising row can make them the likeliest.
         keep = weights > 0
-        return Grid(self.decode(positions[keep])[0], weights[keep] / weights[keep].sum(), index[keep, 0])
+        return HyperGrid(self.decode(positions[keep])[0], weights[keep] / weights[keep].sum(), index[keep, 0])
 
 
 @dataclass(frozen=True)
-class Grid:
+class HyperGrid:
     """Hyperparameter values with their posterior weights. Points with one `slab` share their first coordinate."""
 
     values: Values

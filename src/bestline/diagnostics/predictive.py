@@ -31,22 +31,23 @@ _LOO_TREES: WeakKeyDictionary[Result, Any] = WeakKeyDictionary()
 
 def checked_rows(result: Result) -> tuple[np.ndarray, np.ndarray]:
     """All rows, or a fixed sample of a large table: their positions as given, and among the sorted rows."""
-    seen = result.observations
+    data = result.observations
     # Times break ties in the sorted order, but fits with and without them must be checked on the same rows.
-    timeless = replace(seen, by_row={name: values for name, values in seen.by_row.items() if name != "time"})
-    rows = np.sort(timeless.order[some_rows(len(seen), CHECKED_ROWS)])
-    return rows, np.argsort(seen.order)[rows]
+    timeless = replace(data, by_row={name: values for name, values in data.by_row.items() if name != "time"})
+    rows = np.sort(timeless.order[some_rows(len(data), CHECKED_ROWS)])
+    return rows, np.argsort(data.order)[rows]
 
 
-def as_recorded(seen: Observations, y: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+def as_recorded(data: Observations, y: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
     """Responses as PyMC observes them: counts, where f is per trial or per unit of exposure."""
-    return np.round(y * seen.by_row["size"][rows]) if "size" in seen.by_row else y
+    return np.round(y * data.by_row["size"][rows]) if "size" in data.by_row else y
 
 
 def rows_tree(result: Result, groups: dict[str, np.ndarray], chains: int) -> Any:
     """Groups of values at the checked rows, with the response there."""
-    seen, rows = result.observations, checked_rows(result)[0]
-    return _tree("row", rows, as_recorded(seen, seen.y)[rows], groups, chains)
+    data = result.observations
+    rows = checked_rows(result)[0]
+    return _tree("row", rows, as_recorded(data, data.y)[rows], groups, chains)
 
 
 def _tree(unit: str, labels: Any, y: np.ndarray, groups: dict[str, np.ndarray], chains: int) -> Any:
@@ -62,15 +63,18 @@ def unit_left_out(result: Result) -> str:
     return "group" if result.observations.structure.groups else "row"
 
 
-def _left_out_tree(result: Result, found: LeftOut) -> Any:
+def _left_out_tree(result: Result, left_out: LeftOut) -> Any:
     """Rows come in the user's order, and groups in that of their labels."""
-    seen, chains = result.observations, result.settings.chains
-    if found.rows is None:
-        groups = {"log_likelihood": found.log_density, "posterior_predictive": found.simulated}
-        return _tree("group", np.array(found.labels), found.y, groups, chains)
-    order = np.argsort(rows := seen.order[found.rows])
-    simulated = as_recorded(seen, found.simulated, rows)[:, order]
-    return rows_tree(result, {"log_likelihood": found.log_density[:, order], "posterior_predictive": simulated}, chains)
+    data, chains = result.observations, result.settings.chains
+    if left_out.rows is None:
+        groups = {"log_likelihood": left_out.log_density, "posterior_predictive": left_out.simulated}
+        return _tree("group", np.array(left_out.labels), left_out.y, groups, chains)
+    rows = data.order[left_out.rows]
+    order = np.argsort(rows)
+    simulated = as_recorded(data, left_out.simulated, rows)[:, order]
+    return rows_tree(
+        result, {"log_likelihood": left_out.log_density[:, order], "posterior_predictive": simulated}, chains
+    )
 
 
 def _observed(result: OwnResult, purpose: str) -> Any:
@@ -110,7 +114,8 @@ def _own_groups(result: OwnResult, purpose: str, *groups: str) -> dict[str, np.n
     import pymc as pm
     from pymc.model.fgraph import clone_model
 
-    observed, rows = _observed(result, purpose), checked_rows(result)[0]
+    observed = _observed(result, purpose)
+    rows = checked_rows(result)[0]
     if observed.owner.op.ndim_supp and "prior_predictive" not in groups:
         return {group: values[:, rows] for group, values in _given_other_rows(result, observed).items()}
     functions = {
@@ -135,13 +140,14 @@ def _own_groups(result: OwnResult, purpose: str, *groups: str) -> dict[str, np.n
 def loo_tree(result: Result) -> Any:
     """The groups that `arviz.loo` and `arviz.loo_pit` read."""
     if result not in _LOO_TREES:
-        settings, rng = result.settings, result.settings.rng("leave-one-out")
+        settings = result.settings
+        rng = result.settings.rng("leave-one-out")
         if isinstance(result, OwnResult):
             groups = _own_groups(result, "Leave-one-out", "log_likelihood", "posterior_predictive")
             tree = rows_tree(result, groups, settings.chains)
         else:
-            found = result.posterior.left_out(checked_rows(result)[1], settings.total, rng)
-            tree = _left_out_tree(result, found)
+            left_out = result.posterior.left_out(checked_rows(result)[1], settings.total, rng)
+            tree = _left_out_tree(result, left_out)
         # ArviZ cannot fit a Pareto tail to equal weights, as when no hyperparameter varies. This breaks the ties.
         log_density = tree["log_likelihood"]["y"]
         tree["log_likelihood"]["y"] = log_density + 1e-9 * settings.rng("ties").random(log_density.shape)
@@ -169,7 +175,8 @@ def predictive_tree(result: Result, prior: bool) -> Any:
         simulated = _own_groups(result, "A predictive check", group)[group]
         return rows_tree(result, {group: simulated if prior else simulated[draws]}, 1)
     result = result.of_zoo("A predictive check")
-    (rows, chosen), rng = checked_rows(result), result.settings.rng("predictive")
+    rows, chosen = checked_rows(result)
+    rng = result.settings.rng("predictive")
     if prior:
         ordered = result.observations.sorted
         data = result.with_prior("A prior predictive check").data

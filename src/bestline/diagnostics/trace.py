@@ -26,7 +26,8 @@ def _make_room(posterior: Any) -> None:
 
 @single_blas_thread
 def full_tree(result: ZooResult) -> Any:
-    settings, checked = result.settings, loo_tree(result)
+    settings = result.settings
+    checked = loo_tree(result)
     groups = {name: node.to_dataset() for name, node in sampled_tree(result).children.items()}
 
     def by_draw(variables: dict[str, np.ndarray]) -> dict[str, Any]:
@@ -36,12 +37,13 @@ def full_tree(result: ZooResult) -> Any:
     if isinstance(result.model, ClosedFormModel) and result.has_prior:
         extras = result.model.for_pymc(settings.total, settings.rng("PyMC"))
     layout = result.draws.layout
-    posterior, seen = groups["posterior"].assign(by_draw(extras)), result.observations
+    posterior = groups["posterior"].assign(by_draw(extras))
+    data = result.observations
     incidental = [name for name in layout.incidental if name in posterior and name not in layout.untraced]
     groups["posterior"] = posterior[[*(name for name in posterior if name not in layout.incidental), *incidental]]
     if "weights" in incidental:
         _make_room(groups["posterior"])
-    groups["observed_data"] = groups["observed_data"].assign(y=("row", as_recorded(seen, seen.y)))
+    groups["observed_data"] = groups["observed_data"].assign(y=("row", as_recorded(data, data.y)))
     # Groups, or a large table's sample of rows, must line up with an observed variable of their own.
     rows = checked["observed_data"].sizes.get("row")
     is_whole = rows == len(result.observations)

@@ -18,7 +18,8 @@ _CONVERGENCE: WeakKeyDictionary[Result, pd.DataFrame] = WeakKeyDictionary()
 def sampled_tree(result: ZooResult) -> Any:
     """The groups that cost nothing to make, and that a saved fit holds."""
     settings, observations, draws = result.settings, result.observations, result.draws
-    shape, coordinates = (settings.chains, settings.draws), draws.layout.labels
+    shape = (settings.chains, settings.draws)
+    coordinates = draws.layout.labels
     sample_coords = {"chain": np.arange(settings.chains), "draw": np.arange(settings.draws)}
 
     def labelled(name: str, values: np.ndarray, leading: tuple[str, ...]) -> Any:
@@ -56,7 +57,8 @@ def sampled_series(result: Result) -> dict[str, np.ndarray]:
     for name in result.variables:
         variable = tree["posterior"][name].transpose(*SAMPLE, ...)
         # Repeated labels would hide one another, so positions stand in for them.
-        coordinates, values = [variable[dim].to_index() for dim in variable.dims[2:]], variable.to_numpy()
+        coordinates = [variable[dim].to_index() for dim in variable.dims[2:]]
+        values = variable.to_numpy()
         labels = [along.to_numpy() if along.is_unique else np.arange(len(along)) for along in coordinates]
         for index in np.ndindex(values.shape[2:]):
             label = ", ".join(str(along[k]) for along, k in zip(labels, index))
@@ -67,7 +69,8 @@ def sampled_series(result: Result) -> dict[str, np.ndarray]:
 def convergence_table(result: Result) -> pd.DataFrame:
     """The median, R-hat and effective sample size of each of `sampled_series`."""
     if result not in _CONVERGENCE:
-        draws = np.stack(list((series := sampled_series(result)).values()), axis=-1)
+        series = sampled_series(result)
+        draws = np.stack(list((series).values()), axis=-1)
         r_hat, effective = convergence(draws)
         columns = {"median": np.median(draws, axis=(0, 1)), "r_hat": r_hat, "effective": effective}
         _CONVERGENCE[result] = pd.DataFrame(columns, list(series))

@@ -27,11 +27,11 @@ class Effect(ABC):
     is_kept = False
 
     @abstractmethod
-    def declare(self, given: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:
+    def declare(self, arrays: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:
         """Add its hyperparameters to the current PyMC model, in any `units`. Returns `hyper`."""
 
     @abstractmethod
-    def prior(self, xp: Any, given: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
+    def prior(self, xp: Any, arrays: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
         """Each effect's sd and that multiple."""
 
     @abstractmethod
@@ -48,7 +48,7 @@ class Effect(ABC):
     def units(self, unit: float) -> dict[str, Any]:
         """What takes each hyperparameter that has units to the user's."""
 
-    def given(self) -> Arrays:
+    def arrays(self) -> Arrays:
         arrays = {"lag": self.lag, "first": self.first, "loadings": self.loadings}
         return {f"{self.name}_{name}": values for name, values in arrays.items()}
 
@@ -60,7 +60,9 @@ class Effect(ABC):
         """The sparse loadings, and the root of the prior precision, as `Covariance` takes them."""
         from scipy.sparse import csr_array
 
-        (rows, terms), each = self.loadings.shape, np.arange(len(sd))
-        columns, starts = (self.first[:, None] + np.arange(terms)).ravel(), terms * np.arange(rows + 1)
+        rows, terms = self.loadings.shape
+        each = np.arange(len(sd))
+        columns = (self.first[:, None] + np.arange(terms)).ravel()
+        starts = terms * np.arange(rows + 1)
         root = csr_array((np.r_[1 / sd, -slope / sd], (np.r_[each, each], np.r_[each, each - self.lag])))
         return csr_array((self.loadings.ravel(), columns, starts), (rows, len(sd))), root

@@ -57,14 +57,14 @@ class Groups(Effect):
     def _named[T](self, **values: T) -> dict[str, T]:
         return {f"{self.name}_{name}": value for name, value in values.items()}
 
-    def declare(self, given: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:
+    def declare(self, arrays: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:
         import pymc as pm
 
         def sd(name: str, prior: tuple[float, float], shift: Any) -> Any:
             unit = units.get(f"{self.name}_{name}", 1.0)
             return vector(pm.LogNormal, f"{self.name}_{name}", prior[0] + np.log(unit) + shift, prior[1]) / unit
 
-        slopes, curves = given[f"{self.name}_slopes"], given[f"{self.name}_curves"]
+        slopes, curves = arrays[f"{self.name}_slopes"], arrays[f"{self.name}_curves"]
         ones = pm.math.ones_like(pm.math.concatenate([slopes, curves]))
         return self._named(
             sd=sd("sd", LEVEL, np.zeros(1)),
@@ -80,8 +80,9 @@ class Groups(Effect):
         sd = xp.concatenate([hyper[f"{self.name}_slope_sd"], hyper[f"{self.name}_curve_sd"]], axis=-1)
         return sd * xp.sqrt(1 - correlation**2), xp.concatenate([level, sd * correlation], axis=-1)
 
-    def prior(self, xp: Any, given: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
-        (own, with_level), term = self._parts(xp, hyper), given[f"{self.name}_lag"]
+    def prior(self, xp: Any, arrays: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
+        own, with_level = self._parts(xp, hyper)
+        term = arrays[f"{self.name}_lag"]
         slope = xp.concatenate([[0.0], with_level[1:] / with_level[0]])
         return xp.concatenate([with_level[:1], own])[term], slope[term]
 
@@ -101,10 +102,11 @@ class Groups(Effect):
     def units(self, unit: float) -> dict[str, Any]:
         """A slope is per unit of its input, from one end of the range to the other."""
         ends = np.array([self._curve.axes.warping.low, self._curve.axes.warping.high])
-        rise, run = np.diff(self._curve.axes.polynomials(ends, 1)[..., 1], axis=0), np.diff(ends, axis=0)
+        rise = np.diff(self._curve.axes.polynomials(ends, 1)[..., 1], axis=0)
+        run = np.diff(ends, axis=0)
         return self._named(sd=unit, slope_sd=unit * (rise / run)[0, self._sloped], curve_sd=unit)
 
-    def given(self) -> Arrays:
+    def arrays(self) -> Arrays:
         # The slopes share the variance that one alone would have.
         shift = np.full(len(self._sloped), -np.log(max(len(self._sloped), 1)) / 2)
-        return super().given() | self._named(slopes=shift, curves=shift[: len(self._curved)])
+        return super().arrays() | self._named(slopes=shift, curves=shift[: len(self._curved)])

@@ -12,15 +12,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from bestline.data.observations import Observations
-from bestline.effects.nodes import Nodes
+from bestline.effects.nodes import TrueInputNodes
 from bestline.terms.noise import Noise
 from bestline.terms.term_list import TermList
 from bestline.terms.variables import Arrays, Labels, vector
 
 # Student's scales for the centre: a level or line, and a polynomial times its order. Many inputs share them.
-LINE_SCALE, SHAPE_SCALE, FREEDOM, MOST_ORDER = 0.6, 0.4, 3, 6
+LINE_SCALE = 0.6
+SHAPE_SCALE = 0.4
+DF = 3
+MOST_ORDER = 6
 # The centre and spread of the skew, and of the others' logarithms.
-INPUT_SD, INPUT_SKEW, INPUT_TAILS = (-0.4, 0.8), (0.0, 0.5), (0.0, 0.3)
+INPUT_SD = (-0.4, 0.8)
+INPUT_SKEW = (0.0, 0.5)
+INPUT_TAILS = (0.0, 0.3)
 # Knots lie no closer than this many errors.
 _CLOSEST_KNOTS = 0.7
 
@@ -33,41 +38,44 @@ class Components(NamedTuple):
     variances: Any
 
 
-def finest(seen: Observations, curve: TermList) -> np.ndarray:
+def finest(data: Observations, curve: TermList) -> np.ndarray:
     """The finest resolution that each column's errors leave visible."""
-    errors, position = seen.by_row["input_errors"], curve.axes.warping.position
-    hidden = np.median(position(seen.x + errors) - position(seen.x - errors), axis=0) / 2
+    errors = data.by_row["input_errors"]
+    position = curve.axes.warping.position
+    hidden = np.median(position(data.x + errors) - position(data.x - errors), axis=0) / 2
     return np.log2(1 / (_CLOSEST_KNOTS * hidden).clip(1e-9, 0.25)).astype(int)
 
 
-def population(xp: Any, given: Arrays, hyper: Mapping[str, Any], count: int) -> Any:
+def population(xp: Any, arrays: Arrays, hyper: Mapping[str, Any], count: int) -> Any:
     """The density of the true inputs at each point."""
     total = 0.0
-    centres = (given["input_predictors"] @ hyper["input_centre"]).reshape((count, -1))
+    centres = (arrays["input_predictors"] @ hyper["input_centre"]).reshape((count, -1))
     for k in range(count):
         skew, tails = hyper["input_skew"][k], hyper["input_tails"][k]
         # Scaled and shifted so that the shape hardly moves the mean or the sd, and never too narrow for the lattice.
-        sd = xp.sqrt(hyper["input_sd"][k] ** 2 + given["input_kernel"][k] ** 2)
+        sd = xp.sqrt(hyper["input_sd"][k] ** 2 + arrays["input_kernel"][k] ** 2)
         rate = xp.cosh(skew) * xp.sinh(1.25 / tails) / (np.sinh(1.25) * sd)
-        u = (given["input_places"][k] - centres[k]) * rate + 1.35 * xp.sinh(skew)
+        u = (arrays["input_places"][k] - centres[k]) * rate + 1.35 * xp.sinh(skew)
         score = xp.sinh(tails * (xp.arcsinh(u) - skew))
         total += xp.log(rate * tails) + (xp.log((1 + score**2) / (1 + u**2) / (2 * np.pi)) - score**2) / 2
     return xp.exp(total) + 1e-100
 
 
-def components(given: Arrays, density: Any, link: Any, scale: Any, count: int) -> Components:
+def components(arrays: Arrays, density: Any, link: Any, scale: Any, count: int) -> Components:
     """`density` and the noise's `scale` are at the points. `link` is f there, and then its slope along each input."""
-    index, link = given["node_index"], link.reshape((1 + count, -1))
+    index = arrays["node_index"]
+    link = link.reshape((1 + count, -1))
 
     def at_nodes(values: Any) -> Any:
         return values[index.ravel()].reshape(index.shape)
 
-    means, variances = at_nodes(link[0]), at_nodes(scale**2) + given["size_of_row"][:, None] ** 2
+    means = at_nodes(link[0])
+    variances = at_nodes(scale**2) + arrays["size_of_row"][:, None] ** 2
     for k in range(count):
         slopes = at_nodes(link[1 + k])
-        means = means + slopes * given["node_shifts"][k]
-        variances = variances + slopes**2 * given["node_variances"][k][:, None]
-    return Components(given["node_weights"] * at_nodes(density), means, variances)
+        means = means + slopes * arrays["node_shifts"][k]
+        variances = variances + slopes**2 * arrays["node_variances"][k][:, None]
+    return Components(arrays["node_weights"] * at_nodes(density), means, variances)
 
 
 def log_density(xp: Any, y: Any, weights: Any, means: Any, variances: Any) -> Any:
@@ -88,7 +96,7 @@ def draw(weights: Any, means: Any, variances: Any, rng: np.random.Generator, siz
 
 def observe(
     name: str,
-    given: Arrays,
+    arrays: Arrays,
     link: Any,
     scale: Any,
     count: int,
@@ -100,24 +108,25 @@ def observe(
     import pymc as pm
     import pytensor.tensor as pt
 
-    each = pt.zeros_like(given["input_kernel"])
+    each = pt.zeros_like(arrays["input_kernel"])
     hyper = {
-        "input_centre": vector(pm.StudentT, "input_centre", nu=FREEDOM, sigma=given["input_scales"]),
+        "input_centre": vector(pm.StudentT, "input_centre", nu=DF, sigma=arrays["input_scales"]),
         "input_sd": vector(pm.LogNormal, "input_sd", INPUT_SD[0] + each, INPUT_SD[1]),
         "input_skew": vector(pm.Normal, "input_skew", INPUT_SKEW[0] + each, INPUT_SKEW[1]),
         "input_tails": vector(pm.LogNormal, "input_tails", INPUT_TAILS[0] + each, INPUT_TAILS[1]),
     }
-    weights, means, variances = components(given, population(pt, given, hyper, count), link, scale, count)
+    weights, means, variances = components(arrays, population(pt, arrays, hyper, count), link, scale, count)
     pm.Potential("measured_inputs", pt.log(weights.sum(axis=-1)))
     mixture = weights[order], centre + unit * means[order], unit**2 * variances[order]
     options = {"logp": lambda *values: log_density(pt, *values), "random": draw, "signature": "(k),(k),(k)->()"}
-    return pm.CustomDist(name, *mixture, **options, observed=centre + unit * given["count"][order])
+    return pm.CustomDist(name, *mixture, **options, observed=centre + unit * arrays["count"][order])
 
 
-def remeasured(seen: Observations, rng: np.random.Generator) -> tuple[Observations, Observations]:
+def remeasured(data: Observations, rng: np.random.Generator) -> tuple[Observations, Observations]:
     """The rows with exact inputs at their true spread, and those with new errors."""
-    true, errors = replace(seen, rows=seen.true_rows), seen.by_row["input_errors"]
-    new = {seen.layout[j][0].name: rng.normal(true.x[:, j], errors[:, j]) for j in np.flatnonzero(errors.any(axis=0))}
+    true = replace(data, rows=data.true_rows)
+    errors = data.by_row["input_errors"]
+    new = {data.layout[j][0].name: rng.normal(true.x[:, j], errors[:, j]) for j in np.flatnonzero(errors.any(axis=0))}
     return replace(true, by_row={}), replace(true, rows=true.rows.assign(**new))
 
 
@@ -181,19 +190,21 @@ def predictors_of(data: Observations, curve: TermList) -> tuple[Predictors, ...]
 class InputErrors:
     """The fixed arrays of one table under one curve."""
 
-    def __init__(self, seen: Observations, curve: TermList, noise: Noise, predictors: tuple[Predictors, ...]) -> None:
-        self._seen, self._curve, self._noise = seen, curve, noise
+    def __init__(self, data: Observations, curve: TermList, noise: Noise, predictors: tuple[Predictors, ...]) -> None:
+        self._data, self._curve, self._noise = data, curve, noise
         self._predictors = predictors
         self.count = len(predictors)
         columns = np.array([each.column for each in predictors])
-        self.nodes = Nodes.of(seen.x, seen.by_row["input_errors"], columns, curve.size)
+        self.nodes = TrueInputNodes.of(data.x, data.by_row["input_errors"], columns, curve.size)
 
     @cached_property
     def _arrays(self) -> Arrays:
         from scipy.linalg import block_diag
 
-        nodes, measured = self.nodes, self._seen.x[:, self.nodes.columns]
-        features, sd = nodes.features(self._curve), measured.std(axis=0)
+        nodes = self.nodes
+        measured = self._data.x[:, self.nodes.columns]
+        features = nodes.features(self._curve)
+        sd = measured.std(axis=0)
         return {
             "features": features.reshape(-1, features.shape[2]),
             "noise_terms": self._noise.terms(self._curve, nodes.points, features[0]),
@@ -204,7 +215,7 @@ class InputErrors:
             **{f"node_{name}": getattr(nodes, name) for name in ("index", "weights", "shifts", "variances")},
         }
 
-    def given(self, of_rows: Arrays) -> Arrays:
+    def arrays(self, of_rows: Arrays) -> Arrays:
         """What the graph takes, with the curve and the noise at the points."""
         # A row's noise is about that at its middle node.
         followed = self.nodes.index[of_rows["followed"], self.nodes.index.shape[1] // 2]
@@ -217,21 +228,24 @@ class InputErrors:
 
     def mixtures(self, draws: Arrays, size: np.ndarray, chosen: Any = slice(None)) -> Iterator[Components]:
         """Of the `chosen` rows under each draw, for a standardised response with known errors `size`."""
-        nodes, given = self.nodes, self._arrays | {"size_of_row": size[chosen]}
-        given |= {"node_index": nodes.index[chosen], "node_weights": nodes.weights[chosen]}
-        given |= {"node_shifts": nodes.shifts[:, chosen], "node_variances": nodes.variances[:, chosen]}
+        nodes = self.nodes
+        arrays = self._arrays | {"size_of_row": size[chosen]}
+        arrays |= {"node_index": nodes.index[chosen], "node_weights": nodes.weights[chosen]}
+        arrays |= {"node_shifts": nodes.shifts[:, chosen], "node_variances": nodes.variances[:, chosen]}
         for k in range(len(draws["weights"])):
             point = {name: values[k] for name, values in draws.items()}
-            scale = point["noise_sd"] * np.exp(given["noise_terms"] @ point["noise_coefficients"])
-            density = population(np, given, point, self.count)
-            yield components(given, density, given["features"] @ point["weights"], scale, self.count)
+            scale = point["noise_sd"] * np.exp(arrays["noise_terms"] @ point["noise_coefficients"])
+            density = population(np, arrays, point, self.count)
+            yield components(arrays, density, arrays["features"] @ point["weights"], scale, self.count)
 
     def predictions(
         self, draws: Arrays, y: np.ndarray, size: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Given the measured inputs of the `chosen` rows, by draw: each response's log density, and a new response."""
-        found = [(log_density(np, y[chosen], *each), draw(*each, rng)) for each in self.mixtures(draws, size, chosen)]
-        return np.array([density for density, _ in found]), np.array([new for _, new in found])
+        predicted = [
+            (log_density(np, y[chosen], *each), draw(*each, rng)) for each in self.mixtures(draws, size, chosen)
+        ]
+        return np.array([density for density, _ in predicted]), np.array([new for _, new in predicted])
 
     def log_likelihood(self, draws: Arrays, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """Of the responses and the measured inputs together, by draw."""
@@ -241,12 +255,12 @@ class InputErrors:
     @cached_property
     def _rough_shares(self) -> np.ndarray:
         """Each node's chance, given the row's measured inputs, under the rough population."""
-        columns, given, seen = self.nodes.columns, self._arrays, self._seen
-        errors = np.mean(seen.by_row["input_errors"][:, columns] ** 2, axis=0) / seen.x[:, columns].var(axis=0)
+        columns, arrays, data = self.nodes.columns, self._arrays, self._data
+        errors = np.mean(data.by_row["input_errors"][:, columns] ** 2, axis=0) / data.x[:, columns].var(axis=0)
         sd = np.sqrt(np.maximum([each.unexplained for each in self._predictors] - errors, errors / 4))
         hyper = {"input_sd": sd, "input_skew": 0 * sd, "input_tails": 1 + 0 * sd}
         hyper["input_centre"] = np.concatenate([each.rough for each in self._predictors])
-        weights = self.nodes.weights * population(np, given, hyper, self.count)[self.nodes.index]
+        weights = self.nodes.weights * population(np, arrays, hyper, self.count)[self.nodes.index]
         return weights / weights.sum(axis=1, keepdims=True)
 
     @cached_property
@@ -259,8 +273,10 @@ class InputErrors:
 
     def variance(self, link: np.ndarray) -> np.ndarray:
         """About what the errors add to each row's variance, if `link` is its expected f."""
-        expected, shares, none = self.expected_features, self._rough_shares, np.zeros(len(self.nodes.points))
+        expected = self.expected_features
+        shares = self._rough_shares
+        none = np.zeros(len(self.nodes.points))
         weights = np.linalg.solve(expected.T @ expected + 0.3 * np.eye(expected.shape[1]), link @ expected)
-        given = self._arrays | {"size_of_row": 0 * link}
-        _, means, variances = components(given, none, given["features"] @ weights, none, self.count)
+        arrays = self._arrays | {"size_of_row": 0 * link}
+        _, means, variances = components(arrays, none, arrays["features"] @ weights, none, self.count)
         return np.sum(shares * (variances + (means - (expected @ weights)[:, None]) ** 2), axis=1)

@@ -17,7 +17,9 @@ from bestline.terms.term_list import TermList
 
 # The kernel's sd, in sds of the input. It stays between these shares of the error, by the number of noisy inputs:
 # narrow kernels follow sharper bends, but need more nodes, and those multiply across inputs.
-_KERNEL, _NARROWEST, _WIDEST = 0.06, {1: 0.25, 2: 0.5, 3: 0.65}, 0.75
+_KERNEL = 0.06
+_NARROWEST = {1: 0.25, 2: 0.5, 3: 0.65}
+_WIDEST = 0.75
 # The lattice's spacing in kernels, at which their sum is flat to half a percent; and how far nodes reach, in errors.
 _SPACING, _REACH = 1.8, 4.0
 # In sds of the input. An exact row among noisy ones has this error.
@@ -25,7 +27,7 @@ _LEAST_ERROR = 1e-6
 
 
 @dataclass(frozen=True)
-class Nodes:
+class TrueInputNodes:
     """A node is one of the `points` for one row. Arrays with an axis for the noisy `columns` have it first."""
 
     columns: np.ndarray
@@ -41,8 +43,11 @@ class Nodes:
 
     @classmethod
     def of(cls, x: np.ndarray, errors: np.ndarray, columns: np.ndarray, features: int) -> Self:
-        centre, sd, count = x[:, columns].mean(axis=0), x[:, columns].std(axis=0), len(columns)
-        measured, errors = steady((x[:, columns] - centre) / sd), steady(errors[:, columns] / sd).clip(_LEAST_ERROR)
+        centre = x[:, columns].mean(axis=0)
+        sd = x[:, columns].std(axis=0)
+        count = len(columns)
+        measured = steady((x[:, columns] - centre) / sd)
+        errors = steady(errors[:, columns] / sd).clip(_LEAST_ERROR)
         largest = errors.max(axis=0)
         ratio = np.clip(_KERNEL / np.sqrt(np.mean(errors**2, axis=0)), _NARROWEST[count], _WIDEST)
         # In a few sizes, so that rows with similar errors have one lattice.
@@ -50,10 +55,12 @@ class Nodes:
         radii = _REACH * np.hypot(1, 1 / ratio) / _SPACING
         steps = np.stack(np.meshgrid(*(np.arange(-int(r), int(r) + 1) for r in radii + 0.5)), -1).reshape(-1, count)
         steps = steps[np.linalg.norm(steps / (radii + 0.5), axis=1) <= 1]
-        cells, remedy = len(x) * len(steps) * (1 + count) * features, "Name fewer errors, or use a sample of the rows."
+        cells = len(x) * len(steps) * (1 + count) * features
+        remedy = "Name fewer errors, or use a sample of the rows."
         limits.require_at_most("rows times features times nodes for the true inputs", cells, limits.CELLS, remedy)
 
-        spacings, spread = _SPACING * kernels[:, None], np.hypot(errors, kernels)[:, None]
+        spacings = _SPACING * kernels[:, None]
+        spread = np.hypot(errors, kernels)[:, None]
         places = (np.round(measured[:, None] / spacings) + steps) * spacings
         scores = (measured[:, None] - places) / spread
         table = np.repeat(np.hstack([x, kernels * sd])[:, None], len(steps), axis=1)
@@ -71,11 +78,12 @@ class Nodes:
 
         They are by Gauss-Hermite's three points. The tangent would leave f smoothed by the kernel.
         """
-        found = np.empty((1 + len(self.columns), len(self.points), curve.size))
+        features = np.empty((1 + len(self.columns), len(self.points), curve.size))
         for part in chunks(len(self.points)):
-            found[0, part] = middle = curve.features(points := self.points[part])
+            points = self.points[part]
+            features[0, part] = middle = curve.features(points)
             for k, along in enumerate(np.sqrt(3) * np.eye(points.shape[1])[self.columns]):
                 above, below = (curve.features(points + side * self.kernels[k, part, None] * along) for side in (1, -1))
-                found[0, part] += (above + below - 2 * middle) / 6
-                found[1 + k, part] = (above - below) / (2 * np.sqrt(3))
-        return found
+                features[0, part] += (above + below - 2 * middle) / 6
+                features[1 + k, part] = (above - below) / (2 * np.sqrt(3))
+        return features

@@ -13,7 +13,8 @@ from bestline.terms.term_list import TermList
 from bestline.terms.variables import Arrays, Labels
 
 # The centre and spread of each logarithm. The time scale's unit is `time_unit`.
-SERIAL_SD, TIME_SCALE = (-0.7, 1.1), (0.0, 1.1)
+SERIAL_SD = (-0.7, 1.1)
+TIME_SCALE = (0.0, 1.1)
 # In that unit: the gap before a series begins, across which nothing is remembered.
 _FOREVER = 1e9
 
@@ -50,7 +51,7 @@ class Serial(Effect):
         self._gaps = np.round(np.where(self.lag, np.diff(states[:, 1], prepend=0) / time_unit, _FOREVER), 9)
         self.clusters = self.first // int(np.sqrt(len(states)))
 
-    def declare(self, given: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:
+    def declare(self, arrays: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:
         import pymc as pm
 
         def positive(name: str, centre: float, spread: float) -> Any:
@@ -59,9 +60,10 @@ class Serial(Effect):
 
         return {"serial_sd": positive("serial_sd", *SERIAL_SD), "time_scale": positive("time_scale", *TIME_SCALE)}
 
-    def prior(self, xp: Any, given: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
-        sd, forgetting = hyper["serial_sd"] * growth[given["serial_rows"]], given["serial_gaps"] / hyper["time_scale"]
-        before = sd[xp.arange(sd.shape[0]) - given["serial_lag"]]
+    def prior(self, xp: Any, arrays: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
+        sd = hyper["serial_sd"] * growth[arrays["serial_rows"]]
+        forgetting = arrays["serial_gaps"] / hyper["time_scale"]
+        before = sd[xp.arange(sd.shape[0]) - arrays["serial_lag"]]
         return sd * xp.sqrt(-xp.expm1(-2 * forgetting)), xp.exp(-forgetting) * sd / before
 
     def variance(self, xp: Any, loadings: Any, hyper: dict[str, Any], growth: Any) -> Any:
@@ -76,5 +78,5 @@ class Serial(Effect):
     def units(self, unit: float) -> dict[str, Any]:
         return {"serial_sd": unit, "time_scale": self.time_unit}
 
-    def given(self) -> Arrays:
-        return super().given() | {"serial_rows": self._rows, "serial_gaps": self._gaps}
+    def arrays(self) -> Arrays:
+        return super().arrays() | {"serial_rows": self._rows, "serial_gaps": self._gaps}

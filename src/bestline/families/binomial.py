@@ -76,7 +76,8 @@ class BetaBinomial(Bernoulli):
 
         total = 1 / (scale**2 + self.least_dispersion**2)
         link = link.clip(-200, 200)
-        alpha, beta = total * pm.math.sigmoid(link), total * pm.math.sigmoid(-link)
+        alpha = total * pm.math.sigmoid(link)
+        beta = total * pm.math.sigmoid(-link)
         return pm.BetaBinomial, {"n": size.astype("int64"), "alpha": alpha, "beta": beta}
 
     def in_scipy(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
@@ -84,5 +85,6 @@ class BetaBinomial(Bernoulli):
 
         total = 1 / (scale**2 + self.least_dispersion**2)
         link = np.clip(link, -200, 200)
-        alpha, beta = total * special.expit(link), total * special.expit(-link)
+        alpha = total * special.expit(link)
+        beta = total * special.expit(-link)
         return stats.betabinom, {"n": np.asarray(size, int), "a": alpha, "b": beta}

@@ -23,8 +23,9 @@ def observe(name: str, distribution: Any, bounds: Any, y: Any) -> Any:
 
 def log_density(family: Family, y: np.ndarray, link: Any, scale: Any, size: np.ndarray, sides: np.ndarray) -> Any:
     """Rows are on the last axis. The noise is symmetric, so a row that is censored on the right is mirrored."""
-    found, at = family.log_density(y, link, scale, size), np.flatnonzero(sides)
+    densities = family.log_density(y, link, scale, size)
+    at = np.flatnonzero(sides)
     if len(at):
-        link, scale = (np.broadcast_to(values, found.shape)[..., at] for values in (link, scale))
-        found[..., at] = family.log_cdf(sides[at] * (link - y[at]), 0.0, scale, size[at])
-    return found
+        link, scale = (np.broadcast_to(values, densities.shape)[..., at] for values in (link, scale))
+        densities[..., at] = family.log_cdf(sides[at] * (link - y[at]), 0.0, scale, size[at])
+    return densities

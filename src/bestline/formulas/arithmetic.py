@@ -61,7 +61,8 @@ class Arithmetic(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         factors = []
         for operator, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators])):
-            self.syntax.steps.append(self._spelt(pair := ast.Compare(left, [operator], [right])))
+            pair = ast.Compare(left, [operator], [right])
+            self.syntax.steps.append(self._spelt(pair))
             pair = ast.parse(ast.unparse(pair), mode="eval").body  # type: ignore[assignment]
             if isinstance(operator, ast.Eq | ast.NotEq):
                 equal = _call(

@@ -73,17 +73,20 @@ class Expression:
         if not isinstance(text, str):
             raise InputError(f"An expression must be text such as 'log(2) / k', not {text!r}.")
         limits.require_at_most("characters in the formula", len(text), limits.FORMULA_CHARACTERS, "Shorten it.")
-        self._given, self.names, self._labels = text, list[str](), dict[str, str]()
+        self._given = text
+        self.names = list[str]()
+        self._labels = dict[str, str]()
 
         def hidden(match: re.Match[str]) -> str:
             """Python would refuse a keyword, and respell other letters."""
             if match[3]:
-                self._labels[key := f"_label{len(self._labels)}"] = match[3][1:-1]
+                key = f"_label{len(self._labels)}"
+                self._labels[key] = match[3][1:-1]
                 return key
             name = match[1] if match[2] is None else match[2]
             if name in {"pi", "True", "False"} and name not in known:
                 return name
-            self.names += [name] * (name not in self.names)
+            self.names += [name] if name not in self.names else []
             return f"_{self.names.index(name)}"
 
         code = re.sub(
@@ -157,7 +160,8 @@ class Expression:
                 return _paired(_OPERATORS[type(op)], self._at(left, known), self._at(right, known))
             case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _COMPARISONS:
                 for side, other in [(left, right), (right, left)] if isinstance(op, ast.Eq | ast.NotEq) else ():
-                    has, key = known.get(ast.unparse(side), [0])[0], ast.unparse(other)
+                    has = known.get(ast.unparse(side), [0])[0]
+                    key = ast.unparse(other)
                     if has is None and key in self._labels:
                         return np.float64(1), {}
                     if callable(has) and (key in self._labels or re.fullmatch(r"-?[\d.]+|True|False", key)):
@@ -176,7 +180,8 @@ class Expression:
             return arguments[0]
         if len(arguments) == 2:
             return _paired(FUNCTIONS[name], *arguments)
-        (x, slopes), y = arguments[0], FUNCTIONS[name](arguments[0][0])
+        x, slopes = arguments[0]
+        y = FUNCTIONS[name](arguments[0][0])
         return y, _chained(slopes, _SLOPES[name](x, y)) if slopes else {}
 
 
@@ -186,7 +191,8 @@ def _chained(slopes: dict[str, Any], factor: Any) -> dict[str, Any]:
 
 def _paired(operation: Any, *pair: Dual) -> Dual:
     (a, _), (b, b_slopes) = pair
-    y, total = operation(a, b), dict[str, Any]()
+    y = operation(a, b)
+    total = dict[str, Any]()
     if operation is np.power and b_slopes and np.any(a < 0):
         y = np.where(a < 0, np.nan, y)  # It has a value at a whole exponent, but at none nearby.
     for (_, slopes), rule in zip(pair, _PAIRS[operation]):

@@ -30,8 +30,8 @@ _LOOKALIKES = {
 
 def mentioned(formula: str) -> list[str]:
     """The words that may be columns. Some are not, so this is only a hint to where a table's header is."""
-    found = re.findall(r"`([^`]*)`|([^\W\d][\w.]*)\b(?!\s*\()", formula[:1000]) if isinstance(formula, str) else []
-    return [in_backticks or bare for in_backticks, bare in found]
+    pairs = re.findall(r"`([^`]*)`|([^\W\d][\w.]*)\b(?!\s*\()", formula[:1000]) if isinstance(formula, str) else []
+    return [in_backticks or bare for in_backticks, bare in pairs]
 
 
 def sides(formula: str, columns: Sequence[str]) -> tuple[Syntax, str]:
@@ -39,11 +39,13 @@ def sides(formula: str, columns: Sequence[str]) -> tuple[Syntax, str]:
     if not isinstance(formula, str):
         raise InputError(f"The formula must be text such as 'y ~ x', not {formula!r}.")
     limits.require_at_most("characters in the formula", len(formula), limits.FORMULA_CHARACTERS, "Shorten it.")
-    syntax, match = Syntax(formula, columns), re.fullmatch(r"((?:`[^`]*`|[^`~])*)~(.*\S.*)", formula, re.DOTALL)
+    syntax = Syntax(formula, columns)
+    match = re.fullmatch(r"((?:`[^`]*`|[^`~])*)~(.*\S.*)", formula, re.DOTALL)
     left = match[1].strip() if match else ""
     if name := re.fullmatch(r"`([^`]*)`|([\w.]+)", left):
         syntax.response = name[1] if name[2] is None else name[2]
-        syntax.left, syntax.response_columns = f"`{syntax.response}`", [syntax.response]
+        syntax.left = f"`{syntax.response}`"
+        syntax.response_columns = [syntax.response]
     elif re.fullmatch(r"[\w.]+\(.*\)|\{.*\}", left):
         expression = Expression(left.strip("{}"), columns)
         syntax.response = syntax.left = expression.text if left[0] != "{" else f"I({expression.text})"
@@ -61,7 +63,9 @@ def _tokens(right: str, syntax: Syntax) -> list[tuple[str, str]]:
     """With generated names for all that formulaic or Python would misread: odd names, keywords and quoted labels."""
 
     def hidden(match: re.Match[str]) -> str:
-        name, label, word = match[1], match[2] if match[3] is None else match[3], match[4]
+        name = match[1]
+        label = match[2] if match[3] is None else match[3]
+        word = match[4]
         if word and not ((keyword.iskeyword(word) or not word.isascii()) and matching_columns(word, syntax.headers)):
             return word
         return f" {syntax.identifier(word or name) if label is None else syntax.literal(label)} "
@@ -76,7 +80,8 @@ def _tokens(right: str, syntax: Syntax) -> list[tuple[str, str]]:
 
 
 def _without_offsets(tokens: list[tuple[str, str]], syntax: Syntax) -> list[tuple[str, str]]:
-    kept, depth = list[tuple[str, str]](), 0
+    kept = list[tuple[str, str]]()
+    depth = 0
     for (_, before), (kind, text), (_, after) in zip([("", ""), *tokens], tokens, [*tokens[1:], ("", "")]):
         depth += (text == "(") - (text == ")")
         if kind == "python" and (inner := re.fullmatch(r"offset\s*\((.*)\)", text.strip(), re.DOTALL)):

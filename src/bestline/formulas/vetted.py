@@ -57,7 +57,8 @@ class Syntax:
         return identifier
 
     def literal(self, label: str) -> str:
-        self.literals[key := f"_label_{len(self.literals)}_"] = label
+        key = f"_label_{len(self.literals)}_"
+        self.literals[key] = label
         return key
 
     def spelt(self, code: str) -> str:

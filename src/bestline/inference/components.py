@@ -106,7 +106,8 @@ class MixedModel:
 
     def reweighted(self) -> Self:
         """With the noise's size as the residuals show it, and wild rows cut back."""
-        data, raw = self.data, self._uncut()
+        data = self.data
+        raw = self._uncut()
         fitted = raw.features @ raw.evidence(()).weights
         known = [np.log(data.by_row["size"])] if "size" in data.by_row else []
         if data.errors is not None:
@@ -120,17 +121,20 @@ class MixedModel:
 
     def evidence(self, components: tuple[Component, ...], start: Evidence | None = None) -> Evidence:
         """The variances are found by MacKay's updates, from those of `start` if it has the same features."""
-        covariance, blocks = self._covariance(components), self.blocks
+        covariance = self._covariance(components)
+        blocks = self.blocks
         whitened = covariance.whiten(np.column_stack([self.features, self.y]))
         triangle = np.linalg.qr(whitened, mode="r")
-        features, y = triangle[:, :-1], triangle[:, -1]
+        features = triangle[:, :-1]
+        y = triangle[:, -1]
         gram, score = features.T @ features, features.T @ y
         is_warm = start is not None and len(start.weights) == len(blocks)
         noise, variances = (
             (start.noise, start.variances) if start and is_warm else (0.1, np.full(blocks.max() + 1, 0.1))
         )
         # A block that was switched off must be able to come back.
-        variances, best = np.r_[_WIDE, np.maximum(variances[1:], noise / len(self.y))], None
+        variances = np.r_[_WIDE, np.maximum(variances[1:], noise / len(self.y))]
+        best = None
         for _ in range(_UPDATES):
             sd = np.sqrt(variances[blocks])
             precision = gram * np.outer(sd, sd) / noise
@@ -184,7 +188,8 @@ class MixedModel:
             tried = self.evidence((*null.components, component), best or null)
             if best and tried.value < best.value + 0.05:
                 return max(best, tried, key=lambda each: each.value)
-            best, ratio = tried, ratio * _FACTOR
+            best = tried
+            ratio = ratio * _FACTOR
         assert best
         return best
 
@@ -204,7 +209,8 @@ class MixedModel:
     def grown(self, finding: Finding, times: np.ndarray | None) -> Self:
         """With the detail that stands out even from the shared noise that was found; and any breaks along `times`."""
         model = self._uncut()
-        components, finest = finding.evidence.components, selection.finest_resolutions(self.x)
+        components = finding.evidence.components
+        finest = selection.finest_resolutions(self.x)
         for _ in range(_GROWTHS):
             under = model.evidence(components)
             if times is not None and (new := model.clearest_break(under, times)) is not None:
@@ -219,12 +225,14 @@ class MixedModel:
 
     def is_detail_of_f(self, finding: Finding) -> bool:
         """Whether a finer curve and independent noise explain the rows clearly better than this series does."""
-        model, finest = self._uncut(), selection.finest_resolutions(self.x)
+        model = self._uncut()
+        finest = selection.finest_resolutions(self.x)
         rival = model.evidence(())
         for _ in range(_GROWTHS):
             if (finer := model.finer(rival, finest)) is model:
                 break
-            model, rival = finer, finer.evidence(())
+            model = finer
+            rival = finer.evidence(())
         return rival.value > self._uncut().evidence(finding.evidence.components).value + _CLEARLY
 
     def finer(self, under: Evidence, finest: np.ndarray) -> Self:
@@ -256,7 +264,8 @@ def _serial_shapes(times: np.ndarray) -> list[tuple[Component, float]]:
     """AR(1) in continuous time, with each of a few memories. Rows at one time share one effect."""
     distinct, codes = np.unique(times, return_inverse=True)
     members = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
-    gaps, shapes = np.diff(distinct) / np.median(np.diff(distinct)), []
+    gaps = np.diff(distinct) / np.median(np.diff(distinct))
+    shapes = []
     for time_scale in _TIME_SCALES:
         memory = np.exp(-gaps.clip(1e-6) / time_scale)
         fresh = np.sqrt(np.r_[1, 1 - memory**2])

@@ -60,7 +60,8 @@ def find_dependence(data: Observations, *, must_be_clear: bool = False) -> list[
     def sampled(candidate: Candidate) -> Candidate:
         return replace(candidate, values=candidate.values[tested])
 
-    model, findings = MixedModel.of(data.take(tested)), list[Finding]()
+    model = MixedModel.of(data.take(tested))
+    findings = list[Finding]()
     null = model.evidence(())
     for declared in chosen:
         null = model.test(sampled(declared), null).evidence
@@ -79,7 +80,8 @@ def find_dependence(data: Observations, *, must_be_clear: bool = False) -> list[
         if not passed:
             break
         k = max(passed, key=lambda k: tests[k].evidence.value + np.log(levels[k]))
-        candidate, finding = listed.pop(k), tests[k]
+        candidate = listed.pop(k)
+        finding = tests[k]
         # What looked like shared noise may be a part of f that the first features were too coarse for.
         times = finding.candidate.values if candidate.kind == "time" else None
         if (finer := model.grown(finding, times)) is not model:
@@ -142,10 +144,12 @@ def _warning(finding: Finding) -> Alert:
 
 
 def _adopted(data: Observations, findings: list[Finding]) -> Observations:
-    structure, by_row = data.structure, dict(data.by_row)
+    structure = data.structure
+    by_row = dict(data.by_row)
     labels = {each.candidate.name: each.candidate.values for each in findings if each.candidate.kind == "groups"}
     for series in (each.candidate for each in findings if each.candidate.kind == "time"):
-        structure, by_row["time"] = replace(structure, time=series.name), series.values
+        structure = replace(structure, time=series.name)
+        by_row["time"] = series.values
     notes = [
         f"{_described(each)}, so the fit allows for it as {each.candidate.kind}={each.candidate.name!r} would. "
         f"If the rows are independent, give {_INDEPENDENT}."

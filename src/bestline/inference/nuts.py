@@ -32,8 +32,11 @@ def sample(
     density: Density, settings: Settings, affine: Affine | None = None, *, cores: int, progress: bool, **options: Any
 ) -> Run:
     """In any `affine` coordinates, though the positions are the density's own. `options` are nutpie's."""
-    chains, draws, tune = settings.chains, settings.draws, settings.tune or 0
-    density, options = affine.density(density) if affine else density, {"maxdepth": _MAX_DEPTH} | options
+    chains = settings.chains
+    draws = settings.draws
+    tune = settings.tune or 0
+    density = affine.density(density) if affine else density
+    options = {"maxdepth": _MAX_DEPTH} | options
     length = len(density.start)
     size = density.kept
 
@@ -94,10 +97,10 @@ def sample(
     drawn = np.vstack(
         [pyarrow.array(chain["position"]).flatten().to_numpy().reshape(-1, size)[tune:] for chain in positions]
     )
-    found = {
+    kept = {
         ours: np.array([pyarrow.array(chain[theirs]).to_numpy(zero_copy_only=False)[tune:] for chain in statistics])
         for theirs, ours in STATISTICS.items()
     }
     # nutpie also flags a trajectory that ends at its planned integration time, which is no fault.
-    found["reached_max_treedepth"] &= found["tree_depth"] >= options["maxdepth"]
-    return Run(affine.positions(drawn) if affine else drawn, found)
+    kept["reached_max_treedepth"] &= kept["tree_depth"] >= options["maxdepth"]
+    return Run(affine.positions(drawn) if affine else drawn, kept)

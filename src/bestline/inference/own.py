@@ -47,7 +47,8 @@ class OwnResult(Result):
 
         model, known, count = self.snapshot, self.draws.values, self.settings.total
         with graphs():
-            f, y = Cut(model, model[self.f], self.columns, known), None
+            f = Cut(model, model[self.f], self.columns, known)
+            y = None
             # Where the likelihood does not follow the inputs, as a marginal GP's does not, residuals stand in.
             with suppress(InputError, NotImplementedError):
                 if (scale := self.response_scale) and model[self.f] in set(ancestors(model.observed_RVs)):
@@ -65,7 +66,7 @@ class OwnResult(Result):
     def notes(self) -> list[str]:
         how = self.health.describe() if self.health else "The trace has no record of divergences, so it is not judged."
         by_residuals = "Bands for new measurements reuse the residuals, so they take the noise to be even."
-        return [how, *self.observations.notes, *[by_residuals] * (not self.posterior.y)]
+        return [how, *self.observations.notes, *([by_residuals] if not self.posterior.y else [])]
 
 
 def _restored(state: bytes) -> OwnResult:
@@ -86,7 +87,8 @@ def adopt(model: Any, trace: Any, observations: Observations, containers: Mappin
         raise InputError("trace must be what pm.sample returned: a DataTree with a posterior group.")
     if not isinstance(f, str) or f not in model.named_vars:
         raise unknown("variable for f", f, model.named_vars)
-    posterior, explains = trace["posterior"].to_dataset(), set(ancestors([*model.observed_RVs, *model.potentials]))
+    posterior = trace["posterior"].to_dataset()
+    explains = set(ancestors([*model.observed_RVs, *model.potentials]))
     if not {"chain", "draw"} <= set(posterior.dims) or posterior.sizes["draw"] < 10:
         raise InputError("The trace's posterior needs the dimensions chain and draw, with at least 10 draws.")
     # What explains the data must come from the trace. Any other variable, such as a conditional, is drawn anew.
@@ -94,7 +96,8 @@ def adopt(model: Any, trace: Any, observations: Observations, containers: Mappin
         raise InputError(f"The trace has no draws of {missing[0]!r}, so it is not from this model. Sample it again.")
     holdings = Holdings(model, trace, observations)
     with graphs():
-        columns, snapshot = holdings.maps(containers), copy_of(model)
+        columns = holdings.maps(containers)
+        snapshot = copy_of(model)
         scale = holdings.response_scale() if len(model.observed_RVs) == 1 else None
     observations = replace(observations, warnings=(*observations.warnings, *holdings.warnings))
     follows = {v for v in model.free_RVs if any(model[name] in set(ancestors([v])) for name in columns)} - explains
@@ -121,7 +124,9 @@ def _probe(observations: Observations) -> np.ndarray:
 
 def _require_function(result: OwnResult) -> None:
     """f at one row must not depend on which others are asked for, as it does through `x - x.mean()`."""
-    rows, posterior, first = _probe(result.observations), result.posterior, np.zeros(1, int)
+    rows = _probe(result.observations)
+    posterior = result.posterior
+    first = np.zeros(1, int)
     together = posterior.f(rows, first, np.random.default_rng(0))
     fewer = posterior.f(rows[1:], first, np.random.default_rng(0))
     if not posterior.is_random and np.any(np.abs(together[:, 1:] - fewer) > 1e-7 * np.abs(together).max()):

@@ -19,24 +19,24 @@ class Holdings:
     """`maps` take the encoded inputs, with a column of ones after them, to each container's columns."""
 
     def __init__(self, model: Any, trace: Any, observations: Observations) -> None:
-        self._model, self._trace, self._seen = model, trace, observations
+        self._model, self._trace, self._data = model, trace, observations
         self._explains = list(ancestors([*model.observed_RVs, *model.potentials]))
         self.warnings: list[Alert] = []
 
     def maps(self, containers: Mapping[str, str]) -> dict[str, np.ndarray]:
         """`containers` names the `pm.Data` of each input."""
         positions: dict[str, list[int]] = {}
-        for position, name in enumerate(self._seen.names):
+        for position, name in enumerate(self._data.names):
             if containers[name] not in (known := [variable.name for variable in self._model.data_vars]):
                 raise unknown(f"pm.Data for the input {name!r}:", containers[name], known)
             positions.setdefault(containers[name], []).append(position)
         # The model's rows are told apart by their response and their numeric inputs.
-        ours, theirs = [np.zeros(len(self._seen))], [np.zeros(len(self._seen))]
-        pairs = [(self._seen.y, self._rows(self._observed(v))) for v in self._model.observed_RVs]
+        ours, theirs = [np.zeros(len(self._data))], [np.zeros(len(self._data))]
+        pairs = [(self._data.y, self._rows(self._observed(v))) for v in self._model.observed_RVs]
         for name, among in positions.items():
             if (held := self._rows(self._held(name))) is not None and held.shape[1] == len(among):
-                numeric = [k for k, position in enumerate(among) if not self._seen.inputs[position].levels]
-                pairs += [(self._seen.codes[:, among[k]], held[:, k]) for k in numeric if self._is_fitted(name)]
+                numeric = [k for k, position in enumerate(among) if not self._data.inputs[position].levels]
+                pairs += [(self._data.codes[:, among[k]], held[:, k]) for k in numeric if self._is_fitted(name)]
         for given, held in pairs:
             if held is not None and np.array_equal(np.sort(rankdata(given)), np.sort(rankdata(held))):
                 ours, theirs = [*ours, rankdata(given)], [*theirs, rankdata(held)]
@@ -45,11 +45,12 @@ class Holdings:
 
     def response_scale(self) -> Callable[[np.ndarray], np.ndarray] | None:
         """From the one observed variable's values to the response's, if it holds the response or its column."""
-        seen, observed = self._seen, self._observed(self._model.observed_RVs[0]).ravel()
+        data = self._data
+        observed = self._observed(self._model.observed_RVs[0]).ravel()
         scales: list[Callable[[np.ndarray], np.ndarray]] = [np.asarray]
-        if seen.is_transformed and len((text := Expression(seen.response)).names) == 1:
+        if data.is_transformed and len((text := Expression(data.response)).names) == 1:
             scales.append(lambda values: text.evaluate({text.names[0]: values})[0])
-        return next((scale for scale in scales if _is_among(*sorted([scale(observed), seen.y], key=len))), None)
+        return next((scale for scale in scales if _is_among(*sorted([scale(observed), data.y], key=len))), None)
 
     def _as_sampled(self, group: str, name: str, now: Callable[[], Any]) -> np.ndarray:
         """The trace remembers what `pm.set_data` has since replaced."""
@@ -68,10 +69,10 @@ class Holdings:
 
     def _rows(self, values: np.ndarray) -> np.ndarray | None:
         """As a matrix with a row for each of the table's complete ones, if it has as many."""
-        kept = self._seen.kept
+        kept = self._data.kept
         if values.ndim in {1, 2} and kept is not None and len(values) == len(kept):
             values = values[kept]
-        return values.reshape(len(values), -1) if values.ndim in {1, 2} and len(values) == len(self._seen) else None
+        return values.reshape(len(values), -1) if values.ndim in {1, 2} and len(values) == len(self._data) else None
 
     def _copies(self, name: str) -> Iterator[np.ndarray | None]:
         """What may hold the table as this container codes it. A GP has its rows apart from its conditional's."""
@@ -82,11 +83,12 @@ class Holdings:
                 yield self._rows(values.astype(float)) if isinstance(values, np.ndarray) else None
 
     def _map(self, name: str, positions: list[int], keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        seen, shape = self._seen, self._model[name].get_value().shape
-        columns = [seen.inputs[position] for position in positions]
-        encoded = [k for k, (column, _) in enumerate(seen.layout) if column in columns]
-        plain = np.eye(len(seen.layout) + 1)[:, encoded]
-        if np.array_equal(self._rows(self._held(name)), seen.x[:, encoded]):  # type: ignore[arg-type]
+        data = self._data
+        shape = self._model[name].get_value().shape
+        columns = [data.inputs[position] for position in positions]
+        encoded = [k for k, (column, _) in enumerate(data.layout) if column in columns]
+        plain = np.eye(len(data.layout) + 1)[:, encoded]
+        if np.array_equal(self._rows(self._held(name)), data.x[:, encoded]):  # type: ignore[arg-type]
             return plain
         if len(shape) not in {1, 2} or (shape[1] if len(shape) == 2 else 1) != len(positions):
             raise InputError(
@@ -94,18 +96,18 @@ class Holdings:
                 "It must be a vector, or a matrix with a column for each input, in their order."
             )
         copies = [copy for copy in self._copies(name) if copy is not None and copy.shape[1] == len(positions)]
-        found = np.zeros((len(plain), len(positions)))
-        for k, (column, given) in enumerate(zip(columns, seen.codes[:, positions].T)):
-            parts = [(j, level) for j, (owner, level) in enumerate(seen.layout) if owner == column]
+        affine = np.zeros((len(plain), len(positions)))
+        for k, (column, given) in enumerate(zip(columns, data.codes[:, positions].T)):
+            parts = [(j, level) for j, (owner, level) in enumerate(data.layout) if owner == column]
             if column.levels:
                 codes = next((c for copy in copies if (c := _codes(given, copy[:, k], keys)) is not None), None)
                 is_held = codes is not None
                 codes = np.arange(len(column.levels)) if codes is None else codes
-                found[-1, k] = codes[0]
+                affine[-1, k] = codes[0]
                 for j, level in parts:
-                    found[j, k] = codes[column.levels.index(level)] - codes[0]
+                    affine[j, k] = codes[column.levels.index(level)] - codes[0]
             else:
-                found[parts[0][0], k] = 1
+                affine[parts[0][0], k] = 1
                 gaps = (np.abs(np.sort(copy[:, k]) - np.sort(given)).max() for copy in copies)
                 is_held = any(gap <= 1e-6 * np.abs(given).max() for gap in gaps)
             # Otherwise the answer would silently be per unit of something else, or for another category.
@@ -120,7 +122,7 @@ class Holdings:
                     f"from 0 in this order: {', '.join(column.levels)}. Give the table that it was fitted to."
                 )
                 self.warnings.append(Alert("assumed-codes", message))
-        return found
+        return affine
 
 
 def _codes(given: np.ndarray, held: np.ndarray, keys: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
@@ -140,5 +142,6 @@ def _codes(given: np.ndarray, held: np.ndarray, keys: tuple[np.ndarray, np.ndarr
 
 def _is_among(few: np.ndarray, many: np.ndarray) -> bool:
     """To the precision of a float32."""
-    many, slack = np.append(np.sort(many), np.inf), 1e-6 * np.abs(few)
+    many = np.append(np.sort(many), np.inf)
+    slack = 1e-6 * np.abs(few)
     return bool(np.all(many[np.searchsorted(many[:-1], few - slack)] <= few + slack))

@@ -208,7 +208,8 @@ class ZooResult(Result):
     @property
     def notes(self) -> list[str]:
         if self.health:
-            how, used = self.health.describe(), self.draws.statistics["target_accept"].max()
+            how = self.health.describe()
+            used = self.draws.statistics["target_accept"].max()
             if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
                 how += f" This is a second run, at target_accept {used:g}, because the first diverged."
         elif self.model.has_free_hyperparameters:

@@ -38,17 +38,23 @@ def effects(
     loadings: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """The effects, the log of the map's Jacobian, and L's band, with L⁻¹ times the linear term in a last column."""
-    size, terms = len(sd), loadings.shape[1]
-    width, reach = max(terms, 2), _reach(lag, first, terms)
+    size = len(sd)
+    terms = loadings.shape[1]
+    width = max(terms, 2)
+    reach = _reach(lag, first, terms)
     last = np.uint64(width)
-    band, found, log_jacobian = np.zeros((size + width, width + 1)), np.zeros(size + width), 0.0
+    band = np.zeros((size + width, width + 1))
+    values = np.zeros(size + width)
+    log_jacobian = 0.0
     for j in range(size):
         precision = 1 / (sd[j] * sd[j])
         band[j, 0] += precision
         band[j - lag[j], 0] += slope[j] * slope[j] * precision
         band[j - lag[j], lag[j]] -= slope[j] * precision
     for i in range(len(first)):
-        start, precision, measured = np.uint64(first[i]), 1 / variance[i], residual[i]
+        start = np.uint64(first[i])
+        precision = 1 / variance[i]
+        measured = residual[i]
         for a in range(np.uint64(terms)):
             weighted = loadings[i, a] * precision
             band[start + a, last] += weighted * measured
@@ -69,9 +75,9 @@ def effects(
         j = np.uint64(size - 1 - back)  # type: ignore[assignment]
         total = band[j, last] + scores[j]
         for k in range(_1, reach[j]):
-            total -= band[j, k] * found[j + k]
-        found[j] = total / band[j, 0]
-    return found[:size], log_jacobian, band
+            total -= band[j, k] * values[j + k]
+        values[j] = total / band[j, 0]
+    return values[:size], log_jacobian, band
 
 
 @jit
@@ -84,25 +90,31 @@ def gradient(
     lag: np.ndarray,
     first: np.ndarray,
     loadings: np.ndarray,
-    found: np.ndarray,
+    values: np.ndarray,
     band: np.ndarray,
     by_effects: np.ndarray,
     by_jacobian: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """By the first five arguments: each step of `effects`, in reverse."""
-    size, terms, last = len(sd), np.uint64(loadings.shape[1]), np.uint64(band.shape[1] - 1)
-    by, by_scores, reach = np.zeros(band.shape), np.zeros(size), _reach(lag, first, loadings.shape[1])
+    size = len(sd)
+    terms = np.uint64(loadings.shape[1])
+    last = np.uint64(band.shape[1] - 1)
+    by = np.zeros(band.shape)
+    by_scores = np.zeros(size)
+    reach = _reach(lag, first, loadings.shape[1])
     for j in range(np.uint64(size)):
         by[j, last] = by_scores[j] = along = (by_scores[j] + by_effects[j]) / band[j, 0]
-        by[j, 0] = -along * found[j] - by_jacobian / band[j, 0]
+        by[j, 0] = -along * values[j] - by_jacobian / band[j, 0]
         for k in range(_1, reach[j]):
-            by[j, k] = -along * found[j + k]
+            by[j, k] = -along * values[j + k]
             by_scores[j + k] -= along * band[j, k]
     for back in range(size):
         j = np.uint64(size - 1 - back)  # type: ignore[assignment]
-        inverse, by_solved = 1 / band[j, 0], by[j, last]
+        inverse = 1 / band[j, 0]
+        by_solved = by[j, last]
         for k in range(_1, reach[j]):
-            entry, total = band[j, k], by[j + k, last] * band[j, last]
+            entry = band[j, k]
+            total = by[j + k, last] * band[j, last]
             by_solved -= by[j + k, last] * entry
             for m in range(reach[j] - k):
                 total += by[j + k, m] * band[j, k + m]
@@ -114,23 +126,26 @@ def gradient(
             by[j, k] *= inverse
             total += by[j, k] * band[j, k]
         by[j, 0] = (by[j, 0] - total) * inverse / 2
-    by_sd, by_slope, by_variance, by_residual = (
-        np.empty(size),
-        np.empty(size),
-        np.empty(len(first)),
-        np.empty(len(first)),
-    )
+    by_sd = np.empty(size)
+    by_slope = np.empty(size)
+    by_variance = np.empty(len(first))
+    by_residual = np.empty(len(first))
     for j in range(size):
-        precision, own, shared = 1 / (sd[j] * sd[j]), by[j - lag[j], 0], by[j - lag[j], lag[j]]
+        precision = 1 / (sd[j] * sd[j])
+        own = by[j - lag[j], 0]
+        shared = by[j - lag[j], lag[j]]
         by_sd[j] = -2 * precision / sd[j] * (by[j, 0] + slope[j] * (slope[j] * own - shared))
         by_slope[j] = precision * (2 * slope[j] * own - shared)
     for i in range(len(first)):
-        start, pulled, squared = np.uint64(first[i]), 0.0, 0.0
+        start = np.uint64(first[i])
+        pulled = 0.0
+        squared = 0.0
         for a in range(terms):
             total = 0.0
             for k in range(terms - a):
                 total += loadings[i, a + k] * by[start + a, k]
-            pulled, squared = pulled + loadings[i, a] * by[start + a, last], squared + loadings[i, a] * total
+            pulled = pulled + loadings[i, a] * by[start + a, last]
+            squared = squared + loadings[i, a] * total
         by_residual[i] = pulled / variance[i]
         by_variance[i] = -(pulled * residual[i] + squared) / (variance[i] * variance[i])
     return by_sd, by_slope, by_variance, by_residual, by_scores

@@ -22,12 +22,13 @@ def _jittered(information: np.ndarray) -> np.ndarray:
 
 def _mutual_information(information: np.ndarray, sd: np.ndarray, terms: list[np.ndarray]) -> np.ndarray:
     """Between each two terms' weights, given all others."""
-    precision, found = _jittered(information) * np.outer(sd, sd) + np.eye(len(sd)), np.zeros((len(terms),) * 2)
+    precision = _jittered(information) * np.outer(sd, sd) + np.eye(len(sd))
+    mutual = np.zeros((len(terms),) * 2)
     alone = [np.linalg.slogdet(precision[np.ix_(term, term)])[1] for term in terms]
     for i, j in combinations(range(len(terms)), 2):
         both = np.concatenate([terms[i], terms[j]])
-        found[i, j] = found[j, i] = (alone[i] + alone[j] - np.linalg.slogdet(precision[both][:, both])[1]) / 2
-    return found
+        mutual[i, j] = mutual[j, i] = (alone[i] + alone[j] - np.linalg.slogdet(precision[both][:, both])[1]) / 2
+    return mutual
 
 
 def partition(information: np.ndarray, sd: np.ndarray, term: np.ndarray) -> list[np.ndarray]:
@@ -43,8 +44,10 @@ def partition(information: np.ndarray, sd: np.ndarray, term: np.ndarray) -> list
     sizes = members @ [len(each) for each in terms]
     while (has_room := np.triu(sizes + sizes[:, None] <= _USUAL_SIZE, 1)).any():
         i, j = np.unravel_index(np.where(has_room, members @ ties @ members.T, -np.inf).argmax(), has_room.shape)
-        members[i], sizes[i] = members[i] + members[j], sizes[i] + sizes[j]
-        members, sizes = np.delete(members, j, axis=0), np.delete(sizes, j)
+        members[i] = members[i] + members[j]
+        sizes[i] = sizes[i] + sizes[j]
+        members = np.delete(members, j, axis=0)
+        sizes = np.delete(sizes, j)
     if np.sum(sizes**3) > len(sd) ** 3 / 2:
         return [np.arange(len(sd))]
     return [np.flatnonzero(np.isin(term, np.unique(term)[own > 0])) for own in members]
@@ -57,9 +60,12 @@ def integrated(
     from scipy.linalg import solve_triangular
 
     order = np.concatenate(blocks)
-    information, linear, end = _jittered(information)[np.ix_(order, order)], linear[order], len(order)
+    information = _jittered(information)[np.ix_(order, order)]
+    linear = linear[order]
+    end = len(order)
     for block in blocks[:0:-1]:
-        own, end = slice(end - len(block), end), end - len(block)
+        own = slice(end - len(block), end)
+        end = end - len(block)
         root = np.linalg.cholesky(information[own, own] + np.diag(sd[block] ** -2.0))
         half = solve_triangular(root, np.column_stack([information[own, :end], linear[own]]), lower=True)
         information[:end, :end] -= half[:, :-1].T @ half[:, :-1]

@@ -38,8 +38,12 @@ class Basis:
         chosen, factor = pick(
             lambda i: kernel(candidates[i : i + 1], candidates)[0], variances, np.ones(len(candidates)), most, tolerance
         )
-        self.x, self._kernel, self._is_full = x, kernel, len(chosen) == most
-        self.inducing, self._rows, self._triangle = candidates[chosen], sample[positions[chosen]], factor[:, chosen]
+        self.x = x
+        self._kernel = kernel
+        self._is_full = len(chosen) == most
+        self.inducing = candidates[chosen]
+        self._rows = sample[positions[chosen]]
+        self._triangle = factor[:, chosen]
         self.distinct_rows = len(candidates)
         self.unexplained_variance = np.mean(variances - np.sum(factor**2, axis=0))
 
@@ -78,7 +82,9 @@ class Basis:
         """The pseudo-observations; and the scaled residuals, their weighted squares and their degrees of freedom."""
         size = len(self.inducing)
         # The inducing points are among the rows, so these normal equations are well conditioned.
-        precision, moment, of_errors = np.zeros((size, size)), np.zeros(size), np.zeros((size, size))
+        precision = np.zeros((size, size))
+        moment = np.zeros(size)
+        of_errors = np.zeros((size, size))
         for part, basis in self._parts():
             weighted = basis / row_sd[part]
             precision += weighted @ weighted.T
@@ -86,26 +92,27 @@ class Basis:
             if errors.any():
                 of_errors += (weighted / (1 + (unknown[part] / errors[part].clip(1e-100)) ** 2)) @ weighted.T
         solver = cho_factor(precision)
-        values, covariance = cho_solve(solver, moment), cho_solve(solver, np.eye(size))
+        values = cho_solve(solver, moment)
+        covariance = cho_solve(solver, np.eye(size))
         # Each inducing point gets a known error that makes up as much of its variance as the rows' errors do.
         known = np.clip(np.diag(covariance @ of_errors @ covariance) / np.diag(covariance), 0, 1 - 1e-12)
         sd = unknown[self._rows] / np.sqrt(1 - known)
         fitted = self.interpolate(values, covariance)
-        residuals, spare = (y - fitted.means) / row_sd, np.maximum(1 - fitted.variances / row_sd**2, 1e-9)
+        residuals = (y - fitted.means) / row_sd
+        spare = np.maximum(1 - fitted.variances / row_sd**2, 1e-9)
         squares = shares @ residuals**2
         if f is not None and errors.any():
             # One error per inducing point only approximates how their covariance follows the noise. The residuals take
             # up the difference, so that the log density has the whole table's slope in the noise.
-            at_rows, gap = self.interpolate(*f), values - f[0]
+            at_rows = self.interpolate(*f)
+            gap = values - f[0]
             whole = shares @ (((y - at_rows.means) ** 2 + at_rows.variances) / row_sd**2 - 1)
             at_inducing = (1 - known) @ (np.diag((np.outer(gap, gap) + f[1]) @ precision) - 1)
             matched = whole - at_inducing + spare @ shares
             # A large difference only shows that the earlier pass weighed the rows otherwise.
             squares = matched if squares / 2 < matched < 2 * squares else squares
-        checked, missed = (
-            np.sort(some_rows(len(y), CHECKED_ROWS)),
-            _missed_share(self.x, residuals) if self._is_full else 0,
-        )
+        checked = np.sort(some_rows(len(y), CHECKED_ROWS))
+        missed = _missed_share(self.x, residuals) if self._is_full else 0
         compression = Compression(covariance / np.outer(sd, sd), checked, self._at(checked), missed)
         table = Table(self.inducing.T, values, steady(sd * np.sqrt(known)), compression=compression)
         return table, residuals, squares, spare

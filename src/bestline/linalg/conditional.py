@@ -44,23 +44,32 @@ def weights(
     ends: np.ndarray,
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """The weights, the log of the map's Jacobian, and the factors that `_places` describes."""
-    rows, first, places = len(variance), tiles.padded(len(variance)), _places(ends, len(variance))
-    factors, found, ordered, log_jacobian = np.zeros((1, places[-1])), np.empty(len(sd)), np.empty(len(sd)), 0.0
+    rows = len(variance)
+    first = tiles.padded(len(variance))
+    places = _places(ends, len(variance))
+    factors = np.zeros((1, places[-1]))
+    weights = np.empty(len(sd))
+    ordered = np.empty(len(sd))
+    log_jacobian = 0.0
     for block in range(len(ends)):
         start = ends[block - 1] if block else 0
-        size, padded = ends[block] - start, tiles.padded(ends[block] - start)
+        size = ends[block] - start
+        padded = tiles.padded(ends[block] - start)
         solved = factors[0, places[block] : places[block + 1]].reshape(padded, first + padded)
-        precision, whole = np.zeros((padded, padded)), np.zeros(first + padded)
+        precision = np.zeros((padded, padded))
+        whole = np.zeros(first + padded)
         left, right = np.zeros((rows, padded)), np.empty((rows, padded))
         (earlier,) = times(information[start : start + size], ordered[:start])
         for k in range(size):
-            whole[first + k], row = gain * (linear[start + k] - earlier[k]), information[start + k, start:]
+            whole[first + k] = gain * (linear[start + k] - earlier[k])
+            row = information[start + k, start:]
             for j in range(size):
                 precision[k, j] = gain * row[j]
             for i in range(rows):
                 solved[k, i] = features[k, i]
         for i in range(rows):
-            whole[i], minus = response[i] / variance[i], -1 / variance[i]
+            whole[i] = response[i] / variance[i]
+            minus = -1 / variance[i]
             for k in range(size):
                 left[i, k] = features[k, i]
             for k in range(padded):
@@ -78,8 +87,8 @@ def weights(
             whitened[k] += scores[start + k]
         (own,) = transposed_times(solved, whitened)
         for k in range(size):
-            found[order[start + k]] = ordered[start + k] = own[first + k]
-    return found, log_jacobian, factors
+            weights[order[start + k]] = ordered[start + k] = own[first + k]
+    return weights, log_jacobian, factors
 
 
 @jit
@@ -94,38 +103,52 @@ def gradient(
     response: np.ndarray,
     order: np.ndarray,
     ends: np.ndarray,
-    found: np.ndarray,
+    weights: np.ndarray,
     factors: np.ndarray,
     by_weights: np.ndarray,
     by_jacobian: float,
 ) -> tuple[np.ndarray, float, np.ndarray, np.ndarray]:
     """By the first four arguments. A weight's prior is one more measurement, of zero, and a column of `solved`."""
-    first, places = tiles.padded(len(variance)), _places(ends, len(variance))
-    by_sd, by_gain, by_variance, by_scores = np.empty(len(sd)), 0.0, np.empty(len(variance)), np.empty(len(sd))
-    fitted, by_later = transposed_times(features, found)[0], np.zeros(len(sd))
+    first = tiles.padded(len(variance))
+    places = _places(ends, len(variance))
+    by_sd = np.empty(len(sd))
+    by_gain = 0.0
+    by_variance = np.empty(len(variance))
+    by_scores = np.empty(len(sd))
+    fitted = transposed_times(features, weights)[0]
+    by_later = np.zeros(len(sd))
     for block in range(len(ends) - 1, -1, -1):
         start = ends[block - 1] if block else 0
-        size, padded = ends[block] - start, tiles.padded(ends[block] - start)
+        size = ends[block] - start
+        padded = tiles.padded(ends[block] - start)
         columns = first + padded
         solved = factors[0, places[block] : places[block + 1]].reshape(padded, columns)
-        by_found, by_linear, by_precision = np.zeros(columns), np.zeros(columns), np.zeros(columns)
+        by_found = np.zeros(columns)
+        by_linear = np.zeros(columns)
+        by_precision = np.zeros(columns)
         for k in range(size):
             by_found[first + k] = by_weights[order[start + k]] + by_later[start + k]
-        along, miss = times(solved, by_found)[0], transposed_times(solved, scores[start : start + size])[0]
+        along = times(solved, by_found)[0]
+        miss = transposed_times(solved, scores[start : start + size])[0]
         for j in range(size):
-            row, by_score, score = solved[j], along[j], scores[start + j]
+            row = solved[j]
+            by_score = along[j]
+            score = scores[start + j]
             for k in range(min((first + j + 16) // 16 * 16, columns)):  # The rest is zero.
                 by_precision[k] -= row[k] * (score * by_linear[k] + (score * by_score + by_jacobian) / 2 * row[k])
                 by_linear[k] += by_score * row[k]
             # Scaling the gain and every precision together leaves the mean alone, which gives the gain's share.
-            by_scores[start + j], by_gain = by_score, by_gain - (by_score * score + by_jacobian) / 2
+            by_scores[start + j] = by_score
+            by_gain = by_gain - (by_score * score + by_jacobian) / 2
         for k in range(size):
             own = order[start + k]
-            share = (by_precision[first + k] + by_linear[first + k] * (miss[first + k] - found[own])) / sd[own] ** 2
-            by_gain, by_sd[own] = by_gain - share, -2 * share / sd[own]
+            share = (by_precision[first + k] + by_linear[first + k] * (miss[first + k] - weights[own])) / sd[own] ** 2
+            by_gain = by_gain - share
+            by_sd[own] = -2 * share / sd[own]
         for i in range(len(variance)):
             share = (by_precision[i] + by_linear[i] * (miss[i] - fitted[i] + response[i])) / variance[i]
-            by_gain, by_variance[i] = by_gain - share, -share / variance[i]
+            by_gain = by_gain - share
+            by_variance[i] = -share / variance[i]
         if start:
             (pulled,) = transposed_times(information[start : start + size], by_linear[:size])
             for k in range(start):

@@ -18,7 +18,9 @@ def _weigh(matrix: np.ndarray, y: np.ndarray) -> tuple[float, np.ndarray]:
     """The log density of y, and twice its derivative by the padded covariance `matrix`, which is destroyed."""
     size, n = len(matrix), len(y)
     log_determinant = tiles.factorise(matrix)
-    inverse, solved, quadratic = np.eye(size), np.zeros(size), 0.0
+    inverse = np.eye(size)
+    solved = np.zeros(size)
+    quadratic = 0.0
     tiles.solve(matrix, inverse, True)
     rest = y.copy()
     for i in range(n):
@@ -61,7 +63,8 @@ def log_density(
     squares = np.zeros(pairs)
     for d in range(len(coordinates)):
         for i in range(n):
-            packed, u = squares[_start(i, n) :], coordinates[d, i:]
+            packed = squares[_start(i, n) :]
+            u = coordinates[d, i:]
             for j in range(n - i):
                 packed[j] += (u[0] - u[j]) ** 2
     values, slopes = np.empty(pairs), np.empty(pairs)
@@ -70,12 +73,14 @@ def log_density(
     variance = amplitude**2
     matrix = np.eye(tiles.padded(n))
     for i in range(n):
-        row, packed = matrix[i, i:], values[_start(i, n) :]
+        row = matrix[i, i:]
+        packed = values[_start(i, n) :]
         for j in range(n - i):
             row[j] = variance * packed[j]
         row[0] *= 1 + nugget
         if len(coupling):
-            coupled, there = coupling[i, i:], noise[i:]
+            coupled = coupling[i, i:]
+            there = noise[i:]
             for j in range(n - i):
                 row[j] += there[0] * there[j] * coupled[j]
         else:
@@ -83,7 +88,9 @@ def log_density(
 
     density, by_matrix = _weigh(matrix, y)
 
-    by_coordinates, by_noise, by_variance = np.zeros(coordinates.shape), np.zeros(n), 0.0
+    by_coordinates = np.zeros(coordinates.shape)
+    by_noise = np.zeros(n)
+    by_variance = 0.0
     for i in range(n):
         if len(coupling):
             for j in range(n):
@@ -92,11 +99,15 @@ def log_density(
             by_noise[i] = by_matrix[i, i] * noise[i]
         # A pair stands for two entries of the matrix, and the diagonal for one.
         by_matrix[i, i] *= (1 + nugget) / 2
-        row, value, slope = by_matrix[i, i:], values[_start(i, n) :], slopes[_start(i, n) :]
+        row = by_matrix[i, i:]
+        value = values[_start(i, n) :]
+        slope = slopes[_start(i, n) :]
         for j in range(n - i):
             by_variance += row[j] * value[j]
         for d in range(len(coordinates)):
-            u, by_u, total = coordinates[d, i:], by_coordinates[d, i:], 0.0
+            u = coordinates[d, i:]
+            by_u = by_coordinates[d, i:]
+            total = 0.0
             for j in range(n - i):
                 pull = 2 * variance * row[j] * slope[j] * (u[0] - u[j])
                 by_u[j] -= pull

@@ -17,21 +17,28 @@ def maximise_evidence(order: int, table: Table, fixed: np.ndarray | None = None)
     """
     from scipy.optimize import minimize
 
-    x, y, inputs = np.ascontiguousarray(steady(table.x)), steady(table.y), len(table.x)
-    rows, squares, known = table.leftover.rows, table.leftover.squares, table.errors**2
+    x = np.ascontiguousarray(steady(table.x))
+    y = steady(table.y)
+    inputs = len(table.x)
+    rows = table.leftover.rows
+    squares = table.leftover.squares
+    known = table.errors**2
     logs = np.full(inputs + 2, np.nan) if fixed is None else np.log(fixed)
-    free, coupling = np.isnan(logs), table.coupling
+    free = np.isnan(logs)
+    coupling = table.coupling
 
     def loss(free_logs: np.ndarray) -> tuple[float, np.ndarray]:
         logs[free] = free_logs
         value = np.exp(logs)
-        u, sd = x / value[:inputs, None], value[-1]
+        u = x / value[:inputs, None]
+        sd = value[-1]
         noise = np.sqrt(sd**2 + known)
         density, by_u, by_signal, by_noise = log_density(order, u, value[-2], noise, coupling, y, dense.NUGGET)
         if not np.isfinite(density):
             return 1e30, np.zeros(len(free_logs))
         gradient = np.empty(inputs + 2)
-        gradient[:inputs], gradient[-2] = -np.sum(by_u * u, axis=1), by_signal * value[-2]
+        gradient[:inputs] = -np.sum(by_u * u, axis=1)
+        gradient[-2] = by_signal * value[-2]
         typical = sd**2 + table.leftover.error**2
         gradient[-1] = by_noise @ (sd**2 / noise) + (squares / typical - rows) * sd**2 / typical
         # Per row, so that the optimiser's first step is of a sensible size.

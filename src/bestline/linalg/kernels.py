@@ -77,11 +77,13 @@ def correlate(order: int, rate: float, squares: np.ndarray, value: np.ndarray, s
     elif order == 3:
         for p in range(count):
             q, fall = slope[p], value[p]
-            value[p], slope[p] = (1 + q) * fall, -0.5 * factor * fall
+            value[p] = (1 + q) * fall
+            slope[p] = -0.5 * factor * fall
     else:
         for p in range(count):
             q, fall = slope[p], value[p]
-            value[p], slope[p] = (1 + q + q * q / 3) * fall, -factor / 6 * (1 + q) * fall
+            value[p] = (1 + q + q * q / 3) * fall
+            slope[p] = -factor / 6 * (1 + q) * fall
 
 
 @jit
@@ -95,16 +97,19 @@ def gram(orders: np.ndarray, amplitudes: np.ndarray, rates: np.ndarray, left: Po
         for j in range(columns):
             squares[j] = 0.0
         for d in range(len(left.coordinates)):
-            here, there = left.coordinates[d, i], right.coordinates[d]
+            here = left.coordinates[d, i]
+            there = right.coordinates[d]
             for j in range(columns):
                 squares[j] += (here - there[j]) ** 2
         for c in range(len(orders)):
             correlate(orders[c], rates[c], squares, value, slope, columns)
-            size, there = amplitudes[c] ** 2 * left.envelope[i], right.envelope
+            size = amplitudes[c] ** 2 * left.envelope[i]
+            there = right.envelope
             for j in range(columns):
                 row[j] += size * there[j] * value[j]
         for f in range(len(left.features)):
-            here, there = left.features[f, i], right.features[f]
+            here = left.features[f, i]
+            there = right.features[f]
             for j in range(columns):
                 row[j] += here * there[j]
     return out

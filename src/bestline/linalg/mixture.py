@@ -46,13 +46,16 @@ class Mixture:
     def ppf(self, probability: float) -> np.ndarray:
         """Newton's method, kept inside the bracket that the components' own quantiles give."""
         own = self.means + special.ndtri(probability) * self.scales
-        low, high, at = own.min(axis=0), own.max(axis=0), np.median(own, axis=0)
+        low = own.min(axis=0)
+        high = own.max(axis=0)
+        at = np.median(own, axis=0)
         for _ in range(100):
             excess = self.cdf(at) - probability
             done = (np.abs(excess) < 1e-12) | (high - low <= 4 * np.spacing(np.abs(at)))
             if done.all():
                 break
-            low, high = np.where(excess < 0, at, low), np.where(excess > 0, at, high)
+            low = np.where(excess < 0, at, low)
+            high = np.where(excess > 0, at, high)
             with np.errstate(all="ignore"):
                 step = at - excess / self.pdf(at)
             at = np.where(done, at, np.where((low < step) & (step < high), step, (low + high) / 2))
@@ -112,7 +115,8 @@ class Censored(Empirical):
         return np.where(self.is_unknown, np.nan, super().cdf(at))
 
     def ppf(self, probability: float) -> np.ndarray:
-        is_low, is_high = probability < self.below, 1 - probability < self.above
+        is_low = probability < self.below
+        is_high = 1 - probability < self.above
         return np.select([is_low & is_high, is_low, is_high], [np.nan, -np.inf, np.inf], super().ppf(probability))
 
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray]:

@@ -16,7 +16,8 @@ def _prior(
 ) -> np.ndarray:
     """operator K operatorᵀ, from the upper triangle of K."""
     terms, count = operator.shape
-    weights, half = operator * at.envelope, np.zeros((terms, count))
+    weights = operator * at.envelope
+    half = np.zeros((terms, count))
     squares, value, slope = np.empty(count), np.empty(count), np.empty(count)
     for i in range(count):
         squares[:] = 0.0
@@ -27,11 +28,13 @@ def _prior(
             correlate(orders[c], rates[c], squares, value, slope, count - i)
             value[0] /= 2
             for t in range(terms):
-                weight, dot = weights[t, i:], 0.0
+                weight = weights[t, i:]
+                dot = 0.0
                 for j in range(count - i):
                     dot += value[j] * weight[j]
                 half[t, i] += amplitudes[c] ** 2 * dot
-    upper, features = _inner(weights, half), _inner(operator, at.features)
+    upper = _inner(weights, half)
+    features = _inner(operator, at.features)
     return upper + upper.T + _inner(features, features)
 
 
@@ -62,14 +65,18 @@ def moments(
     nugget: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """`noise`, `coupling` and `nugget` are as in `dense.log_density`. The means are NaN where Cholesky fails."""
-    n, terms, size = len(y), len(operator), tiles.padded(len(y))
-    means, covariances = np.empty((len(noise), terms)), np.empty((len(noise), terms, terms))
+    n = len(y)
+    terms = len(operator)
+    size = tiles.padded(len(y))
+    means = np.empty((len(noise), terms))
+    covariances = np.empty((len(noise), terms, terms))
     for s in range(len(noise)):
         here = Points(seen.coordinates[s], seen.envelope[s], seen.features[s])
         there = Points(new.coordinates[s], new.envelope[s], new.features[s])
         prior = gram(orders, amplitudes[s], rates[s], here, here)
         cross = _inner(gram(orders, amplitudes[s], rates[s], here, there), operator)
-        matrix, right = np.eye(size), np.zeros((size, tiles.padded(terms + 1)))
+        matrix = np.eye(size)
+        right = np.zeros((size, tiles.padded(terms + 1)))
         for i in range(n):
             prior[i, i] *= 1 + nugget
             for j in range(i, n):

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 
-class Gaussian(Protocol):
+class JointNormal(Protocol):
     """f at a fixed set of points."""
 
     @property
@@ -33,7 +33,7 @@ class RootGaussian:
         return self.root[:, chosen].T @ self.root
 
 
-def covariance_of(gaussian: Gaussian, operator: np.ndarray) -> np.ndarray:
+def covariance_of(gaussian: JointNormal, operator: np.ndarray) -> np.ndarray:
     """The covariance of operator · f."""
     if isinstance(gaussian, RootGaussian):
         root = gaussian.root @ operator.T
@@ -41,7 +41,7 @@ def covariance_of(gaussian: Gaussian, operator: np.ndarray) -> np.ndarray:
     return operator @ gaussian.covariance(slice(None)) @ operator.T
 
 
-def draw(gaussian: Gaussian, rng: np.random.Generator, count: int) -> np.ndarray:
+def draw(gaussian: JointNormal, rng: np.random.Generator, count: int) -> np.ndarray:
     """Draws of f: (count, points)."""
     root = gaussian.root if isinstance(gaussian, RootGaussian) else square_root(gaussian.covariance(slice(None)))
     return gaussian.mean + rng.standard_normal((count, len(root))) @ root
@@ -67,7 +67,8 @@ def pick(
 
     Returns the chosen positions and the factor (chosen, all), which is triangular on the chosen.
     """
-    factor, left = np.zeros((min(most, len(variances)), len(variances))), variances.copy()
+    factor = np.zeros((min(most, len(variances)), len(variances)))
+    left = variances.copy()
     chosen: list[int] = []
     for k in range(len(factor)):
         best = int(np.argmax(np.where(left > 1e-11 * variances, left * importance, 0)))

@@ -26,7 +26,8 @@ def series_length(u: np.ndarray, noise_ratio: float) -> int:
         reach = max(reach, abs(value))
     if not reach <= _SERIES_REACH:
         return 0
-    term, count = np.exp(-0.5 * reach**2), 1
+    term = np.exp(-0.5 * reach**2)
+    count = 1
     while count <= reach**2 or term > 1e-8 * max(min(noise_ratio, 1.0), 1e-30):
         term *= reach / np.sqrt(count)
         count += 1
@@ -61,7 +62,8 @@ def _series(u: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Features (count, points) and their derivatives."""
     value, slope = np.empty((count, len(u))), np.empty((count, len(u)))
     for i, first in enumerate(_first_term(u)):
-        value[0, i], slope[0, i] = first, -u[i] * first
+        value[0, i] = first
+        slope[0, i] = -u[i] * first
     for k in range(1, count):
         root = np.sqrt(k)
         for i in range(len(u)):
@@ -86,7 +88,8 @@ def _bumps(u: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @jit
 def _centres(ascending: np.ndarray) -> np.ndarray:
     """The grid steps within reach of any point."""
-    centres, count = np.empty(len(ascending) * (2 * _BUMP_REACH + 1)), 0
+    centres = np.empty(len(ascending) * (2 * _BUMP_REACH + 1))
+    count = 0
     for value in ascending:
         nearest = np.floor(value * _BUMPS_PER_LENGTH + 0.5)
         for step in range(-_BUMP_REACH, _BUMP_REACH + 1):
@@ -102,7 +105,8 @@ def _factorise(
 ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
     """Householder QR of [I; Φ/noise]: the log density of y, R, the weights' mean, and residuals over noise."""
     count, n = value.shape
-    work, r = np.empty((count + 1, n)), np.zeros((count, count + 1))
+    work = np.empty((count + 1, n))
+    r = np.zeros((count, count + 1))
     density = -0.5 * n * np.log(2 * np.pi)
     for i in range(n):
         work[count, i] = y[i] / noise[i]
@@ -113,7 +117,8 @@ def _factorise(
     for k in range(count):
         pivot = work[k]
         for j in range(k, count + 1):
-            other, dot = work[j], 0.0
+            other = work[j]
+            dot = 0.0
             for i in range(n):
                 dot += pivot[i] * other[i]
             if j == k:
@@ -126,14 +131,16 @@ def _factorise(
         density -= np.log(r[k, k])
     for i in range(n):
         density -= 0.5 * work[count, i] ** 2
-    weights, residuals = np.empty(count), work[count]
+    weights = np.empty(count)
+    residuals = work[count]
     for k in range(count - 1, -1, -1):
         rest = r[k, count]
         for j in range(k + 1, count):
             rest -= r[k, j] * weights[j]
         weights[k] = rest / r[k, k]
         # Undoing the reflections keeps the residuals orthogonal to Φ; y − Φw would not, and the gradient needs it.
-        pivot, dot = work[k], 0.0
+        pivot = work[k]
+        dot = 0.0
         for i in range(n):
             dot += pivot[i] * residuals[i]
         for i in range(n):
@@ -150,7 +157,8 @@ def _whiten(value: np.ndarray, r: np.ndarray, weights: np.ndarray) -> np.ndarray
         for i in range(len(row)):
             mean[i] += weights[k] * row[i]
         for j in range(k):
-            earlier, ratio = value[j], r[j, k]
+            earlier = value[j]
+            ratio = r[j, k]
             for i in range(len(row)):
                 row[i] -= ratio * earlier[i]
         for i in range(len(row)):
@@ -173,11 +181,13 @@ def posterior(
     count, further = series_length(u, noise_ratio), series_length(at, noise_ratio)
     # Features that vanish on the data come last, and keep their prior.
     if count and further:
-        seen, new = _series(u, count)[0], _series(at, max(count, further))[0]
+        seen = _series(u, count)[0]
+        new = _series(at, max(count, further))[0]
     else:
         centres = _centres(u)
         others = np.setdiff1d(_centres(np.sort(at)), centres)
-        seen, new = _bumps(u, centres)[0], _bumps(at, np.r_[centres, others])[0]
+        seen = _bumps(u, centres)[0]
+        new = _bumps(at, np.r_[centres, others])[0]
     return _condition(seen, new, amplitude, noise, y)
 
 
@@ -187,13 +197,16 @@ def moments(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean and covariance of operator · f(at), for draws on a first axis; NaN where bumps must serve."""
     terms = len(operator)
-    means, covariances = np.full((len(noise), terms), np.nan), np.zeros((len(noise), terms, terms))
+    means = np.full((len(noise), terms), np.nan)
+    covariances = np.zeros((len(noise), terms, terms))
     for s in range(len(noise)):
-        amplitude, ratio = amplitudes[s, 0], _noise_ratio(noise[s], amplitudes[s, 0])
+        amplitude = amplitudes[s, 0]
+        ratio = _noise_ratio(noise[s], amplitudes[s, 0])
         count, further = series_length(u[s, 0], ratio), series_length(at[s, 0], ratio)
         if not (count and further):
             continue
-        term, new = _first_term(at[s, 0]), np.empty((max(count, further), terms))
+        term = _first_term(at[s, 0])
+        new = np.empty((max(count, further), terms))
         for k in range(len(new)):
             for t in range(terms):
                 dot = 0.0
@@ -237,7 +250,8 @@ def log_density(
     arguments = (order, coordinates, amplitude, noise, coupling, y)
     if order != 0 or len(coordinates) > 1 or len(coupling):
         return dense.log_density(*arguments, nugget)
-    u, n = coordinates[0], len(y)
+    u = coordinates[0]
+    n = len(y)
     noise_ratio = _noise_ratio(noise, amplitude)
     count = series_length(u, noise_ratio)
     if (noise_ratio > ILL_CONDITIONED and not 0 < count < 0.6 * n) or is_spread(u):
@@ -246,9 +260,13 @@ def log_density(
     density, r, weights, residuals = _factorise(value, amplitude, noise, y)
     _whiten(value, r, weights)
     mean_slope = _whiten(slope, r, weights)
-    by_coordinates, by_noise, by_amplitude = np.empty((1, n)), np.empty(n), 0.0
+    by_coordinates = np.empty((1, n))
+    by_noise = np.empty(n)
+    by_amplitude = 0.0
     for i in range(n):
-        gain, leverage, tilt = amplitude / noise[i], 0.0, 0.0
+        gain = amplitude / noise[i]
+        leverage = 0.0
+        tilt = 0.0
         for k in range(len(weights)):
             leverage += value[k, i] ** 2
             tilt += value[k, i] * slope[k, i]

@@ -47,7 +47,8 @@ class Leftover:
         """
         weights = spare * shares
         share = min(weights @ shares / weights.sum(), 1)
-        rows, typical = weights.sum() / share, noise_sd / np.sqrt(share)
+        rows = weights.sum() / share
+        typical = noise_sd / np.sqrt(share)
         mean_square = max(squares / weights.sum(), (LEAST_NOISE / typical) ** 2)
         return cls(rows, typical**2 * mean_square * rows, typical * np.sqrt(1 - share))
 

@@ -55,7 +55,8 @@ def _tile(rows: int) -> Any:
     return intrinsic(tile)
 
 
-_block, _row = _tile(_ROWS), _tile(1)
+_block = _tile(_ROWS)
+_row = _tile(1)
 
 
 @jit
@@ -66,9 +67,11 @@ def padded(count: int) -> int:
 @jit
 def factorise(matrix: np.ndarray) -> float:
     """Turn the upper triangle into U, where UᵀU = matrix. Returns log|matrix|, or NaN if it is indefinite."""
-    size, log_determinant = len(matrix), 0.0
+    size = len(matrix)
+    log_determinant = 0.0
     for i in range(0, size, _ROWS):
-        first, product = i // _COLUMNS * _COLUMNS, 1.0
+        first = i // _COLUMNS * _COLUMNS
+        product = 1.0
         for j in range(first, size, _COLUMNS):
             _block(matrix, matrix, matrix, i, j, 0, i, 1.0)
         for row in range(i, i + _ROWS):

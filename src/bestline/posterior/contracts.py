@@ -17,7 +17,7 @@ from bestline.basics.batches import chunks
 from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.mixture import Empirical, Mixture
-from bestline.linalg.normal import Gaussian, covariance_of, draw
+from bestline.linalg.normal import JointNormal, covariance_of, draw
 from bestline.posterior.debiasing import Debiaser, Debiasing, Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
@@ -71,12 +71,14 @@ class Posterior(ABC):
 
     def pointwise(self, x: np.ndarray, draws: np.ndarray) -> Mixture:
         """f at each point on its own."""
-        rng, size = np.random.default_rng(0), int(min(self.direct_points, 1024))
+        rng = np.random.default_rng(0)
+        size = int(min(self.direct_points, 1024))
         return Empirical.of(np.hstack([self.draw(x[part], draws, rng) for part in chunks(len(x), size)]))
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
         """operator · f(x), where there are no more than `direct_points` or so."""
-        rng, size = np.random.default_rng(0), max(1, 4_000_000 // len(x))
+        rng = np.random.default_rng(0)
+        size = max(1, 4_000_000 // len(x))
         return Empirical.of(
             np.vstack([self.draw(x, draws[part], rng) @ operator.T for part in chunks(len(draws), size)])
         )
@@ -91,11 +93,12 @@ class Posterior(ABC):
 
     def linearised(self) -> Linearisation:
         """By default, without taking the model's word for which rows count or for what f may be."""
-        seen, draws = self.observations, self.spread(int(np.clip(200_000 // len(self.observations), 2, 40)))
-        residuals = seen.y - np.hstack([self.pointwise(seen.x[part], draws).mean for part in chunks(len(seen))])
-        sd = max(np.sqrt(np.mean(residuals**2)), 1e-15 * np.abs(seen.y).max())
-        noise = Covariance(np.full(len(seen), sd**2))
-        return Linearisation(seen.x, residuals, noise, lambda x: (x[:, :0], np.full(len(x), sd)))
+        data = self.observations
+        draws = self.spread(int(np.clip(200_000 // len(self.observations), 2, 40)))
+        residuals = data.y - np.hstack([self.pointwise(data.x[part], draws).mean for part in chunks(len(data))])
+        sd = max(np.sqrt(np.mean(residuals**2)), 1e-15 * np.abs(data.y).max())
+        noise = Covariance(np.full(len(data), sd**2))
+        return Linearisation(data.x, residuals, noise, lambda x: (x[:, :0], np.full(len(x), sd)))
 
     @cached_property
     def _debiaser(self) -> Debiaser:
@@ -169,7 +172,7 @@ class GaussianPosterior(Generative):
     is_gaussian = True
 
     @abstractmethod
-    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]: ...
+    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[JointNormal]: ...
 
     @abstractmethod
     def noise_sd(self, x: np.ndarray, draws: np.ndarray) -> np.ndarray:
@@ -206,7 +209,8 @@ class GaussianPosterior(Generative):
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if len(x) <= _MOST_JOINT_POINTS:
             return np.vstack([draw(gaussian, rng, 1) for gaussian in self.gaussians(x, draws)])
-        anchors, f = x[np.linspace(0, len(x) - 1, _ANCHORS).astype(int)], np.empty((len(draws), len(x)))
+        anchors = x[np.linspace(0, len(x) - 1, _ANCHORS).astype(int)]
+        f = np.empty((len(draws), len(x)))
         for k, gaussian in enumerate(self.gaussians(anchors, draws)):
             precision = np.linalg.pinv(gaussian.covariance(slice(None)), 1e-9, hermitian=True)
             pull = precision @ (draw(gaussian, rng, 1)[0] - gaussian.mean)
@@ -229,17 +233,19 @@ class GaussianPosterior(Generative):
         return self.simulate_with_f(self.observations.x[:0], index, rng)[1]
 
     def simulate_with_f(self, x: np.ndarray, index: int, rng: np.random.Generator) -> tuple[np.ndarray, Observations]:
-        seen, draws = self.observations, np.array([index])
-        at_x, f = np.split(self.draw(np.vstack([x, seen.x]), draws, rng)[0], [len(x)])
-        return at_x, replace(seen, y=f + self.draw_noise(np.arange(len(f)), draws, rng)[0], warnings=())
+        data = self.observations
+        draws = np.array([index])
+        at_x, f = np.split(self.draw(np.vstack([x, data.x]), draws, rng)[0], [len(x)])
+        return at_x, replace(data, y=f + self.draw_noise(np.arange(len(f)), draws, rng)[0], warnings=())
 
     def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.draw(self.observations.x[rows], draws, rng) + self.draw_noise(rows, draws, rng)
 
     def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
-        found, labels = self.conditionals(rows), list(self.observations.rows.index[rows])
-        log_density = np.broadcast_to(found.log_density(), (total, len(rows)))
-        return LeftOut(rows, labels, found.y, log_density, found.simulate(total, rng))
+        conditionals = self.conditionals(rows)
+        labels = list(self.observations.rows.index[rows])
+        log_density = np.broadcast_to(conditionals.log_density(), (total, len(rows)))
+        return LeftOut(rows, labels, conditionals.y, log_density, conditionals.simulate(total, rng))
 
     def conditionals(self, rows: np.ndarray) -> "Conditionals":
         f = self.leave_one_out(rows)

@@ -29,9 +29,9 @@ MISFIT = 0.45
 LINE_MISFIT = 3.0
 _CANDIDATES, _MOST_INDUCING, _MOST_KEPT = 400, 128, 20_000
 # More than Satterthwaite's 1: the floor steadies the variance, and f's own uncertainty has heavy tails too.
-FREEDOM_PER_UNIT = 4
+DF_PER_UNIT = 4
 # Fewer degrees of freedom would leave the error without a variance.
-_LEAST_FREEDOM = 3
+_LEAST_DF = 3
 # How seldom chance would give a formula's terms as much of the residuals as counts as a pattern.
 _BY_CHANCE = 0.005
 # How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
@@ -63,11 +63,11 @@ class Linearisation(NamedTuple):
 
 @dataclass(frozen=True)
 class Debiasing:
-    """By quantity: `weights` on the sorted rows, and their error's `covariance` and degrees of `freedom`."""
+    """By quantity: `weights` on the sorted rows, and their error's `covariance` and degrees of freedom, `df`."""
 
     weights: np.ndarray
     covariance: np.ndarray
-    freedom: np.ndarray
+    df: np.ndarray
     # By row: y less f's mean; or a working residual, which is the `response` less that mean.
     residuals: np.ndarray
     response: np.ndarray | None = None
@@ -78,7 +78,7 @@ class Debiasing:
 
     def excess(self, sd: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Above 1 where the shift of an answer with this `sd` is beyond chance, and enough to matter."""
-        limit = special.stdtrit(self.freedom, 1 - _FALSE_ALARMS / 2 / len(sd))
+        limit = special.stdtrit(self.df, 1 - _FALSE_ALARMS / 2 / len(sd))
         # Where f is known to rounding error, so are the residuals.
         rounding = 1e-9 * np.abs(self.weights) @ np.abs(y)
         # As in Hausman's test, the shift does not vary by what the answer itself has taken up.
@@ -94,23 +94,25 @@ def misfit_features(x: np.ndarray) -> tuple[Callable[[np.ndarray], list[np.ndarr
     """
     from scipy.spatial.distance import cdist
 
-    (centre, width), low, high = np.transpose([asinh_warping(values) for values in x.T]), x.min(axis=0), x.max(axis=0)
-    length, mean, sd = (
-        np.arcsinh((x - centre) / width).std(axis=0) * np.sqrt(x.shape[1] / 3),
-        x.mean(axis=0),
-        x.std(axis=0),
-    )
+    centre, width = np.transpose([asinh_warping(values) for values in x.T])
+    low = x.min(axis=0)
+    high = x.max(axis=0)
+    length = np.arcsinh((x - centre) / width).std(axis=0) * np.sqrt(x.shape[1] / 3)
+    mean = x.mean(axis=0)
+    sd = x.std(axis=0)
 
     def kernel(*pair: np.ndarray) -> np.ndarray:
         distance = cdist(*(np.arcsinh((points.clip(low, high) - centre) / width) / length for points in pair))
-        np.exp(found := -distance, out=found)
+        correlation = -distance
+        np.exp(correlation, out=correlation)
         distance += 1
-        found *= distance
-        return found
+        correlation *= distance
+        return correlation
 
     candidates = np.unique(x[np.r_[some_rows(len(x), _CANDIDATES), x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
     # Until what is left is far below the noise of all the rows together.
-    covariance, ones = kernel(candidates, candidates), np.ones(len(candidates))
+    covariance = kernel(candidates, candidates)
+    ones = np.ones(len(candidates))
     chosen, factor = pick(covariance.__getitem__, ones, len(x) * MISFIT**2 * ones, _MOST_INDUCING, 0.01)
     whitening = MISFIT * solve_triangular(factor[:, chosen], np.eye(len(chosen)))
 
@@ -156,7 +158,8 @@ class Debiaser:
         self._model = model
         self._misfit, self._whitening = misfit_features(model.x)
         features, noise_sd = model.at(model.x[some_rows(len(model.x), _CANDIDATES)])
-        self._own, self._typical = slice(features.shape[1]), np.median(noise_sd)
+        self._own = slice(features.shape[1])
+        self._typical = np.median(noise_sd)
         # Rows that share effects are whitened together. Others are kept only while they are few.
         is_kept = model.covariance.root is not None or len(model.x) <= _MOST_KEPT
         self._kept = self._features(model.x) if is_kept else None
@@ -176,11 +179,13 @@ class Debiaser:
         """
         assert self._kept
         white = self._noise.whiten(np.column_stack([self._kept.whole(), group_means, self._model.residuals]))
-        terms, residuals = white[:, :-1], white[:, -1]
+        terms = white[:, :-1]
+        residuals = white[:, -1]
         return cho_solve((_with_prior(terms.T @ terms), True), residuals @ terms)[-group_means.shape[1] :]
 
     def _features(self, x: np.ndarray) -> _Features:
-        (own, noise_sd), (kernel, lines) = self._model.at(x), self._misfit(x)
+        own, noise_sd = self._model.at(x)
+        kernel, lines = self._misfit(x)
         return _Features(own, noise_sd[:, None], kernel, self._whitening, self._typical * lines)
 
     def _on_rows[T](self, work: Callable[[_Features, Covariance], T]) -> Iterable[T]:
@@ -196,8 +201,8 @@ class Debiaser:
         inverse = solve_triangular(self._factor[self._own, self._own], np.eye(self._own.stop), lower=True)
 
         def root(part: slice) -> np.ndarray:
-            found = (self._kept.own[part] if self._kept else self._model.at(self._model.x[part])[0]) @ inverse.T
-            return found if self._model.clusters else np.linalg.norm(found, axis=1, keepdims=True)
+            spread = (self._kept.own[part] if self._kept else self._model.at(self._model.x[part])[0]) @ inverse.T
+            return spread if self._model.clusters else np.linalg.norm(spread, axis=1, keepdims=True)
 
         return np.vstack([*in_parts(root, len(self._model.x))])
 
@@ -205,15 +210,18 @@ class Debiaser:
         """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
         model, noise, spread = self._model, self._noise, self._spread
         wanted = summed(lambda part: self._features(x[part]).transposed_times(operator[:, part].T), len(x))
-        solved, rest = cho_solve((self._factor, True), wanted), model.residuals
+        solved = cho_solve((self._factor, True), wanted)
+        rest = model.residuals
         weights = np.vstack([*self._on_rows(lambda features, some: some.solve(features.times(solved)))])
         roots = [spread]
         if terms:
             # Exact for the formula's terms, whose own pattern is then no part of the noise.
             inverse = solve_triangular(np.linalg.qr(noise.whiten(terms.basis), "r"), np.eye(terms.basis.shape[1]))
-            estimator = noise.solve(basis := terms.basis @ inverse)
+            basis = terms.basis @ inverse
+            estimator = noise.solve(basis)
             weights += estimator @ (terms.to_terms @ inverse - weights.T @ basis).T
-            rest, roots = rest - basis @ (rest @ estimator), [spread, basis]
+            rest = rest - basis @ (rest @ estimator)
+            roots = [spread, basis]
         errors = [_error(model, units, weights, rest, roots) for units in model.clusters or [np.arange(len(rest))]]
         return Debiasing(weights.T, *widest(errors), model.residuals, model.response)
 
@@ -222,8 +230,9 @@ def widest(errors: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.
     """Of a covariance and degrees of freedom by each clustering: the largest variances, and the fewest degrees."""
     variances = np.array([np.diag(covariance) for covariance, _ in errors]).clip(1e-300)
     ratios = variances / variances.max(axis=0)
-    widening = ratios[best := ratios.mean(axis=1).argmax()] ** -0.5
-    return errors[best][0] * np.outer(widening, widening), np.min([freedom for _, freedom in errors], axis=0)
+    best = ratios.mean(axis=1).argmax()
+    widening = ratios[best] ** -0.5
+    return errors[best][0] * np.outer(widening, widening), np.min([df for _, df in errors], axis=0)
 
 
 def _error(
@@ -239,9 +248,11 @@ def _error(
     spread = model.covariance.times(weights)
     if model.stretches is not None:
         # Neighbouring stretches share the series' level, but not its innovations, so the sum is split by those.
-        whiten, units = model.covariance.whiten, np.r_[units, model.stretches]
+        whiten = model.covariance.whiten
+        units = np.r_[units, model.stretches]
         weights = spread = whiten(spread)
-        rest, roots = whiten(rest[:, None])[:, 0], [whiten(root) for root in roots]
+        rest = whiten(rest[:, None])[:, 0]
+        roots = [whiten(root) for root in roots]
     members = csr_array((np.ones(len(rest)), (units, np.arange(len(rest)))))
     by_model = (members @ (weights * spread)).clip(0)
     if not model.clusters:
@@ -252,7 +263,8 @@ def _error(
         absorbed = [shares @ variances / (by_model @ shares).clip(1e-300) for variances in each]
     # A residual is short by the unit's leverage. Where that is nearly 1, only the model knows the noise.
     leverage = np.max(absorbed, axis=0).clip(0, 1)
-    seen, unseen = (1 + leverage)[:, None] * (members @ (weights * rest[:, None])), leverage**2 * absorbed[0].clip(0, 1)
+    seen = (1 + leverage)[:, None] * (members @ (weights * rest[:, None]))
+    unseen = leverage**2 * absorbed[0].clip(0, 1)
     covariance = seen.T @ seen + (weights.T * unseen[units]) @ spread
     # The few units that a term rests on are most often quieter than is usual, so the model's noise is a floor.
     # But the model takes a season that f misses for noise. What the formula's terms explain beyond chance is none.
@@ -260,13 +272,13 @@ def _error(
     floor = (1 - is_pattern * (1 - after / max(before, 1e-300))) * by_model.sum(axis=0)
     widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
     standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
-    freedom = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)])
-    return (covariance + covariance.T) / 2 * np.outer(widening, widening), freedom
+    df = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)])
+    return (covariance + covariance.T) / 2 * np.outer(widening, widening), df
 
 
 def degrees_of_freedom(shares: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """Of a variance to which the units should add these `shares`, if their standardised errors have these `squares`."""
-    return np.maximum(FREEDOM_PER_UNIT * _effective(shares) * _lightness(squares), _LEAST_FREEDOM)
+    return np.maximum(DF_PER_UNIT * _effective(shares) * _lightness(squares), _LEAST_DF)
 
 
 def _effective(shares: np.ndarray) -> np.ndarray:

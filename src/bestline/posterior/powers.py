@@ -51,7 +51,8 @@ def evaluate(x: np.ndarray, powers: np.ndarray) -> np.ndarray:
 
 def to_ordinary(powers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     """Takes weights on powers of (x − centre) / scale to weights on powers of x."""
-    to, source = powers[:, None], powers[None]
+    to = powers[:, None]
+    source = powers[None]
     return np.prod(special.comb(source, to) * (-centre) ** np.maximum(source - to, 0) / scale**source, axis=-1)
 
 

@@ -15,7 +15,7 @@ from bestline.linalg.dense import NUGGET
 from bestline.linalg.kernels import Points, Process, gram
 from bestline.linalg.mixture import Mixture
 from bestline.linalg.moments import moments
-from bestline.linalg.normal import Gaussian, RootGaussian
+from bestline.linalg.normal import JointNormal, RootGaussian
 from bestline.linalg.table import Compression, Scaling, Table
 from bestline.posterior.contracts import GaussianPosterior, without_own_row
 
@@ -99,7 +99,8 @@ class ProcessPosterior(GaussianPosterior):
         batch = max(1, _NUMBERS_PER_BATCH // (at.size + self.table.x.size))
         for start in range(0, len(draws), batch):
             some = draws[start : start + batch]
-            seen, new = self.kernel.process(self.table.x, some), self.kernel.process(at, some)
+            seen = self.kernel.process(self.table.x, some)
+            new = self.kernel.process(at, some)
             arrays = [np.ascontiguousarray(a) for a in (seen.amplitudes, seen.rates, *seen.points, *new.points)]
             yield some, tuple(arrays[:2]), Points(*arrays[2:5]), Points(*arrays[5:])
 
@@ -112,7 +113,9 @@ class ProcessPosterior(GaussianPosterior):
         """The square-root form's answer, where Cholesky would lack digits or take longer."""
         if not self.has_square_root or square_root.is_spread(seen.coordinates[0]):
             return None
-        u, amplitude, noise = seen.coordinates[0], kernel[1][0], self.noise[index]
+        u = seen.coordinates[0]
+        amplitude = kernel[1][0]
+        noise = self.noise[index]
         ratio = noise.min() / amplitude
         if ratio > square_root.ILL_CONDITIONED and not (
             0 < square_root.series_length(u, ratio) < len(u) and square_root.series_length(at, ratio)
@@ -122,7 +125,8 @@ class ProcessPosterior(GaussianPosterior):
 
     def _factor(self, index: int, kernel: tuple, seen: Points) -> np.ndarray | None:
         """The lower Cholesky factor of y's covariance, or None if it is numerically indefinite."""
-        covariance, noise = gram(*kernel, seen, seen), self.noise[index]
+        covariance = gram(*kernel, seen, seen)
+        noise = self.noise[index]
         diagonal = covariance.reshape(-1)[:: len(noise) + 1]
         if not self.has_square_root:
             diagonal *= 1 + NUGGET
@@ -133,7 +137,7 @@ class ProcessPosterior(GaussianPosterior):
         factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
         return None if failed else factor
 
-    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]:
+    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[JointNormal]:
         for index, kernel, seen, new in self._each(self.scaling.inputs(x), draws):
             if exact := self._by_square_root(index, kernel, seen, new.coordinates[0]):
                 yield RootGaussian(self._centre + self._scale * exact[1], self._scale * exact[2])
@@ -150,7 +154,9 @@ class ProcessPosterior(GaussianPosterior):
         return operator
 
     def moments(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        at, y, parts = self.scaling.inputs(x), np.array(self._y), []
+        at = self.scaling.inputs(x)
+        y = np.array(self._y)
+        parts = []
         weights = np.ascontiguousarray(self._scale * self._on_points(operator, at))
         for some, sizes, seen, new in self._batches(at, draws):
             noise = self.noise[some]
@@ -207,7 +213,9 @@ class ProcessPosterior(GaussianPosterior):
         # Where f passes almost exactly through a row, dividing it out leaves no digits, so refit without it.
         lost = fitted.variances > (1 - 1e-7) * noise**2
         for index, kernel, seen, _ in self._each(self.table.x[:, :1], np.arange(self.count)):
-            u, amplitude, ratio = seen.coordinates[0], kernel[1][0], self.noise[index].min() / kernel[1][0]
+            u = seen.coordinates[0]
+            amplitude = kernel[1][0]
+            ratio = self.noise[index].min() / kernel[1][0]
             if square_root.is_spread(u):
                 left_out.means[index], left_out.variances[index] = self._dense_leave_one_out(index, kernel, seen, rows)
                 continue
@@ -273,7 +281,8 @@ class ProcessPosterior(GaussianPosterior):
         """Any sign that a compressed table has too few inducing points."""
         if (missed := self._compression.missed_share) > 0.05:
             return f"about {missed:.0%} of what it counts as noise is shared by neighbouring rows"
-        rows, draws = self._compression.checked_rows.astype(int), self.spread(8)
+        rows = self._compression.checked_rows.astype(int)
+        draws = self.spread(8)
         excess = self.pointwise(self.observations.x[rows], draws).variances - self._interpolant(rows, draws).variances
         if np.median(excess / self.row_noise(rows, draws) ** 2) > 0.5:
             return "the model lets f vary between them about as much as the noise, or more"

@@ -68,7 +68,8 @@ class Answer:
 
     def band(self, rows: pd.DataFrame) -> Mixture:
         """The formula's value at each row."""
-        formula, (means, covariances) = self.centred.question.formula, self.centred.moments
+        formula = self.centred.question.formula
+        means, covariances = self.centred.moments
         terms = formula.values(rows, "the rows")
         variances = np.einsum("pt,stu,pu->sp", terms, covariances, terms, optimize=True).clip(0)
         return type(self.distribution)(means @ terms.T + formula.known(rows, "the rows"), variances)
@@ -95,10 +96,12 @@ class Answer:
         """The share of f's variance over the target that the formula explains; negative if worse than a constant."""
         posterior, rule, weights = self.result.posterior, self.rule, self.rule.nodes.weights
         probes = posterior.spread(40 if len(weights) < 5000 else 8)
-        means, uncertainty = np.empty((len(probes), len(weights))), np.zeros(len(probes))
+        means = np.empty((len(probes), len(weights)))
+        uncertainty = np.zeros(len(probes))
         for part in chunks(len(weights)):
             f = posterior.pointwise(rule.x[part], probes)
-            means[:, part], uncertainty = f.means, uncertainty + f.variances @ weights[part]
+            means[:, part] = f.means
+            uncertainty = uncertainty + f.variances @ weights[part]
         # Uncertainty about f counts towards its variance, and towards the misfit unless the formula can absorb it.
         functional = compress(posterior, rule.x, np.vstack([weights, rule.solver.basis.T * weights]))
         absorbed = functional.mixture(posterior, probes).variances
@@ -124,7 +127,9 @@ class Answer:
     @single_blas_thread
     def precision(self) -> np.ndarray:
         """For each coefficient, an sd to round it by, such that the formula keeps well within its own uncertainty."""
-        rows, weights, (means, covariances) = self.rule.nodes.rows, self.rule.nodes.weights, self.some_moments(40)
+        rows = self.rule.nodes.rows
+        weights = self.rule.nodes.weights
+        means, covariances = self.some_moments(40)
         # The triangular factor has the same sums of squares as the rows, however many they are.
         terms = np.linalg.qr(self.question.formula.values(rows) * np.sqrt(weights)[:, None], mode="r")
         # Correlated coefficients cancel, so the formula can be far more certain than any one of its terms.
@@ -169,46 +174,46 @@ class Answer:
     @single_blas_thread
     def warnings(self) -> list[Alert]:
         result, question = self.result, self.question
-        found = [*result.warnings, *question.target.warnings]
-        found += mostly_censored(result.posterior, self.rule)
+        alerts = [*result.warnings, *question.target.warnings]
+        alerts += mostly_censored(result.posterior, self.rule)
         # Sampling weights are meant to move the answer from f's own.
         if question.target.sampling_weights is not None:
-            found += _unweighted() * (not self.debiasing)
+            alerts += _unweighted() * (not self.debiasing)
         elif residuals := self.debiasing or result.posterior.debiasing(self.rule, terms_on_rows(question)):
-            found += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
+            alerts += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
         if self.beyond_data > BEYOND_DATA_WARNING:
             message = (
                 f"{self.beyond_data:.0%} of the answer's uncertainty lies beyond the data, where only the model's "
                 "assumptions speak. Measure there, or narrow the target."
             )
-            found.append(Alert("beyond-data", message))
+            alerts.append(Alert("beyond-data", message))
         if self.quadrature_error > 0.1:
             message = (
                 f"Averaging over the target is only accurate to {self.quadrature_error:.1f} posterior sd, because "
                 "f or a term varies too quickly. Give the target as rows, and fewer of them for a GP of your own."
             )
-            found.append(Alert("rough-average", message))
-        return found
+            alerts.append(Alert("rough-average", message))
+        return alerts
 
     @cached_property
     def least_squares(self) -> LeastSquares | None:
-        seen, weights, _ = self.question.relevant
-        if np.ptp(seen.sizes):
-            weights = seen.sizes * (1 if weights is None else weights)
+        data, weights, _ = self.question.relevant
+        if np.ptp(data.sizes):
+            weights = data.sizes * (1 if weights is None else weights)
         with suppress(InputError):
             return (
                 None
-                if self.question.link or seen.sides.any()
-                else LeastSquares(seen, self.question.formula, 0, weights)
+                if self.question.link or data.sides.any()
+                else LeastSquares(data, self.question.formula, 0, weights)
             )
         return None
 
     @cached_property
     @single_blas_thread
     def classical(self) -> Classical | None:
-        seen, weights, _ = self.question.relevant
+        data, weights, _ = self.question.relevant
         with suppress(InputError):
-            return classical(seen, self.question.formula, self.question.link, weights, lambda: self.least_squares)
+            return classical(data, self.question.formula, self.question.link, weights, lambda: self.least_squares)
         return None
 
     @property

@@ -12,11 +12,12 @@ _POINTS, _DRAWS = 300, 200
 
 
 def mostly_censored(posterior: Posterior, rule: Quadrature) -> list[Alert]:
-    if not (seen := posterior.observations).sides.any():
+    if not (data := posterior.observations).sides.any():
         return []
-    (chosen, weights), draws = thinned(rule, _POINTS), posterior.spread(_DRAWS)
+    chosen, weights = thinned(rule, _POINTS)
+    draws = posterior.spread(_DRAWS)
     y = posterior.measurements(rule.x[chosen], draws, posterior.pointwise(rule.x[chosen], draws)).means
-    lower, upper = limits_of(seen.y, seen.sides)[:, np.random.default_rng(0).integers(len(seen), size=y.shape)]
+    lower, upper = limits_of(data.y, data.sides)[:, np.random.default_rng(0).integers(len(data), size=y.shape)]
     if (share := np.mean((y < lower) | (y > upper), axis=0) @ weights) <= 0.5:
         return []
     message = (

@@ -87,11 +87,15 @@ def _read(contrast: Contrast, coefficients: np.ndarray) -> np.ndarray:
 
 
 def contrast_answer(whole: Answer, contrast: Contrast) -> ContrastAnswer:
-    found = whole.distribution
+    distribution = whole.distribution
     if contrast.is_ratio:
-        found = Empirical.of(_read(contrast, whole.draws.reshape(-1, len(whole.terms))))
+        distribution = Empirical.of(_read(contrast, whole.draws.reshape(-1, len(whole.terms))))
     else:
-        found = replace(found, means=found.means[:, contrast.slopes], variances=found.variances[:, contrast.slopes])
+        distribution = replace(
+            distribution,
+            means=distribution.means[:, contrast.slopes],
+            variances=distribution.variances[:, contrast.slopes],
+        )
     parts = {field.name: getattr(whole, field.name) for field in fields(Answer)}
-    parts["distribution"] = found
+    parts["distribution"] = distribution
     return ContrastAnswer(**parts, whole=whole, contrast=contrast)

@@ -54,8 +54,10 @@ class CurveAnswer(Answer):
 
     @cached_property
     def draws(self) -> np.ndarray:
-        settings, found = self.result.settings, self.distribution
-        return np.where(found.is_unknown, np.nan, found.means).reshape(settings.chains, settings.draws, -1)
+        settings, distribution = self.result.settings, self.distribution
+        return np.where(distribution.is_unknown, np.nan, distribution.means).reshape(
+            settings.chains, settings.draws, -1
+        )
 
     def band(self, rows: pd.DataFrame) -> Empirical:
         is_tied = self.identification.is_tied(self.question.formula.values(rows, "the rows"))
@@ -85,35 +87,38 @@ class CurveAnswer(Answer):
 
 @single_blas_thread
 def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswer:
-    settings, (curve, alternatives) = result.settings, _placed(result, question, curve)
+    settings = result.settings
+    curve, alternatives = _placed(result, question, curve)
     tangent = linear_answer(result, question.with_formula(curve))
     chosen, weights = thinned(tangent.rule, max(_MOST_POINTS, _POINTS_PER_TERM * len(curve.terms)))
-    rows, rng = tangent.rule.nodes.rows.iloc[chosen], settings.rng("curve")
+    rows = tangent.rule.nodes.rows.iloc[chosen]
+    rng = settings.rng("curve")
     coefficients, f = _joint_draws(tangent, tangent.rule.x[chosen], rng)
     terms = curve.values(rows)
     # Where the tangent's solver left a coefficient out, that one is zero and the others make up for it.
     f += (coefficients - (f - curve.known(rows)) @ curve.solver(rows, weights).operator.T) @ terms.T
     # The curve for the debiased mean, which is where each draw starts.
     curve = curve.at(curve.nearest(rows, weights, f.mean(axis=0), curve.point[None]).coefficients[0])
-    found, warnings = solve(curve, rows, weights, f, curve.point), []
+    solution = solve(curve, rows, weights, f, curve.point)
+    warnings = []
 
-    losses = [found.loss]
+    losses = [solution.loss]
     for alternative in alternatives:
         other = solve(curve, rows, weights, f, alternative)
         losses.append(np.where(other.has_converged, other.loss, np.inf))
         # A corner in the curve leaves shallow minima side by side, which are one solution.
-        low, high = np.quantile(found.coefficients, [TAIL, 1 - TAIL], axis=0)
+        low, high = np.quantile(solution.coefficients, [TAIL, 1 - TAIL], axis=0)
         is_apart = np.any((alternative < low) | (alternative > high))
-        is_as_near = np.median(np.abs(other.loss / found.loss.clip(1e-300) - 1)) < 1e-4
+        is_as_near = np.median(np.abs(other.loss / solution.loss.clip(1e-300) - 1)) < 1e-4
         if is_apart and (is_as_near or np.median(other.loss) < 1e-24 * np.mean(f**2)):
             warnings.append(
                 _second_solution(
                     curve, alternative, "gives the same curve. The intervals are for the one nearer the start"
                 )
             )
-        elif np.mean(is_better := losses[-1] < 0.9999 * found.loss) > 0:
-            found = Solution(
-                *(np.where(is_better.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(other, found))
+        elif np.mean(is_better := losses[-1] < 0.9999 * solution.loss) > 0:
+            solution = Solution(
+                *(np.where(is_better.reshape(-1, *[1] * (a.ndim - 1)), a, b) for a, b in zip(other, solution))
             )
             if is_apart and is_better.mean() > TAIL / 2:
                 warnings.append(
@@ -121,13 +126,15 @@ def curve_answer(result: Result, question: Question, curve: Curve) -> CurveAnswe
                         curve, alternative, f"is nearer to {is_better.mean():.0%} of the draws. The intervals span both"
                     )
                 )
-    is_stuck = ~found.has_converged & (~np.isfinite(found.loss) | (found.coefficients == curve.point).all(axis=1))
-    identification = Identification(curve.null_space(rows, weights), found.has_converged, is_stuck)
-    distribution = identification.distribution(found.coefficients, identification.null_space.any(axis=0))
-    warnings = warnings[:1] + identification.warnings(curve, found.coefficients)
+    is_stuck = ~solution.has_converged & (
+        ~np.isfinite(solution.loss) | (solution.coefficients == curve.point).all(axis=1)
+    )
+    identification = Identification(curve.null_space(rows, weights), solution.has_converged, is_stuck)
+    distribution = identification.distribution(solution.coefficients, identification.null_space.any(axis=0))
+    warnings = warnings[:1] + identification.warnings(curve, solution.coefficients)
     parts = {field.name: getattr(tangent, field.name) for field in fields(tangent)}
     parts |= {"distribution": distribution, "question": question.with_formula(curve)}
-    explained = float(np.median(1 - found.loss / ((f - (f @ weights)[:, None]) ** 2 @ weights).clip(1e-300)))
+    explained = float(np.median(1 - solution.loss / ((f - (f @ weights)[:, None]) ** 2 @ weights).clip(1e-300)))
     return CurveAnswer(
         **parts, tangent=tangent, identification=identification, own_warnings=warnings, explained_by_draws=explained
     )
@@ -141,36 +148,38 @@ def solve(curve: Curve, rows: pd.DataFrame, weights: np.ndarray, f: np.ndarray, 
     starts[(np.abs(starts - start) > 0.5 * np.abs(start)).any(axis=1) & np.all(start)] = start
     batches = counted(chunks(len(f), _BATCH))
     parts = [curve.solved(rows, weights, f[part], starts[part], tolerance=1e-4) for part in batches]
-    found = Solution(*map(np.concatenate, zip(*parts)))
-    if len(again := np.flatnonzero(~np.isfinite(found.loss))):
-        for whole, part in zip(found, curve.solved(rows, weights, f[again], start)):
+    solution = Solution(*map(np.concatenate, zip(*parts)))
+    if len(again := np.flatnonzero(~np.isfinite(solution.loss))):
+        for whole, part in zip(solution, curve.solved(rows, weights, f[again], start)):
             whole[again] = part
-    return found
+    return solution
 
 
 def _placed(result: Result, question: Question, curve: Curve) -> tuple[Curve, list[np.ndarray]]:
     """The curve at its best fit to f's mean, and any other solutions that come near it."""
-    posterior, nodes, seen = result.posterior, question.target.nodes(), result.observations
+    posterior = result.posterior
+    nodes = question.target.nodes()
+    data = result.observations
     kept = np.argsort(-nodes.weights, kind="stable")
     if len(kept) > _MOST_POINTS_TO_PLACE:
         kept = np.random.default_rng(0).choice(len(kept), _MOST_POINTS_TO_PLACE, p=nodes.weights)
     rows = nodes.rows.iloc[kept]
     weights = nodes.weights[kept] if len(kept) == len(nodes.weights) else np.full(len(kept), 1 / len(kept))
-    at_nodes = posterior.pointwise(seen.encode(rows), posterior.spread(40))
+    at_nodes = posterior.pointwise(data.encode(rows), posterior.spread(40))
     f = at_nodes.mean
     # If f has missed what the curve describes, the best fit to f is no place to take a tangent.
     with suppress(InputError):
-        if posterior.is_debiased(Question.ask(seen, f"{seen.left} ~ 1").quadrature(0), None) or question.debias:
-            own = question.relevant[0] if curve.spread else seen
-            asked = question.with_formula(direct := curve.fitted(own.rows, np.ones(len(own)), own.y, "the data")[0])
+        if posterior.is_debiased(Question.ask(data, f"{data.left} ~ 1").quadrature(0), None) or question.debias:
+            own = question.relevant[0] if curve.spread else data
+            direct = curve.fitted(own.rows, np.ones(len(own)), own.y, "the data")[0]
+            asked = question.with_formula(direct)
             if debiasing := debiasing_for(posterior, asked, asked.quadrature(0), terms_on_rows(asked)):
                 f = f + direct.values(rows) @ debiasing.shift
     curve = curve.fitted(rows, weights, f, "the target")[0]
-    own, others = (
-        weights @ (f - curve.evaluate(rows, curve.point)) ** 2,
-        curve.nearest(rows, weights, f, curve.other_starts()),
-    )
-    points, rounding = [curve.point], 1e-20 * weights @ f**2
+    own = weights @ (f - curve.evaluate(rows, curve.point)) ** 2
+    others = curve.nearest(rows, weights, f, curve.other_starts())
+    points = [curve.point]
+    rounding = 1e-20 * weights @ f**2
     for k in np.argsort(others.loss):
         is_near = others.has_converged[k] and np.sqrt(others.loss[k]) < np.sqrt(own + rounding) + 2 * np.sqrt(
             weights @ at_nodes.sd**2

@@ -19,9 +19,9 @@ from bestline.question.question import Quadrature, Question
 
 def terms_on_rows(question: Question) -> Solver | None:
     """The formula on the sorted rows, if they determine it."""
-    seen = question.observations.sorted
+    data = question.observations.sorted
     with suppress(InputError):
-        return question.formula.solver(seen.rows, np.full(len(seen), 1 / len(seen)), "the data")
+        return question.formula.solver(data.rows, np.full(len(data), 1 / len(data)), "the data")
     return None
 
 
@@ -32,26 +32,26 @@ def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, te
         return None
     if question.debias is not None and not question.debias:
         return None
-    found = (
+    debiasing = (
         posterior.debiasing(rule, terms) if sampling is None else posterior.weighted_debiasing(rule, terms, sampling)
     )
-    if found is None and question.debias:
+    if debiasing is None and question.debias:
         raise InputError("This answer cannot be debiased, since the fit has input_errors.")
-    return found
+    return debiasing
 
 
-def _scales(freedom: np.ndarray, count: int) -> np.ndarray:
+def _scales(df: np.ndarray, count: int) -> np.ndarray:
     # Evenly spaced quantiles, in an order that owes nothing to the chains.
     shares = (np.random.default_rng(0).permutation(count)[:, None] + 0.5) / count
-    return np.sqrt(freedom / special.chdtri(freedom, shares))
+    return np.sqrt(df / special.chdtri(df, shares))
 
 
-def error_draws(covariance: np.ndarray, freedom: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
+def error_draws(covariance: np.ndarray, df: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
     # The symmetric root. Rounding would choose a pivoted one's first pivot, and with it all the draws.
     sd = np.sqrt(np.diag(covariance).clip(1e-300))
     values, vectors = np.linalg.eigh((covariance / sd / sd[:, None]).clip(-1, 1))
     root = vectors * np.sqrt(values.clip(0)) @ vectors.T * sd
-    return rng.standard_normal((total, len(root))) @ root * _scales(freedom, total)
+    return rng.standard_normal((total, len(root))) @ root * _scales(df, total)
 
 
 @dataclass(frozen=True)
@@ -59,36 +59,38 @@ class Debiased(Functional):
     """With the error of the residuals, or of a sampled target: Student t, as a normal whose scale changes by draw."""
 
     covariance: np.ndarray
-    freedom: np.ndarray
+    df: np.ndarray
 
     @classmethod
     def by(cls, debiasing: Debiasing, posterior: Posterior, rule: Quadrature) -> Self:
-        seen, weights = posterior.observations, debiasing.weights
+        data, weights = posterior.observations, debiasing.weights
         # A row that is also a point of the target is one point, so that their weights cancel exactly.
-        x, inverse = distinct_rows(np.vstack([rule.x, seen.x]))
+        x, inverse = distinct_rows(np.vstack([rule.x, data.x]))
         operator = np.array([np.bincount(inverse, row) for row in np.hstack([rule.operator, -weights])])
         plain = compress(posterior, x, operator)
-        offset = plain.offset + weights @ (seen.y if debiasing.response is None else debiasing.response) + rule.offset
-        return cls(plain.x, plain.operator, offset, plain.remainder, debiasing.covariance, debiasing.freedom)
+        offset = plain.offset + weights @ (data.y if debiasing.response is None else debiasing.response) + rule.offset
+        return cls(plain.x, plain.operator, offset, plain.remainder, debiasing.covariance, debiasing.df)
 
     @classmethod
-    def widened(cls, functional: Functional, covariance: np.ndarray, freedom: np.ndarray) -> Self:
+    def widened(cls, functional: Functional, covariance: np.ndarray, df: np.ndarray) -> Self:
         """With a further independent error, and Satterthwaite's degrees of freedom for the two together."""
         if isinstance(functional, Debiased):
-            own, further = np.diag(functional.covariance), np.diag(covariance)
+            own = np.diag(functional.covariance)
+            further = np.diag(covariance)
             share = own / (own + further).clip(1e-300)
-            freedom = 1 / (share**2 / functional.freedom + (1 - share) ** 2 / freedom)
+            df = 1 / (share**2 / functional.df + (1 - share) ** 2 / df)
             covariance = covariance + functional.covariance
-        return cls(functional.x, functional.operator, functional.offset, functional.remainder, covariance, freedom)
+        return cls(functional.x, functional.operator, functional.offset, functional.remainder, covariance, df)
 
     def mixture(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
         of_f = self.of_f(posterior, draws)
-        scales = _scales(self.freedom, posterior.count)[draws]
+        scales = _scales(self.df, posterior.count)[draws]
         return Mixture(of_f.means, of_f.variances + np.diag(self.covariance) * scales**2)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        (means, covariances), scales = super().moments(posterior, draws), _scales(self.freedom, posterior.count)[draws]
+        means, covariances = super().moments(posterior, draws)
+        scales = _scales(self.df, posterior.count)[draws]
         return means, covariances + self.covariance * scales[:, None] * scales[:, :, None]
 
     def rest(self, total: int, rng: np.random.Generator) -> np.ndarray:
-        return super().rest(total, rng) + error_draws(self.covariance, self.freedom, total, rng)
+        return super().rest(total, rng) + error_draws(self.covariance, self.df, total, rng)

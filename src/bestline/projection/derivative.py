@@ -28,16 +28,17 @@ _MOST_DRAWS = 1000
 
 
 def _slope(posterior: Posterior, column: Column, rule: Quadrature) -> tuple[np.ndarray, ...]:
-    observations, (step, offsets, weights) = posterior.observations, _SHORT if posterior.is_parametric else _LONG
+    observations = posterior.observations
+    step, offsets, weights = _SHORT if posterior.is_parametric else _LONG
     position = observations.layout.index((column, None))
-    seen, at = observations.x[:, position], rule.x[:, position]
-    if len(ends := np.unique(seen)) == 2:  # The data say nothing of f between the two values, nor of its slope at them.
+    data, at = observations.x[:, position], rule.x[:, position]
+    if len(ends := np.unique(data)) == 2:  # The data say nothing of f between the two values, nor of its slope at them.
         x = np.vstack([rule.x] * 2)
         x[:, position] = np.repeat(ends, len(at))
         return x, np.kron([-1, 1], rule.nodes.weights)[None] / np.ptp(ends), np.zeros(1)
-    steps = np.full(len(at), step * seen.std())
-    if spans_decades(seen):  # f bends on the scale of the input itself.
-        steps = np.minimum(steps, step * np.hypot(at, asinh_warping(seen)[1]))
+    steps = np.full(len(at), step * data.std())
+    if spans_decades(data):  # f bends on the scale of the input itself.
+        steps = np.minimum(steps, step * np.hypot(at, asinh_warping(data)[1]))
     x = np.vstack([rule.x + np.outer(offset * steps, np.eye(rule.x.shape[1])[position]) for offset in offsets])
     return x, np.kron(weights, rule.nodes.weights / steps)[None], np.zeros(1)
 
@@ -55,7 +56,9 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
     """`attrs["units"]` has each row's units, which also head the table."""
     observations, posterior = answer.result.observations, answer.result.posterior
     sample = answer.question.target.sample
-    response, tables, wanted = observations.unit or observations.quantity, [], {}
+    response = observations.unit or observations.quantity
+    tables = []
+    wanted = {}
     # Numeric inputs first.
     for column in sorted(observations.inputs, key=lambda column: bool(column.levels)):
         per = "day" if column.kind == "date" else column.unit or f"unit of {column.name}"
@@ -67,7 +70,8 @@ def average_derivative(answer: Answer, level: float) -> pd.DataFrame:
     for name, (weigh, _) in counted(wanted.items()):
         # A derivative is rougher than f, so it may need a finer rule than the formula does.
         rule, functional, _ = converged_rule(answer.question, posterior, weigh)
-        x, operator, _ = weigh(whole := rule)
+        whole = rule
+        x, operator, _ = weigh(whole)
         rule = replace(rule, x=x, operator=operator, known=np.zeros(len(x)))
         if debiasing := debiasing_for(posterior, answer.question, rule, None):
             functional = Debiased.by(debiasing, posterior, rule)

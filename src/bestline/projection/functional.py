@@ -31,9 +31,9 @@ class Functional:
 
     def of_f(self, posterior: Posterior, draws: np.ndarray) -> Mixture:
         """The part of `mixture` that comes from uncertainty about f."""
-        found = posterior.mapped(self.x, self.operator, draws)
-        variances = (found.variances + np.diag(self.remainder)).clip(0)
-        return replace(found, means=found.means + self.offset, variances=variances)
+        mixture = posterior.mapped(self.x, self.operator, draws)
+        variances = (mixture.variances + np.diag(self.remainder)).clip(0)
+        return replace(mixture, means=mixture.means + self.offset, variances=variances)
 
     def moments(self, posterior: Posterior, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients' mean and covariance for each draw."""
@@ -82,7 +82,8 @@ def interpolated(x: np.ndarray, operator: np.ndarray, most: int) -> tuple[np.nda
     candidates, _ = _systematic_sample(np.sqrt(importance), _CANDIDATES)
     covariance = kernel(scaled[candidates], scaled[candidates])
     chosen, factor = pick(covariance.__getitem__, np.diag(covariance), np.sqrt(importance[candidates]), most, 0)
-    inducing, triangle = candidates[chosen], factor[:, chosen]
+    inducing = candidates[chosen]
+    triangle = factor[:, chosen]
     cross = sum(kernel(scaled[inducing], scaled[part]) @ operator[:, part].T for part in chunks(len(x)))
     return x[inducing], solve_triangular(triangle, solve_triangular(triangle, cross, trans="T")).T
 
@@ -101,10 +102,13 @@ def _under_posterior(posterior: GaussianPosterior, x: np.ndarray, operator: np.n
 
     So the error is a small share of the posterior sd, however small that is.
     """
-    terms, probes, importance = len(operator), posterior.spread(_PROBES), _importance(operator)
+    terms = len(operator)
+    probes = posterior.spread(_PROBES)
+    importance = _importance(operator)
     # The square root reaches into the tails, where f is least known.
     candidates, chance = _systematic_sample(np.sqrt(importance), _CANDIDATES)
-    covariance, means = np.zeros((len(candidates),) * 2), []
+    covariance = np.zeros((len(candidates),) * 2)
+    means = []
     for gaussian in posterior.gaussians(x[candidates], probes):
         covariance += gaussian.covariance(slice(None)) / len(probes)
         means.append(gaussian.mean)
@@ -112,7 +116,8 @@ def _under_posterior(posterior: GaussianPosterior, x: np.ndarray, operator: np.n
     covariance += centred.T @ centred
 
     estimate = operator[:, candidates] / chance
-    variances, weight = np.maximum(np.diag(covariance), 1e-300), importance[candidates] / chance
+    variances = np.maximum(np.diag(covariance), 1e-300)
+    weight = importance[candidates] / chance
     tolerance = 1e-5 * (weight @ variances) / len(candidates)
     chosen, factor = pick(covariance.__getitem__, variances, weight, _MOST_INDUCING, tolerance)
     left = covariance - factor.T @ factor
@@ -120,8 +125,10 @@ def _under_posterior(posterior: GaussianPosterior, x: np.ndarray, operator: np.n
     remainder = estimate @ left @ estimate.T - (estimate * (1 - chance) * np.diag(left)) @ estimate.T
     values, vectors = np.linalg.eigh(remainder)
 
-    inducing, size = x[candidates[chosen]], len(chosen)
-    cross, coefficients = np.zeros((size, terms)), np.zeros((len(probes), terms))
+    inducing = x[candidates[chosen]]
+    size = len(chosen)
+    cross = np.zeros((size, terms))
+    coefficients = np.zeros((len(probes), terms))
     for part in chunks(len(x)):
         for position, gaussian in enumerate(posterior.gaussians(np.vstack([inducing, x[part]]), probes)):
             cross += gaussian.covariance(slice(size))[:, size:] @ operator[:, part].T / len(probes)

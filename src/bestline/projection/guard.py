@@ -22,7 +22,8 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
     excess = residuals.excess(answer.sd, question.observations.sorted.y)
     if excess.max() <= 1:
         return []
-    k, cause = int(excess.argmax()), _cause(residuals, question)
+    k = int(excess.argmax())
+    cause = _cause(residuals, question)
     if is_debiased:
         message = (
             f"f misses a pattern that the rows show: the residuals moved the coefficient of {terms[k]} by "
@@ -38,13 +39,13 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
 
 
 def _cause(residuals: Debiasing, question: Question) -> str:
-    seen = question.observations.sorted
-    if odd := data_checks(seen):
+    data = question.observations.sorted
+    if odd := data_checks(data):
         return f"The likely cause is {_ODD_ROWS[odd[0].code]}."
-    if seen.structure.arguments:
+    if data.structure.arguments:
         return "The likely cause is a term that f cannot follow or has shrunk, such as a step or a faint season."
-    for column in seen.inputs:
-        if not column.levels and spans_decades(seen.rows[column.name].to_numpy(float)):
+    for column in data.inputs:
+        if not column.levels and spans_decades(data.rows[column.name].to_numpy(float)):
             return f"The likely cause is that {column.name} spans many decades, which f cannot resolve."
     centred = residuals.residuals - residuals.residuals.mean()
     if abs(np.mean(centred**3)) > _SKEWED * np.mean(centred**2) ** 1.5:

@@ -30,7 +30,8 @@ class Identification:
 
     def distribution(self, values: np.ndarray, is_tied: np.ndarray) -> Censored:
         """Of quantities (draws, quantities). A draw that stopped well outside the solved ones was on its way out."""
-        solved, stopped = values[self.has_converged], values[~self.has_converged & ~self.is_stuck]
+        solved = values[self.has_converged]
+        stopped = values[~self.has_converged & ~self.is_stuck]
         below = above = np.ones(values.shape[1])
         if len(solved) > 2 * TAIL * len(values):
             low, high = np.quantile(np.nan_to_num(solved), [0.005, 0.995], axis=0)
@@ -45,8 +46,11 @@ class Identification:
         return Censored(values, np.zeros_like(values), below=below, above=above)
 
     def warnings(self, curve: Curve, draws: np.ndarray) -> list[Alert]:
-        found, terms, is_tied = [], np.array(curve.terms), self.null_space.any(axis=0)
-        failed, solved = int(np.sum(~self.has_converged)), draws[self.has_converged]
+        alerts = []
+        terms = np.array(curve.terms)
+        is_tied = self.null_space.any(axis=0)
+        failed = int(np.sum(~self.has_converged))
+        solved = draws[self.has_converged]
         # A few that stopped among the solved ones change nothing.
         is_astray = (draws < solved.min(axis=0, initial=np.inf)) | (draws > solved.max(axis=0, initial=-np.inf))
         if failed > TAIL * len(draws) or is_astray.any() or self.is_stuck.any():
@@ -60,8 +64,9 @@ class Identification:
                 f"For {failed:,} of {len(draws):,} draws the curve did not converge, {cause}. They are kept where "
                 f"they stopped. {effect}. Give bounds or another start, or simplify the curve."
             )
-            found.append(Alert("curve-not-converged", message))
-        (lower, upper), (low, high) = Empirical.of(draws).interval(0.95), Empirical.of(draws).interval(0.5)
+            alerts.append(Alert("curve-not-converged", message))
+        lower, upper = Empirical.of(draws).interval(0.95)
+        low, high = Empirical.of(draws).interval(0.5)
         # A normal's 95% interval is 2.9 times its quartiles' range.
         is_loose = (upper - lower > _WIDER * 2.9 * (high - low)) & (high > low)
         is_loose |= (failed > TAIL * len(draws)) & (high - low > np.abs(high + low) / 2)
@@ -76,7 +81,7 @@ class Identification:
                     f"The data do not pin down {', '.join(terms[which])} over this target: {reason}. "
                     "Measure where the curve bends, give bounds, or use a simpler curve."
                 )
-                found.append(Alert("not-identified", message))
+                alerts.append(Alert("not-identified", message))
         shares = np.mean(draws == curve.bounds[:, None], axis=1) * ~curve.is_fixed * ~is_tied
         for end, k in np.argwhere(shares > TAIL):
             bound = round(float(curve.bounds[end, k]), 299)  # The bound that keeps a coefficient positive reads as 0.
@@ -85,5 +90,5 @@ class Identification:
                 f"{shares[end, k]:.0%} of the draws, so the bound sets that end of its interval, not the data, and "
                 "the other coefficients make up for it. Widen the bound or change the curve, unless the limit is real."
             )
-            found.append(Alert("at-bound", message))
-        return found
+            alerts.append(Alert("at-bound", message))
+        return alerts

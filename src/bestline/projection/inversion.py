@@ -24,7 +24,8 @@ _MARGIN = 0.25
 
 def unknown_input(observations: Observations, at: Mapping[str, Any] | None) -> tuple[Column, dict[str, Any]]:
     """The one input that `at` does not hold, and the values of the others."""
-    held, at = {}, {} if at is None else at
+    held = {}
+    at = {} if at is None else at
     if not isinstance(at, Mapping) or not all(map(pd.api.types.is_scalar, at.values())):
         raise InputError("at must give each of the other inputs one value, as in at={'site': 'b'}.")
     for name, value in at.items():
@@ -55,22 +56,21 @@ def readings_in(readings: Any) -> pd.Series:
 def invert(result: Result, readings: Any, level: float, replicates: int, at: Mapping[str, Any] | None) -> pd.DataFrame:
     require_between("level", level, 0, 1)
     require_integer("replicates", replicates, 1, 1000)
-    (column, held), values, posterior = (
-        unknown_input(result.observations, at),
-        readings_in(readings),
-        result.posterior,
-    )
-    seen = result.observations.rows[column.name].to_numpy()
+    column, held = unknown_input(result.observations, at)
+    values = readings_in(readings)
+    posterior = result.posterior
+    data = result.observations.rows[column.name].to_numpy()
     # The search runs along an axis on which the inputs are even: asinh(x / width) over decades, and else x.
-    width = asinh_warping(seen)[1] if spans_decades(seen) else 0
-    low, high = (np.arcsinh(end / width) if width else end for end in (seen.min(), seen.max()))
+    width = asinh_warping(data)[1] if spans_decades(data) else 0
+    low, high = (np.arcsinh(end / width) if width else end for end in (data.min(), data.max()))
     axis = np.linspace(low - _MARGIN * (high - low), high + _MARGIN * (high - low), _POINTS)
     axis = np.linspace(min(1e-3, low), axis[-1], _POINTS) if width and axis[0] < 0 else axis
 
     def inputs(along: Any) -> np.ndarray:
         return width * np.sinh(along) if width else np.asarray(along)
 
-    x, draws = result.observations.encode(pd.DataFrame({column.name: inputs(axis), **held})), posterior.spread(_DRAWS)
+    x = result.observations.encode(pd.DataFrame({column.name: inputs(axis), **held}))
+    draws = posterior.spread(_DRAWS)
     f = posterior.pointwise(x, draws)
     y = posterior.measurements(x, draws, f, replicates)
     ends = np.array(y.interval(level))

@@ -24,7 +24,8 @@ def sampling_error(
 
     `misfit` takes f less any offsets, by draw, and gives what the formula leaves of it at the sample's rows.
     """
-    solver, found = question.solver(sample.rows, sample.weights), []
+    solver = question.solver(sample.rows, sample.weights)
+    errors = []
     rests = misfit(
         solver, _draws(posterior, posterior.observations.encode(sample.rows)) - question.formula.known(sample.rows)
     )
@@ -32,8 +33,8 @@ def sampling_error(
         # A unit draws the formula towards itself: a row by its leverage, and several by their largest share of a term.
         shares = members @ (solver.weights[:, None] * solver.basis**2)
         leverage = shares.sum(axis=1) if len(shares) == len(sample.rows) else shares.max(axis=1)
-        found.append(_jackknife(members, solver.operator.T, rests, leverage))
-    return widest(found)
+        errors.append(_jackknife(members, solver.operator.T, rests, leverage))
+    return widest(errors)
 
 
 def error_of_mean(
@@ -42,7 +43,8 @@ def error_of_mean(
     """The same for operator · f(x), where `x` is several moved copies of the sample's rows."""
     terms = _draws(posterior, x) * operator
     each = terms.reshape(len(terms), -1, len(sample.rows)).sum(axis=1) / sample.weights
-    rests, weights = each - (each @ sample.weights)[:, None], sample.weights
+    rests = each - (each @ sample.weights)[:, None]
+    weights = sample.weights
     return widest([_jackknife(own, weights[:, None], rests, own @ weights) for own in _members(posterior, sample)])
 
 
@@ -52,8 +54,9 @@ def _draws(posterior: Posterior, x: np.ndarray) -> np.ndarray:
 
 def _members(posterior: Posterior, sample: Sample) -> Iterator[csr_array]:
     """Which of the sample's rows were drawn together, by each crossed grouping: (units, rows)."""
-    seen, count = posterior.observations, len(sample.sources)
-    for clusters in outermost(seen) or [np.arange(len(seen))]:
+    data = posterior.observations
+    count = len(sample.sources)
+    for clusters in outermost(data) or [np.arange(len(data))]:
         units = np.unique(clusters[sample.sources], return_inverse=True)[1]
         yield csr_array((np.ones(count), (units, np.arange(count))))
 
@@ -61,10 +64,12 @@ def _members(posterior: Posterior, sample: Sample) -> Iterator[csr_array]:
 def _jackknife(
     members: csr_array, operator: np.ndarray, rests: np.ndarray, leverage: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    covariance, squares = np.zeros((operator.shape[1],) * 2), np.zeros((len(leverage), operator.shape[1]))
+    covariance = np.zeros((operator.shape[1],) * 2)
+    squares = np.zeros((len(leverage), operator.shape[1]))
     for rest in rests:
         steps = members @ (operator * rest[:, None]) / (1 - leverage.clip(0, _MOST_LEVERAGE))[:, None]
-        covariance, squares = covariance + steps.T @ steps / len(rests), squares + steps**2
+        covariance = covariance + steps.T @ steps / len(rests)
+        squares = squares + steps**2
     shares = members @ operator**2
     standardised = np.mean(squares / shares.clip(1e-300), axis=1)[shares.any(axis=1)]
     return covariance, np.minimum(degrees_of_freedom(shares.T, standardised), max(len(shares) - 1, 3))

@@ -24,7 +24,8 @@ _DRAWS = 1000
 
 @single_blas_thread
 def bands(result: Result, x: np.ndarray, level: float) -> pd.DataFrame:
-    posterior, parts = result.posterior, []
+    posterior = result.posterior
+    parts = []
     draws = posterior.spread(_DRAWS)
     for part in counted(chunks(len(x), 1024)):
         f = posterior.pointwise(x[part], draws)
@@ -42,7 +43,8 @@ def predict(result: Result, rows: Any, level: float) -> pd.DataFrame:
 @single_blas_thread
 def predict_formula(answer: Answer, rows: Any, level: float) -> pd.DataFrame:
     """The rows need only the formula's own columns."""
-    observations, columns = answer.result.observations, answer.question.formula.columns.values()
+    observations = answer.result.observations
+    columns = answer.question.formula.columns.values()
     if not len(frame := read_table(rows, observations.names)):
         raise InputError("The table of rows is empty. Give at least one row.")
     table = pd.DataFrame({column.name: column.read(frame).to_numpy() for column in columns}, range(len(frame)))
@@ -69,7 +71,8 @@ def in_coefficients(text: str, terms: list[str]) -> Expression:
 
 def derive(answer: Answer, expressions: str | Mapping[str, str], level: float) -> pd.DataFrame:
     """A draw that leaves an expression undefined could lie anywhere, so it counts against both ends of the interval."""
-    tail, rows = (1 - require_between("level", level, 0, 1)) / 2, {}
+    tail = (1 - require_between("level", level, 0, 1)) / 2
+    rows = {}
     terms = [term.replace(" ", "") for term in answer.terms]
     draws = answer.distribution.means if isinstance(answer, CurveAnswer) else answer.draws.reshape(-1, len(terms))
     for label, text in (expressions if isinstance(expressions, Mapping) else {str(expressions): expressions}).items():
@@ -77,16 +80,17 @@ def derive(answer: Answer, expressions: str | Mapping[str, str], level: float) -
         places = {name: terms.index(name.replace(" ", "")) for name in expression.names}
         values = expression.evaluate({name: draws[:, k] for name, k in places.items()})[0] + np.zeros(len(draws))
         defined = values[np.isfinite(values)]
-        lost, row = 1 - len(defined) / len(values), np.array([np.nan, np.inf, -np.inf, np.inf, np.nan])
+        lost = 1 - len(defined) / len(values)
+        row = np.array([np.nan, np.inf, -np.inf, np.inf, np.nan])
         limits = _limits(answer, expression, places, values)
         if not limits.is_unknown:
             if len(defined) < 2:
                 raise InputError(f"{text} is undefined for every draw of the coefficients.")
             below, above = (np.minimum(share / (1 - lost), 1) for share in (limits.below, limits.above))
-            found = Censored(defined[:, None], np.zeros((len(defined), 1)), below=below, above=above)
+            distribution = Censored(defined[:, None], np.zeros((len(defined), 1)), below=below, above=above)
             if lost < tail:
-                row[2:4] = np.ravel(found.interval(1 - 2 * (tail - lost) / (1 - lost)))
-            row[[0, 1, 4]] = np.r_[found.mean, found.sd, found.ppf(0.5)]
+                row[2:4] = np.ravel(distribution.interval(1 - 2 * (tail - lost) / (1 - lost)))
+            row[[0, 1, 4]] = np.r_[distribution.mean, distribution.sd, distribution.ppf(0.5)]
         rows[label] = [*row[:4], lost, row[4]]
     return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "undefined", "median"])
 
@@ -95,10 +99,8 @@ def _limits(answer: Answer, expression: Expression, places: dict[str, int], valu
     """How far a curve's ties and failed draws leave the expression open."""
     if not isinstance(answer, CurveAnswer):
         return Censored(values[:, None], np.zeros((len(values), 1)), below=np.zeros(1), above=np.zeros(1))
-    slopes, gradient = (
-        expression.evaluate({n: answer.typical[k] for n, k in places.items()}, places)[1],
-        np.zeros(len(answer.terms)),
-    )
+    slopes = expression.evaluate({n: answer.typical[k] for n, k in places.items()}, places)[1]
+    gradient = np.zeros(len(answer.terms))
     for name, k in places.items():
         # A step, such as a > 1, has no slope, but still depends on its coefficient.
         gradient[k] += slopes.get(name) or np.nan

@@ -33,7 +33,8 @@ def converged_rule(
 
     # Sobol points cannot be refined, but another scramble of them errs independently.
     is_sobol = target.can_refine and not target.has_product_rule(1)
-    chosen, coarse = int(is_sobol), at(int(is_sobol))
+    chosen = int(is_sobol)
+    coarse = at(int(is_sobol))
     error = _gap(posterior, coarse, at(2)) if is_sobol else 0.0
     for fineness in takewhile(target.has_product_rule, range(1, _FINEST + 1)) if target.can_refine else ():
         # A compressed rule has an error of its own, of up to a hundredth of an sd.
@@ -41,7 +42,8 @@ def converged_rule(
         if (error := _gap(posterior, coarse, fine := at(fineness))) < (posterior.tolerance if is_direct else 0.01):
             break
         chosen, coarse = fineness, fine
-    x, operator, offset = weigh(rule := question.quadrature(chosen))
+    rule = question.quadrature(chosen)
+    x, operator, offset = weigh(rule)
     if len(x) > posterior.direct_points and not isinstance(posterior, GaussianPosterior):
         # Nothing adds back what these inducing points miss, so half as many show how much that may be.
         halved = compress(posterior, *interpolated(x, operator, len(coarse.x) // 2)).shifted(offset)
@@ -51,7 +53,8 @@ def converged_rule(
 
 def require_finite(question: Question, posterior: Posterior) -> None:
     """Along each distribution, the tails' share of E[term × f] must fade. A cubic over a Student t(4) has no slope."""
-    target, rule = question.target, question.quadrature(0)
+    target = question.target
+    rule = question.quadrature(0)
     typical = rule.nodes.rows.iloc[[int(rule.nodes.weights.argmax())]]
     for name in target.distributions:
         values, masses, far = target.rule(name, 0)
@@ -73,7 +76,8 @@ def _gap(posterior: Posterior, *pair: Functional) -> float:
     if isinstance(posterior, GaussianPosterior):
         coarse, fine = (functional.mixture(posterior, posterior.spread(_PROBES)) for functional in pair)
     else:  # Both must see the same draws of f.
-        x, operator = np.vstack([f.x for f in pair]), block_diag(*(f.operator for f in pair))
+        x = np.vstack([f.x for f in pair])
+        operator = block_diag(*(f.operator for f in pair))
         both = posterior.mapped(x, operator, posterior.spread(_DRAWN_PROBES)).means + np.hstack(
             [f.offset for f in pair]
         )

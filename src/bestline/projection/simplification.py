@@ -40,9 +40,12 @@ def simplify(result: Result, over: Any, weights: Any, tolerance: float | None, l
     question = Question.ask(observations, f"{observations.left} ~ 1", over, weights)
     rule = question.quadrature(int(len(question.target.distributions) == 1))
     chosen, masses = thinned(rule, int(min(_POINTS, 2 * posterior.direct_points)))
-    rows, x, draws = rule.nodes.rows.iloc[chosen], rule.x[chosen], np.resize(posterior.spread(_DRAWS), _DRAWS)
+    rows = rule.nodes.rows.iloc[chosen]
+    x = rule.x[chosen]
+    draws = np.resize(posterior.spread(_DRAWS), _DRAWS)
     mean = posterior.pointwise(x, np.unique(draws)).mean
-    f, root = np.vstack([mean, posterior.draw(x, draws, result.settings.rng("simplify"))]), np.sqrt(masses)
+    f = np.vstack([mean, posterior.draw(x, draws, result.settings.rng("simplify"))])
+    root = np.sqrt(masses)
 
     def squares(differences: np.ndarray) -> np.ndarray:
         return differences**2 @ masses
@@ -57,16 +60,17 @@ def simplify(result: Result, over: Any, weights: Any, tolerance: float | None, l
         best[size] = _Candidate(" + ".join(term.text for term in terms) or "1", (f * root) @ basis @ basis.T / root)
     for column in [c for c in observations.inputs if c.kind == "number" and rows[c.name].nunique() > 4]:
         for name, kind in CURVES.items() if _could_serve(rows[column.name].to_numpy(), mean, masses) else ():
-            size, text = len(kind.terms), f"{name}({quoted(column.name)})"
+            size = len(kind.terms)
+            text = f"{name}({quoted(column.name)})"
             with suppress(InputError):
                 curve = Curve(f"{observations.left} ~ {text}", observations, None, None)
                 curve, has_converged = curve.fitted(rows, masses, mean, "the target")
                 curve.values(rule.nodes.rows)
                 loss = _CURVE_PRICE * squares(mean - curve.evaluate(rows, curve.point))
                 if has_converged and size in best and loss < squares(mean - best[size].fitted[0]):
-                    found = solve(curve, rows, masses, f, curve.point)
-                    if found.has_converged.mean() > 0.9:
-                        best[size] = _Candidate(text, curve.evaluate(rows, found.coefficients))
+                    solution = solve(curve, rows, masses, f, curve.point)
+                    if solution.has_converged.mean() > 0.9:
+                        best[size] = _Candidate(text, curve.evaluate(rows, solution.coefficients))
 
     errors = np.sqrt([squares(f[1:] - candidate.fitted[1:]) for candidate in best.values()])
     left = observations.response if observations.is_transformed else quoted(observations.response)

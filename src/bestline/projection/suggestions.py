@@ -20,7 +20,8 @@ _TAIL = 0.001
 
 
 def _default_candidates(answer: Answer) -> pd.DataFrame:
-    target, rng = answer.question.target, np.random.default_rng(0)
+    target = answer.question.target
+    rng = np.random.default_rng(0)
     if target.distributions:
         rows = target.rows.iloc[rng.choice(len(target.rows), _DEFAULT_CANDIDATES, p=target.weights)].copy()
         for name, distribution in target.distributions.items():
@@ -49,19 +50,26 @@ def _linearised(answer: Answer) -> Functional:
 @single_blas_thread
 def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
     require_integer("k", k, 1, limits.SUGGESTIONS)
-    result, functional = answer.result.of_zoo("suggest"), _linearised(answer := answer.projected)
+    result = answer.result.of_zoo("suggest")
+    answer = answer.projected
+    functional = _linearised(answer)
     observations, posterior = result.observations, result.posterior
     rows = _default_candidates(answer) if candidates is None else observations.read_rows(candidates).drop_duplicates()
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
-    x, operator, probes = observations.encode(rows), functional.operator, posterior.spread(_PROBES)
-    operator, terms = operator[slopes := answer.question.formula.slopes], len(slopes)
+    x = observations.encode(rows)
+    operator = functional.operator
+    probes = posterior.spread(_PROBES)
+    slopes = answer.question.formula.slopes
+    operator = operator[slopes]
+    terms = len(slopes)
 
     # The joint covariance of the coefficients and f at the candidates, uncertainty about hyperparameters included.
     def mapped(values: np.ndarray) -> np.ndarray:
         return np.concatenate([operator @ values[: len(functional.x)], values[len(functional.x) :]])
 
     if isinstance(posterior, GaussianPosterior):
-        covariance, means = np.zeros((terms + len(x),) * 2), []
+        covariance = np.zeros((terms + len(x),) * 2)
+        means = []
         for gaussian in posterior.gaussians(np.vstack([functional.x, x]), probes):
             covariance += mapped(mapped(gaussian.covariance(slice(None))).T) / len(probes)
             means.append(mapped(gaussian.mean))
@@ -69,7 +77,8 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
         covariance[:terms, :terms] += functional.remainder[np.ix_(slopes, slopes)]
         noise = np.mean(posterior.noise_sd(x, probes) ** 2, axis=0)
     else:
-        f = posterior.pointwise(x, probes := posterior.spread(_DRAWS))
+        probes = posterior.spread(_DRAWS)
+        f = posterior.pointwise(x, probes)
         covariance = np.cov(functional.of_f(posterior, probes).means[:, slopes].T, f.means.T)
         y = posterior.measurements(x, probes, f)
         noise = np.mean((y.means - f.means) ** 2 + y.variances, axis=0)

@@ -20,7 +20,7 @@ _MOST_COMBINED = 10
 
 
 @dataclass(frozen=True)
-class Term:
+class Candidate:
     """`values` has a row for each coefficient."""
 
     text: str
@@ -29,28 +29,32 @@ class Term:
 
 
 def _product(factors: tuple[str, ...]) -> str:
-    above, below = [f for f in factors if f[:2] != "1/"], [f[2:] for f in factors if f[:2] == "1/"]
+    above = [f for f in factors if f[:2] != "1/"]
+    below = [f[2:] for f in factors if f[:2] == "1/"]
     text = " / ".join([" * ".join(above) or "1", *below])
     return text if factors == (text,) and "**" not in text else f"I({text})"
 
 
-def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame) -> Iterator[Term]:
-    """Terms at `rows`, if they are defined over the `whole` target."""
+def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame) -> Iterator[Candidate]:
+    """FormulaTerms at `rows`, if they are defined over the `whole` target."""
     factors: dict[str, dict[str, tuple[np.ndarray, int]]] = {}
     for column in observations.inputs:
         if not column.levels and (everywhere := whole[column.name].to_numpy(float)).std() > 0:
             forms: Mapping[str, int] = _FACTORS if column.kind == "number" else {"{}": 0}
-            is_positive, x = everywhere.min() > 0, {column.name: rows[column.name].to_numpy(float)}
+            is_positive = everywhere.min() > 0
+            x = {column.name: rows[column.name].to_numpy(float)}
             factors[column.name] = {
                 (text := form.format(quoted(column.name))): (Expression(text, x).evaluate(x)[0], cost)
                 for form, cost in forms.items()
                 if is_positive or form.startswith("{}") or (form == "sqrt({})" and everywhere.min() == 0)
             }
-    names, singles = list(factors), []
+    names = list(factors)
+    singles = []
     for count in (1, 2, 3):
         for group in combinations(names if count == 1 else names[:_MOST_COMBINED], count):
             for picks in product(*(factors[name].items() for name in group)):
-                texts, cost = tuple(text for text, _ in picks), sum(cost for _, (_, cost) in picks)
+                texts = tuple(text for text, _ in picks)
+                cost = sum(cost for _, (_, cost) in picks)
                 is_ratio = all("**" not in text and "(" not in text for text in texts)
                 if (
                     count == 1
@@ -58,37 +62,44 @@ def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame)
                     or (count == 3 and is_ratio)
                     or (count == 2 and cost == 3 and "1/" in "".join(texts))
                 ):
-                    term = Term(
+                    term = Candidate(
                         _product(texts), np.prod([values for _, (values, _) in picks], axis=0)[None], cost + count - 1
                     )
-                    singles += [term] * (count == 1)
+                    if count == 1:
+                        singles.append(term)
                     yield term
     for column in observations.inputs:
         if column.levels and set(rows[column.name]) == set(column.levels):
             indicators = np.array([rows[column.name] == level for level in column.levels[1:]], float)
-            yield Term(quoted(column.name), indicators, 0)
+            yield Candidate(quoted(column.name), indicators, 0)
             for term in singles:
                 # Written with I(), so that formulaic does not add the first category's own slope.
                 for level, indicator in zip(column.levels, [1 - indicators.sum(axis=0), *indicators]):
                     if not set(level) & set("'\"`\\") and not term.elaborateness:
-                        yield Term(f"I({term.text} * ({quoted(column.name)} == '{level}'))", term.values * indicator, 1)
+                        yield Candidate(
+                            f"I({term.text} * ({quoted(column.name)} == '{level}'))", term.values * indicator, 1
+                        )
 
 
-def best_by_size(terms: list[Term], weights: np.ndarray, f: np.ndarray, most: int) -> dict[int, list[Term]]:
+def best_by_size(terms: list[Candidate], weights: np.ndarray, f: np.ndarray, most: int) -> dict[int, list[Candidate]]:
     """For each number of coefficients, an intercept included, the terms that a beam search with swaps finds best."""
     root = np.sqrt(weights)
     columns = np.vstack([term.values for term in terms] or [np.zeros((0, len(f)))]) * root
     columns -= np.outer(columns @ root, root)
     columns /= np.linalg.norm(columns, axis=1, keepdims=True).clip(1e-300)
-    owner = np.repeat(np.arange(len(terms)), sizes := np.array([len(term.values) for term in terms], int))
-    first, prices = np.cumsum(sizes) - sizes, _PRICE ** np.array([term.elaborateness for term in terms])
+    sizes = np.array([len(term.values) for term in terms], int)
+    owner = np.repeat(np.arange(len(terms)), sizes)
+    first = np.cumsum(sizes) - sizes
+    prices = _PRICE ** np.array([term.elaborateness for term in terms])
     wanted = f * root - (f @ weights) * root
-    floor, losses = 1e-20 * wanted @ wanted + 1e-300, {frozenset[int](): float(wanted @ wanted)}
+    floor = 1e-20 * wanted @ wanted + 1e-300
+    losses = {frozenset[int](): float(wanted @ wanted)}
 
     def extend(chosen: frozenset[int]) -> None:
         """Record the few best ways to add one term."""
         basis = np.linalg.qr(columns[np.isin(owner, list(chosen))].T)[0]
-        rest, overlap = wanted - basis @ (basis.T @ wanted), columns @ basis
+        rest = wanted - basis @ (basis.T @ wanted)
+        overlap = columns @ basis
         lengths = 1 - np.sum(overlap**2, axis=1)
         gains = np.where(lengths > 1e-9, (columns @ rest) ** 2 / lengths.clip(1e-9), -np.inf)[first]
         for k in np.flatnonzero(sizes > 1):

@@ -15,7 +15,7 @@ from bestline.data.observations import Observations
 from bestline.question.classical import LeastSquares, at_the_least
 from bestline.question.curve import Curve
 from bestline.question.estimators import glm, huber, tobit
-from bestline.question.formula import Terms
+from bestline.question.formula import FormulaTerms
 from bestline.question.links import Link
 from bestline.question.sandwich import Estimate, errors_of
 from bestline.question.summary import summary_table
@@ -47,51 +47,53 @@ class Classical:
 
 
 def classical(
-    seen: Observations,
-    formula: Terms,
+    data: Observations,
+    formula: FormulaTerms,
     link: Link | None,
     weights: np.ndarray | None = None,
     at_hand: Callable[[], LeastSquares | None] = lambda: None,
 ) -> Classical:
-    """`weights` are sampling weights, in the order of `seen`. `at_hand` may give their least squares."""
-    if not link and np.ptp(seen.sizes):  # A GLM weighs the rows by their sizes itself.
-        weights = seen.sizes * (1 if weights is None else weights)
+    """`weights` are sampling weights, in the order of `data`. `at_hand` may give their least squares."""
+    if not link and np.ptp(data.sizes):  # A GLM weighs the rows by their sizes itself.
+        weights = data.sizes * (1 if weights is None else weights)
     weighted = "weighted " * (weights is not None)
     if weights is not None:
-        seen, weights = seen.take(np.flatnonzero(weights)), weights[weights > 0]
+        data = data.take(np.flatnonzero(weights))
+        weights = weights[weights > 0]
     estimator: Callable[..., Estimate] = partial(glm, link=link)
-    if not link and (seen.sides.any() or seen.family.is_robust):
-        estimator = tobit if seen.sides.any() else huber
-    elif not link and not {"group", "time"} & seen.by_row.keys():
-        plain = copy(at_hand() or LeastSquares(seen, formula, 0, weights))
+    if not link and (data.sides.any() or data.family.is_robust):
+        estimator = tobit if data.sides.any() else huber
+    elif not link and not {"group", "time"} & data.by_row.keys():
+        plain = copy(at_hand() or LeastSquares(data, formula, 0, weights))
         plain.coefficients = plain.coefficients.copy()  # The user can reach the other, and change it.
         return Classical(f"{weighted}least squares", "HC3", plain.coefficients, partial(plain.summary, errors="hc3"))
-    seen, even = seen.sorted, np.ones(len(seen)) if weights is None else weights[seen.order] / weights.mean()
-    formula = at_the_least(formula, seen, even) if isinstance(formula, Curve) else formula
+    data, even = data.sorted, np.ones(len(data)) if weights is None else weights[data.order] / weights.mean()
+    formula = at_the_least(formula, data, even) if isinstance(formula, Curve) else formula
     # A curve is fitted through its tangent, again and again.
     for _ in range(_MOST_TANGENTS):
-        solver = formula.solver(seen.rows, even / len(seen), "the data")
-        if len(seen) <= (size := solver.basis.shape[1]):
+        solver = formula.solver(data.rows, even / len(data), "the data")
+        if len(data) <= (size := solver.basis.shape[1]):
             raise InputError("The rows do not determine the classical fit.")
         try:
             with warnings.catch_warnings(action="ignore"):  # Each checks whether it converged.
-                found = estimator(seen, solver.basis, formula.known(seen.rows, "the data"), even)
-                errors, covariance, freedom = errors_of(found, seen, solver.basis)
+                estimate = estimator(data, solver.basis, formula.known(data.rows, "the data"), even)
+                errors, covariance, df = errors_of(estimate, data, solver.basis)
         except (ValueError, np.linalg.LinAlgError, ZeroDivisionError) as error:
             raise InputError(f"The classical fit failed: {error}") from error
         variance = np.einsum("tk,kl,tl->t", solver.to_terms, covariance[:size, :size], solver.to_terms)
-        mean, sd = solver.to_terms @ found.coefficients, np.sqrt(variance.clip(0))
+        mean = solver.to_terms @ estimate.coefficients
+        sd = np.sqrt(variance.clip(0))
         if isinstance(formula, Curve):  # The tangent has no term for a fixed coefficient.
             step = np.where(sd > 0, mean, formula.point).clip(*formula.bounds) - formula.point
             if np.any(np.abs(step) > 0.01 * sd):
                 formula = formula.at(formula.point + step / 2)
                 continue
             mean = formula.point
-        summary = partial(_summary, formula.terms, mean, sd, freedom)
-        return Classical(weighted + found.name, errors, pd.Series(mean, formula.terms), summary)
+        summary = partial(_summary, formula.terms, mean, sd, df)
+        return Classical(weighted + estimate.name, errors, pd.Series(mean, formula.terms), summary)
     raise InputError("The classical fit of the curve did not converge.")
 
 
-def _summary(terms: list[str], mean: np.ndarray, sd: np.ndarray, freedom: float, level: float) -> pd.DataFrame:
-    half = sd * special.stdtrit(min(freedom, 1e12), (1 + require_between("level", level, 0, 1)) / 2)
+def _summary(terms: list[str], mean: np.ndarray, sd: np.ndarray, df: float, level: float) -> pd.DataFrame:
+    half = sd * special.stdtrit(min(df, 1e12), (1 + require_between("level", level, 0, 1)) / 2)
     return summary_table(terms, mean, sd, mean - half, mean + half)

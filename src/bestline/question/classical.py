@@ -15,7 +15,7 @@ from bestline.data.reading import read
 from bestline.data.tables import read_table
 from bestline.formulas.syntax import mentioned
 from bestline.question.curve import Curve, is_curve, vet_either
-from bestline.question.formula import Formula, Terms
+from bestline.question.formula import Formula, FormulaTerms
 from bestline.question.levels import FormulaByLevel, require_by, spread_over
 from bestline.question.linear import Solver
 from bestline.question.summary import on_scale, summary_table
@@ -34,29 +34,34 @@ class LeastSquares:
         notes: Sentences on how the formula and the table were read.
     """
 
-    def __init__(self, observations: Observations, formula: Terms, ridge: float = 0, weights: Any = None) -> None:
+    def __init__(
+        self, observations: Observations, formula: FormulaTerms, ridge: float = 0, weights: Any = None
+    ) -> None:
         weights = np.ones(len(observations)) if weights is None else weights
         if isinstance(formula, Curve):
             formula = at_the_least(formula, observations, weights)
         self._observations, self._formula = observations, formula
-        used, terms = weights > 0, self._formula.terms
-        table, root, rows = observations.rows[used], np.sqrt(weights[used]), int(used.sum())
+        used = weights > 0
+        terms = self._formula.terms
+        table = observations.rows[used]
+        root = np.sqrt(weights[used])
+        rows = int(used.sum())
         y = observations.y[used] - self._formula.known(table, "the data")
         if ridge == 0:
-            solver, padded = self._formula.solver(table, root**2, "the data"), y
+            solver = self._formula.solver(table, root**2, "the data")
+            padded = y
         else:
             # Ridge is least squares with one made-up row per weight.
             penalty = np.sqrt(rows * require_between("ridge", ridge)) * np.eye(len(terms))
-            values, padded = (
-                np.vstack([self._formula.values(table, "the data"), penalty]),
-                np.r_[y, np.zeros(len(terms))],
-            )
+            values = np.vstack([self._formula.values(table, "the data"), penalty])
+            padded = np.r_[y, np.zeros(len(terms))]
             solver = Solver.factorise(
                 values, np.r_[root**2, np.ones(len(terms))], np.eye(len(terms)), terms, False, "the data"
             )
         # From here on, each row is multiplied by the root of its weight.
         basis = solver.basis[:rows] * root[:, None]
-        self._operator, self._scaled = solver.operator[:, :rows] / root, solver.residuals(padded)[:rows] * root
+        self._operator = solver.operator[:, :rows] / root
+        self._scaled = solver.residuals(padded)[:rows] * root
         self._leverage = np.sum(basis**2, axis=1)
         self._freedom = rows - 2 * self._leverage.sum() + np.sum((basis.T @ basis) ** 2)
         self.coefficients = pd.Series(
@@ -70,7 +75,8 @@ class LeastSquares:
         error = float(np.linalg.norm(self._scaled))
         self.noise_sd = error / np.sqrt(rows)
         self.residual_sd = error / np.sqrt(self._freedom) if self._freedom > 1e-6 else np.inf
-        self.warnings, self.notes = list(observations.warnings), [*formula.notes, *observations.notes]
+        self.warnings = list(observations.warnings)
+        self.notes = [*formula.notes, *observations.notes]
         if np.isinf(self.residual_sd):
             message = "Least squares passes through every row, so its error cannot be estimated."
             self.warnings.append(Alert("no-residuals", message))
@@ -114,7 +120,9 @@ class LeastSquares:
 
 def at_the_least(curve: Curve, observations: Observations, everywhere: np.ndarray) -> Curve:
     """The curve at a minimum, where its tangent gives the usual standard errors."""
-    rows, y, weights = observations.rows[everywhere > 0], observations.y[everywhere > 0], everywhere[everywhere > 0]
+    rows = observations.rows[everywhere > 0]
+    y = observations.y[everywhere > 0]
+    weights = everywhere[everywhere > 0]
     curve, has_converged = curve.fitted(rows, weights, y, "the data")
     is_tied = curve.tied(rows, weights, "the data")[1]
     if not has_converged or is_tied.any():
@@ -185,7 +193,8 @@ def least_squares(
     if not isinstance(ridge, int | float | np.number) or ridge < 0:
         raise InputError(f"ridge must be zero or a positive number, not {ridge!r}.")
     if weights is not None:
-        weights, frame = read_weights(frame, weights), frame if frame.index.is_unique else frame.reset_index(drop=True)
+        weights = read_weights(frame, weights)
+        frame = frame if frame.index.is_unique else frame.reset_index(drop=True)
     require_by(by, shared)
     roles = syntax.roles(None, categorical, further=by)
     observations = read(frame, **roles, allow_constant=True, is_counted=weights is None or weights > 0)

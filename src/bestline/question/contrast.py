@@ -12,7 +12,7 @@ from bestline.basics.errors import InputError, unknown
 from bestline.basics.printing import printable
 from bestline.data.observations import Observations
 from bestline.question.baselines import Classical, classical
-from bestline.question.formula import Terms
+from bestline.question.formula import FormulaTerms
 from bestline.question.levels import Levels
 from bestline.question.linear import Solver
 from bestline.question.links import LINKS
@@ -26,12 +26,12 @@ def _is_list(values: Any) -> bool:
     return pd.api.types.is_list_like(values) and hasattr(values, "__len__") and all(map(pd.api.types.is_scalar, values))
 
 
-def compared_values(seen: Observations, name: Any, values: Any) -> Levels:
+def compared_values(data: Observations, name: Any, values: Any) -> Levels:
     if not isinstance(name, str):
         raise InputError(f"input must be one input's name, not {name!r}.")
-    column = seen.column(name)
+    column = data.column(name)
     if values is None:
-        if not column.levels and len(distinct := np.unique(seen.rows[column.name])) > 2:
+        if not column.levels and len(distinct := np.unique(data.rows[column.name])) > 2:
             low, high = Levels(column, tuple(np.quantile(distinct, [0.25, 0.75], method="lower").tolist())).labels
             raise InputError(
                 f"{column.name!r} has more than two values, so say which to compare, as in values=[{low}, {high}] "
@@ -63,7 +63,7 @@ def _logarithm(response: str, scale: str) -> tuple[str, float]:
     return f"1 + {argument}" if match[1] == "log1p" else argument, _LOG_BASES.get(match[1], 1.0)
 
 
-class _Design(Terms):
+class _Design(FormulaTerms):
     """Terms that need no formula's text."""
 
     has_intercept = False
@@ -86,7 +86,7 @@ def _within(by: Levels | None, rows: pd.DataFrame, terms: np.ndarray) -> np.ndar
 class Contrast(_Design):
     """Over a target that holds each of its rows at every one of the `compared` values, the steps are the contrasts."""
 
-    def __init__(self, seen: Observations, compared: Levels, by: Levels | None, scale: str) -> None:
+    def __init__(self, data: Observations, compared: Levels, by: Levels | None, scale: str) -> None:
         if not isinstance(scale, str) or scale not in SCALES:
             raise unknown("scale", scale, SCALES)
         if by and by.column == compared.column:
@@ -95,18 +95,21 @@ class Contrast(_Design):
         self.link, self.scale_name = SCALES[scale]
         self.is_ratio = self.link is not None
         # The mean that is compared, and the natural logarithm of the ratio for each unit of a step.
-        self.subject, self._log_base = f"the mean of {seen.quantity}", 1.0
-        if self.is_ratio and seen.is_transformed and re.search(r"\blog\w*\(", seen.response):
-            logged, self._log_base = _logarithm(seen.response, scale)
-            self.link, self.subject = None, f"the geometric mean of {logged}"
-        name, (first, *later) = compared.column.name, compared.labels
+        self.subject = f"the mean of {data.quantity}"
+        self._log_base = 1.0
+        if self.is_ratio and data.is_transformed and re.search(r"\blog\w*\(", data.response):
+            logged, self._log_base = _logarithm(data.response, scale)
+            self.link = None
+            self.subject = f"the geometric mean of {logged}"
+        name = compared.column.name
+        first, *later = compared.labels
         own = [f"{name}: {first}", *(f"{name}: {label} vs {first}" for label in later)]
         subgroups = [f", {by.column.name} = {label}" for label in by.labels] if by else [""]
         self.terms = [printable(term + subgroup) for subgroup in subgroups for term in own]
         limits.require_at_most("values times subgroups", len(self.terms), limits.TERMS, "Compare fewer.")
         self.columns = {each.column.name: each.column for each in (compared, by) if each}
-        self.text = f"{seen.left} ~ contrast({name})"
-        held = np.unique(seen.rows[name])
+        self.text = f"{data.left} ~ contrast({name})"
+        held = np.unique(data.rows[name])
         # Whether each value has rows of its own. Those that happen to lie at one value of a number are too few.
         self.is_discrete = bool(compared.column.levels) or (set(held) == set(compared.values) and len(held) == 2)
 
@@ -123,13 +126,14 @@ class Contrast(_Design):
     def from_steps(self, steps: Any) -> Any:
         return np.exp(np.clip(self._log_base * steps, -300, 300)) if self.is_ratio else steps
 
-    def regression(self, seen: Observations, weights: np.ndarray | None, *, is_adjusted: bool) -> Classical:
+    def regression(self, data: Observations, weights: np.ndarray | None, *, is_adjusted: bool) -> Classical:
         """The same contrasts from a line, or a GLM, in the input alone or in all inputs."""
-        found = classical(seen, design := _Regression(self, seen, is_adjusted), self.link, weights)
+        design = _Regression(self, data, is_adjusted)
+        regression = classical(data, design, self.link, weights)
         labels = [self.terms[k] for k in self.slopes]
 
         def summary(level: float) -> pd.DataFrame:
-            table = found.summary(level).iloc[design.places].mul(design.factors, axis=0).set_axis(labels)
+            table = regression.summary(level).iloc[design.places].mul(design.factors, axis=0).set_axis(labels)
             lower, upper = np.sort(table[["lower", "upper"]].to_numpy(), axis=1).T
             table = table.assign(sd=table["sd"].abs(), lower=lower, upper=upper).rename_axis("term")
             if not self.is_ratio:
@@ -137,34 +141,35 @@ class Contrast(_Design):
             return self.from_steps(table).assign(sd=self.from_steps(table["mean"]) * self._log_base * table["sd"])
 
         name = "regression" if is_adjusted else "unadjusted"
-        return replace(found, name=name, coefficients=summary(0.95)["mean"], _summary=summary)
+        return replace(regression, name=name, coefficients=summary(0.95)["mean"], _summary=summary)
 
 
 class _Regression(_Design):
     """Each contrast is `factors` times the coefficient at `places`."""
 
-    def __init__(self, contrast: Contrast, seen: Observations, is_adjusted: bool) -> None:
+    def __init__(self, contrast: Contrast, data: Observations, is_adjusted: bool) -> None:
         column, compared = contrast.compared.column, contrast.compared.values
-        self._by, self._seen, self._column, self.text = contrast.by, seen, column, contrast.text
-        self.columns = {each.name: each for each in seen.inputs}
-        others = [level for level in column.levels if level not in compared and (seen.rows[column.name] == level).any()]
+        self._by = contrast.by
+        self._data = data
+        self._column = column
+        self.text = contrast.text
+        self.columns = {each.name: each for each in data.inputs}
+        others = [level for level in column.levels if level not in compared and (data.rows[column.name] == level).any()]
         self._levels = Levels(column, (*compared[1:], *others)) if column.levels else None
-        width, subgroups = (
-            1 + (len(self._levels.values) if self._levels else 1),
-            len(self._by.values) if self._by else 1,
-        )
+        width = 1 + (len(self._levels.values) if self._levels else 1)
+        subgroups = len(self._by.values) if self._by else 1
         steps = np.arange(1, len(compared)) if self._levels else np.ones(len(compared) - 1, int)
         self.places = (width * np.arange(subgroups)[:, None] + steps).ravel()
         self.factors = np.tile(
             np.ones(len(steps)) if self._levels else np.subtract(compared[1:], compared[0]), subgroups
         )
         self._others = np.flatnonzero(
-            [is_adjusted and each not in contrast.columns.values() for each, _ in seen.layout]
+            [is_adjusted and each not in contrast.columns.values() for each, _ in data.layout]
         )
         # An input that the ones before it determine adds nothing, as one of a category's indicators does not.
-        values = self.values(seen.rows)
+        values = self.values(data.rows)
         sizes = (
-            np.abs(np.diag(np.linalg.qr(values, mode="r"))) / np.linalg.norm(values, axis=0).clip(1e-300)[: len(seen)]
+            np.abs(np.diag(np.linalg.qr(values, mode="r"))) / np.linalg.norm(values, axis=0).clip(1e-300)[: len(data)]
         )
         if len(sizes) == values.shape[1]:
             self._others = self._others[sizes[width * subgroups :] > 1e-9]
@@ -172,6 +177,6 @@ class _Regression(_Design):
 
     def values(self, rows: pd.DataFrame, where: str = "the target") -> np.ndarray:
         column = self._column
-        own = self._levels.indicators(rows) if self._levels else rows[column.name] - self._seen.rows[column.name].mean()
-        others = (self._seen.encode(rows) - self._seen.x.mean(axis=0))[:, self._others]
+        own = self._levels.indicators(rows) if self._levels else rows[column.name] - self._data.rows[column.name].mean()
+        others = (self._data.encode(rows) - self._data.x.mean(axis=0))[:, self._others]
         return np.hstack([_within(self._by, rows, np.column_stack([np.ones(len(rows)), own])), others])

@@ -21,7 +21,7 @@ from bestline.formulas.expressions import Expression, quoted
 from bestline.formulas.syntax import sides, vet
 from bestline.formulas.vetted import Syntax
 from bestline.question import starts
-from bestline.question.formula import Terms, require_response
+from bestline.question.formula import FormulaTerms, require_response
 from bestline.question.levels import Spread
 from bestline.question.linear import Solver
 from bestline.question.named_curves import CURVES, NamedCurve
@@ -54,9 +54,11 @@ def _parsed(
         isinstance(start, Mapping) and all(isinstance(v, Real) and np.isfinite(float(v)) for v in start.values())
     ):
         raise InputError("start must give each coefficient a finite number, as in start={'a': 1, 'k': 0.1}.")
-    terms, kind = list(start or ()), None
+    terms = list(start or ())
+    kind = None
     if match := _named(right):
-        kind, inner = CURVES[match[1]], Expression(match[2], columns).text
+        kind = CURVES[match[1]]
+        inner = Expression(match[2], columns).text
         inner = inner if re.fullmatch(r"\w+|`[^`]*`", inner) else f"({inner})"
         right = _written_out(kind, inner)
         if terms and set(terms) != set(kind.terms):
@@ -82,7 +84,7 @@ def vet_either(formula: str, columns: Sequence[str], start: Any) -> Syntax:
     return _parsed(formula, columns, start)[0] if is_curve(formula, start) else vet(formula, columns)
 
 
-class Curve(Terms):
+class Curve(FormulaTerms):
     """As `Terms`, it is the tangent at `point`: its terms are the derivatives there, and zero for a fixed one."""
 
     # The curve for one level, if this has coefficients for each.
@@ -112,7 +114,8 @@ class Curve(Terms):
                 f"Write a smooth step, as with tanh((x - {steps[0]}) / width), or fix it with equal bounds."
             )
         if match := _named(sides(text, ())[1]):
-            self._name, self._x = match[1], Expression(match[2], self.columns)
+            self._name = match[1]
+            self._x = Expression(match[2], self.columns)
             self._move_origin(observations)
         linear: list[str] = []
         for term in self._free:
@@ -121,10 +124,12 @@ class Curve(Terms):
 
     def by_level(self, spread: Spread) -> Self:
         """With coefficients of its own for each level. They all take the start and the bounds of their plain one."""
-        wider, origins = copy(self), spread.origins
+        wider = copy(self)
+        origins = spread.origins
         wider.spread, wider.terms, wider._plain = spread, spread.terms, self  # noqa: SLF001
         wider.columns = self.columns | {spread.levels.column.name: spread.levels.column}
-        wider.bounds, wider.point = self.bounds[:, origins], self.point[origins]
+        wider.bounds = self.bounds[:, origins]
+        wider.point = self.point[origins]
         wider.is_fixed, wider.is_linear = self.is_fixed[origins], self.is_linear[origins]
         return wider
 
@@ -136,10 +141,12 @@ class Curve(Terms):
 
     def _move_origin(self, observations: Observations) -> None:
         """It depends only on the rows, so the coefficients mean the same over any target, and in least squares."""
-        kind, x = self._kind, self._x.evaluate(self._inputs(observations.rows))[0]
+        kind = self._kind
+        x = self._x.evaluate(self._inputs(observations.rows))[0]
         if not (kind and np.isfinite(x).all() and np.ptp(x) > 0 and (origin := kind.origin(x, observations.y))):
             return
-        name, shown = self._x.text, f"{origin:.12g}"
+        name = self._x.text
+        shown = f"{origin:.12g}"
         moved = kind.moved.format(name if name in map(quoted, self.columns) else f"({name})", shown)
         self._x, self.expression = (Expression(t, self.columns) for t in (moved, _written_out(kind, moved)))
         for key, column in self.columns.items():
@@ -176,7 +183,8 @@ class Curve(Terms):
         }
 
     def shape(self, rows: pd.DataFrame) -> Shape:
-        inputs, spread = self._inputs(rows), self.spread
+        inputs = self._inputs(rows)
+        spread = self.spread
         names = [spread.plain[k] for k in spread.origins] if spread else self.terms
         carried = spread.carried(rows) if spread else None
 
@@ -260,7 +268,8 @@ class Curve(Terms):
     def solver(self, rows: pd.DataFrame, weights: np.ndarray, where: str = "the target") -> Solver:
         if not len(kept := self.tied(rows, weights, where)[0]):
             raise InputError(f"The curve does not depend on its coefficients over {where}. Give another start.")
-        names, to_terms = [self.terms[k] for k in kept], np.eye(len(self.terms))[:, kept]
+        names = [self.terms[k] for k in kept]
+        to_terms = np.eye(len(self.terms))[:, kept]
         return Solver.factorise(self.values(rows, where)[:, kept], weights, to_terms, names, False, where)
 
     def solved(
@@ -287,7 +296,8 @@ class Curve(Terms):
             return self._guesses_by_level(self._plain, rows, weights, values, where)
         if not self._kind:
             return np.zeros((0, len(self.terms)))
-        bulk, x = weights > 1e-3 * weights.max(), self._x.evaluate(self._inputs(rows))[0]
+        bulk = weights > 1e-3 * weights.max()
+        x = self._x.evaluate(self._inputs(rows))[0]
         if not np.ptp(x[bulk]) > 0 and np.isnan(self.point).any():
             raise InputError(f"The input of {self.text!r} is constant over {where}.")
         with np.errstate(all="ignore"):
@@ -301,15 +311,16 @@ class Curve(Terms):
         own = np.tile(pooled.point, (len(self.spread.places), 1))
         for k, at in enumerate(self.spread.levels.indicators(rows).T > 0):
             with suppress(InputError, ValueError):
-                found, has_converged = pooled.fitted(rows[at], weights[at], values[at], where)
-                own[k] = found.point if has_converged else own[k]
+                guess, has_converged = pooled.fitted(rows[at], weights[at], values[at], where)
+                own[k] = guess.point if has_converged else own[k]
         return np.array(
             [pooled.point[self.spread.origins], pd.Series(own.ravel()).groupby(self.spread.places.ravel()).median()]
         )
 
     def _searched(self, rows: pd.DataFrame, weights: np.ndarray, values: np.ndarray, where: str) -> Solution:
         """From any guesses, and from those further starts that fit best once their linear coefficients are solved."""
-        some, tried = some_rows(len(rows), 500), self._further_starts(rows)
+        some = some_rows(len(rows), 500)
+        tried = self._further_starts(rows)
         shape = self.shape(rows.iloc[some])
         if self.is_linear.any():
             tried = np.clip(with_best_linear(shape, values[some], weights[some], tried, self.is_linear), *self.bounds)
@@ -336,7 +347,8 @@ class Curve(Terms):
         point = signed if is_same else point
         moved = self.at(point)
         moved.values(rows, where)
-        stopped, sizes = moved.written(point, "{:.4g}".format), np.abs(point[self.is_linear & (point != 0)])
+        stopped = moved.written(point, "{:.4g}".format)
+        sizes = np.abs(point[self.is_linear & (point != 0)])
         if np.any((sizes > LARGEST) | (sizes < 1 / LARGEST)) and loss < spread:
             raise InputError(
                 f"The curve stopped at {stopped}, as a coefficient grew too large or too small for a computer. "
@@ -352,7 +364,8 @@ class Curve(Terms):
 
     def written(self, coefficients: Any, shown: Any = str) -> str:
         if self._plain:
-            each, levels = np.array(list(coefficients))[self.spread.places], self.spread.levels
+            each = np.array(list(coefficients))[self.spread.places]
+            levels = self.spread.levels
             return "; ".join(
                 f"{self._plain.written(own, shown)} for {levels.column.name} = {label}"
                 for own, label in zip(each.tolist(), levels.labels)

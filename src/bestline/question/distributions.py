@@ -56,13 +56,16 @@ def from_new_style(given: Any) -> Distribution:
     copyreg.pickle(Normal, lambda normal: (partial(Normal, mu=normal.mu, sigma=normal.sigma), ()))
     # SciPy does not export the class, and gives continuous distributions a pmf too.
     is_discrete = any(kind.__name__ == "DiscreteDistribution" for kind in type(given).__mro__)
-    cdf, moments = partial(_stepped_cdf, given) if is_discrete else given.cdf, (given.mean(), given.variance())
+    cdf = partial(_stepped_cdf, given) if is_discrete else given.cdf
+    moments = (given.mean(), given.variance())
     return Distribution(" ".join(str(given).split()), True, moments, cdf, partial(_quantile, given), is_discrete)
 
 
 def from_kde(kde: Any) -> Distribution:
     """From a `stats.gaussian_kde` of one variable, which is a mixture of normals."""
-    centres, weights, width = kde.dataset[0], kde.weights, float(np.sqrt(kde.covariance[0, 0]))
+    centres = kde.dataset[0]
+    weights = kde.weights
+    width = float(np.sqrt(kde.covariance[0, 0]))
     mean = weights @ centres
     # Normal scores are nearly straight between these points, so they interpolate well out to the far tails.
     grid = np.linspace(centres.min() - 9 * width, centres.max() + 9 * width, _KDE_POINTS)
@@ -106,7 +109,8 @@ def uniform(low: float, high: float) -> Distribution:
 
 
 def lognormal(centre: float, spread: float) -> Distribution:
-    log, mean = normal(centre, spread), np.exp(centre + spread**2 / 2)
+    log = normal(centre, spread)
+    mean = np.exp(centre + spread**2 / 2)
     return Distribution(
         "lognormal",
         spread > 0 and np.exp(centre) > 0,

@@ -43,7 +43,7 @@ def _is_categorical(values: Any) -> bool:
     return isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
 
 
-class Terms(ABC):
+class FormulaTerms(ABC):
     """A formula as projection sees it: `known` plus a weighted sum of its terms' `values`."""
 
     text: str
@@ -81,7 +81,7 @@ class Terms(ABC):
         return None
 
 
-class Formula(Terms):
+class Formula(FormulaTerms):
     """Stateful terms such as `center(x)` take their state from the observed rows."""
 
     def __init__(self, text: str, observations: Observations) -> None:
@@ -221,13 +221,15 @@ class Formula(Terms):
         }
         to_terms = np.eye(len(self.terms))
         for name, step in self._movable(centres).items():
-            rows, to_terms = rows.assign(**{numeric[name]: rows[numeric[name]] - centres[name]}), to_terms @ step
+            rows = rows.assign(**{numeric[name]: rows[numeric[name]] - centres[name]})
+            to_terms = to_terms @ step
         return rows, to_terms
 
     def _movable(self, centres: dict[str, float]) -> dict[str, np.ndarray]:
         """For each column whose lower powers are all present, the map from coefficients about its centre."""
         monomials, elsewhere = self._monomials()
-        index, steps = {monomial: position for position, monomial in enumerate(monomials)}, {}
+        index = {monomial: position for position, monomial in enumerate(monomials)}
+        steps = {}
         for name, column in self._by_identifier.items():
             spellings = sum(other is column for other in self.columns.values())
             if name in elsewhere or spellings > 1 or len(index) < len(monomials):

@@ -13,7 +13,7 @@ from bestline.basics.names import as_names
 from bestline.basics.printing import printable
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
-from bestline.question.formula import Formula, Terms
+from bestline.question.formula import Formula, FormulaTerms
 from bestline.question.linear import Solver
 
 
@@ -25,11 +25,11 @@ class Levels:
     values: tuple
 
     @classmethod
-    def of(cls, seen: Observations, name: Any, rows: pd.DataFrame) -> Self:
+    def of(cls, data: Observations, name: Any, rows: pd.DataFrame) -> Self:
         """For the argument `by`: those that `rows` hold, sorted."""
         if not isinstance(name, str):
             raise InputError(f"by must be one input's name, not {name!r}.")
-        if (column := seen.column(name)).name not in rows:
+        if (column := data.column(name)).name not in rows:
             raise InputError(f"The target gives {name!r} a distribution, so it has no levels for by. Leave one out.")
         held = np.unique(rows[column.name])
         remedy = "Cut it into a few categories first, and fit with those as a further input."
@@ -74,9 +74,9 @@ class Spread:
     @property
     def origins(self) -> np.ndarray:
         """For each term, the position of its plain one."""
-        found = np.zeros(len(self.terms), int)
-        found[self.places] = np.arange(len(self.plain))
-        return found
+        origins = np.zeros(len(self.terms), int)
+        origins[self.places] = np.arange(len(self.plain))
+        return origins
 
     def carried(self, rows: pd.DataFrame) -> np.ndarray:
         """Whether each term acts on each row: (terms, rows)."""
@@ -86,8 +86,8 @@ class Spread:
     def at_rows(self, rows: pd.DataFrame, coefficients: np.ndarray) -> np.ndarray:
         """(plain terms, ..., rows) from (..., terms). NaN for a row at another level."""
         indicators = self.levels.indicators(rows)
-        found = coefficients[..., self.places[indicators.argmax(axis=1)].T]
-        return np.moveaxis(np.where(indicators.any(axis=1), found, np.nan), -2, 0)
+        values = coefficients[..., self.places[indicators.argmax(axis=1)].T]
+        return np.moveaxis(np.where(indicators.any(axis=1), values, np.nan), -2, 0)
 
     def require_known(self, rows: pd.DataFrame, where: str) -> None:
         if not (is_known := self.levels.indicators(rows).any(axis=1)).all():
@@ -103,9 +103,9 @@ def require_by(by: Any, shared: Any) -> None:
         raise InputError("shared names the coefficients that the levels of an input have in common. Give it as by.")
 
 
-def spread_over(seen: Observations, formula: Terms, by: Any, shared: Any, rows: pd.DataFrame | None) -> Spread:
+def spread_over(data: Observations, formula: FormulaTerms, by: Any, shared: Any, rows: pd.DataFrame | None) -> Spread:
     """Over the levels that the target's `rows` hold, or else the observed ones."""
-    levels = Levels.of(seen, by, seen.rows if rows is None else rows)
+    levels = Levels.of(data, by, data.rows if rows is None else rows)
     if levels.column in formula.columns.values():
         raise InputError(
             f"{by!r} is both in the formula and by. Each level gets its own formula, so leave it out there."
@@ -113,7 +113,7 @@ def spread_over(seen: Observations, formula: Terms, by: Any, shared: Any, rows: 
     return Spread.of(levels, formula.terms, shared)
 
 
-class FormulaByLevel(Terms):
+class FormulaByLevel(FormulaTerms):
     """A linear formula for each level, fitted together."""
 
     def __init__(self, plain: Formula, spread: Spread) -> None:

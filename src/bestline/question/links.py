@@ -111,18 +111,20 @@ def matching(
 
     Newton's method on a convex loss. A step that would move the link by δ is cut to log(1 + δ), which always descends.
     """
-    found, active, size = np.tile(start, (len(moments), 1)), np.arange(len(moments)), terms.shape[1]
+    coefficients = np.tile(start, (len(moments), 1))
+    active = np.arange(len(moments))
+    size = terms.shape[1]
     weighted = terms * weights[:, None]
     # Nodes of no weight would only shorten the steps.
     matters = weights * np.sum(terms**2, axis=1) > 1e-9
     for _ in range(_MOST_STEPS):
-        mean = link.inverse(found[active] @ terms.T + known)
+        mean = link.inverse(coefficients[active] @ terms.T + known)
         slope = link.slope(mean)
         curvature = np.stack([(slope * term) @ weighted for term in terms.T], axis=1)
         curvature += (1e-12 * np.einsum("stt->s", curvature) + 1e-300)[:, None, None] * np.eye(size)
         step = np.linalg.solve(curvature, (moments[active] - mean @ weighted)[..., None])[..., 0].clip(-1e6, 1e6)
         length = np.abs(step @ terms[matters].T).max(axis=1).clip(1e-300)
-        found[active] += step * (np.log1p(length.clip(max=100)) / length)[:, None]
+        coefficients[active] += step * (np.log1p(length.clip(max=100)) / length)[:, None]
         if not len(active := active[length > 1e-5]):
             break
-    return found, ~np.isin(np.arange(len(found)), active)
+    return coefficients, ~np.isin(np.arange(len(coefficients)), active)

@@ -34,7 +34,8 @@ def _decay(x: np.ndarray, y: np.ndarray) -> list[tuple]:
 def _decay_origin(x: np.ndarray, y: np.ndarray) -> float | None:
     if x.min() <= 0 <= x.max():
         return None
-    folds, some = np.arange(-30, 30.1, 0.25), np.lexsort([y, x])[:: 1 + len(x) // 2000]
+    folds = np.arange(-30, 30.1, 0.25)
+    some = np.lexsort([y, x])[:: 1 + len(x) // 2000]
     shapes = np.exp(np.outer(folds, (x[some] - x.min()) / np.ptp(x)))
     best = folds[np.argmax((shapes @ y[some]) ** 2 / np.sum(shapes**2, axis=1))]
     # One fold more, for the draws that are steeper than the best fit.

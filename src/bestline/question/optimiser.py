@@ -39,7 +39,8 @@ def with_best_linear(
         rest, slopes = shape(at)
         sizes = np.abs(slopes[:, is_linear]).max(axis=2, keepdims=True).clip(1e-300)
         terms = slopes[:, is_linear] / sizes
-        normal, right = terms * weights @ terms.swapaxes(1, 2), terms * weights @ (values - rest)[..., None]
+        normal = terms * weights @ terms.swapaxes(1, 2)
+        right = terms * weights @ (values - rest)[..., None]
         ridge = 1e-14 * weights.sum() * np.eye(is_linear.sum())
         at[:, is_linear] = (np.linalg.solve(np.nan_to_num(normal) + ridge, right) / sizes)[..., 0]
     return at
@@ -60,7 +61,9 @@ def minimise(
 
     A problem has converged when a further step could remove only `tolerance` of its residuals' length.
     """
-    count, size, root = len(values), start.shape[-1], np.sqrt(weights)
+    count = len(values)
+    size = start.shape[-1]
+    root = np.sqrt(weights)
     at = np.clip(np.broadcast_to(start, (count, size)), *bounds)
     rounding = (1e-14 * np.linalg.norm(values * root, axis=1)) ** 2
 
@@ -68,14 +71,16 @@ def minimise(
         fitted, slopes = shape(coefficients)
         residuals = values[which] - fitted
         weighted = slopes * weights
-        normal, pull = weighted @ slopes.swapaxes(1, 2), (weighted @ residuals[..., None])[..., 0]
+        normal = weighted @ slopes.swapaxes(1, 2)
+        pull = (weighted @ residuals[..., None])[..., 0]
         loss = residuals**2 @ weights
         return np.where(np.isfinite(loss + normal.sum(axis=(1, 2))), loss, np.inf), normal, pull
 
     with np.errstate(all="ignore"):
         loss, normal, pull = measured(np.arange(count), at)
         damping, has_converged = np.full(count, _FIRST_DAMPING), np.zeros(count, bool)
-        scales, active = np.zeros((count, size)), np.flatnonzero(np.isfinite(loss))
+        scales = np.zeros((count, size))
+        active = np.flatnonzero(np.isfinite(loss))
         for taken in range(steps):
             is_projected = is_linear & (taken >= _PLAIN_STEPS)
             # A coefficient that presses against its bound stays there.
@@ -101,15 +106,15 @@ def minimise(
             extra = (damping[active, None] * (scales[active] / lengths).clip(max=1e100) ** 2)[..., None] * np.eye(size)
             step = np.linalg.solve(matrix[goes_on] + extra + 1e-15 * np.eye(size), right[goes_on])[..., 0] / lengths
             tried = np.clip(at[active] + step, *bounds)
-            found = measured(active, tried)
+            trial = measured(active, tried)
             # A factor may have to change by decades to keep up with an exponent, which no straight step can do.
-            if is_projected.any() and (worse := ~(found[0] < loss[active])).any():
+            if is_projected.any() and (worse := ~(trial[0] < loss[active])).any():
                 tried[worse] = with_best_linear(shape, values[active[worse]], weights, tried[worse], is_linear)
                 tried = np.clip(tried, *bounds)
-                for whole, part in zip(found, measured(active[worse], tried[worse])):
+                for whole, part in zip(trial, measured(active[worse], tried[worse])):
                     whole[worse] = part
-            better = found[0] < loss[active]
-            for whole, part in zip((at, loss, normal, pull), (tried, *found)):
+            better = trial[0] < loss[active]
+            for whole, part in zip((at, loss, normal, pull), (tried, *trial)):
                 whole[active[better]] = part[better]
             damping[active] = np.maximum(damping[active] * np.where(better, 0.1, 10), _LEAST_DAMPING)
         # Where a term such as maximum(x − k, 0) has its corner at a point, the least loss has no zero slope.
@@ -117,7 +122,9 @@ def minimise(
         if len(left) and not is_linear.all():
             best, least, is_corner = _corners(shape, values[left], weights, at[left], bounds, is_linear)
             solved = left[is_corner]
-            at[solved], loss[solved], has_converged[solved] = best[is_corner], least[is_corner], True
+            at[solved] = best[is_corner]
+            loss[solved] = least[is_corner]
+            has_converged[solved] = True
     return Solution(at, loss, has_converged & (np.abs(at) < LARGEST).all(axis=1))
 
 

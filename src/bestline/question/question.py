@@ -11,7 +11,7 @@ from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
 from bestline.question.contrast import Contrast, compared_values
 from bestline.question.curve import Curve, is_curve
-from bestline.question.formula import Formula, Terms
+from bestline.question.formula import Formula, FormulaTerms
 from bestline.question.levels import FormulaByLevel, Levels, require_by, spread_over
 from bestline.question.linear import Solver
 from bestline.question.links import Link, link_named
@@ -41,7 +41,7 @@ def _require_choice(debias: Any) -> None:
 @dataclass(frozen=True)
 class Question:
     observations: Observations
-    formula: Terms
+    formula: FormulaTerms
     target: Target
     link: Link | None = None
     # None leaves it to the model.
@@ -70,14 +70,16 @@ class Question:
         if is_curve(formula, start):
             if linked:
                 raise InputError(f"A curve takes no link. Write the inverse of the {link} into it, as with exp(...).")
-            curve, target = Curve(formula, observations, start, bounds), make_target(observations, over, weights)
+            curve = Curve(formula, observations, start, bounds)
+            target = make_target(observations, over, weights)
             if by is not None:
                 curve = curve.by_level(spread_over(observations, curve, by, shared, target.held))
             curve.require_defined(target.nodes().rows)
             return cls(observations, curve, target, None, debias)
         if bounds is not None:
             raise InputError("bounds are for a curve. Write the formula with its coefficients, and give start.")
-        terms, target = Formula(formula, observations), make_target(observations, over, weights)
+        terms = Formula(formula, observations)
+        target = make_target(observations, over, weights)
         breaks = {
             name: np.concatenate(
                 [[], *(target.jumps(name, step) for step in terms.steps_along(observations.column(name)))]
@@ -127,20 +129,24 @@ class Question:
 
         They are those whose categories, and two-valued inputs, the target holds too.
         """
-        seen, held, said = self.observations, self.target.held, []
-        is_kept = np.ones(len(seen), bool)
-        for column in (column for column in seen.inputs if column.name in held):
-            own, wanted = seen.rows[column.name], held[column.name].unique()
-            if (column.levels or own.nunique() == 2) and 0 < (is_held := own.isin(wanted).to_numpy()).sum() < len(seen):
+        data = self.observations
+        held = self.target.held
+        said = []
+        is_kept = np.ones(len(data), bool)
+        for column in (column for column in data.inputs if column.name in held):
+            own = data.rows[column.name]
+            wanted = held[column.name].unique()
+            if (column.levels or own.nunique() == 2) and 0 < (is_held := own.isin(wanted).to_numpy()).sum() < len(data):
                 is_kept &= is_held
-                said.append(f"{column.name} = {' or '.join(Levels.of(seen, column.name, seen.rows[is_held]).labels)}")
+                said.append(f"{column.name} = {' or '.join(Levels.of(data, column.name, data.rows[is_held]).labels)}")
         if (weights := self.target.sampling_weights) is not None:
-            weights = weights[np.argsort(seen.order)][is_kept]
-        return seen.take(np.flatnonzero(is_kept)) if said else seen, weights, " and ".join(said)
+            weights = weights[np.argsort(data.order)][is_kept]
+        return data.take(np.flatnonzero(is_kept)) if said else data, weights, " and ".join(said)
 
     def solver(self, rows: Any, weights: np.ndarray) -> Solver:
         if self.emphasis:
-            weights = (weights := weights * self.emphasis(rows)) / weights.sum()
+            weights = weights * self.emphasis(rows)
+            weights = (weights) / weights.sum()
         return self.formula.solver(rows, weights)
 
     def quadrature(self, fineness: int) -> Quadrature:
@@ -156,5 +162,5 @@ class Question:
         values = self.formula.evaluate(rows, coefficients)
         return self.link.inverse(values) if self.link else values
 
-    def with_formula(self, formula: Terms) -> Self:
+    def with_formula(self, formula: FormulaTerms) -> Self:
         return type(self)(self.observations, formula, self.target, self.link, self.debias)

@@ -27,9 +27,12 @@ def sampling_weights(
         return None
     columns = Expression(data.response).names if data.is_transformed else [data.response]
     has_response = all(matching_columns(name, frame.columns) for name in columns)
-    fitted, given = data.rows[rows.columns].reset_index(drop=True), rows.reset_index(drop=True)
+    fitted = data.rows[rows.columns].reset_index(drop=True)
+    given = rows.reset_index(drop=True)
     if data.kept is not None and len(frame) == len(data.kept) > len(data):  # With the rows that were left out.
-        frame, given, weights = frame[data.kept], given[data.kept].reset_index(drop=True), weights[data.kept]
+        frame = frame[data.kept]
+        given = given[data.kept].reset_index(drop=True)
+        weights = weights[data.kept]
     responses = _responses(data, frame, columns) if has_response else None
     positions = _matched(data, fitted, given, responses, weights)
     if positions is None or _follow_from(data.x[positions], weights):
@@ -54,8 +57,10 @@ def _matched(
     """The fitted row that each given one is."""
     fitted, given = (table.set_axis(range(table.shape[1]), axis=1) for table in (fitted, given))
     if responses is not None:
-        fitted, given = fitted.assign(y=data.y), given.assign(y=responses)
-    keys, numbers = list(given.columns), given.select_dtypes(float).columns
+        fitted = fitted.assign(y=data.y)
+        given = given.assign(y=responses)
+    keys = list(given.columns)
+    numbers = given.select_dtypes(float).columns
     if len(given) == len(fitted) and given.drop(columns=numbers).equals(fitted.drop(columns=numbers)):
         is_close = np.abs(given[numbers] - fitted[numbers]) <= _ROUNDING * fitted[numbers].std()
         if is_close.all(axis=None):

@@ -107,10 +107,12 @@ class Target:
         sizes = [len(self.rows), *(len(values) for values, _, _ in rules)]
         base, *picks = np.indices(sizes).reshape(len(sizes), -1)
         rows = self.rows.iloc[base].reset_index(drop=True)
-        weights, far = self.weights[base], np.zeros(len(base), bool)
+        weights = self.weights[base]
+        far = np.zeros(len(base), bool)
         for name, (values, masses, ends), pick in zip(self.distributions, rules, picks):
             rows[name] = values[pick]
-            weights, far = weights * masses[pick], far | ends[pick]
+            weights = weights * masses[pick]
+            far = far | ends[pick]
         keep = weights > 1e-17 * weights.max() if rules else weights > 0
         return Nodes(rows[keep].reset_index(drop=True), weights[keep] / weights[keep].sum(), far[keep])
 
@@ -119,12 +121,15 @@ class Target:
         distribution = self.distributions[name]
         if _is_discrete(distribution):
             return _discrete_rule(name, distribution)
-        scores, widths = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1), 1.0
+        scores = np.linspace(-_REACH, _REACH, int(2 * _REACH / _COARSEST_STEP) * 2**fineness + 1)
+        widths = 1.0
         if len(self.breaks.get(name, ())):  # Gauss's rule on panels that end at each jump.
-            edges, (points, shares) = np.union1d(scores[::2], self.breaks[name]), np.polynomial.legendre.leggauss(3)
+            edges = np.union1d(scores[::2], self.breaks[name])
+            points, shares = np.polynomial.legendre.leggauss(3)
             scores = (edges[:-1, None] + np.outer(np.diff(edges), (points + 1) / 2)).ravel()
             widths = np.outer(np.diff(edges), shares).ravel()  # type: ignore[assignment]
-        values, (low, high) = _at_scores(distribution, scores), distribution.support()
+        values = _at_scores(distribution, scores)
+        low, high = distribution.support()
         # Rounding can put a far node on the boundary itself, where a term such as log x is undefined.
         keep = (low < values) & (values < high)
         return values[keep], (widths * np.exp(-(scores**2) / 2))[keep], np.abs(scores[keep]) > _REACH - 0.6
@@ -193,10 +198,8 @@ def make_target(
     notes, warnings = said_of(frame, "In the target rows: ")
     size = observations.structure.size
     if weights is None and isinstance(size, str) and matching_columns(size, frame.columns):
-        shares, notes = (
-            read_weights(frame, size, f"The target rows' {size}"),
-            (*notes, f"Each target row counts by its {size}."),
-        )
+        shares = read_weights(frame, size, f"The target rows' {size}")
+        notes = (*notes, f"Each target row counts by its {size}.")
     else:
         shares = read_weights(frame, weights)
         sampling = None if weights is None else sampling_weights(observations, frame, rows, shares)
@@ -224,28 +227,31 @@ def _size_notes(observations: Observations) -> tuple[str, ...]:
     return (f"Each row counts by its {observations.structure.size}.",) if np.ptp(observations.sizes) else ()
 
 
-def _population(seen: Observations, weights: Any) -> Target:
+def _population(data: Observations, weights: Any) -> Target:
     """The weights are for the rows that were fitted, or for all of the table's while that is at hand."""
     given = None
     if weights is not None:
-        if isinstance(weights, str) and seen.table is None and not matching_columns(weights, seen.names):
+        if isinstance(weights, str) and data.table is None and not matching_columns(weights, data.names):
             raise InputError(
                 f"A saved fit does not keep the column {weights!r}. Start from the table, or in Python give a number "
-                f"for each of its {len(seen):,} rows."
+                f"for each of its {len(data):,} rows."
             )
-        has_table = seen.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(seen),))
-        given = per_row(seen.table, weights, "weights")[seen.kept] if has_table else weights
-        given = read_weights(seen.rows, given)[seen.order]
-    shares = seen.sizes[seen.order] * (1 if given is None else given)
-    rows, used = seen.true_rows.iloc[seen.order].reset_index(drop=True), np.flatnonzero(shares)
+        has_table = data.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(data),))
+        given = per_row(data.table, weights, "weights")[data.kept] if has_table else weights
+        given = read_weights(data.rows, given)[data.order]
+    shares = data.sizes[data.order] * (1 if given is None else given)
+    rows = data.true_rows.iloc[data.order].reset_index(drop=True)
+    used = np.flatnonzero(shares)
     sample = Sample(rows.iloc[used], shares[used] / shares.sum(), used, given)
     description = f"the population that the rows sample{', by their weights' * (given is not None)}"
-    return Target({}, *_merged(sample.rows, sample.weights), description, _size_notes(seen), sample=sample)
+    return Target({}, *_merged(sample.rows, sample.weights), description, _size_notes(data), sample=sample)
 
 
 def _by_input(observations: Observations, over: Mapping[str, Any], free: Column | None) -> Target:
     """Each input has a distribution, or one fixed value, or else its observed values."""
-    distributions, fixed, parts = {}, {}, []
+    distributions = {}
+    fixed = {}
+    parts = []
     for name, given in over.items():
         column = observations.column(name)
         if column.name in distributions or column.name in fixed:
@@ -258,7 +264,7 @@ def _by_input(observations: Observations, over: Mapping[str, Any], free: Column 
             parts.append(f"{column.name} ~ {_describe(column, distributions[column.name])}")
     if others := [name for name in observations.names if name not in distributions and name not in fixed]:
         named = ", ".join(name for name in others if observations.column(name) != free)
-        parts += [f"{named} as observed"] * bool(named) if parts else [OBSERVED]
+        parts += ([f"{named} as observed"] if named else []) if parts else [OBSERVED]
     rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
     noisy = [name for name in observations.structure.input_errors if observations.column(name).name in others]
     notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in noisy)
@@ -315,7 +321,8 @@ def _vetted(column: Column, distribution: Any) -> Any:
     try:
         with np.errstate(all="ignore"):
             distribution = from_new_style(distribution) if hasattr(distribution, "icdf") else distribution
-            middle, variance = np.asarray(distribution.ppf(0.5)), np.asarray(distribution.var())
+            middle = np.asarray(distribution.ppf(0.5))
+            variance = np.asarray(distribution.var())
     except (AttributeError, TypeError) as error:
         message = f"The target for {name!r} must be a SciPy distribution with its parameters, as in stats.norm(0, 1)."
         raise InputError(message) from error
@@ -332,7 +339,8 @@ def _discrete_rule(name: str, distribution: Any) -> tuple[np.ndarray, np.ndarray
         raise InputError(f"The target for {name!r} has over {_MOST_NODES:,} values. Use a continuous one.")
     family = getattr(distribution, "dist", distribution)
     if hasattr(family, "xk"):
-        values, masses = family.xk + (distribution.support()[0] - family.xk[0]), family.pk
+        values = family.xk + (distribution.support()[0] - family.xk[0])
+        masses = family.pk
     else:
         # Not by pmf, which is zero where a shifted value comes back a rounding error away from a whole number.
         values = low + np.arange(round(high - low) + 1)

@@ -65,7 +65,8 @@ def _images(answer: Answer, tables: Mapping[str, pd.DataFrame]) -> dict[str, str
             return None
         return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
 
-    result, kinds = answer.result, ("projection", "remainder", "coefficients", "shift", "overlap")
+    result = answer.result
+    kinds = ("projection", "remainder", "coefficients", "shift", "overlap")
     return {
         **{kind: image(plot_projection, answer, kind) for kind in kinds},
         "fit": image(plot_fit, result, "fit") if isinstance(answer, ContrastAnswer) else None,
@@ -129,7 +130,8 @@ def _python_to_reproduce(answer: Answer) -> str:
 def _left_out(result: Result) -> dict[str, Any] | None:
     """What leave-one-out says, for a model that allows it."""
     try:
-        loo, pit = predictive.loo(result), xr.DataArray(predictive.loo_pit(result).to_numpy(), dims="row")
+        loo = predictive.loo(result)
+        pit = xr.DataArray(predictive.loo_pit(result).to_numpy(), dims="row")
     except InputError:
         return None
     p_value = float(pit.azstats.uniformity_test(dim="row")[0])
@@ -154,7 +156,8 @@ def write_report(
 ) -> None:
     """`checks` are for a model that has no closed form in the library."""
     require_replaceable(path, REPORT)
-    result, tables = answer.result, tables or {}
+    result = answer.result
+    tables = tables or {}
     for name, table in tables.items():
         if name not in _SECTIONS:
             raise unknown("section", name, _SECTIONS)
@@ -165,8 +168,10 @@ def write_report(
         with suppress(InputError):  # A curve has no closed form.
             checks = pd.concat([checks, check_answer(answer)])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
-        loo, images = _left_out(result), _images(answer, tables)
-    context, unit = _answer(answer, level), predictive.unit_left_out(result)
+        loo = _left_out(result)
+        images = _images(answer, tables)
+    context = _answer(answer, level)
+    unit = predictive.unit_left_out(result)
     if failed := int((~checks["ok"]).sum()):
         message = f"{failed} of {len(checks)} checks against closed forms failed. Raise draws and tune."
         context["warnings"] = [*context["warnings"], Alert("checks-failed", message)]

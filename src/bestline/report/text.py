@@ -52,7 +52,8 @@ def equation(answer: Answer) -> str:
             if scale == "difference"
             else (f"The {scale} between values of {name}, for {answer.contrast.subject}{others}")
         )
-    formula = (answer := answer.centred).question.formula
+    answer = answer.centred
+    formula = (answer).question.formula
     response = f"{link.name}(E[{response}])" if (link := answer.question.link) else response
     if isinstance(formula, Curve):
         return f"{response} = {formula.written(map(_precisely, answer.typical, answer.precision))}"
@@ -101,11 +102,13 @@ def ratios(answer: Answer, level: float) -> list[list[str]]:
 
 def side_by_side(answer: Answer, level: float) -> list[list[str]]:
     """A header, then a row per term, with the classical answers on the right."""
-    interval, is_ratio = f"{100 * level:g}% interval", isinstance(answer, ContrastAnswer) and answer.contrast.is_ratio
-    header, columns = ["term", "bestline", interval], [estimates(answer.summary(level))]
-    for name, found in answer.baselines.items():
-        header += [f"{name}*", interval + (f" ({found.errors})" if found and len(header) == 3 else "")]
-        table = found.summary(level) if found else None
+    interval = f"{100 * level:g}% interval"
+    is_ratio = isinstance(answer, ContrastAnswer) and answer.contrast.is_ratio
+    header = ["term", "bestline", interval]
+    columns = [estimates(answer.summary(level))]
+    for name, baseline in answer.baselines.items():
+        header += [f"{name}*", interval + (f" ({baseline.errors})" if baseline and len(header) == 3 else "")]
+        table = baseline.summary(level) if baseline else None
         if table is not None and is_ratio:
             table = table.assign(median=table["mean"])
         columns.append([["unknown"] * 2] * len(answer.terms) if table is None else estimates(table))
@@ -116,13 +119,16 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
 
 
 def debiased(answer: Answer) -> list[str]:
-    return ["The answer is debiased: the rows' residuals correct the model's own projection."] * bool(answer.debiasing)
+    return (
+        ["The answer is debiased: the rows' residuals correct the model's own projection."] if answer.debiasing else []
+    )
 
 
 def _within_groups(answer: Answer) -> list[str]:
-    seen, notes = answer.result.observations, []
-    for grouping, columns in two_level_columns(seen).items() if answer.debiasing else ():
-        inputs = dict.fromkeys(seen.layout[j][0] for j in columns)
+    data = answer.result.observations
+    notes = []
+    for grouping, columns in two_level_columns(data).items() if answer.debiasing else ():
+        inputs = dict.fromkeys(data.layout[j][0] for j in columns)
         if names := [column.name for column in inputs if column in answer.question.formula.columns.values()]:
             notes.append(
                 f"The effect of {', '.join(names)} is that within groups of {grouping}. Comparisons between groups "
@@ -132,8 +138,8 @@ def _within_groups(answer: Answer) -> list[str]:
 
 
 def _baseline_note(answer: Answer) -> str:
-    seen, _, which = answer.question.relevant
-    rows = f"the {len(seen):,} rows with {which}" if which else "the rows"
+    data, _, which = answer.question.relevant
+    rows = f"the {len(data):,} rows with {which}" if which else "the rows"
     if isinstance(answer, ContrastAnswer):
         model = answer.question.link.glm if answer.question.link else "line"
         note = f"* The regression fits one {model} in all the inputs to {rows}. Unadjusted leaves the others out."
@@ -144,7 +150,7 @@ def _baseline_note(answer: Answer) -> str:
         )
     else:
         note = f"* The classical fit is to {rows}, wherever they fell, and not over the target."
-    return note + " It takes the inputs as exact, which flattens its slopes." * bool(seen.structure.input_errors)
+    return note + " It takes the inputs as exact, which flattens its slopes." * bool(data.structure.input_errors)
 
 
 def _formula_notes(answer: Answer) -> list[str]:
@@ -171,10 +177,8 @@ def _formula_notes(answer: Answer) -> list[str]:
 
 
 def notes(answer: Answer) -> list[str]:
-    beyond, target = (
-        f"{answer.beyond_data:.0%} of the answer's uncertainty lies beyond the data.",
-        answer.question.target,
-    )
+    beyond = f"{answer.beyond_data:.0%} of the answer's uncertainty lies beyond the data."
+    target = answer.question.target
     observed = (
         'The interval is for these rows\' own inputs. For the population that they sample, give over="population".'
     )
@@ -184,8 +188,8 @@ def notes(answer: Answer) -> list[str]:
         *_within_groups(answer),
         *_formula_notes(answer),
         *([beyond] if answer.beyond_data >= 0.005 and not any(beyond[:-1] in w for w in answer.warnings) else []),
-        *[observed] * (target.description == OBSERVED),
-        *["The interval includes the chance in which rows were sampled."] * bool(target.sample),
+        *([observed] if target.description == OBSERVED else []),
+        *(["The interval includes the chance in which rows were sampled."] if target.sample else []),
         *answer.question.formula.notes,
         *target.notes,
         *answer.result.notes,
@@ -301,8 +305,8 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
 
     result, classical, formula = answer.result, answer.least_squares, answer.question.formula
 
-    def baseline(found: Any) -> dict[str, Any] | None:
-        return found and {"name": found.name, "errors": found.errors, "coefficients": records(found.summary(level))}
+    def baseline(method: Any) -> dict[str, Any] | None:
+        return method and {"name": method.name, "errors": method.errors, "coefficients": records(method.summary(level))}
 
     own: dict[str, Any] = {"by": formula.spread.levels.column.name} if formula.spread else {}
     if isinstance(answer, ContrastAnswer):
@@ -335,7 +339,8 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
 
 
 def describe_result(result: Result) -> str:
-    observations, seed = result.observations, f", seed {result.settings.seed}" * isinstance(result, ZooResult)
+    observations = result.observations
+    seed = f", seed {result.settings.seed}" * isinstance(result, ZooResult)
     title = f"{result.name} model of {observations.response} on {', '.join(observations.names)}"
     lines = [f"{title}: {len(observations):,} rows{seed}.", *result.notes]
     return printable("\n".join([*lines, *map(warning_line, result.warnings)]))

@@ -19,7 +19,9 @@ def constrained(
     curve: TermList, x: np.ndarray, directions: dict[int, int], weights: np.ndarray, root: np.ndarray
 ) -> TermList:
     """`directions` is by column. In the pilot fit the weights are `weights` + `root` × standard normals."""
-    columns, signs, grid = np.array(list(directions)), np.array(list(directions.values())), _evenly(curve)
+    columns = np.array(list(directions))
+    signs = np.array(list(directions.values()))
+    grid = _evenly(curve)
     slack, falls = zip(*(_falls(curve, x, grid[:, j], j, sign * weights, root) for j, sign in directions.items()))
     # A season has no direction, and the worst case of two partners together would cost too much.
     axes, products, cycles = curve.axes, curve.interaction.products, curve.season.cycles
@@ -37,11 +39,13 @@ def constrained(
         _rises(curve, j, np.diff(a, axis=0), np.diff(p, axis=0), polynomials) for j, a, p in zip(columns, additive, own)
     ]
     shape = len(columns), intervals + 2, max(map(len, tables)), max(t.shape[1] for each in tables for t in each)
-    rises, is_case = np.zeros((*shape, curve.size)), np.zeros(shape)
+    rises = np.zeros((*shape, curve.size))
+    is_case = np.zeros(shape)
     is_case[..., 0] = 1
     for k, (sign, each) in enumerate(zip(signs, tables)):
         for partner, table in enumerate(each):
-            rises[k, :, partner, : table.shape[1]], is_case[k, :, partner, : table.shape[1]] = sign * table, 1
+            rises[k, :, partner, : table.shape[1]] = sign * table
+            is_case[k, :, partner, : table.shape[1]] = 1
     sds = np.linalg.norm(np.diff(additive, axis=1) @ root[curve.positions(Additive)], axis=2)
     slack = np.maximum(sds, np.array(slack)[:, None] * (_PLACES - 1) / intervals)
     rises, is_case = np.concatenate(rises), np.concatenate(is_case)
@@ -80,19 +84,22 @@ def _rises(
                 cases = splines(levels) @ cases
             table = tables.setdefault(members[0], np.zeros((len(own), len(cases), curve.size)))
             table[..., position] = np.outer(own[:, order], cases)
-    found = list(tables.values()) or [np.zeros((len(own), 1, curve.size))]
-    found[0][..., curve.positions(Additive)] = additive[:, None]
-    return found
+    rises = list(tables.values()) or [np.zeros((len(own), 1, curve.size))]
+    rises[0][..., curve.positions(Additive)] = additive[:, None]
+    return rises
 
 
 def _falls(
     curve: TermList, x: np.ndarray, values: np.ndarray, column: int, weights: np.ndarray, root: np.ndarray
 ) -> tuple[float, list[float]]:
     """The typical sd of a rise between neighbouring places; and the surest fall in sds, with where it lies."""
-    values, rows = values[:: (len(values) - 1) // (_PLACES - 1)], x[some_rows(len(x), _AVERAGED)]
+    values = values[:: (len(values) - 1) // (_PLACES - 1)]
+    rows = x[some_rows(len(x), _AVERAGED)]
     features = np.array([curve.features(np.where(np.arange(x.shape[1]) == column, at, rows)) for at in values])
     features = np.concatenate([features.mean(axis=1, keepdims=True), features[:, :_ALONE]], axis=1)
-    means, spreads, (before, after) = features @ weights, features @ root, np.triu_indices(_PLACES, 1)
+    means = features @ weights
+    spreads = features @ root
+    before, after = np.triu_indices(_PLACES, 1)
     sds = np.linalg.norm(spreads[before] - spreads[after], axis=-1)
     z = ((means[before] - means[after]) / sds.clip(1e-300)).max(axis=1)
     return float(np.median(sds[after == before + 1, 0])), [

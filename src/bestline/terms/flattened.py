@@ -58,8 +58,10 @@ class Flattened:
     @classmethod
     def of(cls, terms: TermList, large_change: float, unit: float) -> Self:
         """For weights in this `unit`, in which a `large_change` is given too."""
-        terms.prior(counter := _Probe(0), large_change * unit)
-        spectra = terms.prior(probe := _Probe(counter.count), large_change * unit)
+        counter = _Probe(0)
+        terms.prior(counter, large_change * unit)
+        probe = _Probe(counter.count)
+        spectra = terms.prior(probe, large_change * unit)
         rows = 1 + counter.count
         parts = np.concatenate([np.broadcast_arrays(*each, np.zeros((rows, 1)))[:3] for each in spectra], axis=-1)
         parts[::2] /= unit

@@ -46,7 +46,8 @@ class Interaction(Term):
 
     def spectrum(self, interaction_size: Any, interaction_decay: Any) -> Spectrum:
         """A product fades with each order by which its factors exceed lines."""
-        sets = sorted(set(blocks := self.blocks))
+        blocks = self.blocks
+        sets = sorted(set(blocks))
         own = np.array([sets.index(inputs) for inputs in blocks], int)
         excess = (self.products[:, 3:] - 1).clip(0).sum(axis=1)
         return Spectrum(each(interaction_size, own), each(interaction_decay, own) * excess)

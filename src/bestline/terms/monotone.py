@@ -96,21 +96,24 @@ class Monotone(Term):
         }
 
 
-def lifted(xp: Any, given: Arrays, weights: Any, turns: Any) -> tuple[Any, Any]:
+def lifted(xp: Any, arrays: Arrays, weights: Any, turns: Any) -> tuple[Any, Any]:
     """One draw's weights with those of the ramps set, and the log of the prior's factor for its falls."""
-    free, scales, unused = weights[: given["rises"].shape[1]], given["fall_scales"], given["rises_unused"]
-    least = ((given["rises"] @ free).reshape(unused.shape) + unused).min(axis=2).sum(axis=1).reshape(scales.shape)
+    free = weights[: arrays["rises"].shape[1]]
+    scales = arrays["fall_scales"]
+    unused = arrays["rises_unused"]
+    least = ((arrays["rises"] @ free).reshape(unused.shape) + unused).min(axis=2).sum(axis=1).reshape(scales.shape)
     # Halfway between the running maximum from below and the running minimum from above, so only a fall is changed.
-    heights = least @ given["accumulating"]
-    before = (heights[:, :, None] - given["after"]).max(axis=1)
-    later = (heights[:, None, :] + given["after"]).min(axis=2)
+    heights = least @ arrays["accumulating"]
+    before = (heights[:, :, None] - arrays["after"]).max(axis=1)
+    later = (heights[:, None, :] + arrays["after"]).min(axis=2)
     ramps = (before + later)[:, 1:] / 2 - (before + later)[:, :-1] / 2 - least
-    steps = ((given["rises_typical"] @ free).reshape(scales.shape) + ramps) * (scales.shape[1] - 2)
+    steps = ((arrays["rises_typical"] @ free).reshape(scales.shape) + ramps) * (scales.shape[1] - 2)
     ends = xp.stack([steps[:, 0] + steps[:, 1], steps[:, -2] + steps[:, -1]], axis=1) / 2
     sizes = xp.sqrt(ends**2 + steps.mean(axis=1)[:, None] ** 2 + 1e-30)
-    beyond = xp.maximum(ends + given["turn"] * turns * sizes, 0)
+    beyond = xp.maximum(ends + arrays["turn"] * turns * sizes, 0)
     level = (
-        given["ramp_means"] @ xp.concatenate([ramps.ravel(), beyond.ravel()]) + (later[:, 0] / 2) @ given["directions"]
+        arrays["ramp_means"] @ xp.concatenate([ramps.ravel(), beyond.ravel()])
+        + (later[:, 0] / 2) @ arrays["directions"]
     )
-    found = xp.concatenate([free[:1] + level, free[1:], ramps.ravel(), beyond.ravel()])
-    return found, -((xp.minimum(least, 0) / scales) ** 2).sum() / 2
+    with_ramps = xp.concatenate([free[:1] + level, free[1:], ramps.ravel(), beyond.ravel()])
+    return with_ramps, -((xp.minimum(least, 0) / scales) ** 2).sum() / 2

@@ -67,7 +67,8 @@ def finest_resolutions(x: np.ndarray) -> np.ndarray:
 
 def first_features(curve: TermList, x: np.ndarray, y: np.ndarray, finest: np.ndarray, most: int) -> TermList:
     """`finest` limits each column's resolution."""
-    (coarsest, usual), numbers = _RESOLUTIONS.get(len(curve.trend.curved), (1, 0)), curve.trend.curved
+    coarsest, usual = _RESOLUTIONS.get(len(curve.trend.curved), (1, 0))
+    numbers = curve.trend.curved
     if len(numbers) > _FIRST_CURVED:
         lines = np.linalg.qr(np.column_stack([np.ones(len(x)), curve.additive(x)[:, : x.shape[1]]]))[0]
         rest = y - lines @ (y @ lines)
@@ -80,8 +81,8 @@ def first_features(curve: TermList, x: np.ndarray, y: np.ndarray, finest: np.nda
         if curve.size + len(knots) <= most:
             break
     for j in numbers:
-        found = frequencies(curve.axes.warping.share(x)[:, j], y)
-        seasons = np.vstack([seasons, *([j, round(frequency, 6)] for frequency in found)])
+        peaks = frequencies(curve.axes.warping.share(x)[:, j], y)
+        seasons = np.vstack([seasons, *([j, round(frequency, 6)] for frequency in peaks)])
     # All pairs, the smallest first, so that a large category cannot crowd out the others.
     pairs = list(combinations(range(int(curve.axes.owner.max()) + 1), 2))
     room = min(_FIRST_PRODUCTS, most - curve.size - len(knots))
@@ -101,13 +102,14 @@ def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
 
 def _bending(curve: TermList, x: np.ndarray, whiten: Callable, span: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """By column, the log Bayes factor of a curve along it, beside the features that have this orthonormal `span`."""
-    found, polynomials = np.full(x.shape[1], -np.inf), curve.axes.polynomials(x, 5)
+    evidence = np.full(x.shape[1], -np.inf)
+    polynomials = curve.axes.polynomials(x, 5)
     for j in np.flatnonzero(curve.axes.orders > 1):
         values = whiten(polynomials[:, j, 1 : 1 + int(curve.axes.orders[j])])
         information = np.sum(values**2, axis=0) - np.sum((span.T @ values) ** 2, axis=0)
         is_new = information > 1e-6 * information.max()
-        found[j] = _evidence((residuals @ values)[is_new], information[is_new]) if is_new.any() else -np.inf
-    return found
+        evidence[j] = _evidence((residuals @ values)[is_new], information[is_new]) if is_new.any() else -np.inf
+    return evidence
 
 
 def _without(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
@@ -133,8 +135,11 @@ def _interactions(
 ) -> Iterator[_Block]:
     """The next tiers of those that f has, and of the pairs and triples that a quick screen finds likeliest."""
     columns, orders = np.nonzero(np.arange(2) < curve.axes.orders[:, None])
-    low, lines, owner = polynomials[:, columns, orders + 1], polynomials[:, :, 1], curve.axes.owner.astype(int)
-    inputs, screened = owner.max() + 1, dict[tuple[int, ...], float]()
+    low = polynomials[:, columns, orders + 1]
+    lines = polynomials[:, :, 1]
+    owner = curve.axes.owner.astype(int)
+    inputs = owner.max() + 1
+    screened = dict[tuple[int, ...], float]()
 
     def screen(left: np.ndarray, owners: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
         """By pair of inputs: the sum of their products' squared z, less what chance gives."""
@@ -150,11 +155,9 @@ def _interactions(
     held = set(curve.interaction.blocks)
     likeliest = sorted(screened.keys() - held, key=lambda term: -screened[term])[:_SHORTLIST]
     for term in [*sorted(held), *likeliest]:
-        candidates, tested, count = (
-            2 * sum(len(other) == len(term) for other in screened),
-            curve.interaction.products,
-            0,
-        )
+        candidates = 2 * sum(len(other) == len(term) for other in screened)
+        tested = curve.interaction.products
+        count = 0
         for tier, following in zip(_TIERS, _TIERS[1:] + _TIERS[-1:]):
             new = _without(_products(curve, term, tier), tested)
             if len(new) and (count := count + 1) <= 2 + (term not in held):
@@ -178,29 +181,32 @@ def more_features(
     whitened = covariance.whiten(np.column_stack([features * sd, working]))
     span = qr(np.vstack([whitened[:, :-1], np.eye(len(sd))]), mode="economic", check_finite=False)[0][: len(whitened)]
     residuals = (whitened[:, -1] - span @ (whitened[:, -1] @ span)).clip(-_WILDEST, _WILDEST)
-    places, polynomials = curve.beyond.places(curve.axes, x), curve.axes.polynomials(x)
+    places = curve.beyond.places(curve.axes, x)
+    polynomials = curve.axes.polynomials(x)
     blocks = [*_finer(curve, finest)]
     if curve.axes.owner.max() > 0:
         blocks += _interactions(
             curve, polynomials, residuals[: len(x)] / covariance.variance**0.5, 1 / covariance.variance
         )
-    found = []
+    scored = []
     for block in blocks:
         if block.table == "knots":
             values = covariance.whiten(replace(curve.smooth, knots=block.tested).basis(places))
         else:
             values = covariance.whiten(multiplied(polynomials, block.tested))
-        whole, score = np.sum(values**2, axis=0), residuals @ values
+        whole = np.sum(values**2, axis=0)
+        score = residuals @ values
         # What the curve's own features could follow says nothing of these. Clipping has undone that for the score.
         information = np.maximum(whole - np.sum((span.T @ values) ** 2, axis=0), 1e-9 * whole.max() + 1e-300)
         score -= (residuals @ span) @ (span.T @ values) * (np.abs(residuals).max() == _WILDEST)
         each = _evidence(score[:, None], information[:, None]) - np.log(block.candidates * len(score))
-        found.append((_evidence(score, information) - np.log(block.candidates), each, block))
-    room, more = most - curve.size, {"knots": curve.smooth.knots, "products": curve.interaction.products}
+        scored.append((_evidence(score, information) - np.log(block.candidates), each, block))
+    room = most - curve.size
+    more = {"knots": curve.smooth.knots, "products": curve.interaction.products}
     refined = set[float]()
     # The strongest pattern leaks into the others' scores, so weak ones wait for a later round.
-    least = max([_EVIDENCE, *(max(whole, each.max()) / 8 for whole, each, _ in found)])
-    for whole, each, block in sorted(found, key=lambda item: -max(item[0], item[1].max())):
+    least = max([_EVIDENCE, *(max(whole, each.max()) / 8 for whole, each, _ in scored)])
+    for whole, each, block in sorted(scored, key=lambda item: -max(item[0], item[1].max())):
         standing = block.tested[np.argsort(-each)[: np.sum(each > least)]]
         choices = [block.added, block.tested] if whole > least else []
         if block.table == "knots":
@@ -213,7 +219,8 @@ def more_features(
             choices = [] if is_local else choices[:1]
         for choice in (*choices, standing[: room // 2]):
             if 0 < len(new := _without(choice, more[block.table])) <= room:
-                more[block.table], room = np.vstack([more[block.table], new]), room - len(new)
+                more[block.table] = np.vstack([more[block.table], new])
+                room = room - len(new)
                 refined |= {new[0, 0]} if block.table == "knots" else set()
                 break
     bent = np.zeros(0, int)

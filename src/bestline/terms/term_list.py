@@ -141,7 +141,8 @@ class TermList:
     def turns(self, x: np.ndarray) -> np.ndarray:
         """(below or above, points, features): what the features gain beyond the data, if f turns there by one sd."""
         turns = np.zeros((2, len(x), self.size))
-        curved, additive = self.trend.curved, self.positions(Additive)
+        curved = self.trend.curved
+        additive = self.positions(Additive)
         if len(curved):
             turns[..., additive] = self.beyond.turns(self.axes, x, self.additive, self.additive_columns)
             turns[..., self.positions(Trend)[: len(curved)]] += self.beyond.towards_poles(self.axes, x)[..., curved]

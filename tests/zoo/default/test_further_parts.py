@@ -10,7 +10,7 @@ from kinds import KINDS, fitted, line, table
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from statsmodels.tools.numdiff import approx_hess
-from support import SMALL, small_fit
+from support import SMALL, other_warnings, small_fit
 from workbench import benchmarks
 
 import bestline
@@ -22,7 +22,7 @@ NEW = ["student", "censored", "crossed", "monotone"]
 
 
 def codes(found):
-    return {warning.code for warning in found.warnings}
+    return {warning.code for warning in other_warnings(found)}
 
 
 def assert_agrees(found, mean, sd):

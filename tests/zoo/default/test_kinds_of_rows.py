@@ -11,7 +11,7 @@ from noticing import wandering
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 from scipy import special, stats
-from support import MODELS, SMALL, assert_checks_pass, small_fit
+from support import MODELS, SMALL, assert_checks_pass, other_warnings, small_fit
 
 import bestline
 from bestline.data.seasons import frequencies
@@ -25,7 +25,7 @@ def linked(kind, fit=None):
 
 
 def codes(answer):
-    return {warning.code for warning in answer.warnings}
+    return {warning.code for warning in other_warnings(answer)}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -7,26 +7,34 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from bestline import zoo
-from bestline.api.fitting import structure_for
+from bestline.api.fit_options import FitOptions
 from bestline.data.reading import read
 from bestline.posterior.basis import left_out
 from bestline.posterior.basis.frame import Design
 from bestline.posterior.basis.posterior import BasisPosterior
 from bestline.terms.noise import Noise
+from bestline.terms.term_list import TermList
 from bestline.zoo.default.frame import SampledFrame
 
 DESCRIBED = KINDS | {"plain": {"response": "y", "standard_errors": 0.1}}
 
 
 def recorded(rows, point):
-    return BasisPosterior(rows.seen, rows.design, rows.scatter, point)
+    return BasisPosterior(rows.data, rows.design, rows.scatter, point)
 
 
 def made_up(kind, rows=48, count=3, effect_sd=0.5):
     given, rng = dict(DESCRIBED[kind]), np.random.default_rng(1)
     response, errors = given.pop("response"), given.pop("standard_errors", None)
-    seen = read(table(rows), response, ["x"], None, errors, structure_for([zoo.Adaptive()], errors, **given)).sorted
-    curve, family = Curve.of(seen, is_curved=True), seen.family
+    seen = read(
+        table(rows),
+        response,
+        ["x"],
+        None,
+        errors,
+        FitOptions(standard_errors=errors, **given).structure([zoo.Adaptive()]),
+    ).sorted
+    curve, family = TermList.of(seen, is_curved=True), seen.family
     scale = (seen.y.mean(), seen.y.std()) if family.has_units else (family.link(seen.y.mean()), 1.0)
     rows = SampledFrame(seen, Design(curve, Noise.of(curve, len(seen), varies=bool(family.scale)), *scale))
     point = {name: rng.normal(0, 0.2, (count, len(labels))) for name, labels in rows.labels.items()}
@@ -45,13 +53,13 @@ def predicted(posterior, chosen=None):
 
 def shared(rows, point):
     """The random effects' covariance between rows, as the manual describes it."""
-    group, covariance = rows.seen.by_row.get("group", np.zeros(len(rows))), np.zeros((len(rows),) * 2)
+    group, covariance = rows.data.by_row.get("group", np.zeros(len(rows))), np.zeros((len(rows),) * 2)
     if "group_sd" in point:
         sd = np.r_[point["group_sd"], point["group_slope_sd"], point["group_curve_sd"]]
         with_level, terms = np.r_[1, point["group_correlation"]], rows.effects[0].loadings * sd
         covariance += terms @ (np.outer(with_level, with_level) + np.diag(1 - with_level**2)) @ terms.T
     if "serial_sd" in point:
-        time = rows.seen.by_row["time"]
+        time = rows.data.by_row["time"]
         first = ((time[:, None] == time) & (group[:, None] == group)).argmax(axis=1)
         sd, length = point["serial_sd"] * rows.growth(point)[first], point["time_scale"] * rows.effects[-1].time_unit
         covariance += np.outer(sd, sd) * np.exp(-np.abs(time[:, None] - time) / length)
@@ -73,7 +81,7 @@ def conditionals(residuals, covariance, units):
 
 
 def units_of(rows):
-    group = rows.seen.by_row.get("group", np.arange(len(rows)))
+    group = rows.data.by_row.get("group", np.arange(len(rows)))
     return [np.flatnonzero(group == code) for code in np.unique(group)]
 
 
@@ -102,7 +110,7 @@ def test_plain_rows_have_the_weights_integrated_out(count):
     # With the hyperparameters fixed, the one direction is the only one that matters, and so is exact too.
     assert_allclose(found.log_density, np.tile(expected, (400, 1)), atol=1e-6)
     inverse = np.linalg.inv(covariance)
-    scores = ((found.simulated - rows.seen.y) / unit + inverse @ rows.y / np.diag(inverse)) * np.diag(inverse) ** 0.5
+    scores = ((found.simulated - rows.data.y) / unit + inverse @ rows.y / np.diag(inverse)) * np.diag(inverse) ** 0.5
     assert stats.kstest(scores.ravel(), "norm").pvalue > 0.001
 
 
@@ -111,7 +119,7 @@ def log_rows(rows, point, link):
     if "dispersion" not in point:
         return stats.bernoulli.logpmf(count, special.expit(link))
     total = (point["dispersion"] * rows.growth(point)) ** -2
-    if rows.seen.structure.family == "count":
+    if rows.data.structure.family == "count":
         return stats.nbinom.logpmf(count, total, total / (total + size * np.exp(link)))
     return stats.betabinom.logpmf(count, size, total * special.expit(link), total * special.expit(-link))
 
@@ -170,7 +178,7 @@ def test_a_row_along_time_is_simulated_given_its_neighbours():
     simulated = predicted(recorded(rows, posterior.at(np.zeros(300, int)))).simulated
     inverse = np.linalg.inv(shared(rows, point) + own(rows, point))
     miss = inverse @ (rows.y - rows.features @ point["weights"]) / np.diag(inverse)
-    scores = ((simulated - rows.seen.y) / rows.design.unit + miss) * np.diag(inverse) ** 0.5
+    scores = ((simulated - rows.data.y) / rows.design.unit + miss) * np.diag(inverse) ** 0.5
     assert stats.kstest(scores.ravel(), "norm").pvalue > 0.001
 
 

@@ -52,7 +52,8 @@ class Scatter:
         if family.has_units:
             size, new_size = known_errors(data, design.unit)
         else:
-            size, new_size = data.sizes, (float(np.quantile(data.sizes, 0.5, method="lower")), 0.0)
+            size = data.sizes
+            new_size = (float(np.quantile(data.sizes, 0.5, method="lower")), 0.0)
         return cls(family, steady(size), new_size, effects_of(data, design.curve), predictors_of(data, design.curve))
 
 
@@ -67,13 +68,13 @@ class Working(NamedTuple):
 class ModelFrame:
     """Observations under a design. Without a `scatter`, today's rules choose one for them."""
 
-    def __init__(self, seen: Observations, design: Design, scatter: Scatter | None = None) -> None:
-        self.seen, self.design = seen, design
-        self.scatter = scatter or Scatter.of(seen, design)
+    def __init__(self, data: Observations, design: Design, scatter: Scatter | None = None) -> None:
+        self.data, self.design = data, design
+        self.scatter = scatter or Scatter.of(data, design)
         self.family = self.scatter.family
         self.size = self.scatter.size
         # A standardised response is centred already.
-        self.y = steady((seen.y - design.centre) / design.unit) if self.family.has_units else seen.y
+        self.y = steady((data.y - design.centre) / design.unit) if self.family.has_units else data.y
         self.link_centre = 0.0 if self.family.has_units else float(design.centre)
 
     def __len__(self) -> int:
@@ -83,10 +84,10 @@ class ModelFrame:
         chosen = np.arange(*positions.indices(len(self))) if isinstance(positions, slice) else positions
         if len(chosen) == len(self):
             return self
-        return type(self)(self.seen.take(chosen), self.design, replace(self.scatter, size=self.size[chosen]))
+        return type(self)(self.data.take(chosen), self.design, replace(self.scatter, size=self.size[chosen]))
 
     def under(self, design: Design) -> Self:
-        return type(self)(self.seen, design, self.scatter)
+        return type(self)(self.data, design, self.scatter)
 
     @property
     def is_normal(self) -> bool:
@@ -100,16 +101,16 @@ class ModelFrame:
 
     @cached_property
     def limits(self) -> np.ndarray | None:
-        return limits_of(self.y, self.seen.sides) if "censored" in self.seen.by_row else None
+        return limits_of(self.y, self.data.sides) if "censored" in self.data.by_row else None
 
     @cached_property
     def effects(self) -> list[Effect]:
-        return [spec.on(self.seen, self.design.curve) for spec in self.scatter.effects]
+        return [spec.on(self.data, self.design.curve) for spec in self.scatter.effects]
 
     @cached_property
     def input_errors(self) -> InputErrors | None:
         predictors = self.scatter.noisy_inputs
-        return InputErrors(self.seen, self.design.curve, self.design.noise, predictors) if predictors else None
+        return InputErrors(self.data, self.design.curve, self.design.noise, predictors) if predictors else None
 
     @property
     def parts(self) -> list[Effect | InputErrors]:
@@ -120,13 +121,13 @@ class ModelFrame:
     def features(self) -> np.ndarray:
         if self.input_errors:
             return self.input_errors.expected_features
-        x, curve, remedy = self.seen.x, self.design.curve, "Use fewer inputs, or a sample of the rows."
+        x, curve, remedy = self.data.x, self.design.curve, "Use fewer inputs, or a sample of the rows."
         limits.require_at_most("rows times features of the curve", len(x) * curve.size, 2 * limits.CELLS, remedy)
         return np.vstack([curve.features(x[part]) for part in chunks(len(x))])
 
     @cached_property
     def noise_terms(self) -> np.ndarray:
-        return self.design.noise.terms(self.design.curve, self.seen.x, self.features)
+        return self.design.noise.terms(self.design.curve, self.data.x, self.features)
 
     @cached_property
     def units(self) -> dict[str, Any]:
@@ -136,7 +137,8 @@ class ModelFrame:
 
     def standardised(self, values: Point) -> Point:
         """Of draws in the user's units, those that f and the scatter about it depend on. An empty one may be absent."""
-        count, units = len(values["weights"]), self.units
+        count = len(values["weights"])
+        units = self.units
 
         def joined(*names: str) -> np.ndarray:
             present = (values[name].reshape(count, -1) / units.get(name, 1) for name in names if name in values)
@@ -144,11 +146,11 @@ class ModelFrame:
 
         names = ["weights", "weight_sd", *self.kept_effects]
         for part in self.parts:
-            names += part.labels(self.seen.labels)
+            names += part.labels(self.data.labels)
         point = {name: joined(name) for name in names} | {"turns": joined("turn_below", "turn_above")}
         if scale := self.family.scale:
             point[scale.name] = joined(scale.name)
-            point["noise_coefficients"] = joined(*self.design.noise.labels(self.seen.labels))
+            point["noise_coefficients"] = joined(*self.design.noise.labels(self.data.labels))
         return point
 
     @property
@@ -180,7 +182,7 @@ class ModelFrame:
 
     def log_density(self, link: np.ndarray, scale: Any) -> np.ndarray:
         count = self.family.count(self.y, self.size)
-        return censoring.log_density(self.family, count, link, scale, self.size, self.seen.sides)
+        return censoring.log_density(self.family, count, link, scale, self.size, self.data.sides)
 
     def recorded(self, y: np.ndarray, chosen: Any = slice(None)) -> np.ndarray:
         """Simulated responses of the `chosen` rows, as far as their limits let them be seen."""
@@ -197,8 +199,9 @@ class ModelFrame:
         # The score, in sds of the link, by differences. A censored row says the less, the further past its limit f is.
         sd = np.sqrt(fixed + scaled * scale**2)
         below, here, above = (self.log_density(link + side * _STEP * sd, scale) for side in (-1, 0, 1))
-        score, curvature = (above - below) / (2 * _STEP), (2 * here - above - below) / _STEP**2
-        share = np.where(self.seen.sides, np.maximum(curvature, np.abs(score).clip(2e-6, 1) / 2), 1)
+        score = (above - below) / (2 * _STEP)
+        curvature = (2 * here - above - below) / _STEP**2
+        share = np.where(self.data.sides, np.maximum(curvature, np.abs(score).clip(2e-6, 1) / 2), 1)
         return Working(link + sd * score / share, fixed / share, scaled / share)
 
     def about(self, link: np.ndarray, point: Point) -> Working:
@@ -207,8 +210,9 @@ class ModelFrame:
     def covariance(self, working: Working, point: Point) -> Covariance:
         from scipy.sparse import block_diag, hstack
 
-        variance = working.fixed + working.scaled * (self.level(point) * (growth := self.growth(point))) ** 2
+        growth = self.growth(point)
+        variance = working.fixed + working.scaled * (self.level(point) * (growth)) ** 2
         if not self.effects:
             return Covariance(variance)
-        loadings, roots = zip(*(e.matrices(*e.prior(np, e.given(), point, growth)) for e in self.effects))
+        loadings, roots = zip(*(e.matrices(*e.prior(np, e.arrays(), point, growth)) for e in self.effects))
         return Covariance(variance, hstack(loadings, "csr"), block_diag(roots, "csr"))

@@ -19,7 +19,10 @@ class Drawn:
     """One kind of random effect under each draw. The draws stand end to end, as one banded system."""
 
     def __init__(self, effect: Effect, point: Point, growth: np.ndarray) -> None:
-        self.effect, given, count, size = effect, effect.given(), len(growth), len(effect.lag)
+        self.effect = effect
+        given = effect.arrays()
+        count = len(growth)
+        size = len(effect.lag)
         priors = [effect.prior(np, given, {n: v[k] for n, v in point.items()}, growth[k]) for k in range(count)]
         self.sd, self.slope = map(np.array, zip(*priors))
         first = (effect.first + size * np.arange(count)[:, None]).ravel()
@@ -28,10 +31,10 @@ class Drawn:
     def at_rows(self, variance: np.ndarray, values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What it adds to rows that measure it as `values`, at these standard scores; and its precision's root."""
         arrays = self.sd, self.slope, variance, values, scores
-        found, _, band = banded.effects(*(np.ravel(array) for array in arrays), *self._layout)
+        drawn, _, band = banded.effects(*(np.ravel(array) for array in arrays), *self._layout)
         _, first, loadings = self._layout
-        added = sum(loadings[:, k] * found[first + k] for k in range(loadings.shape[1]))
-        return np.reshape(added, values.shape), band[: len(found)].reshape(*self.sd.shape, -1)
+        added = sum(loadings[:, k] * drawn[first + k] for k in range(loadings.shape[1]))
+        return np.reshape(added, values.shape), band[: len(drawn)].reshape(*self.sd.shape, -1)
 
     def anew(self, rng: np.random.Generator) -> np.ndarray:
         shape = len(self.sd), len(self.effect.first)
@@ -58,15 +61,17 @@ class Integrated:
     def __init__(self, rows: ModelFrame, point: Point) -> None:
         from scipy.sparse import csr_array
 
-        self.rows, self.curve = rows, rows.curve(point)
+        self.rows = rows
+        self.curve = rows.curve(point)
         growth = np.broadcast_to(rows.growth(point), self.curve.shape)
-        self.scale, self.effects = rows.level(point) * growth, []
+        self.scale = rows.level(point) * growth
+        self.effects = []
         for effect in rows.effects:
             if (drawn := point.get(f"{effect.name}_effects")) is not None:
                 self.curve = self.curve + effect.at_rows(drawn)
             else:
                 self.effects.append(Drawn(effect, point, growth))
-        self._group = np.unique(rows.seen.by_row.get("group", np.zeros(len(rows))), return_inverse=True)[1]
+        self._group = np.unique(rows.data.by_row.get("group", np.zeros(len(rows))), return_inverse=True)[1]
         self._members = csr_array((np.ones(len(rows)), (np.arange(len(rows)), self._group)))
 
     def by_group(self, values: np.ndarray) -> np.ndarray:
@@ -81,7 +86,8 @@ class Integrated:
     def _mode_given(self, variance: np.ndarray, residual: np.ndarray) -> Mode:
         """If the rows were Gaussian. Groups around serial noise are not banded, and come in by Woodbury's identity."""
         *outer, inner = self.effects
-        added, band = inner.at_rows(variance, residual, zeros := np.zeros(inner.sd.shape))
+        zeros = np.zeros(inner.sd.shape)
+        added, band = inner.at_rows(variance, residual, zeros)
         of_effect = np.zeros(len(inner.effect.lag), int)
         of_effect[inner.effect.first[:, None] + np.arange(inner.effect.loadings.shape[1])] = self._group[:, None]
         log_narrowing = np.add.reduceat(
@@ -94,8 +100,8 @@ class Integrated:
             root = (np.eye(len(terms)) - slope[..., None] * np.eye(len(terms))[0]) / sd[..., None]
             precision = (root.mT @ root)[:, None] + self.by_group(terms[:, None] * rest / variance).T.swapaxes(0, 1)
             linear = self.by_group(rest * residual / variance).transpose(1, 2, 0)
-            found = np.linalg.solve(precision, linear[..., None])[..., 0]
-            added += np.einsum("kdn,dnk->dn", rest, found[:, self._group])
+            solved = np.linalg.solve(precision, linear[..., None])[..., 0]
+            added += np.einsum("kdn,dnk->dn", rest, solved[:, self._group])
             log_narrowing += np.linalg.slogdet(precision)[1] / 2 + np.log(sd).sum(axis=1)[:, None]
         return Mode(self.curve + added, variance, (residual - added) / variance, band, log_narrowing)
 
@@ -104,12 +110,12 @@ class Integrated:
         for _ in range(_MOST_STEPS):
             working = self.rows.working(link, self.scale)
             variance = working.fixed + working.scaled * self.scale**2
-            found = self._mode_given(variance, working.response - self.curve)
-            step = found.link - link
+            mode = self._mode_given(variance, working.response - self.curve)
+            step = mode.link - link
             if self.rows.is_normal or np.max(step**2 / variance + (np.abs(step) > 0.1)) < _SETTLED**2:
                 break
             link = link + step.clip(-_LONGEST_STEP, _LONGEST_STEP)
-        return found
+        return mode
 
     def of_groups(self, start: np.ndarray | None = None) -> np.ndarray:
         """Each group's log density."""
@@ -128,7 +134,8 @@ class Integrated:
             within[j] *= 1 + carried[j] * within[j + 1]
         fitted = within.T[:, self.effects[0].effect.first]
         rest = np.maximum(1 - fitted / mode.variance, 1e-14)
-        miss = mode.linear * (variance := fitted / rest)
+        variance = fitted / rest
+        miss = mode.linear * (variance)
         log_density = self.rows.log_density(mode.link, self.scale) - mode.linear * miss / 2 + np.log(rest) / 2
         return log_density, mode.link - miss, np.sqrt(variance)
 

@@ -46,28 +46,31 @@ def _joined(
 
 def of_groups(rows: ModelFrame, point: Point, rng: np.random.Generator) -> tuple[LeftOut, np.ndarray]:
     """And how many rows each has."""
-    group = rows.seen.by_row["group"].astype(int)
-    shuffled, sizes = some_rows(group.max() + 1, CHECKED_ROWS), np.bincount(group)
+    group = rows.data.by_row["group"].astype(int)
+    shuffled = some_rows(group.max() + 1, CHECKED_ROWS)
+    sizes = np.bincount(group)
     chosen = np.sort(shuffled[: max(np.sum(np.cumsum(sizes[shuffled]) <= _GROUP_ROWS), _FEWEST_GROUPS)])
-    labels, means = [rows.seen.group_labels[k] for k in chosen], np.bincount(group, rows.y) / sizes
+    labels = [rows.data.group_labels[k] for k in chosen]
+    means = np.bincount(group, rows.y) / sizes
 
     def predict(batch: Integrated, _: Point, start: np.ndarray | None) -> Predictions:
         return batch.of_groups(start), batch.by_group(batch.rows.recorded(batch.simulated(rng))) / sizes[chosen]
 
-    found = _joined(rows.take(np.flatnonzero(np.isin(group, chosen))), point, predict)
-    return LeftOut(None, labels, means[chosen], *found), sizes[chosen]
+    predicted = _joined(rows.take(np.flatnonzero(np.isin(group, chosen))), point, predict)
+    return LeftOut(None, labels, means[chosen], *predicted), sizes[chosen]
 
 
 def of_rows(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np.random.Generator) -> LeftOut:
     if rows.input_errors:
-        found = rows.input_errors.predictions(point, rows.y, rows.size, chosen, rng)
+        predicted = rows.input_errors.predictions(point, rows.y, rows.size, chosen, rng)
     elif rows.effects:
-        found = _along_time(rows, chosen, point, rng)
+        predicted = _along_time(rows, chosen, point, rng)
     elif rows.is_conjugate and len(rows) <= _MANY_ROWS:
-        found = _without_weights(rows, chosen, point, rng)
+        predicted = _without_weights(rows, chosen, point, rng)
     else:
-        back = np.searchsorted(taken := np.sort(chosen), chosen)
-        found = _joined(
+        taken = np.sort(chosen)
+        back = np.searchsorted(taken, chosen)
+        predicted = _joined(
             rows.take(taken),
             point,
             lambda batch, *_: (
@@ -76,12 +79,12 @@ def of_rows(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np.random.G
             ),
         )
     return LeftOut(
-        chosen, list(rows.seen.rows.index[chosen]), rows.y[chosen], found[0], rows.recorded(found[1], chosen)
+        chosen, list(rows.data.rows.index[chosen]), rows.y[chosen], predicted[0], rows.recorded(predicted[1], chosen)
     )
 
 
 def _along_time(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np.random.Generator) -> Predictions:
-    order = np.argsort(rows.seen.by_row["time"], kind="stable")
+    order = np.argsort(rows.data.by_row["time"], kind="stable")
     near = np.argsort(order)[chosen, None] + np.arange(-_NEIGHBOURS, _NEIGHBOURS + 1)
     taken = np.unique(order[near.clip(0, len(rows) - 1)])
     at = np.searchsorted(taken, chosen)
@@ -94,7 +97,10 @@ def _along_time(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np.rand
 
 
 def _without_weights(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np.random.Generator) -> Predictions:
-    features, family, y, size = rows.features, rows.family, rows.y[chosen], rows.size[chosen]
+    features = rows.features
+    family = rows.family
+    y = rows.y[chosen]
+    size = rows.size[chosen]
     working = rows.working(rows.y, 1.0)
 
     def exactly(variance: np.ndarray, some: Point) -> Predictions:
@@ -119,8 +125,10 @@ def _without_weights(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np
         squares[chosen, np.arange(len(chosen))] = 0
 
     def along_one_direction(variance: np.ndarray, some: Point) -> Predictions:
-        weights, prior = some["weights"], some["weight_sd"] ** -2
-        linear = (rows.y - (f := weights @ features.T)) / variance
+        weights = some["weights"]
+        prior = some["weight_sd"] ** -2
+        f = weights @ features.T
+        linear = (rows.y - (f)) / variance
         precision = (1 / variance) @ squares + prior @ directions**2
         slope = (linear @ features - prior * weights) @ directions - linear[:, chosen]
         return f[:, chosen] + slope / precision, 1 / precision

@@ -16,18 +16,19 @@ _PLAUSIBLE = 0.5
 
 def may_be_random_walk(rows: ModelFrame, typical: Point) -> bool:
     """The fitted noise persists, and what a line in the inputs leaves shows no clear pull back towards that line."""
-    seen = rows.seen
-    if "time" not in seen.by_row or "group" in seen.by_row:
+    data = rows.data
+    if "time" not in data.by_row or "group" in data.by_row:
         return False
-    times, at = np.unique(seen.by_row["time"], return_inverse=True)
-    working, serial = rows.about(rows.curve(typical), typical), typical["serial_sd"].item() ** 2
-    own = np.median(working.fixed + working.scaled * rows.level(typical) ** 2) * len(times) / len(seen)
+    times, at = np.unique(data.by_row["time"], return_inverse=True)
+    working = rows.about(rows.curve(typical), typical)
+    serial = typical["serial_sd"].item() ** 2
+    own = np.median(working.fixed + working.scaled * rows.level(typical) ** 2) * len(times) / len(data)
     memory = np.exp(-np.median(np.diff(times)) / (typical["time_scale"].item() * _time_unit(rows)))
     if len(times) < _FEWEST_TIMES or memory * serial / (serial + own) < _PERSISTENT:
         return False
     # Along an input other than the time, f's own shape is no part of the noise.
-    bends = rows.design.curve.axes.polynomials(seen.x, 3)[:, ~_follows_time(rows), 2:4].reshape(len(seen), -1)
-    terms = np.column_stack([np.ones(len(seen)), seen.x - seen.x.mean(axis=0), bends])
+    bends = rows.design.curve.axes.polynomials(data.x, 3)[:, ~_follows_time(rows), 2:4].reshape(len(data), -1)
+    terms = np.column_stack([np.ones(len(data)), data.x - data.x.mean(axis=0), bends])
     rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
     reversion = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
     limit = _UNIT_ROOT + _PER_TERM * (np.count_nonzero(terms.std(axis=0)) - 1)
@@ -36,11 +37,12 @@ def may_be_random_walk(rows: ModelFrame, typical: Point) -> bool:
 
 def with_longest_memory(rows: ModelFrame, point: Point) -> Point:
     """With the longest time scale that is plausible if f has no more than a cubic along the time."""
-    curve, working = rows.design.curve, rows.about(rows.curve(point), point)
+    curve = rows.design.curve
+    working = rows.about(rows.curve(point), point)
     sd = point["weight_sd"].copy()
     sd[curve.wandering(_follows_time(rows))] = 0
     response = working.response - rows.curve(point | {"weights": 0 * sd})
-    span = np.ptp(rows.seen.by_row["time"]) / _time_unit(rows) / point["time_scale"].item()
+    span = np.ptp(rows.data.by_row["time"]) / _time_unit(rows) / point["time_scale"].item()
     tried, values = [], []
     for factor in np.geomspace(1, max(10 * span, 1), 16):
         # Its steps keep their size.
@@ -61,5 +63,5 @@ def _time_unit(rows: ModelFrame) -> float:
 
 def _follows_time(rows: ModelFrame) -> np.ndarray:
     """For each column of the inputs, whether it only rises or only falls with the time."""
-    steps = np.diff(rows.seen.x[np.argsort(rows.seen.by_row["time"], kind="stable")], axis=0)
+    steps = np.diff(rows.data.x[np.argsort(rows.data.by_row["time"], kind="stable")], axis=0)
     return (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)

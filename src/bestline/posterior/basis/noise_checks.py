@@ -21,7 +21,7 @@ def noise_warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
 
 
 def _exact(rows: ModelFrame, typical: Point) -> list[Alert]:
-    if "noise_sd" not in typical or rows.seen.errors is not None or typical["noise_sd"] > LEAST_NOISE:
+    if "noise_sd" not in typical or rows.data.errors is not None or typical["noise_sd"] > LEAST_NOISE:
         return []
     message = f"The noise is at the model's floor, {LEAST_NOISE:.0e} of the response's sd: the data look exact."
     return [Alert("noise-floor", message)]
@@ -31,7 +31,7 @@ def _random_walk(rows: ModelFrame, typical: Point) -> list[Alert]:
     if not may_be_random_walk(rows, typical):
         return []
     message = (
-        f"The series may be a random walk along {rows.seen.structure.time}: it shows no clear pull back towards a "
+        f"The series may be a random walk along {rows.data.structure.time}: it shows no clear pull back towards a "
         "line. Debiased answers allow for a long memory, but f follows the slow changes as if they were no noise. "
         "For a series such as a price, a fit to its changes is sharper."
     )
@@ -44,10 +44,8 @@ def _bursts(rows: ModelFrame, typical: Point) -> list[Alert]:
 
     if not isinstance(rows.family, Poisson) or rows.effects:
         return []
-    count, mean = (
-        rows.y * rows.size,
-        np.concatenate([rows.family.mean(rows.take(p).curve(typical)) for p in chunks(len(rows))]) * rows.size,
-    )
+    count = rows.y * rows.size
+    mean = np.concatenate([rows.family.mean(rows.take(p).curve(typical)) for p in chunks(len(rows))]) * rows.size
     is_usual = count < _BURST * mean + _BURST
     if is_usual.all():
         return []
@@ -60,7 +58,7 @@ def _bursts(rows: ModelFrame, typical: Point) -> list[Alert]:
         return []
     message = (
         f"The counts come in rare bursts: {is_burst.sum():,} of {len(count):,} rows hold {share:.0%} of the total, the "
-        f"largest in row {rows.seen.rows.index[np.argmax(count * is_burst)]}. The mean rests on how often those "
+        f"largest in row {rows.data.rows.index[np.argmax(count * is_burst)]}. The mean rests on how often those "
         "happen, which so few cannot tell, so its interval may be too narrow. Add rows, or fit the bursts apart."
     )
     return [Alert("rare-bursts", message)]
@@ -69,12 +67,13 @@ def _bursts(rows: ModelFrame, typical: Point) -> list[Alert]:
 def _discounted(rows: ModelFrame, typical: Point) -> list[Alert]:
     if not rows.family.is_robust:
         return []
-    misses = rows.y - (link := link_at_mode(rows, typical))
+    link = link_at_mode(rows, typical)
+    misses = rows.y - (link)
     pulls = rows.about(link, typical).response - link
-    wild = np.flatnonzero((np.abs(pulls) < _DISCOUNTED * np.abs(misses)) & (rows.seen.sides == 0))
+    wild = np.flatnonzero((np.abs(pulls) < _DISCOUNTED * np.abs(misses)) & (rows.data.sides == 0))
     if not len(wild):
         return []
-    named = rows.seen.rows.index[wild[np.argsort(-np.abs(misses[wild]))][:_MOST_NAMED]]
+    named = rows.data.rows.index[wild[np.argsort(-np.abs(misses[wild]))][:_MOST_NAMED]]
     listed = ", ".join(map(str, named)) + ", …" * (len(wild) > _MOST_NAMED)
     message = (
         f"{len(wild):,} of {len(rows):,} rows lay so far from f that they were discounted, the furthest first: "

@@ -71,7 +71,8 @@ class BasisPosterior(Generative):
         return None if self.rows.input_errors else super().debiasing(rule, terms)
 
     def _link(self, x: np.ndarray, point: Point, features: np.ndarray) -> np.ndarray:
-        curve, weights = self.design.curve, point["weights"]
+        curve = self.design.curve
+        weights = point["weights"]
         link = self.rows.link_centre + weights @ features.T
         if (is_beyond := curve.axes.is_beyond(x)).any():
             below, above = curve.turns(x[is_beyond])
@@ -94,31 +95,39 @@ class BasisPosterior(Generative):
         return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
-        curve, point = self.design.curve, self.at(draws)
+        curve = self.design.curve
+        point = self.at(draws)
         if not self._family.has_units:
             return Empirical.of(self._mapped_through_link(x, operator, point))
-        found = point["weights"] @ summed(lambda p: operator[:, p] @ curve.features(x[p]), len(x)).T
+        mapped = point["weights"] @ summed(lambda p: operator[:, p] @ curve.features(x[p]), len(x)).T
         if (is_beyond := curve.axes.is_beyond(x)).any():
-            x, on_beyond = x[is_beyond], operator[:, is_beyond]
+            x = x[is_beyond]
+            on_beyond = operator[:, is_beyond]
             below, above = summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x))
-            found += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
+            mapped += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
                 point["weights"] @ above.T
             )
-        return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * found)
+        return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * mapped)
 
     def _mapped_through_link(self, x: np.ndarray, operator: np.ndarray, point: Point) -> np.ndarray:
-        found, probes = np.zeros((len(point["weights"]), len(operator))), self.spread(_SECANT_PROBES)
+        mapped = np.zeros((len(point["weights"]), len(operator)))
+        probes = self.spread(_SECANT_PROBES)
         if len(x) > _MANY_POINTS and not self.rows.effects:
             f = partial(self._f, point=self.at(probes))
             if linear := secants(self.rows, self.point["weights"], x, operator, probes, f):
-                found, is_left = linear.level + point["weights"] @ linear.slopes.T, linear.shares < 1
-                x, operator = x[is_left], (operator * (1 - linear.shares))[:, is_left]
-        return found + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else found
+                mapped = linear.level + point["weights"] @ linear.slopes.T
+                is_left = linear.shares < 1
+                x = x[is_left]
+                operator = (operator * (1 - linear.shares))[:, is_left]
+        return mapped + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else mapped
 
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         """From a new group at a new time, with the typical trials, exposure or known error."""
-        point, features, rng = self.at(draws), self.design.curve.features(x), np.random.default_rng(0)
-        (scale, variance), (size, of_setting) = self._scatter(x, point, features), self.scatter.new_size
+        point = self.at(draws)
+        features = self.design.curve.features(x)
+        rng = np.random.default_rng(0)
+        scale, variance = self._scatter(x, point, features)
+        size, of_setting = self.scatter.new_size
         if self._family.has_units:
             own = (scale**2 + size**2) / replicates + of_setting**2
             if not self.rows.is_normal:  # The residuals do not show the noise's shape, so it is the family's.
@@ -161,20 +170,22 @@ class BasisPosterior(Generative):
         return derivative, own, 0 * own if variance is None else derivative**2 * variance.mean(axis=0)
 
     def linearised(self) -> Linearisation:
-        rows, seen, curve = self.rows, self.observations, self.design.curve
-        draws = self.at(self.spread(int(np.clip(4_000_000 // len(seen), 20, 1000))))
+        rows, data, curve = self.rows, self.observations, self.design.curve
+        draws = self.at(self.spread(int(np.clip(4_000_000 // len(data), 20, 1000))))
 
         def on_rows(part: slice) -> tuple[np.ndarray, ...]:
-            features = curve.features(x := seen.x[part])
-            return seen.y[part] - self._f(x, draws, features).mean(axis=0), *self._local(x, features, rows.size[part])
+            x = data.x[part]
+            features = curve.features(x)
+            return data.y[part] - self._f(x, draws, features).mean(axis=0), *self._local(x, features, rows.size[part])
 
-        residuals, derivative, own, of_effects = np.hstack([*in_parts(on_rows, len(seen))])
-        response, sd = None, self.typical["weight_sd"]
+        residuals, derivative, own, of_effects = np.hstack([*in_parts(on_rows, len(data))])
+        response = None
+        sd = self.typical["weight_sd"]
         if self._family.has_units and not rows.is_normal:
             # A wild row, or a limit, enters by its score. Its residual would undo the model's allowance for it.
             working = rows.about(link_at_mode(rows, self.typical), self.typical)
             response = self._origin + self._unit * working.response
-            residuals = residuals + response - seen.y
+            residuals = residuals + response - data.y
             own = self._unit**2 * (working.fixed + working.scaled * rows.scale(self.typical) ** 2)
         covariance = Covariance(own)
         if rows.effects:
@@ -189,15 +200,16 @@ class BasisPosterior(Generative):
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)
 
         def at(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            slope, *variances = self._local(x, features := curve.features(x), np.hypot(*self.scatter.new_size))
+            features = curve.features(x)
+            slope, *variances = self._local(x, features, np.hypot(*self.scatter.new_size))
             features *= sd
             features *= slope[:, None]
             return features, np.sqrt(sum(variances))
 
-        clusters = outermost(seen) or [effect.clusters for effect in rows.effects]
-        linearisation = Linearisation(seen.x, residuals, covariance, at, clusters, response)
-        if seen.groupings:
-            means = group_means(seen, curve.axes.polynomials(seen.x, 1)[..., 1])
+        clusters = outermost(data) or [effect.clusters for effect in rows.effects]
+        linearisation = Linearisation(data.x, residuals, covariance, at, clusters, response)
+        if data.groupings:
+            means = group_means(data, curve.axes.polynomials(data.x, 1)[..., 1])
             return linearisation._replace(group_means=means * self._family.unit * derivative[:, None])
         if rows.effects:
             (series,) = rows.effects
@@ -205,14 +217,14 @@ class BasisPosterior(Generative):
         return linearisation
 
     def simulate(self, index: int, rng: np.random.Generator) -> Observations:
-        rows, seen = self.rows, self.observations
+        rows, data = self.rows, self.observations
         if rows.input_errors:
-            true, seen = remeasured(seen, rng)
+            true, data = remeasured(data, rng)
             rows = ModelFrame(true, rows.design, replace(rows.scatter, noisy_inputs=()))
         point = {name: v for name, v in self.at(np.array([index])).items() if name not in rows.kept_effects}
         recorded = rows.recorded(y := Integrated(rows, point).simulated(rng)[0])
-        by_row = seen.by_row | ({} if rows.limits is None else {"censored": np.sign(y - recorded)})
-        return replace(seen, y=self._origin + self._unit * recorded, by_row=by_row, warnings=())
+        by_row = data.by_row | ({} if rows.limits is None else {"censored": np.sign(y - recorded)})
+        return replace(data, y=self._origin + self._unit * recorded, by_row=by_row, warnings=())
 
     def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if noisy := self.rows.input_errors:  # At the inputs as they were measured.
@@ -223,12 +235,17 @@ class BasisPosterior(Generative):
 
     def left_out(self, rows: np.ndarray, total: int, rng: np.random.Generator) -> LeftOut:
         if "group" in self.observations.by_row:
-            found, sizes = left_out.of_groups(self.rows, self.point, rng)
+            predicted, sizes = left_out.of_groups(self.rows, self.point, rng)
         else:
-            found, sizes = left_out.of_rows(self.rows, rows, self.point, rng), np.ones(1)
-        y = self._origin + self._unit * found.y if found.rows is None else self.observations.y[found.rows]
-        simulated = y + self._unit * (found.simulated - found.y)  # So that a tie at a censoring limit stays exact.
-        return found._replace(y=y, simulated=simulated, log_density=found.log_density - sizes * np.log(self._unit))
+            predicted = left_out.of_rows(self.rows, rows, self.point, rng)
+            sizes = np.ones(1)
+        y = self._origin + self._unit * predicted.y if predicted.rows is None else self.observations.y[predicted.rows]
+        simulated = y + self._unit * (
+            predicted.simulated - predicted.y
+        )  # So that a tie at a censoring limit stays exact.
+        return predicted._replace(
+            y=y, simulated=simulated, log_density=predicted.log_density - sizes * np.log(self._unit)
+        )
 
     @cached_property
     def _exact_rows(self) -> ModelFrame:
@@ -237,19 +254,23 @@ class BasisPosterior(Generative):
     def log_likelihood(self) -> np.ndarray:
         if self.rows.input_errors:
             return self.rows.input_errors.log_likelihood(self.point, self.rows.y, self.rows.size)
-        point, batches = self.point, left_out.in_batches(self._exact_rows, self.point)
-        found = np.concatenate([batch.of_groups(start).sum(axis=1) for batch, _, start in batches])
+        point = self.point
+        batches = left_out.in_batches(self._exact_rows, self.point)
+        total = np.concatenate([batch.of_groups(start).sum(axis=1) for batch, _, start in batches])
         if summary := self.summary:
             step = expanded_in(self.rows, point) - summary.centre
-            found += step @ summary.score - np.sum(step @ summary.information * step, axis=1) / 2
-        return found
+            total += step @ summary.score - np.sum(step @ summary.information * step, axis=1) / 2
+        return total
 
     def normal_weights(self, draws: np.ndarray) -> NormalWeights | None:
         """By least squares on the rows, any summary and the prior, which shares nothing with the sampler's map."""
         if not self.rows.is_conjugate:
             return None
-        rows, size, found = self._exact_rows, self.point["weights"].shape[1], []
-        working, summary = rows.working(rows.y, 1.0), summary_given(self.summary, size, 0)
+        rows = self._exact_rows
+        size = self.point["weights"].shape[1]
+        moments = []
+        working = rows.working(rows.y, 1.0)
+        summary = summary_given(self.summary, size, 0)
         summarised = np.column_stack([summary["summary_weights"], summary["summary_target"]])
         for point in map(self.at, draws):
             whitened = rows.covariance(working, point).whiten(np.column_stack([rows.features, rows.y]))
@@ -261,6 +282,7 @@ class BasisPosterior(Generative):
             sd = point["weight_sd"]
             stacked = np.vstack([np.vstack([whitened, summarised]) * np.r_[sd, 1], np.eye(size, size + 1)])
             root, linear = np.hsplit(np.linalg.qr(stacked, mode="r")[:size], [size])
-            inverse, scores = np.linalg.inv(root), root @ (point["weights"] / sd) - linear[:, 0]
-            found.append((sd * (inverse @ linear[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
-        return NormalWeights(self.point["weights"][draws], *map(np.array, zip(*found)))
+            inverse = np.linalg.inv(root)
+            scores = root @ (point["weights"] / sd) - linear[:, 0]
+            moments.append((sd * (inverse @ linear[:, 0]), sd * np.linalg.norm(inverse, axis=1), scores @ scores))
+        return NormalWeights(self.point["weights"][draws], *map(np.array, zip(*moments)))

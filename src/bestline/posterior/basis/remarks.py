@@ -16,14 +16,14 @@ _SURE_FALL = 3.5
 def warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
     from bestline.question.separation import separation
 
-    data, curve = rows.seen, rows.design.curve
+    data, curve = rows.data, rows.design.curve
     lines = data.x if data.family.has_units else curve.axes.polynomials(data.x, 1)[..., 1]
     separated = separation(data, np.column_stack([np.ones(len(data)), lines]), "the inputs")
     return separated + _contradictions(data, curve) + noise_warnings(rows, typical)
 
 
 def notes(rows: ModelFrame, summary: Summary | None, *, is_straight: bool) -> list[str]:
-    observations = rows.seen
+    observations = rows.data
     structure, response = observations.structure, observations.response
     notes = rows.family.notes(response, structure.size, observations.success)
     if groupings := observations.groupings:
@@ -51,16 +51,17 @@ def notes(rows: ModelFrame, summary: Summary | None, *, is_straight: bool) -> li
     return notes
 
 
-def _contradictions(seen: Observations, curve: TermList) -> list[Alert]:
-    found = []
+def _contradictions(data: Observations, curve: TermList) -> list[Alert]:
+    alerts = []
     for column, (size, *ends) in zip(curve.monotone.columns, curve.monotone.falls) if curve.monotone else ():
-        own = seen.layout[int(column)][0]
-        way = seen.structure.monotone[own.name]
+        own = data.layout[int(column)][0]
+        way = data.structure.monotone[own.name]
         low, high = own.as_dates(np.array(ends)).date if own.kind == "date" else (f"{end:.3g}" for end in ends)
         message = (
             f"The rows contradict that f is {way} in {own.name}: without that constraint it "
             f"{'falls' if way == 'increasing' else 'rises'} between {low} and {high}, by {size:.0f} sds. The fit is "
             "held flat there, so its intervals can be wrong. Check the direction, or leave monotone out."
         )
-        found += [Alert("not-monotone", message)] * bool(size > _SURE_FALL)
-    return found
+        if size > _SURE_FALL:
+            alerts.append(Alert("not-monotone", message))
+    return alerts

@@ -27,11 +27,10 @@ class ResidualShape:
     @classmethod
     def of(cls, rows: ModelFrame, point: Point) -> Self:
         """`point` has some draws."""
-        some, y = (
-            rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS))),
-            rows.seen.y,
-        )
-        link, growth = point["weights"] @ some.features.T, some.growth(point)
+        some = rows if rows.effects or rows.input_errors else rows.take(np.sort(some_rows(len(rows), _MOST_ROWS)))
+        y = rows.data.y
+        link = point["weights"] @ some.features.T
+        growth = some.growth(point)
         variance = (some.level(point) * growth) ** 2 + some.size**2
         variance = np.mean(variance + (some.effects_variance(point, growth) if rows.effects else 0), axis=0)
         free = (1 - link.var(axis=0) / variance).clip(0.05)
@@ -46,12 +45,14 @@ class ResidualShape:
     def measurements(self, f: np.ndarray, sd: np.ndarray, replicates: int) -> np.ndarray:
         """One for each draw of f and of the noise's sd: (draws, points)."""
         shares = (np.arange(len(f)) + 0.5) / len(f)
-        normal, count = special.ndtri(shares), len(self.scores)
+        normal = special.ndtri(shares)
+        count = len(self.scores)
         # As a departure from the normal's quantiles, which goes on past the most extreme rows.
         expected = special.ndtri((np.arange(count) + 0.625) / (count + 0.25))
         departure = np.interp(normal, expected, self.scores / np.sqrt(np.mean(self.scores**2)) - expected)
         scores = normal + self.share * departure / np.sqrt(replicates)
-        y, (low, high) = f + sd * np.random.default_rng(0).permutation(scores)[:, None], self.bounds
+        y = f + sd * np.random.default_rng(0).permutation(scores)[:, None]
+        low, high = self.bounds
         # Where f itself leaves the range, the range was not natural.
         middle = f.mean(axis=0) + np.outer([0.5, -0.5], sd.mean(axis=0))
         return y.clip(np.where(middle[0] >= low, low, -np.inf), np.where(middle[1] <= high, high, np.inf))

@@ -30,15 +30,19 @@ def secants(
     rows: ModelFrame, weights: np.ndarray, x: np.ndarray, operator: np.ndarray, probes: np.ndarray, f: Callable
 ) -> Secants | None:
     """For operator · f(x). None if the draws `probes` show an error that matters; `f` gives their values."""
-    curve, mean, shares = rows.design.curve, weights.mean(axis=0), np.zeros(len(x))
+    curve = rows.design.curve
+    mean = weights.mean(axis=0)
+    shares = np.zeros(len(x))
     root = np.linalg.qr(weights - mean, mode="r").T / np.sqrt(len(weights))
 
     def sums(part: slice) -> tuple[np.ndarray, ...]:
         features = curve.features(x[part])
-        link, sd = rows.link_centre + features @ mean, np.linalg.norm(features @ root, axis=1).clip(1e-6)
+        link = rows.link_centre + features @ mean
+        sd = np.linalg.norm(features @ root, axis=1).clip(1e-6)
         shares[part] = np.interp(sd, _KNOWN_LINK, (1, 0)) * ~curve.axes.is_beyond(x[part])
         below, above = rows.family.mean(np.array([link - sd, link + sd]))
-        own, exact = operator[:, part] * shares[part], f(x[part], features=features)
+        own = operator[:, part] * shares[part]
+        exact = f(x[part], features=features)
         slopes = own * (above - below) / (2 * sd) @ features
         return own @ (above + below) / 2, slopes, exact @ own.T, exact @ operator[:, part].T
 

@@ -34,14 +34,19 @@ class Summary:
 
     @classmethod
     def of(cls, rows: ModelFrame, exact: np.ndarray, point: Point) -> Self:
-        family, others = rows.family, np.setdiff1d(np.arange(len(rows)), exact)
-        centre, weights = expanded_in(rows, point), slice(len(point["weights"]))
+        family = rows.family
+        others = np.setdiff1d(np.arange(len(rows)), exact)
+        centre = expanded_in(rows, point)
+        weights = slice(len(point["weights"]))
         rest = slice(weights.stop, None)
 
         def sums(part: slice) -> np.ndarray:
-            found, some = np.zeros((len(centre) + 1, len(centre))), rows.take(others[part])
-            score, information = found[0], found[1:]
-            working = some.about(link := some.curve(point), point)
+            total_of_part = np.zeros((len(centre) + 1, len(centre)))
+            some = rows.take(others[part])
+            score = total_of_part[0]
+            information = total_of_part[1:]
+            link = some.curve(point)
+            working = some.about(link, point)
             whitened = some.covariance(working, point).whiten(np.column_stack([some.features, working.response - link]))
             score[weights] += whitened[:, -1] @ whitened[:, :-1]
             information[weights, weights] += whitened[:, :-1].T @ whitened[:, :-1]
@@ -51,10 +56,11 @@ class Summary:
                 terms = np.column_stack([np.ones(len(some)), some.noise_terms])
                 score[rest] += (above - below) / (2 * _STEP) @ terms
                 information[rest, rest] += terms.T * (2 * here - above - below) / _STEP**2 @ terms
-            return found
+            return total_of_part
 
         total = summed(sums, len(others), ROWS_AT_ONCE)
-        score, information = total[0], total[1:]
+        score = total[0]
+        information = total[1:]
         # Where the log likelihood bends upwards, as it can in a dispersion near zero, the prior must still hold it.
         values, vectors = np.linalg.eigh(information[rest, rest])
         information[rest, rest] = vectors * np.abs(values) @ vectors.T
@@ -63,7 +69,8 @@ class Summary:
 
 def summary_given(summary: Summary | None, weights: int, coefficients: int) -> Arrays:
     """The same as a sum of squares, which has no terms without a summary."""
-    root, target = np.zeros((0, weights + 1 + coefficients)), np.zeros(0)
+    root = np.zeros((0, weights + 1 + coefficients))
+    target = np.zeros(0)
     if summary:
         scales = np.sqrt(np.diag(summary.information)).clip(1e-30)
         values, vectors = np.linalg.eigh(summary.information / np.outer(scales, scales))

@@ -17,9 +17,10 @@ def forest(answer: ContrastAnswer) -> Figure:
     figure, (axis,) = panels(1)
     if not users_axis(1):
         figure.set_figheight(1.7 + 0.6 * len(answer.terms))
-    methods = {"bestline": answer} | {name: found for name, found in answer.baselines.items() if found}
-    for k, ((name, found), colour, marker) in enumerate(zip(methods.items(), (ORANGE, "black", GREY), "osD")):
-        table, at = found.summary(0.95), np.arange(len(answer.terms)) + 0.22 * (k - (len(methods) - 1) / 2)
+    methods = {"bestline": answer} | {name: method for name, method in answer.baselines.items() if method}
+    for k, ((name, method), colour, marker) in enumerate(zip(methods.items(), (ORANGE, "black", GREY), "osD")):
+        table = method.summary(0.95)
+        at = np.arange(len(answer.terms)) + 0.22 * (k - (len(methods) - 1) / 2)
         axis.hlines(at, table["lower"], table["upper"], color=colour, linewidth=1.2 if k else 2.5)
         axis.plot(table.get("median", table["mean"]), at, marker, color=colour, markersize=4 if k else 7, label=name)
     axis.axvline(1 if answer.contrast.is_ratio else 0, color=GREY, linewidth=0.8, linestyle=":")
@@ -36,14 +37,15 @@ def forest(answer: ContrastAnswer) -> Figure:
 
 
 def overlap(answer: ContrastAnswer) -> Figure:
-    found, compared = answer.overlap, answer.contrast.compared
+    overlaps, compared = answer.overlap, answer.contrast.compared
     if len(answer.result.observations.inputs) == 1:
         raise InputError("The overlap plot needs a fit with other inputs than the one that is compared.")
-    (chosen, weights), commonness = thinned(answer.rule, 5000), found.commonness()
-    at_target, at_rows = (commonness(x).clip(np.log(1e-3)) for x in (answer.rule.x[chosen], found.seen.x))
+    chosen, weights = thinned(answer.rule, 5000)
+    commonness = overlaps.commonness()
+    at_target, at_rows = (commonness(x).clip(np.log(1e-3)) for x in (answer.rule.x[chosen], overlaps.data.x))
     figure, axes = panels(min(len(compared.values), _MOST_PANELS), height=2.8)
     for axis, label, target, rows, is_own in zip(
-        axes, compared.labels, at_target.T, at_rows.T, compared.indicators(found.seen.rows).T
+        axes, compared.labels, at_target.T, at_rows.T, compared.indicators(overlaps.data.rows).T
     ):
         edges = np.linspace(min(target.min(), -np.log(RARER)) - 0.1, max(target.max(), rows.max()) + 0.1, 36)
         axis.stairs(

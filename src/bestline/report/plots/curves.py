@@ -29,7 +29,8 @@ def inverted(result: Result, table: pd.DataFrame) -> Figure:
         result, column, held.assign(**{column.name: result.observations.rows[column.name].iloc[0]}), np.ones(1)
     )
     _with_bands(axis, view)
-    shown, ends = table.dropna(subset="estimate")[:_MOST_READINGS], axis.get_xlim()
+    shown = table.dropna(subset="estimate")[:_MOST_READINGS]
+    ends = axis.get_xlim()
     lower, upper = (shown[end].fillna(shown["estimate"]) for end in ("lower", "upper"))
     if column.kind != "date":
         lower, upper = lower.clip(*ends), upper.clip(*ends)
@@ -84,7 +85,8 @@ def _shares(values: np.ndarray, weights: np.ndarray, edges: np.ndarray) -> np.nd
 def _target_strip(axis: Any, view: Slice, answer: Answer) -> None:
     """The target's distribution along the foot of the panel."""
     name, nodes = view.column.name, answer.rule.nodes
-    sweep, strip = view.rows[name].to_numpy(), axis.twinx()
+    sweep = view.rows[name].to_numpy()
+    strip = axis.twinx()
     style = {"color": GREEN, "alpha": 0.25, "linewidth": 0, "label": "target distribution"}
     distribution = answer.question.target.distributions.get(name)
     if view.column.levels:
@@ -119,14 +121,17 @@ def _levels(answer: Answer, view: Slice) -> list[tuple[Slice, str, str]]:
     """The slice at each level of `by`, with its colour and its name."""
     if not (spread := answer.question.formula.spread) or spread.levels.column == view.column:
         return []
-    name, each = spread.levels.column.name, zip(spread.levels.values, spread.levels.labels, cycle(LEVELS))
+    name = spread.levels.column.name
+    each = zip(spread.levels.values, spread.levels.labels, cycle(LEVELS))
     return [(view.at(name, value), colour, literal(f"{name} = {label}")) for value, label, colour in each]
 
 
 def _by_level(answer: Answer, axis: Any, levels: list[tuple[Slice, str, str]]) -> None:
     shown = []
     for view, colour, label in levels:
-        f, (rows, y), ours = view.f(), view.data(is_adjusted=view.is_free), _formula(answer, view.rows, answer.typical)
+        f = view.f()
+        rows, y = view.data(is_adjusted=view.is_free)
+        ours = _formula(answer, view.rows, answer.typical)
         view.band(axis, *f.interval(0.95), color=colour, alpha=0.15)
         view.line(axis, ours, color=colour, linewidth=2.2, label=label)
         if classical := answer.classical:
@@ -145,7 +150,8 @@ def projected(answer: Answer) -> Figure:
         if levels := _levels(answer, view):
             _by_level(answer, axis, levels)
             continue
-        f, (rows, y) = view.f(), view.data(is_adjusted=view.is_free)
+        f = view.f()
+        rows, y = view.data(is_adjusted=view.is_free)
         ours = _formula(answer, view.rows, answer.typical)
         view.band(axis, *f.interval(0.95), color=BLUE, alpha=0.2, label="f, with its 95% band")
         view.line(axis, f.mean, color=BLUE, linewidth=1)
@@ -172,12 +178,14 @@ def remainder(answer: Answer) -> Figure:
     for axis, whole in slices:
         shown = [np.zeros(1)]
         for view, colour, label in _levels(answer, whole) or [(whole, BLUE, "f minus the formula, 95% band")]:
-            f, (rows, y) = view.f(), view.data(is_adjusted=True)
+            f = view.f()
+            rows, y = view.data(is_adjusted=True)
             ours, misfit = (_formula(answer, at, answer.typical) if len(at) else y for at in (view.rows, rows))
             lower, upper = f.interval(0.95)
             view.band(axis, lower - ours, upper - ours, color=colour, alpha=0.2, label=label)
             view.line(axis, f.mean - ours, color=colour)
-            rest, colour = np.r_[lower - ours, upper - ours], colour if view.only else GREY
+            rest = np.r_[lower - ours, upper - ours]
+            colour = colour if view.only else GREY
             y = view.scatter(axis, rows, y - misfit, rest, is_adjusted=True, colour=colour)
             shown += [y, f.mean - ours, np.median([lower - ours, upper - ours], axis=1)]
         axis.axhline(0, color=GREY if view.only else ORANGE, linewidth=1 if view.only else 2)
@@ -190,12 +198,14 @@ def remainder(answer: Answer) -> Figure:
 
 def coefficients(answer: Answer) -> Figure:
     figure, axes = panels(min(len(answer.terms), _MOST_TERMS), 2 if len(answer.terms) <= 8 else 4, 2.4)
-    mixture, draws = answer.distribution, answer.draws.reshape(-1, len(answer.terms))
+    mixture = answer.distribution
+    draws = answer.draws.reshape(-1, len(answer.terms))
     low, high = (Empirical.of(draws) if isinstance(mixture, Empirical) else mixture).interval(0.995)
     if isinstance(mixture, Empirical):  # Runaway draws would squeeze all the others into one bar.
         first, third = np.quantile(draws, [0.25, 0.75], axis=0)
         reach = np.where(third > first, 10 * (third - first), np.inf)
-        low, high = np.maximum(low, first - reach), np.minimum(high, third + reach)
+        low = np.maximum(low, first - reach)
+        high = np.minimum(high, third + reach)
     at = np.linspace(low, high, 120)
     density = None if isinstance(mixture, Empirical) else np.array([mixture.pdf(point) for point in at])
     for k, (axis, term) in enumerate(zip(axes, answer.terms)):
@@ -231,17 +241,22 @@ def histogram(axis: Any, draws: np.ndarray, at: np.ndarray, density: np.ndarray 
 
 def shift(answer: Answer) -> Figure:
     """Each input's own coefficient, as the target slides along that input over the range of the data."""
-    question, posterior = answer.linear("The shift plot").question, answer.result.posterior
-    observations, nodes, probes = question.observations, answer.rule.nodes, posterior.spread(DRAWS // 2)
+    question = answer.linear("The shift plot").question
+    posterior = answer.result.posterior
+    observations = question.observations
+    nodes = answer.rule.nodes
+    probes = posterior.spread(DRAWS // 2)
     spelt = {column.name: name for name, column in question.formula.columns.items()}
     columns = [c for c in observations.inputs if not c.levels and spelt.get(c.name) in answer.terms][:_MOST_SHIFTS]
     if not columns:
         raise InputError("The shift plot needs a formula with a plain slope, such as y ~ x.")
     figure, axes = panels(len(columns))
     for axis, column in zip(axes, columns):
-        term, centre = answer.terms.index(spelt[column.name]), nodes.weights @ nodes.rows[column.name]
+        term = answer.terms.index(spelt[column.name])
+        centre = nodes.weights @ nodes.rows[column.name]
         ends = np.r_[centre, observations.rows[column.name].quantile([0.02, 0.98])]
-        centres, answers = np.linspace(ends.min(), ends.max(), 13), np.full((13, 3), np.nan)
+        centres = np.linspace(ends.min(), ends.max(), 13)
+        answers = np.full((13, 3), np.nan)
         for k, moved in enumerate(centres):
             rows = nodes.rows.assign(**{column.name: nodes.rows[column.name] + moved - centre})
             try:

@@ -47,7 +47,8 @@ def _of_chains(name: str, result: Result, most: int) -> Figure:
 
     if not result.health:
         raise InputError("This fit was not sampled, so it has no chains to plot.")
-    shown, series = {}, sampled_series(result)
+    shown = {}
+    series = sampled_series(result)
     if len(series) > most:
         series = {label: series[label] for label in convergence_table(result)["r_hat"].nlargest(most).index}
     for label, values in series.items():
@@ -105,8 +106,10 @@ def _distributions(axis: Any, simulated: np.ndarray, observed: np.ndarray, margi
 def _predictive(result: Result, prior: bool) -> Figure:
     """A precise fit's simulations lie on the data, so a second panel takes away each row's mean."""
     group = "prior_predictive" if prior else "posterior_predictive"
-    tree, data = predictive_tree(result, prior), result.observations
-    simulated, y = tree[group]["y"].to_numpy()[0], tree["observed_data"]["y"].to_numpy()
+    tree = predictive_tree(result, prior)
+    data = result.observations
+    simulated = tree[group]["y"].to_numpy()[0]
+    y = tree["observed_data"]["y"].to_numpy()
     figure, axes = panels(1 if prior or users_axis(1) else 2)
     name = literal(data.quantity if data.success else data.response)
     _distributions(axes[0], simulated, y, 2 if prior else 0.3)
@@ -129,7 +132,8 @@ def prior_predictive(result: Result) -> Figure:
 def exact(result: Result) -> Figure:
     """NUTS's draws against the exact marginal densities."""
     result = result.closed_form("The exact plot")
-    hyper, curves = gridded(result), []
+    hyper = gridded(result)
+    curves = []
     if not hyper:
         raise InputError("Only a sampled fit with at most three hyperparameters has an exact posterior to plot.")
     series = sampled_series(result)
@@ -141,7 +145,8 @@ def exact(result: Result) -> Figure:
         grids = [hyper.grid(k) for k in range(len(hyper.labels))]
         for k, (label, grid) in enumerate(zip(hyper.labels, grids)):
             _, first, slab = np.unique(grid.slab, return_index=True, return_inverse=True)
-            at, draws = np.log(hyper.flat(grid.values)[first, k]), np.log(series[label])
+            at = np.log(hyper.flat(grid.values)[first, k])
+            draws = np.log(series[label])
             density = np.bincount(slab, grid.weights) / np.abs(np.gradient(at))
             fine = np.linspace(draws.min(), draws.max(), 150)
             curves.append((f"log {label}", draws, fine, np.interp(fine, np.sort(at), density[np.argsort(at)])))

@@ -31,7 +31,8 @@ def _log_width(result: Result, column: Column) -> float | None:
     if column.kind != "number" or values.min() < 0:
         return None
     # Doses that double are on a log axis too, over however short a range.
-    steps = np.diff(np.log(distinct := np.unique(values[values > 0])))
+    distinct = np.unique(values[values > 0])
+    steps = np.diff(np.log(distinct))
     is_geometric = len(steps) > 2 and steps.sum() > np.log(10) and steps.max() < 2 * steps.min()
     return distinct[0] / (4 if values.all() else 1) if is_geometric or spans_decades(values) else None
 
@@ -104,9 +105,9 @@ class Slice:
 
     @cached_property
     def _shown(self) -> Observations:
-        seen = self.result.observations.sorted
-        seen = seen.take(some_rows(len(seen), _MOST_POINTS))
-        return seen.take(np.flatnonzero(seen.rows[self.only[0]] == self.only[1])) if self.only else seen
+        data = self.result.observations.sorted
+        data = data.take(some_rows(len(data), _MOST_POINTS))
+        return data.take(np.flatnonzero(data.rows[self.only[0]] == self.only[1])) if self.only else data
 
     def data(self, *, is_adjusted: bool) -> tuple[pd.DataFrame, np.ndarray]:
         """Observed rows moved onto the slice, with y adjusted by f's change along the way."""
@@ -130,10 +131,10 @@ class Slice:
         self, axis: Any, rows: pd.DataFrame, y: np.ndarray, curve: np.ndarray, *, is_adjusted: bool, colour: str = GREY
     ) -> np.ndarray:
         """The rows about a `curve`. Returns the heights at which they are drawn."""
-        seen = self.result.observations
+        data = self.result.observations
         others = "adjusted to typical other inputs" if is_adjusted else "at any other inputs"
-        label = "data" if len(seen.inputs) == 1 + bool(self.only) else f"data, {others}"
-        label += f" ({_MOST_POINTS:,} shown)" * (len(seen) > _MOST_POINTS)
+        label = "data" if len(data.inputs) == 1 + bool(self.only) else f"data, {others}"
+        label += f" ({_MOST_POINTS:,} shown)" * (len(data) > _MOST_POINTS)
         many = len(y) > 150
         at = self.place(rows[self.column.name])
         if self.column.levels:
@@ -151,7 +152,8 @@ class Slice:
         style = {"s": 6 if many else 16, "alpha": 0.35 if many else 0.8, "zorder": 1.5}
         if (is_off := (near := self._in_view(y, curve)) != y).any():
             axis.scatter(at[is_off], near[is_off], color=colour, marker="x", label="wild rows, off the scale", **style)
-        is_seen, y = (self._shown.sides == 0) & ~is_off, near
+        is_seen = (self._shown.sides == 0) & ~is_off
+        y = near
         axis.scatter(at[is_seen], y[is_seen], color=colour, linewidths=0, label=None if self.only else label, **style)
         for side, marker, words in ((-1, "v", "censored: at most"), (1, "^", "censored: at least")):
             if (own := self._shown.sides == side).any():
@@ -163,7 +165,7 @@ class Slice:
                     "alpha": 0.8,
                 }
                 axis.scatter(at[own], y[own], marker=marker, label=words, **style | hollow)
-        axis.set(xlabel=literal(self.column.name), ylabel=literal(seen.quantity))
+        axis.set(xlabel=literal(self.column.name), ylabel=literal(data.quantity))
         return y
 
 
@@ -180,11 +182,16 @@ def _log_with_zero(axis: Any, width: float, sweep: pd.Series) -> None:
 
 def slices_of(result: Result, answer: Answer | None = None) -> tuple[Figure, list[tuple[Any, Slice]]]:
     """Of a wide table's inputs, the formula's and those along which f changes most. A formula's `by` has no panel."""
-    seen, shown, used = result.observations, list(result.observations.inputs), []
-    rows, weights = seen.rows, np.ones(len(seen))
+    data = result.observations
+    shown = list(result.observations.inputs)
+    used = []
+    rows = data.rows
+    weights = np.ones(len(data))
     if answer:
         nodes, formula = answer.fine_rule.nodes, answer.question.formula
-        rows, weights, used = nodes.rows, nodes.weights, list(formula.columns.values())
+        rows = nodes.rows
+        weights = nodes.weights
+        used = list(formula.columns.values())
         if formula.spread and len(shown) > 1:
             shown.remove(formula.spread.levels.column)
     slices = [Slice.along(result, column, rows, weights) for column in shown]

@@ -83,7 +83,8 @@ class Cosines:
     polynomials_within = polynomials
 
     def features(self, x: np.ndarray) -> np.ndarray:
-        even, edge = self.even(x), self._working(x.clip(self.low, self.high))
+        even = self.even(x)
+        edge = self._working(x.clip(self.low, self.high))
         past = self._working(x) - edge
         u = edge + np.tanh(past)
         along = np.clip((even - self.even(self.low)) / (self.even(self.high) - self.even(self.low)), 0, 1)
@@ -130,7 +131,9 @@ class CosinePosterior(BasisPosterior):
 
     def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
         """With the noise's shape and the random numbers that gave these fits their bands."""
-        point, features, rng = self.at(draws), self.design.curve.features(x), np.random.default_rng(0)
+        point = self.at(draws)
+        features = self.design.curve.features(x)
+        rng = np.random.default_rng(0)
         scale, variance = self._scatter(x, point, features)
         variance = np.zeros(f.means.shape) if variance is None else variance
         size = self.scatter.new_size[0]
@@ -138,7 +141,8 @@ class CosinePosterior(BasisPosterior):
             return Mixture(f.means, self._unit**2 * (variance + (scale**2 + size**2) / replicates))
         link = self._link(x, point, features) + np.sqrt(variance) * rng.standard_normal((len(draws), 1))
         mean = self._family.mean(link + self._family.centring(variance))
-        shape, size = 1 / (scale**2 / replicates + _LEAST_DISPERSION**2), replicates * size
+        shape = 1 / (scale**2 / replicates + _LEAST_DISPERSION**2)
+        size = replicates * size
         if isinstance(self._family, NegativeBinomial):
             return Empirical.of(rng.poisson(np.minimum(size * mean * rng.gamma(shape, 1 / shape), 1e18)) / size)
         if self._family.scale:
@@ -170,7 +174,8 @@ def converted(data: Observations, arrays: Values, values: Values, *, is_straight
         level, slopes, curves = (draws(f"group_{name}") / unit for name in ("sd", "slope_sd", "curve_sd"))
         point |= _groups(level, slopes, curves, draws("group_lean"))
     if "time" in data.by_row:
-        effects.append(SerialSpec(time_unit := float(arrays["design_time_unit"])))
+        time_unit = float(arrays["design_time_unit"])
+        effects.append(SerialSpec(time_unit))
         point |= {"serial_sd": draws("serial_sd") / unit, "time_scale": draws("time_scale") / time_unit}
     predictors = _predictors(curve, arrays["design_blur"])
     if predictors:
@@ -199,7 +204,8 @@ def _groups(level: np.ndarray, slopes: np.ndarray, curves: np.ndarray, lean: np.
 
 
 def _predictors(curve: Cosines, blur: np.ndarray) -> tuple[Predictors, ...]:
-    noisy, exact = np.flatnonzero(blur).tolist(), np.flatnonzero(blur == 0).tolist()
+    noisy = np.flatnonzero(blur).tolist()
+    exact = np.flatnonzero(blur == 0).tolist()
     each = []
     for k, column in enumerate(noisy):
         others = exact + noisy[:k]
@@ -212,7 +218,9 @@ def _population(
     predictors: tuple[Predictors, ...], centre: np.ndarray, sd: np.ndarray, skew: np.ndarray, tails: np.ndarray
 ) -> Point:
     """The same sinh-arcsinh distributions, as `input_errors.population` takes them."""
-    width, skew, centre = sd * tails, skew / tails, centre.copy()
+    width = sd * tails
+    skew = skew / tails
+    centre = centre.copy()
     levels = np.cumsum([0, *(len(each.rough) for each in predictors[:-1])])
     centre[:, levels] += 1.35 * np.sinh(skew) * width
     sd = width * np.cosh(skew) * np.sinh(1.25 / tails) / np.sinh(1.25)

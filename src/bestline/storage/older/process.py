@@ -13,7 +13,7 @@ from bestline.basics.batches import some_rows
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.kernels import Points, correlate, gram
 from bestline.linalg.mixture import Mixture
-from bestline.linalg.normal import Gaussian, pick
+from bestline.linalg.normal import JointNormal, pick
 from bestline.posterior.contracts import Conditionals
 from bestline.posterior.debiasing import Linearisation
 from bestline.posterior.process import Conditioned, ProcessPosterior, prior_variance
@@ -103,7 +103,7 @@ class ShapedPosterior(ProcessPosterior):
         factors = self.kernel.hyper.get("noise_factor", sd[:, :0])
         return np.hypot(sd * factors if factors.size else sd, self.table.errors)
 
-    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[Gaussian]:
+    def gaussians(self, x: np.ndarray, draws: np.ndarray) -> Iterator[JointNormal]:
         echoed = self.kernel.echoed(self.scaling.inputs(x))
         for each in super().gaussians(x, draws):
             assert isinstance(each, Conditioned)
@@ -127,7 +127,8 @@ class ShapedPosterior(ProcessPosterior):
         factors, chances = self.kernel.noise_factors()
         # Each draw takes one of the noise factors, in proportion to their chances.
         steps = np.arange(max(len(draws), 200) if len(factors) > 1 else len(draws))
-        shares, cycle = (steps * 0.6180339887498949 + 0.5) % 1, steps % len(draws)
+        shares = (steps * 0.6180339887498949 + 0.5) % 1
+        cycle = steps % len(draws)
         factor = factors[np.searchsorted(np.cumsum(chances), shares).clip(max=len(factors) - 1), None]
         return Mixture(f.means[cycle], f.variances[cycle] + self.noise_sd(x, draws[cycle], factor) ** 2 / replicates)
 
@@ -148,7 +149,8 @@ class ShapedPosterior(ProcessPosterior):
 
     def linearised(self) -> Linearisation:
         """With Nyström's features of the kernel at the median hyperparameters."""
-        data, probes = self.observations, self.spread(40)
+        data = self.observations
+        probes = self.spread(40)
         kernel = replace(self.kernel, hyper={name: np.median(v, axis=0)[None] for name, v in self.kernel.hyper.items()})
 
         def covariance(rows: np.ndarray, x: np.ndarray) -> np.ndarray:

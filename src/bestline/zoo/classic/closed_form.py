@@ -74,8 +74,8 @@ class ClosedFormModel[Data](Model[Data]):
     def decode(self, data: Data, free: Values) -> tuple[Values, Values]:
         """From the sampler's coordinates: those hyperparameters in the user's units, and their log prior densities."""
         units = self.units(data)
-        found = {h.name: h.decode(free[h.name], units[h.name]) for h in self.hyperparameters if h.name in free}
-        return {name: pair[0] for name, pair in found.items()}, {name: pair[1] for name, pair in found.items()}
+        decoded = {h.name: h.decode(free[h.name], units[h.name]) for h in self.hyperparameters if h.name in free}
+        return {name: pair[0] for name, pair in decoded.items()}, {name: pair[1] for name, pair in decoded.items()}
 
     def for_pymc(self, total: int, rng: np.random.Generator) -> Values:
         """Further variables that the trace needs for PyMC to predict from it."""
@@ -127,11 +127,11 @@ class ClosedFormModel[Data](Model[Data]):
 
     def require_suited(self, observations: Observations) -> None:
         if arguments := observations.structure.arguments:
-            given = ", ".join(
+            arrays = ", ".join(
                 "censored rows" if value is True else f"{name}={value!r}" for name, value in arguments.items()
             )
             raise InputError(
-                f"The {self.name} model assumes exact inputs and independent Gaussian noise. It cannot take {given}. "
+                f"The {self.name} model assumes exact inputs and independent Gaussian noise. It cannot take {arrays}. "
                 "Leave out the model and its settings."
             )
         super().require_suited(observations)
@@ -152,12 +152,12 @@ class ClosedFormModel[Data](Model[Data]):
         ]
 
     @abstractmethod
-    def given(self, data: Data) -> Any:
+    def arrays(self, data: Data) -> Any:
         """A record of the numbers that `observe` needs. Only these change between fits."""
 
     @abstractmethod
-    def observe(self, given: Any, hyper: dict[str, Any]) -> None:
-        """Add the rest of the model that NUTS samples. `given` holds `pm.Data`; deterministics make up the trace."""
+    def observe(self, arrays: Any, hyper: dict[str, Any]) -> None:
+        """Add the rest of the model that NUTS samples. `arrays` holds `pm.Data`; deterministics make up the trace."""
 
     @abstractmethod
     def prior_f(self, data: Data, values: Values, x: np.ndarray, rng: np.random.Generator) -> tuple[Values, np.ndarray]:
@@ -195,14 +195,16 @@ class ClosedFormModel[Data](Model[Data]):
 
         units = self.units(data)
         with pm.Model(model=None) as model:
-            given = mapped(self.given(data), pm.Data)
-            self.observe(given, {h.name: h.declare(np.asarray(units[h.name], float)) for h in self.hyperparameters})
+            arrays = mapped(self.arrays(data), pm.Data)
+            self.observe(arrays, {h.name: h.declare(np.asarray(units[h.name], float)) for h in self.hyperparameters})
         return model
 
     def density(self, observations: Observations, data: Data) -> "Density":
         from bestline.compiling.from_graph import compiled_once, initial_point, on_data
 
-        hyperparameters, units, arrays = self.hyperparameters, self.units(data), flatten(self.given(data))
+        hyperparameters = self.hyperparameters
+        units = self.units(data)
+        arrays = flatten(self.arrays(data))
         # Any setting may shape the graph, unless it says that it does not.
         named = {h.name for h in hyperparameters} | {f.name for f in fields(self) if f.metadata.get("as_data")}
         others = repr({name: value for name, value in self.settings().items() if name not in named})

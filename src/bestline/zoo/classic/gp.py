@@ -92,7 +92,8 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
         )
 
     def units(self, data: StationaryData) -> Values:
-        x_scale, y_scale = data.scaling.x_scale, np.asarray(data.scaling.y_scale)
+        x_scale = data.scaling.x_scale
+        y_scale = np.asarray(data.scaling.y_scale)
         return {"length_scale": x_scale, "signal_sd": np.asarray(data.root_mean_square * y_scale), "noise_sd": y_scale}
 
     @property
@@ -123,7 +124,7 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
         table = Table(scaling.inputs(observations.x), observations.y / unit, errors)
         return StationaryData(table, scaling, steady(np.sqrt(np.mean(observations.y**2)) / unit))
 
-    def given(self, data: StationaryData) -> _Arrays:
+    def arrays(self, data: StationaryData) -> _Arrays:
         table = data.table
         x, y = steady(table.x), steady(table.y)
         return _Arrays(x, y, table.errors, table.coupling, table.leftover, data.root_mean_square)
@@ -139,10 +140,10 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
         density, *_ = MarginalDensity(self.order)(coordinates, signal_sd, noise_sd, arrays.coupling, arrays.y)
         return density + arrays.leftover.log_density(pt, hyper["noise_sd"])
 
-    def observe(self, given: _Arrays, hyper: dict[str, Any]) -> None:
+    def observe(self, arrays: _Arrays, hyper: dict[str, Any]) -> None:
         import pymc as pm
 
-        pm.Potential("likelihood", self._log_likelihood(given, hyper))
+        pm.Potential("likelihood", self._log_likelihood(arrays, hyper))
 
     def expose(self, observations: Observations, data: StationaryData, values: dict[str, Any]) -> None:
         import pymc as pm
@@ -153,11 +154,12 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
         log_jacobian = -len(observed) * np.log(unit)
 
         def logp(y: Any, _: Any, __: Any, *parameters: Any) -> Any:
-            given, hyper = self.given(data), self.scaled(data, dict(zip(values, parameters)))
+            arrays = self.arrays(data)
+            hyper = self.scaled(data, dict(zip(values, parameters)))
             if not data.table.compression:
-                return self._log_likelihood(replace(given, y=y[observations.order] / unit), hyper) + log_jacobian
+                return self._log_likelihood(replace(arrays, y=y[observations.order] / unit), hyper) + log_jacobian
             same_rows = Assert("A compressed table has the likelihood of its own response only.")
-            return same_rows(self._log_likelihood(given, hyper) + log_jacobian, pt.eq(y, observed).all())
+            return same_rows(self._log_likelihood(arrays, hyper) + log_jacobian, pt.eq(y, observed).all())
 
         cores = "".join(f",({name}_size)" if value.ndim else ",()" for name, value in values.items())
         seed = pm.Deterministic(_F_SEED, pt.as_tensor(np.float64(-1)))
@@ -177,7 +179,8 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
     ) -> np.ndarray:
         """A response: with f given the data for a draw of the trace, and else with f from its prior."""
         values = {h.name: np.array(value, float)[None] for h, value in zip(self.hyperparameters, parameters)}
-        ordered, draws = observations.sorted, np.zeros(int(np.prod(size or 1)), int)
+        ordered = observations.sorted
+        draws = np.zeros(int(np.prod(size or 1)), int)
         posterior = self.posterior(ordered, data, values)
         if seed >= 0:
             f = posterior.draw(ordered.x, draws, np.random.default_rng(int(seed * 2.0**53)))
@@ -209,7 +212,8 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
         return {}, data.scaling.y_scale * f
 
     def optimize(self, observations: Observations, data: StationaryData) -> Values:
-        units, fixed = self.units(data) | {"signal_sd": data.scaling.y_scale}, self.fixed(data)
+        units = self.units(data) | {"signal_sd": data.scaling.y_scale}
+        fixed = self.fixed(data)
         known = np.hstack([fixed.get(name, [np.nan])[0] / unit for name, unit in units.items()])
         best = maximise_evidence(self.order, data.table, known)
         return {name: np.asarray(value * unit)[None] for (name, unit), value in zip(units.items(), best)} | fixed

@@ -28,7 +28,8 @@ _MOST_UNEXPLAINED = 0.1
 
 
 def compressed(model: GaussianProcess, observations: Observations, whole: StationaryData) -> StationaryData:
-    x, y = steady(whole.table.x).T, whole.table.y
+    x = steady(whole.table.x).T
+    y = whole.table.y
     kernel, noise_ratio = _pilot(model, whole)
     # The square-root form is exact, and linear in the rows, where interpolation would not be exact enough.
     if noise_ratio < 1e-4 and len(y) <= limits.EXACT_ROWS and has_square_root(np.array([model.order]), whole.table):
@@ -36,7 +37,8 @@ def compressed(model: GaussianProcess, observations: Observations, whole: Statio
     # Only for a model like itself can the pilot tell how few inducing points would do.
     is_plain = all(h.kind == "default" for h in model.hyperparameters)
     basis = _basis_for(model, x, kernel, min(1e-5, 0.1 * noise_ratio**2 / len(y)) if is_plain else 0)
-    y, errors = steady(y), whole.table.errors
+    y = steady(y)
+    errors = whole.table.errors
     data = replace(whole, table=basis.reduce(y, errors, np.sqrt(np.mean(errors**2) or 1.0)))
     # With known errors, how much each row counts depends on the noise.
     for _ in range(_REWEIGHTINGS if errors.any() else 0):
@@ -49,7 +51,8 @@ def compressed(model: GaussianProcess, observations: Observations, whole: Statio
 
 def _basis_for(model: GaussianProcess, x: np.ndarray, kernel: Callable[..., np.ndarray], tolerance: float) -> Basis:
     """Inducing points under the pilot's kernel, with its lengths rescaled until they suit their number."""
-    fineness, most = 1.0, model.basis_size or (64 if x.shape[1] == 1 else 128)
+    fineness = 1.0
+    most = model.basis_size or (64 if x.shape[1] == 1 else 128)
     for _ in range(_MOST_RESCALINGS):
         basis = Basis(x, partial(kernel, fineness), most, tolerance)
         # A few points can hold a smooth f, but cannot show that it is smooth: NUTS would stray to short lengths.
@@ -65,7 +68,9 @@ def _basis_for(model: GaussianProcess, x: np.ndarray, kernel: Callable[..., np.n
 
 def _pilot(model: GaussianProcess, whole: StationaryData) -> tuple[Callable[..., np.ndarray], float]:
     """A three-part kernel to interpolate with, from a quick fit to some rows, and its least noise over signal."""
-    x, y, errors = whole.table.x, steady(whole.table.y), whole.table.errors
+    x = whole.table.x
+    y = steady(whole.table.y)
+    errors = whole.table.errors
     rows = np.sort(some_rows(len(y), _PILOT_ROWS))
     sample = Table(x[:, rows], (y[rows] - y.mean()) / y.std(), np.zeros(len(rows)))
     lengths, signal, noise = maximise_evidence(model.order, sample)

@@ -75,15 +75,16 @@ class Polynomial(WeightModel[PolynomialData]):
     data_type = PolynomialData
     has_proper_prior = False
 
-    def observe(self, given: PolynomialData, hyper: dict[str, Any]) -> None:
+    def observe(self, arrays: PolynomialData, hyper: dict[str, Any]) -> None:
         import pymc as pm
 
         # The weights are sampled in an orthonormal basis, as departures from least squares in units
         # of the noise. The potential is the Jacobian that keeps their prior flat.
-        noise_sd, scores = hyper["noise_sd"], pm.Flat("weights_z", shape=given.estimate.shape)
+        noise_sd = hyper["noise_sd"]
+        scores = pm.Flat("weights_z", shape=arrays.estimate.shape)
         pm.Potential("jacobian", scores.shape[0] * pm.math.log(noise_sd))
-        pm.Normal("response", given.basis @ (noise_sd * scores), noise_sd, observed=given.y)
-        self._report(given.estimate + given.y_scale * noise_sd * scores, given)
+        pm.Normal("response", arrays.basis @ (noise_sd * scores), noise_sd, observed=arrays.y)
+        self._report(arrays.estimate + arrays.y_scale * noise_sd * scores, arrays)
 
     def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any:
         import pymc as pm
@@ -109,7 +110,9 @@ class Polynomial(WeightModel[PolynomialData]):
             )
 
     def _prepare(self, observations: Observations) -> PolynomialData:
-        x, y, exponents = observations.x, observations.y, powers.exponents(observations, self.degree)
+        x = observations.x
+        y = observations.y
+        exponents = powers.exponents(observations, self.degree)
         centre, scale = x.mean(axis=0), x.std(axis=0)
         solver = Solver.factorise(
             powers.evaluate((x - centre) / scale, exponents),
@@ -119,7 +122,8 @@ class Polynomial(WeightModel[PolynomialData]):
             True,
             f"the data, in the degree-{self.degree} polynomial model",
         )
-        residuals, freedom = solver.residuals(y), len(y) - len(exponents)
+        residuals = solver.residuals(y)
+        freedom = len(y) - len(exponents)
         residual_sd = np.linalg.norm(residuals) / np.sqrt(freedom)
         if residual_sd <= 4e-16 * np.abs(y).max():
             raise InputError(
@@ -143,8 +147,10 @@ class Polynomial(WeightModel[PolynomialData]):
         return powers.Powers(data.exponents, data.x_centre, data.x_scale, data.to_basis)
 
     def posterior(self, observations: Observations, data: PolynomialData, values: Values) -> WeightPosterior:
-        noise, basis = values["noise_sd"], self.basis(data)
-        means, ratio = np.tile(data.estimate, (len(noise), 1)), noise / data.y_scale
+        noise = values["noise_sd"]
+        basis = self.basis(data)
+        means = np.tile(data.estimate, (len(noise), 1))
+        ratio = noise / data.y_scale
         evidence = -data.freedom * (np.log(ratio) + 0.5 / ratio**2)
         sds = noise[:, None] * np.ones_like(means)
         return WeightPosterior(observations, basis, means, sds, noise, evidence, values.get("rotated_weights"))
@@ -160,7 +166,9 @@ class Polynomial(WeightModel[PolynomialData]):
     def exact_marginals(self, observations: Observations, data: PolynomialData) -> dict[str, Any]:
         from scipy import stats
 
-        freedom, sd, to_weights = float(data.freedom), float(data.y_scale), data.to_weights
+        freedom = float(data.freedom)
+        sd = float(data.y_scale)
+        to_weights = data.to_weights
         weights = zip(powers.names(observations, data.exponents), to_weights @ data.estimate, to_weights)
         return {
             **{f"weights[{name}]": stats.t(freedom, mean, sd * np.linalg.norm(row)) for name, mean, row in weights},

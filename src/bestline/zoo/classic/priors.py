@@ -206,7 +206,8 @@ class Hyperparameter:
         from pymc.distributions.transforms import _default_transform
         from pytensor.graph import vectorize_graph
 
-        transform, inputs = _default_transform(source.owner.op, source), source.owner.inputs
+        transform = _default_transform(source.owner.op, source)
+        inputs = source.owner.inputs
         score = pt.dvector()
         value = transform.backward(score, *inputs) if transform else score
         log_density = pm.logp(source, value) + (transform.log_jac_det(score, *inputs) if transform else 0)

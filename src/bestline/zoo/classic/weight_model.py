@@ -37,14 +37,14 @@ class WeightModel[Data: WeightData](ClosedFormModel[Data]):
     @abstractmethod
     def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any: ...
 
-    def given(self, data: Data) -> Data:
+    def arrays(self, data: Data) -> Data:
         return data
 
-    def _report(self, rotated: Any, given: Data) -> None:
+    def _report(self, rotated: Any, arrays: Data) -> None:
         import pymc as pm
 
         pm.Deterministic("rotated_weights", rotated)
-        pm.Deterministic("weights", rotated @ given.to_weights.T)
+        pm.Deterministic("weights", rotated @ arrays.to_weights.T)
 
     def expose(self, observations: Observations, data: Data, values: dict[str, Any]) -> None:
         import pymc as pm

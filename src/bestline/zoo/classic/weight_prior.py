@@ -53,16 +53,17 @@ class WeightPrior(WeightModel[RidgeData]):
     name = "weight-prior"
     data_type = RidgeData
 
-    def observe(self, given: RidgeData, hyper: dict[str, Any]) -> None:
+    def observe(self, arrays: RidgeData, hyper: dict[str, Any]) -> None:
         import pymc as pm
 
-        prior_sd, noise_sd = pm.math.sqrt(hyper["weight_variance"]), hyper["noise_sd"]
+        prior_sd = pm.math.sqrt(hyper["weight_variance"])
+        noise_sd = hyper["noise_sd"]
         # Rotating the weights leaves their prior Normal(0, αI). Any shift and stretch would keep it
         # too; these remove the funnel between the weights and α.
-        shift, stretch = _conditional(given, hyper["weight_variance"], noise_sd)
+        shift, stretch = _conditional(arrays, hyper["weight_variance"], noise_sd)
         rotated = shift + stretch * pm.Normal("weights_z", -shift / stretch, prior_sd / stretch)
-        pm.Normal("response", given.basis @ rotated, noise_sd, observed=given.y)
-        self._report(rotated * given.y_scale, given)
+        pm.Normal("response", arrays.basis @ rotated, noise_sd, observed=arrays.y)
+        self._report(rotated * arrays.y_scale, arrays)
 
     def _rotated_prior(self, name: str, count: int, values: dict[str, Any]) -> Any:
         import pymc as pm
@@ -93,7 +94,8 @@ class WeightPrior(WeightModel[RidgeData]):
         if not np.abs(design).max() < 1e100:
             raise InputError("The raw powers of the inputs overflow. Rescale the inputs or lower the degree.")
         values, left, right, work, _, _ = lapack.dgejsv(padded, joba=0, jobr=0, jobp=0)
-        values, left = values * work[0] / work[1], left[:rows]
+        values = values * work[0] / work[1]
+        left = left[:rows]
         scale = np.sqrt(np.mean(observations.y**2))
         y = steady(observations.y / scale)
         lost = np.linalg.norm(design @ right - left * values, axis=0)
@@ -117,10 +119,12 @@ class WeightPrior(WeightModel[RidgeData]):
         return powers.Powers(data.exponents, 0.0, 1.0, data.to_weights)
 
     def posterior(self, observations: Observations, data: RidgeData, values: Values) -> WeightPosterior:
-        scaled, scale = self.scaled(data, values), data.y_scale
+        scaled = self.scaled(data, values)
+        scale = data.y_scale
         variance, noise = scaled["weight_variance"][:, None], scaled["noise_sd"][:, None]
         means, sds = _conditional(data, variance, noise)
-        rows, rank = len(observations), min(data.basis.shape)
+        rows = len(observations)
+        rank = min(data.basis.shape)
         spreads = variance * data.singular_values[:rank] ** 2 + noise**2
         evidence = -0.5 * (
             np.sum(data.aligned_y[:rank] ** 2 / spreads + np.log(spreads), axis=1)
@@ -128,7 +132,8 @@ class WeightPrior(WeightModel[RidgeData]):
             + (rows - rank) * np.log(noise[:, 0] ** 2)
             + rows * np.log(2 * np.pi * scale**2)
         )
-        sampled, basis = values.get("rotated_weights"), self.basis(data)
+        sampled = values.get("rotated_weights")
+        basis = self.basis(data)
         return WeightPosterior(observations, basis, scale * means, scale * sds, values["noise_sd"], evidence, sampled)
 
     def optimize(self, observations: Observations, data: RidgeData) -> Values:
@@ -137,8 +142,8 @@ class WeightPrior(WeightModel[RidgeData]):
         free = [h for h in self.hyperparameters if h.kind != "fixed"]
 
         def values(logs: np.ndarray) -> Values:
-            found = {h.name: np.exp(column) * self.units(data)[h.name] for h, column in zip(free, logs.T)}
-            return {h.name: (self.fixed(data, len(logs)) | found)[h.name] for h in self.hyperparameters}
+            chosen = {h.name: np.exp(column) * self.units(data)[h.name] for h, column in zip(free, logs.T)}
+            return {h.name: (self.fixed(data, len(logs)) | chosen)[h.name] for h in self.hyperparameters}
 
         def loss(logs: np.ndarray) -> np.ndarray:
             return -self.posterior(observations, data, values(np.atleast_2d(logs))).log_evidence()

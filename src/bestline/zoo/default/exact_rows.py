@@ -18,11 +18,13 @@ def uncertain_rows(rows: ModelFrame, sample: ModelFrame, point: Point) -> np.nda
         """Each row's variance; and its logarithm's slopes by the weights, and by the noise's coefficients."""
         link, scale = some.curve(point), some.scale(point)
         here, above = (some.working(link + step, scale) for step in (0, _STEP))
-        variance, terms = here.fixed + here.scaled * scale**2, np.column_stack([np.ones(len(some)), some.noise_terms])
+        variance = here.fixed + here.scaled * scale**2
+        terms = np.column_stack([np.ones(len(some)), some.noise_terms])
         by_link = np.log((above.fixed + above.scaled * scale**2) / variance) / _STEP
         return variance, by_link[:, None] * some.features, (2 * here.scaled * scale**2 / variance)[:, None] * terms
 
-    (variance, _, by_noise), copies = slopes(sample), len(rows) / len(sample)
+    variance, _, by_noise = slopes(sample)
+    copies = len(rows) / len(sample)
     features = sample.features * point["weight_sd"]
     of_weights = np.linalg.pinv(copies * features.T / variance @ features + np.eye(features.shape[1]), hermitian=True)
     of_weights *= np.outer(point["weight_sd"], point["weight_sd"])

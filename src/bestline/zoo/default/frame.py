@@ -20,14 +20,14 @@ class SampledFrame(ModelFrame):
 
     @cached_property
     def noise_labels(self) -> Labels:
-        return self.design.noise.labels(self.seen.labels) if self.family.scale else {}
+        return self.design.noise.labels(self.data.labels) if self.family.scale else {}
 
     @cached_property
     def _unflattened(self) -> Labels:
         """The variables that are sampled under their own names."""
         labels = {self.family.scale.name: [""]} if self.family.scale else {}
         for part in self.parts:
-            labels |= part.labels(self.seen.labels)
+            labels |= part.labels(self.data.labels)
         return labels | {"weights": self.design.curve.labels}
 
     @cached_property
@@ -69,7 +69,7 @@ class SampledFrame(ModelFrame):
         curve = self.design.curve
         return curve.monotone.arrays(curve.beyond.share, curve.means) if curve.monotone else {}
 
-    def given(self, working: Working) -> Arrays:
+    def arrays(self, working: Working) -> Arrays:
         """All that the graph takes of these rows."""
         arrays = self.flattened.arrays | self._constraint
         arrays |= {"features": self.features, "link_centre": np.array(self.link_centre)}
@@ -78,5 +78,5 @@ class SampledFrame(ModelFrame):
         if self.limits is not None:
             arrays["bounds"] = censoring.bounds(self.limits, self.y)
         for effect in self.effects:
-            arrays |= effect.given() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
+            arrays |= effect.arrays() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
         return arrays

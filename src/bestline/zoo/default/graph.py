@@ -25,52 +25,53 @@ class Priors(NamedTuple):
 
 
 def compose(
-    given: Arrays, priors: Priors, family: Family, effects: list[Effect], units: Mapping[str, Any]
+    arrays: Arrays, priors: Priors, family: Family, effects: list[Effect], units: Mapping[str, Any]
 ) -> tuple[Any, Any]:
     """Add the rest of what is not observed to the current model, with hyperparameters in any `units`.
 
     Returns each row's link and scale, for a standardised response.
     """
     sd = pm.Deterministic("weight_sd", priors.weight_sd)
-    level, growth = pt.ones(()), pt.ones_like(given["size_of_row"])
+    level = pt.ones(())
+    growth = pt.ones_like(arrays["size_of_row"])
     if scale := family.scale:
         unit = units.get(scale.name, 1.0)
         level = pm.LogNormal(scale.name, scale.centre + np.log(unit), scale.spread) / unit
-        growth = pt.exp(given["noise_terms"] @ priors.noise_coefficients)
-    hyper = {name: value for effect in effects for name, value in effect.declare(given, units).items()}
+        growth = pt.exp(arrays["noise_terms"] @ priors.noise_coefficients)
+    hyper = {name: value for effect in effects for name, value in effect.declare(arrays, units).items()}
 
-    weights = curve_weights(given, sd, level, level * growth)
-    if "rises" in given:
-        weights, log_prior = monotone.lifted(pt, given, weights, priors.turns)
+    weights = curve_weights(arrays, sd, level, level * growth)
+    if "rises" in arrays:
+        weights, log_prior = monotone.lifted(pt, arrays, weights, priors.turns)
         pm.Potential("falls", log_prior)  # A large fall is unlikely, and ramps make up any that is left.
-    link = given["link_centre"] + given["features"] @ weights
-    if "summary_target" in given:
-        misses = given["summary_weights"] @ weights - given["summary_target"]
+    link = arrays["link_centre"] + arrays["features"] @ weights
+    if "summary_target" in arrays:
+        misses = arrays["summary_weights"] @ weights - arrays["summary_target"]
         if family.scale:
-            misses += given["summary_level"] * pt.log(level) + given["summary_noise"] @ priors.noise_coefficients
+            misses += arrays["summary_level"] * pt.log(level) + arrays["summary_noise"] @ priors.noise_coefficients
         pm.Potential("summarised_rows", -(misses**2) / 2)
-    return _with_effects(given, family, effects, hyper, link, level * growth, growth), level * growth
+    return _with_effects(arrays, family, effects, hyper, link, level * growth, growth), level * growth
 
 
-def curve_weights(given: Arrays, sd: Any, level: Any, scale: Any) -> Any:
+def curve_weights(arrays: Arrays, sd: Any, level: Any, scale: Any) -> Any:
     """Normal(0, `sd`). The rest only sets the sampler's coordinates, which follow the noise's `level` and `scale`."""
-    gain = 1 / (given["fixed_share"] + given["scaled_share"] * level**2)
-    variance = given["followed_fixed"] + given["followed_scaled"] * scale[given["followed"]] ** 2
+    gain = 1 / (arrays["fixed_share"] + arrays["scaled_share"] * level**2)
+    variance = arrays["followed_fixed"] + arrays["followed_scaled"] * scale[arrays["followed"]] ** 2
     fixed = "information", "linear", "followed_features", "followed_response", "block_order", "block_ends"
-    return normal_weights("weights", sd, gain, variance, *(given[name] for name in fixed))
+    return normal_weights("weights", sd, gain, variance, *(arrays[name] for name in fixed))
 
 
 def _with_effects(
-    given: Arrays, family: Family, effects: list[Effect], hyper: dict[str, Any], link: Any, scale: Any, growth: Any
+    arrays: Arrays, family: Family, effects: list[Effect], hyper: dict[str, Any], link: Any, scale: Any, growth: Any
 ) -> Any:
-    variances = [effect.variance(pt, given[f"{effect.name}_loadings"], hyper, growth) for effect in effects]
+    variances = [effect.variance(pt, arrays[f"{effect.name}_loadings"], hyper, growth) for effect in effects]
     link += family.centring(sum(variances))
     for k, effect in enumerate(effects):
-        lag, first, loadings = (given[f"{effect.name}_{name}"] for name in ("lag", "first", "loadings"))
+        lag, first, loadings = (arrays[f"{effect.name}_{name}"] for name in ("lag", "first", "loadings"))
         # For the coordinates alone: what the rows leave unexplained so far, and how noisy that is.
-        noisy = given["fixed_variance"] + given["scaled_variance"] * scale**2 + sum(variances[k + 1 :])
-        prior = effect.prior(pt, given, hyper, growth)
-        drawn = markov_effects(f"{effect.name}_effects", *prior, noisy, given["working"] - link, lag, first, loadings)
+        noisy = arrays["fixed_variance"] + arrays["scaled_variance"] * scale**2 + sum(variances[k + 1 :])
+        prior = effect.prior(pt, arrays, hyper, growth)
+        drawn = markov_effects(f"{effect.name}_effects", *prior, noisy, arrays["working"] - link, lag, first, loadings)
         link += (loadings * drawn[first[:, None] + pt.arange(loadings.shape[1])]).sum(axis=1)
     return link
 

@@ -86,7 +86,8 @@ class Adaptive(Model[Pilot]):
             centre = y.mean() if self.response_mean is None else self.response_mean
             unit = self.response_sd or y.std()
         else:
-            centre, unit = family.link(np.average(y, weights=observations.sizes)), 1.0
+            centre = family.link(np.average(y, weights=observations.sizes))
+            unit = 1.0
         sizes = {"exact_rows": self.exact_rows or _EXACT_ROWS, "most_features": self.basis_size or MOST_FEATURES}
         with step("Choosing the features by a pilot fit"):
             return pilot(observations, centre, unit, is_curved=self.is_curved, **sizes)
@@ -170,7 +171,8 @@ class Adaptive(Model[Pilot]):
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         values = self.sample_prior(observations, data, count, rng)
-        prior, draws = self.posterior(observations, data, values), np.arange(count)
+        prior = self.posterior(observations, data, values)
+        draws = np.arange(count)
         f = prior.draw(x, draws, rng) if len(x) else np.zeros((count, 0))
         return f, prior.replicates(rows, draws, rng) if len(rows) else f[:, :0]
 

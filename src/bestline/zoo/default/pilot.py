@@ -77,21 +77,23 @@ def _improved(rows: SampledFrame, estimate: _Estimate, summary: Summary | None =
     jitter = is_score * np.random.default_rng(0).choice([-1.0, 1.0], is_score.size)
 
     def loss(position: np.ndarray) -> tuple[float, np.ndarray]:
-        (left, by_left), (right, by_right) = log_density(position - jitter), log_density(position + jitter)
+        left, by_left = log_density(position - jitter)
+        right, by_right = log_density(position + jitter)
         return min(-(left + right) / 2, 1e30), -(by_left + by_right) / 2
 
-    bounds = np.column_stack([(start := log_density.start) - 8, start + 8]) * np.where(is_score, 1e3, 1)[:, None]
-    found = minimize(
+    start = log_density.start
+    bounds = np.column_stack([(start) - 8, start + 8]) * np.where(is_score, 1e3, 1)[:, None]
+    best = minimize(
         loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": _STEPS, "ftol": 1e-5}
     ).x
-    point = {name: np.ravel(v) for name, v in log_density.report(found[None], log_density.reported).items()}
+    point = {name: np.ravel(v) for name, v in log_density.report(best[None], log_density.reported).items()}
     point = rows.lifted(point)
     link = rows.curve(point) + sum(effect.at_rows(point[f"{effect.name}_effects"]) for effect in rows.effects)
     old, new = (rows.covariance(rows.about(at, h), h).variance for at, h in ((estimate.link, before), (link, point)))
     # Without effects the coordinates follow the noise's level, so only a change in its shape counts.
     changes = [np.log(new / old) - np.mean(np.log(new / old)) * (not rows.effects)]
     changes += [np.log(point[name] / before[name]) for effect in rows.effects for name in effect.units(1)]
-    free = dict(zip(names, map(np.ravel, log_density.split(found[None]).values())))
+    free = dict(zip(names, map(np.ravel, log_density.split(best[None]).values())))
     return _Estimate(rows.labels, free, point, link), np.abs(np.r_[*changes, free["weights"] / 2]).max() < _SETTLED
 
 
@@ -131,9 +133,11 @@ def _with_features(
     rows: SampledFrame, estimate: _Estimate, finest: np.ndarray, most: int
 ) -> tuple[SampledFrame, _Estimate]:
     for _ in range(_MOST_GROWTHS):
-        point, working, curve = estimate.point, rows.about(estimate.link, estimate.point), rows.design.curve
+        point = estimate.point
+        working = rows.about(estimate.link, estimate.point)
+        curve = rows.design.curve
         response = working.response - rows.curve(point | {"weights": 0 * point["weights"]})
-        tested = rows.seen.x, rows.features, point["weight_sd"], response, rows.covariance(working, point)
+        tested = rows.data.x, rows.features, point["weight_sd"], response, rows.covariance(working, point)
         if (wider := selection.more_features(curve, *tested, finest, most)) is curve:
             break
         rows = rows.under(replace(rows.design, curve=wider))
@@ -142,17 +146,21 @@ def _with_features(
 
 
 def _monotone(rows: SampledFrame, estimate: _Estimate) -> SampledFrame:
-    seen, point, sd = rows.seen, estimate.point, estimate.point["weight_sd"]
+    data = rows.data
+    point = estimate.point
+    sd = estimate.point["weight_sd"]
     whitened = rows.covariance(rows.about(estimate.link, point), point).whiten(rows.features * sd)
     root = sd[:, None] * np.linalg.inv(np.linalg.qr(np.vstack([whitened, np.eye(len(sd))]), mode="r"))
-    directions = {seen.labels.index(name): DIRECTIONS[way] for name, way in seen.structure.monotone.items()}
-    curve = constrained(rows.design.curve, seen.x, dict(sorted(directions.items())), point["weights"], root)
+    directions = {data.labels.index(name): DIRECTIONS[way] for name, way in data.structure.monotone.items()}
+    curve = constrained(rows.design.curve, data.x, dict(sorted(directions.items())), point["weights"], root)
     return rows.under(replace(rows.design, curve=curve))
 
 
 def _following_noise(rows: SampledFrame, estimate: _Estimate) -> SampledFrame:
     """The noise may follow the level of f, and the size of f's curvature follows a continuous response's noise."""
-    curve, weights, working = rows.design.curve, estimate.point["weights"], rows.about(estimate.link, estimate.point)
+    curve = rows.design.curve
+    weights = estimate.point["weights"]
+    working = rows.about(estimate.link, estimate.point)
     if rows.family.has_units:
         tilt = estimate.point["noise_coefficients"][: len(curve.axes.owner)].round(3)
         curve = curve.with_term(replace(curve.smooth, noise_tilt=tilt))
@@ -181,7 +189,7 @@ def _summarised(
 
 def _noise_at_ends(rows: SampledFrame, estimate: _Estimate) -> np.ndarray:
     """As a share of a large change in f: (lowest or highest, columns)."""
-    point, x = estimate.point, rows.seen.x
+    point, x = estimate.point, rows.data.x
     variance = rows.covariance(rows.about(estimate.link, point), point).variance
     variance = variance + (rows.effects_variance(point, rows.growth(point)) if rows.effects else 0)
     at_ends = [
@@ -191,44 +199,54 @@ def _noise_at_ends(rows: SampledFrame, estimate: _Estimate) -> np.ndarray:
 
 
 def pilot(
-    seen: Observations, centre: float, unit: float, *, is_curved: bool, exact_rows: int, most_features: int
+    data: Observations, centre: float, unit: float, *, is_curved: bool, exact_rows: int, most_features: int
 ) -> Pilot:
-    curve, family = TermList.of(seen, is_curved=is_curved), seen.family
-    noise = Noise.of(curve, len(seen), varies=is_curved and bool(family.scale))
-    whole = SampledFrame(seen, Design(curve, noise, centre, unit))
+    curve = TermList.of(data, is_curved=is_curved)
+    family = data.family
+    noise = Noise.of(curve, len(data), varies=is_curved and bool(family.scale))
+    whole = SampledFrame(data, Design(curve, noise, centre, unit))
     is_whole = whole.effects or whole.input_errors
-    rows = whole if is_whole else whole.take(np.sort(some_rows(len(seen), _SAMPLE)))
-    finest = selection.finest_resolutions(seen.x)
+    rows = whole if is_whole else whole.take(np.sort(some_rows(len(data), _SAMPLE)))
+    finest = selection.finest_resolutions(data.x)
     if whole.input_errors:
-        finest = np.minimum(finest, input_errors.finest(seen, curve))
+        finest = np.minimum(finest, input_errors.finest(data, curve))
     if is_curved:
-        curve = selection.first_features(curve, seen.x, family.bulk(whole.y), finest, most_features)
+        curve = selection.first_features(curve, data.x, family.bulk(whole.y), finest, most_features)
         rows = rows.under(replace(rows.design, curve=curve))
     estimate = _first_estimate(rows)
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
-    if seen.structure.monotone:
-        estimate = _settled(rows := _monotone(rows, estimate), estimate, 2)
+    if data.structure.monotone:
+        rows = _monotone(rows, estimate)
+        estimate = _settled(rows, estimate, 2)
     if is_curved:
         rows = _following_noise(rows, estimate)
         estimate = _settled(rows, estimate, 3 * bool(family.scale))
     beyond = rows.design.curve.beyond.for_noise(_noise_at_ends(rows, estimate), is_linked=not family.has_units)
     design = replace(rows.design, curve=replace(rows.design.curve, beyond=beyond))
 
-    whole, rows, summary = whole.under(design), rows.under(design), None
+    whole = whole.under(design)
+    rows = rows.under(design)
+    summary = None
     # In a censored row the weights and the noise are tied, which a summary leaves out.
     may_summarise = len(whole) > exact_rows and not is_whole and whole.limits is None
     exact = uncertain_rows(whole, rows, estimate.point) if may_summarise else None
-    if exact is not None and len(exact) < _MOST_EXACT * len(whole) and (found := _summarised(whole, exact, estimate)):
-        rows, estimate, summary = found
+    if (
+        exact is not None
+        and len(exact) < _MOST_EXACT * len(whole)
+        and (summarised := _summarised(whole, exact, estimate))
+    ):
+        rows, estimate, summary = summarised
     elif len(rows) < len(whole):
-        rows, estimate = whole, _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
+        rows = whole
+        estimate = _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
     return _finished(rows, estimate, summary)
 
 
-def with_design(seen: Observations, design: Design) -> Pilot:
+def with_design(data: Observations, design: Design) -> Pilot:
     """Only the sampler's coordinates are fitted, so the prior ignores this response. No row is summarised."""
-    return _finished(rows := SampledFrame(seen, design), _first_estimate(rows), None)
+    rows = SampledFrame(data, design)
+    return _finished(rows, _first_estimate(rows), None)
 
 
 def _finished(rows: SampledFrame, estimate: _Estimate, summary: Summary | None) -> Pilot:

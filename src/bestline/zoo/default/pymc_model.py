@@ -37,45 +37,49 @@ def _priors(rows: SampledFrame) -> graph.Priors:
 
 def expose(observations: Observations, data: Pilot) -> None:
     """Add it to the current model, in the user's units and order."""
-    rows, design, back = SampledFrame(observations.sorted, data.design), data.design, np.argsort(observations.order)
+    rows = SampledFrame(observations.sorted, data.design)
+    design = data.design
+    back = np.argsort(observations.order)
     approximation, family = data.approximation, rows.family
     if data.summary:  # Users get every row's exact likelihood.
-        exact, weights = data.summary.exact.astype(int), data.summary.centre[: rows.features.shape[1]]
+        exact = data.summary.exact.astype(int)
+        weights = data.summary.centre[: rows.features.shape[1]]
         link = rows.link_centre + rows.features @ weights
         scale = np.full(len(rows), np.median(approximation.scale))
-        link[exact], scale[exact] = approximation.link, approximation.scale
+        link[exact] = approximation.link
+        scale[exact] = approximation.scale
         approximation = replace(
             approximation, link=link, scale=scale, followed=exact[approximation.followed.astype(int)]
         )
-    given = {name: pt.as_tensor(values) for name, values in approximation.given(rows).items()}
-    link, scale = graph.compose(given, _priors(rows), family, rows.effects, rows.units)
+    arrays = {name: pt.as_tensor(values) for name, values in approximation.arrays(rows).items()}
+    link, scale = graph.compose(arrays, _priors(rows), family, rows.effects, rows.units)
     name = observed_name(observations)
     centre, unit = float(design.centre), float(design.unit)
     if noisy := rows.input_errors:
-        input_errors.observe(name, given, link, scale, noisy.count, centre, unit, back)
+        input_errors.observe(name, arrays, link, scale, noisy.count, centre, unit, back)
         return
-    link, scale, size = link[back], scale[back], rows.size[back]
+    link = link[back]
+    scale = scale[back]
+    size = rows.size[back]
     if not family.has_units:
         graph.observe(name, family, link, scale, size, family.count(rows.y, rows.size)[back])
         return
     bounds = None
     if rows.limits is not None:
-        bounds = censoring.bounds(limits_of(rows.seen.y, rows.seen.sides)[:, back], observations.y, unit)
+        bounds = censoring.bounds(limits_of(rows.data.y, rows.data.sides)[:, back], observations.y, unit)
     graph.observe(name, family, centre + unit * link, unit * scale, unit * size, observations.y, bounds)
 
 
 def log_priors(model: pm.Model, values: Values, *, in_units: bool) -> Values:
     """Of each hyperparameter at these draws: the density of its value, or of the sampler's coordinate for it."""
-    variables, found = (
-        [rv for rv in model.free_RVs if rv.name in values and not rv.name.endswith(("weights", "_effects"))],
-        [],
-    )
+    variables = [rv for rv in model.free_RVs if rv.name in values and not rv.name.endswith(("weights", "_effects"))]
+    densities = []
     for rv in variables:
-        found.append(pm.logp(rv, rv, warn_rvs=False).sum())
+        densities.append(pm.logp(rv, rv, warn_rvs=False).sum())
         if not in_units and (transform := model.rvs_to_transforms[rv]):
-            found[-1] += transform.log_jac_det(transform.forward(rv, *rv.owner.inputs), *rv.owner.inputs).sum()
+            densities[-1] += transform.log_jac_det(transform.forward(rv, *rv.owner.inputs), *rv.owner.inputs).sum()
     inputs = [pt.tensor(dtype="float64", shape=(None, *rv.type.shape)) for rv in variables]
-    function = interpreted(inputs, list(vectorize_graph(found, dict(zip(variables, inputs)))))
+    function = interpreted(inputs, list(vectorize_graph(densities, dict(zip(variables, inputs)))))
     return dict(zip((rv.name for rv in variables), function(*(values[rv.name] for rv in variables))))
 
 

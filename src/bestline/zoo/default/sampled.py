@@ -52,10 +52,14 @@ class Approximation:
         is_settled: bool = False,
     ) -> Self:
         """`rows` are those that the summary leaves exact. Only a settled `point` has sds by which to form blocks."""
-        covariance, size = rows.covariance(working := rows.about(link, point), point), rows.features.shape[1]
+        working = rows.about(link, point)
+        covariance = rows.covariance(working, point)
+        size = rows.features.shape[1]
         offset = rows.curve(point | {"weights": np.zeros(size)})
         whitened = covariance.whiten(np.column_stack([rows.features, working.response - offset]))
-        (information, linear), followed, parts = _sums(whitened, summary), np.zeros(0, int), [np.arange(size)]
+        information, linear = _sums(whitened, summary)
+        followed = np.zeros(0, int)
+        parts = [np.arange(size)]
         if is_settled and (summary or len(rows) >= _ROWS_PER_WEIGHT * size):
             parts = blocks.partition(information, point["weight_sd"], rows.design.curve.blocks)
         if len(parts) > 1:
@@ -69,12 +73,14 @@ class Approximation:
             whitened[followed] = 0
             information, linear = _sums(whitened, summary)
         share = 0.0 if rows.effects or summary else 1 - np.mean(working.fixed / covariance.variance)
-        shares, ends = np.array([1 - share, share / rows.level(point).item() ** 2]), np.cumsum([len(p) for p in parts])
+        shares = np.array([1 - share, share / rows.level(point).item() ** 2])
+        ends = np.cumsum([len(p) for p in parts])
         return cls(link, rows.scale(point), followed, information, linear, shares, np.concatenate(parts), ends)
 
-    def given(self, rows: SampledFrame) -> Arrays:
-        working, followed = rows.working(self.link, self.scale), self.followed.astype(int)
-        found = rows.given(working) | {
+    def arrays(self, rows: SampledFrame) -> Arrays:
+        working = rows.working(self.link, self.scale)
+        followed = self.followed.astype(int)
+        arrays = rows.arrays(working) | {
             "information": self.information,
             "linear": self.linear,
             "block_order": self.order.astype(int),
@@ -87,12 +93,13 @@ class Approximation:
             "followed_fixed": working.fixed[followed],
             "followed_scaled": working.scaled[followed],
         }
-        return rows.input_errors.given(found) if rows.input_errors else found
+        return rows.input_errors.arrays(arrays) if rows.input_errors else arrays
 
 
 def _sums(whitened: np.ndarray, summary: Summary | None) -> tuple[np.ndarray, np.ndarray]:
     """The information and the linear term, from features beside a response."""
-    information, linear = whitened[:, :-1].T @ whitened[:, :-1], whitened[:, -1] @ whitened[:, :-1]
+    information = whitened[:, :-1].T @ whitened[:, :-1]
+    linear = whitened[:, -1] @ whitened[:, :-1]
     if summary:
         own = slice(len(linear))
         information += summary.information[own, own]
@@ -104,7 +111,7 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
     """`free` is where to start, in the sampler's coordinates. Any variable that it lacks starts at zero."""
     from bestline.compiling.from_graph import compiled_once, on_data
 
-    given = approximation.given(rows) | summary_given(summary, rows.features.shape[1], rows.noise_terms.shape[1])
+    arrays = approximation.arrays(rows) | summary_given(summary, rows.features.shape[1], rows.noise_terms.shape[1])
     noisy = rows.input_errors.count if rows.input_errors else 0
 
     def build() -> Any:
@@ -113,8 +120,9 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
         from bestline.zoo.default import graph
 
         with pm.Model(model=None, check_bounds=False) as model:
-            data = {name: pm.Data(name, values) for name, values in given.items()}
-            sd, turns = flattened.weight_sd(data), pm.Normal("turns", shape=2)
+            data = {name: pm.Data(name, values) for name, values in arrays.items()}
+            sd = flattened.weight_sd(data)
+            turns = pm.Normal("turns", shape=2)
             coefficients = noise.coefficients("noise_coefficients", data["noise_scales"]) if rows.family.scale else None
             link, scale = graph.compose(data, graph.Priors(sd, turns, coefficients), rows.family, rows.effects, {})
             if noisy:
@@ -123,7 +131,7 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
                 graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"], data.get("bounds"))
         return model
 
-    compiled = compiled_once((rows.family, noisy, *given), build)
+    compiled = compiled_once((rows.family, noisy, *arrays), build)
     sizes = {name: len(labels) for name, labels in rows.labels.items()}
     sizes |= {f"{effect.name}_effects": len(effect.lag) for effect in rows.effects}
     starts = {
@@ -132,7 +140,7 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
         else np.zeros(0)
         for name in compiled.free
     }
-    return on_data(compiled, given, starts, hidden=len(rows.effects) - len(rows.kept_effects))
+    return on_data(compiled, arrays, starts, hidden=len(rows.effects) - len(rows.kept_effects))
 
 
 def coordinate_labels(rows: SampledFrame) -> list[str]:
@@ -159,7 +167,8 @@ def preconditioner(
 
     if not (scale := rows.family.scale):
         return None
-    working, rest = rows.working(approximation.link, approximation.scale), slice(rows.features.shape[1], None)
+    working = rows.working(approximation.link, approximation.scale)
+    rest = slice(rows.features.shape[1], None)
     own = working.scaled * approximation.scale**2
     slopes = np.column_stack([np.ones(len(rows)), rows.noise_terms]) * (own / (working.fixed + own))[:, None]
     precision = 2 * slopes.T @ slopes + np.diag(np.r_[scale.spread, rows.design.noise.scales] ** -2)
