@@ -9,9 +9,9 @@ from examples import ROOT
 
 _PLOTS = {
     "projection": "The data, f and the projection",
-    "exact": "The sampled coefficients beside their closed form",
+    "exact": "The draws' distribution beside the closed form's",
     "loo-pit": "ArviZ's LOO-PIT plot",
-    "predictive": "ArviZ's predictive check",
+    "predictive": "The predictive check",
 }
 
 
@@ -23,11 +23,11 @@ def code(name):
 
 def entry(name, folder):
     """The script's plots are left in `folder`, under the names that the entry gives them."""
-    words = [sys.executable, ROOT / "models" / f"{name}.py", "--quick", "--out", folder]
+    words = [sys.executable, ROOT / "models" / f"{name}.py", "--out", folder]
     printed = subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
-    table = re.search(r"== Coefficients by each route\n(.*?)\n\n", printed, re.DOTALL)[1]
-    worst = max(abs(float(z)) for z in re.findall(r"(\S+) +True$", printed, re.MULTILINE))
-    verdict = f"Every check passed. The largest gap between two routes was {worst:.1f} Monte Carlo standard errors."
+    table = re.search(r"== Projection\n.*?\n\n(.*?)\n\n", printed, re.DOTALL)[1]
+    method = re.search(r"== NUTS against the closed form, (.*?)\. z", printed)[1]
+    verdict = f"The check is {method}. {printed.splitlines()[-1]}"
     plots = [
         f"![{title}](figures/{file.rename(folder / f'zoo-{name}-{kind}.png').name})"
         for kind, title in _PLOTS.items()

@@ -9,7 +9,7 @@ import bestline
 from bestline.basics.codes import CODES
 
 _CLASSES = (bestline.Fit, bestline.Projection)
-_MODELS = (bestline.Adaptive, bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior)
+_MODELS = (bestline.Adaptive, bestline.GaussianProcess, bestline.Polynomial, bestline.WeightPrior, bestline.Terms)
 _PLAIN = {"warnings": False, "returns_multiple_items": False, "returns_named_value": False}
 
 

@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import integrate, stats
-from support import curve, fixed_gp, sites, surface
+from support import curve, fixed_gp, sites, surface, textbook_gp
 
 import bestline
 from bestline.diagnostics.predictive import loo_tree

@@ -9,7 +9,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 from regenerate import GENERATED, PAGES
-from support import ROOT
+from support import ROOT, SAMPLER_CODES
 
 import bestline
 from bestline.basics.codes import CODES
@@ -29,7 +29,7 @@ def test_the_examples_run_and_warn_as_shown(path, tmp_path):
     def warnings(text):
         # The sampler's own come and go with the machine's rounding.
         found = set(re.findall(r"^Warning: .*\[([\w-]+)]$", text, re.MULTILINE))
-        return found - {"few-draws", "divergences", "chains-disagree", "curve-not-converged", "f-misses-a-pattern"}
+        return found - SAMPLER_CODES - {"curve-not-converged", "f-misses-a-pattern"}
 
     fresh = with_outputs(path.read_text(), tmp_path)
     assert "```output\n\n" not in fresh and warnings(fresh) == warnings(path.read_text())

@@ -31,7 +31,14 @@ class Terms:
             a `local_size` for each label in its `local`, and a `detail_size` for each in its `detailed`.
         interaction: Takes an `interaction_size` and `interaction_decay` for each of its `names`.
         season: Takes a `season_size` for each of its `names`.
-        noise_scales: The default's prior scale for the coefficient of each column of `noise_basis`.
+        basis: A function from a matrix of inputs to the features: a level of 1, and then those of each term in turn.
+        below: The same for what the features gain below the data's range, if f turns there by one sd.
+        above: The same above that range.
+        noise_basis: The same for the columns in which the logarithm of the noise's sd is linear.
+        noise_scales: The default's prior scale for the coefficient of each of those columns.
+        weights: `weights(sd, noise_sd, sigma)` adds Normal(0, `sd`) weights to the current PyMC model, and returns them.
+            They are sampled in coordinates that follow the noise's level and each row's sd, which changes only the
+            sampler's speed.
 
     Raises:
         InputError: If the two do not line up, or hold anything but finite numbers that vary.
@@ -65,27 +72,18 @@ class Terms:
         self.noise_scales = self._design.noise.scales
 
     def basis(self, x: np.ndarray) -> np.ndarray:
-        """A level of 1, and then the features of the line, trend, smooth, interaction and season at the rows of `x`."""
         return self._curve.features(x)
 
     def below(self, x: np.ndarray) -> np.ndarray:
-        """What the basis gains below the data's range, if f turns there by one sd."""
         return self._curve.turns(x)[0]
 
     def above(self, x: np.ndarray) -> np.ndarray:
-        """What the basis gains above the data's range, if f turns there by one sd."""
         return self._curve.turns(x)[1]
 
     def noise_basis(self, x: np.ndarray) -> np.ndarray:
-        """The columns in which the logarithm of the noise's sd is linear."""
         return self._design.noise.terms(self._curve, x, self.basis(x))
 
     def weights(self, sd: Any, noise_sd: Any, sigma: Any) -> Any:
-        """Add `weights` to the current PyMC model, in sds of y, and return them in its units. Each is Normal(0, `sd`).
-
-        They are sampled in coordinates that suit the data, which follow the noise's level `noise_sd` and each row's sd
-        `sigma`. Coordinates change the sampler's speed, and never the posterior.
-        """
         from bestline.zoo.default.graph import curve_weights
 
         unit = self._design.unit
