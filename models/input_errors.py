@@ -14,7 +14,8 @@ def build(inputs, y, input_errors):
     with pm.Model() as model:
         # The curve is a parabola in each input.
         level = pm.Normal("level", y.mean(), 2 * y.std())
-        slopes, bends = pm.Normal("weights", 0, y.std(), shape=(2, inputs.shape[1]))
+        slopes = pm.Normal("slopes", 0, y.std(), shape=inputs.shape[1])
+        bends = pm.Normal("bends", 0, y.std(), shape=inputs.shape[1])
 
         def curve(x):
             return level + (x - centre) / spread @ slopes + ((x - centre) / spread) ** 2 @ bends

@@ -113,5 +113,6 @@ def quadrature(f, size, log_likelihood):
         nodes = centre + 1.15 * scores @ np.linalg.cholesky(covariance).T
         densities = np.concatenate([log_density(part) for part in np.split(nodes, 64)])
         weights = special.softmax(densities + np.sum(scores**2, axis=1) / 2)
-        centre, covariance = weights @ nodes, np.cov(nodes.T, aweights=weights, bias=True)
+        centre = weights @ nodes
+        covariance = np.atleast_2d(np.cov(nodes.T, aweights=weights, bias=True))
     return Exact(lambda x, operator: (f(x, nodes) @ operator.T, np.zeros((_NODES, len(operator)))), weights)

@@ -26,7 +26,7 @@ def options(name, described):
     parser.add_argument("formula", nargs="?", help="in its columns (default: y, or else the last, on all the others)")
     parser.add_argument("--quick", action="store_true", help="2 chains of 400 draws")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--target-accept", type=float, default=0.95, help="nearer 1 gives fewer divergences")
+    parser.add_argument("--target-accept", type=float, default=0.99, help="nearer 1 gives fewer divergences")
     parser.add_argument("--report", action="store_true", help="also write report.html")
     parser.add_argument("--out", type=Path, default=Path("out") / name, help="the folder for plots and the report")
     forms = {"input_errors": (_pairs, "INPUT=COLUMN,..."), "monotone": (_pairs, "INPUT=increasing,...")}
@@ -39,7 +39,7 @@ def options(name, described):
         parser.error("--seed cannot be negative, and --target-accept must be between 0 and 1")
     arguments.described = described | {k: v for k, v in vars(arguments).items() if k in forms and v is not None}
     arguments.size = (
-        {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1000, "tune": 500}
+        {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1500, "tune": 500}
     )
     return arguments
 

@@ -14,7 +14,7 @@ from support import curve, sites, small_fit
 import bestline
 from bestline import cli, zoo
 from bestline.basics import limits
-from bestline.question import reading
+from bestline.data import reading
 from bestline.report import text
 
 FAST = ["--chains", "2", "--draws", "300", "--tune", "300", "--seed", "1", "--quiet"]

@@ -24,18 +24,11 @@ def test_the_compiled_density_is_the_pymc_models(model, fitted):
     fit = fitted(model)
     density, interpreter = fit.model.density(fit._result.observations.sorted, fit._result.data), "FAST_COMPILE"
     position = np.random.default_rng(0).normal(0, 0.3, len(density.start))
-    point = {name: value[0] for name, value in density.split(position[None]).items()}
     value, gradient = density(position)
-    plain = fit.pymc_model if model == "adaptive" else fit.model.sampled_model(fit._result.data)
-    compiled_logp, ranks = plain.compile_logp(mode=interpreter), {v.name: v.ndim for v in plain.value_vars}
-
-    def logp(at):  # For users, a vector of one is a scalar, and the noise is in their units.
-        at = at | (
-            {"noise_sd_log__": at["noise_sd_log__"] + np.log(curve()["y"].std(ddof=0))} if model == "adaptive" else {}
-        )
-        return compiled_logp({name: np.reshape(at[name], (-1,) * rank) for name, rank in ranks.items()})
-
-    assert value - density(density.start)[0] == pytest.approx(logp(point) - logp(density.starts), rel=1e-8)
+    if model != "adaptive":  # Its density is held to PyMC's term by term, in tests/terms and tests/diagnostics.
+        logp = fit.model.sampled_model(fit._result.data).compile_logp(mode=interpreter)
+        point = {name: value[0] for name, value in density.split(position[None]).items()}
+        assert value - density(density.start)[0] == pytest.approx(logp(point) - logp(density.starts), rel=1e-8)
     differences = [
         (density(position + step)[0] - density(position - step)[0]) / 2e-5 for step in 1e-5 * np.eye(len(position))
     ]

@@ -6,10 +6,10 @@ from numpy.testing import assert_allclose
 
 import bestline
 from bestline.basics import limits
+from bestline.data import reading
 from bestline.data.observations import observe
 from bestline.data.structure import Structure
 from bestline.data.tables import read_table
-from bestline.question import reading
 
 CLEAN = "flow rate,y\n0.5,1.25\n1.5,2.5\n2.25,2.75\n4,6.125\n"
 FRAME = pd.DataFrame({"flow rate": [0.5, 1.5, 2.25, 4], "y": [1.25, 2.5, 2.75, 6.125]})

@@ -72,7 +72,10 @@ def test_pymc_finds_the_same_likelihood_and_priors(kind):
     fit, options = fit_of(kind), {"extend_inferencedata": False, "progressbar": False, **QUICK}
     trace = fit.trace.isel(draw=slice(5), missing_dims="ignore")
     (terms,) = pm.compute_log_likelihood(trace, model=fit.pymc_model, **options).values()
-    assert_allclose(terms[0].to_numpy().sum(axis=1), fit._result.posterior.log_likelihood()[:5], rtol=1e-6)
+    theirs = terms[0].to_numpy().sum(axis=1)
+    if kind == "plain":  # The library's own density is of the standardised response.
+        theirs += len(fit.table) * np.log(fit.table["y"].std(ddof=0))
+    assert_allclose(theirs, fit._result.posterior.log_likelihood()[:5], rtol=1e-6)
     priors = pm.stats.compute_log_prior(trace, model=fit.pymc_model, **options)
     for name, ours in trace["log_prior"].items():
         assert_allclose(ours, priors[name].to_numpy().reshape(2, 5, -1).sum(axis=2), rtol=1e-6)

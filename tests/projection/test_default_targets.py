@@ -51,7 +51,7 @@ def ages():
 
 def test_a_row_counts_by_its_exposure():
     table, truth = ages()
-    fit = small_fit(table, "adaptive", exposure="n")
+    fit = small_fit(table, "adaptive", exposure="n", chains=4, draws=1000)
     found = fit.contrast("exposed").summary()
     assert abs(found["mean"].item() - truth) < 3 * found["sd"].item() < 0.03
     for over, weights in [(table, None), (table[["age"]], table["n"])]:

@@ -99,7 +99,7 @@ def test_the_index_tables_are_the_terms_own_priors():
         fast = weight_sd({name: pm.math.constant(array) for name, array in flat.arrays.items()})
     with pm.Model() as plain:
         slow = pm.math.concatenate([spectrum.sd for spectrum in terms.prior(InModel(), 2.0 * unit)])
-    assert len(values) == 14 and slow.type.shape in {(terms.size,), (None,)}
+    assert len(values) == 15 and slow.type.shape in {(terms.size,), (None,)}
     assert_allclose(unit * evaluated(tables, fast, coordinates), evaluated(plain, slow, values), rtol=1e-9)
     free = {plain.rvs_to_values[plain[name]].name: np.squeeze(v) for name, v in values.items()}
     free = {name: np.log(v) if name.endswith("_log__") else v for name, v in free.items()}

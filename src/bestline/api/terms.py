@@ -36,9 +36,9 @@ class Terms:
         above: The same above that range.
         noise_basis: The same for the columns in which the logarithm of the noise's sd is linear.
         noise_scales: The default's prior scale for the coefficient of each of those columns.
-        weights: `weights(sd, noise_sd, sigma)` adds Normal(0, `sd`) weights to the current PyMC model, and returns them.
-            They are sampled in coordinates that follow the noise's level and each row's sd, which changes only the
-            sampler's speed.
+        weights: `weights(sd, noise_sd, sigma)` adds Normal(0, `sd`) weights to the current PyMC model, and returns
+            them. They are sampled in coordinates that follow the noise's level and each row's sd, which changes only
+            the sampler's speed.
 
     Raises:
         InputError: If the two do not line up, or hold anything but finite numbers that vary.

@@ -60,7 +60,8 @@ def _tree(unit: str, labels: Any, y: np.ndarray, groups: dict[str, np.ndarray], 
 
 
 def unit_left_out(result: Result) -> str:
-    return "group" if result.observations.structure.groups else "row"
+    """A user's own model has its groups' effects among its draws, so its rows are left out one at a time."""
+    return "group" if result.observations.structure.groups and not isinstance(result, OwnResult) else "row"
 
 
 def _left_out_tree(result: Result, left_out: LeftOut) -> Any:

@@ -290,10 +290,13 @@ def describe(answer: Answer, level: float = 0.95) -> str:
 
 def records(table: pd.DataFrame) -> dict[str, Any]:
     """A table by row label, with null for what JSON cannot hold."""
-    return {
-        str(label): {key: float(value) if math.isfinite(value) else None for key, value in row.items()}
-        for label, row in table.iterrows()
-    }
+
+    def plain(value: Any) -> str | float | None:
+        if isinstance(value, str):
+            return value
+        return float(value) if math.isfinite(value) else None
+
+    return {str(label): {key: plain(value) for key, value in row.items()} for label, row in table.iterrows()}
 
 
 def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
