@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import stats
 
 from bestline.basics.errors import InputError
 from bestline.diagnostics.checks import grid_conditionals
@@ -115,7 +116,7 @@ def _predictive(result: Result, prior: bool) -> Figure:
     _distributions(axes[0], simulated, y, 2 if prior else 0.3)
     axes[0].set(xlabel=name, title=f"{group.replace('_', ' ').capitalize()} simulations")
     for axis in axes[1:]:
-        mean = simulated.mean(axis=0)
+        mean = stats.trim_mean(simulated, 0.02)  # One simulation of heavy-tailed noise could move a plain mean.
         _distributions(axis, simulated - mean, y - mean, 0.3)
         axis.set(xlabel=f"{name} less its predicted mean", title="Their residuals")
     return legend(figure)
