@@ -21,8 +21,9 @@ def build(inputs, y):
         centre = inputs.mean(axis=0)
         gp = pm.gp.Marginal(cov_func=signal_sd**2 * pm.gp.cov.ExpQuad(inputs.shape[1], ls=length_scale))
 
-        # PyMC's default jitter is a variance of 1e-6, which is all the noise that the cubic has.
-        gp.marginal_likelihood("y", inputs - centre, y, sigma=noise_sd, jitter=0)
+        # PyMC's default jitter, a variance of 1e-6, is all the noise that the cubic has. This one only hides rounding.
+        sigma = pm.math.sqrt(noise_sd**2 + 1e-14 * signal_sd**2)
+        gp.marginal_likelihood("y", inputs - centre, y, sigma=sigma, jitter=0)
         # f given the data, at any inputs. Without jitter its covariance is singular, which an SVD can bear.
         gp.conditional("f", pm.Data("x", inputs) - centre, jitter=0, method="svd")
     return model
@@ -34,7 +35,7 @@ def exact(inputs, y, *, length_scale, signal_sd, noise_sd):
     def kernel(left, right):
         return signal_sd**2 * np.exp(-np.sum(((left[:, None] - right) / length_scale) ** 2, axis=2) / 2)
 
-    return kriging(kernel, inputs, y, noise_sd)
+    return kriging(kernel, inputs, y, np.hypot(noise_sd, 1e-7 * signal_sd))
 
 
 FAST_FORM = bestline.GaussianProcess()

@@ -31,7 +31,7 @@ def build(inputs, y, groups):
 
 
 def exact(inputs, y, groups, *, size, length_scale, level_sd, slope_sd, noise_sd):
-    """Generalised least squares, with the groups integrated out."""
+    """Generalised least squares, with the groups integrated out. For groups that are not normal, pass exact=None."""
     first = (inputs[:, 0] - inputs[:, 0].min()) / np.ptp(inputs[:, 0]) - 0.5
     shared = (groups == groups[:, None]) * (level_sd**2 + slope_sd**2 * np.outer(first, first))
     features = line_and_smooth(inputs, y.std(), size, length_scale)

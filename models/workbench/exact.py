@@ -34,22 +34,19 @@ def powers_up_to(degree):
     return features
 
 
-def line_and_smooth(inputs, unit, size, length_scale):
+def line_and_smooth(inputs, unit, size, length_scale, sines=20, reach=1.5):
     """Features for standard normal weights: a level and slopes with sds of 2 units, and a GP in the first input.
 
-    Inputs run from -0.5 to 0.5. The GP has the squared-exponential kernel itself, and not an HSGP's sines.
+    Inputs run from -0.5 to 0.5. The GP is a sum of sines from -`reach` to `reach`, each with its share of the
+    squared-exponential kernel's spectrum (Solin and Särkkä, 2020).
     """
-    grid = np.linspace(-0.7, 0.7, 60)
-
-    def kernel(first):
-        return np.exp(-(((first - grid) / length_scale) ** 2) / 2)
-
-    values, vectors = np.linalg.eigh(kernel(grid[:, None]))
-    whitening = vectors[:, values > 1e-7] / np.sqrt(values[values > 1e-7])
+    frequencies = np.pi * np.arange(1, sines + 1) / (2 * reach)
+    spectrum = np.sqrt(2 * np.pi) * length_scale * np.exp(-((length_scale * frequencies) ** 2) / 2)
 
     def features(x):
         x = (x - inputs.min(axis=0)) / np.ptp(inputs, axis=0) - 0.5
-        return np.column_stack([2 * unit * np.c_[np.ones(len(x)), x], size * kernel(x[:, :1]) @ whitening])
+        smooth = size * np.sqrt(spectrum / reach) * np.sin(frequencies * (x[:, :1] + reach))
+        return np.column_stack([2 * unit * np.c_[np.ones(len(x)), x], smooth])
 
     return features
 

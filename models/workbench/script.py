@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bestline import InputError
+from bestline.basics.names import matching_columns
 from bestline.data.reading import possible_inputs, read
 from bestline.data.structure import DIRECTIONS, Structure
 from bestline.data.tables import read_table
@@ -38,6 +39,7 @@ def options(name, described):
     if arguments.seed < 0 or not 0 < arguments.target_accept < 1:
         parser.error("--seed cannot be negative, and --target-accept must be between 0 and 1")
     arguments.described = described | {k: v for k, v in vars(arguments).items() if k in forms and v is not None}
+    arguments.groupings = len(Structure.asked(**described).groupings([]))
     arguments.size = (
         {"chains": 2, "draws": 400, "tune": 400} if arguments.quick else {"chains": 4, "draws": 1500, "tune": 500}
     )
@@ -64,6 +66,12 @@ def read_rows(arguments, benchmark, formula):
         frame = read_table(arguments.file, [*mentioned(arguments.formula), *structure.columns()])
     else:
         frame = benchmark(np.random.default_rng(arguments.seed))
+    for key in BY_ROW.keys() & described:
+        name = described[key]
+        if isinstance(name, str) and key != "groups" and not matching_columns(name, frame.columns):
+            raise InputError(f"The table has no column {name!r}. Name its own with --{key}.")
+    if len(structure.groupings(frame.columns)) != arguments.groupings:
+        raise InputError(f"This model is for {arguments.groupings} grouping(s) of the rows. Check --groups.")
     if not (columns := possible_inputs(frame, None, structure)):
         raise InputError("The table has no column left for the response.")
     if arguments.file:

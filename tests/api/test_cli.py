@@ -119,7 +119,7 @@ def test_compare_and_calibrate(table, answer):
     ],
 )
 def test_bad_input_is_found_before_sampling(words, message, table, capsys, monkeypatch):
-    monkeypatch.setattr("bestline.api.fitting.infer", None)
+    monkeypatch.setattr("bestline.api.fit_options.infer", None)
     assert cli.main(["fit", table, *shlex.split(words)]) == 2
     output = capsys.readouterr()
     assert message in output.err and not output.out

@@ -47,7 +47,9 @@ def test_a_saved_fit_keeps_its_answers(name):
     if name != "input-errors":  # That release's quadrature was coarse. The next test has the reference.
         assert_pinned(name, "loo", [[loo.elpd, loo.se]], 0.01)
     for key, table in found.items():
-        if name == "groups" and key != "predicted":  # Their debiasing step is gone, and today's has other widths.
+        if (
+            name in {"groups", "straight"} and key != "predicted"
+        ):  # Their debiasing step is gone, and today's has other widths.
             table, pinned = np.asarray(table, float), np.array(PINNED[name][key])
             assert_allclose((table[:, 0] - pinned[:, 0]) / pinned[:, 1], 0, atol=0.5, err_msg=key)
         else:
@@ -116,6 +118,7 @@ def test_a_report_takes_further_tables(tmp_path):
     line = fit.project("y ~ x")
     tables = {"derived": line.derive({"doubled": "2 * x"}), "inverted": fit.invert(10.5), "simplified": fit.simplify()}
     line.report(tmp_path / "report.html", **tables)
+    assert "these checks leave out the sampler" in (tmp_path / "report.html").read_text()
     assert all(word in (tmp_path / "report.html").read_text() for word in ("doubled", "10.5", "chosen"))
 
 

@@ -1,5 +1,7 @@
 """Any table that pandas writes comes back row for row."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,9 +49,10 @@ def test_what_pandas_writes_comes_back(seeds, tmp_path):
         try:
             found = read_table(path, wanted)
         except InputError as error:
-            assert f"give lines=(1, {len(table) + 1})" in str(error), (seed, error)
+            advice = re.search(r"give lines=\((\d+), (\d+)\)", str(error))
+            assert advice, (seed, error)
             refused += 1
-            found = read_table(path, wanted, lines=(1, len(table) + 1))
+            found = read_table(path, wanted, lines=tuple(map(int, advice.groups())))
         if list(found) != list(table) or found.to_numpy().tolist() != expected.to_numpy().tolist():
             failures.append((seed, path.read_text()[:150]))
     assert not failures and refused <= 0.03 * len(seeds)

@@ -109,6 +109,12 @@ def test_the_ratio_for_a_logged_response_is_of_geometric_means(response):
     assert "geometric mean of y" in repr(found)
 
 
+def test_a_column_of_logarithms_has_no_ratio():
+    table = fixed_gp(np.exp(curve()).assign(t=np.arange(20) % 2), response="log(y)", inputs=["t"]).table
+    with pytest.raises(bestline.InputError, match="seems to hold logarithms"):
+        fixed_gp(table, response="log(y)").contrast("t", scale="ratio")
+
+
 @pytest.mark.parametrize(("response", "scale"), [("log(y)", "odds"), ("I(log(y) + log(x))", "ratio")])
 def test_a_ratio_that_would_depend_on_the_units_is_refused(response, scale):
     fit = fixed_gp(np.exp(curve()).assign(t=np.arange(20) % 2), response=response, inputs=["t"])

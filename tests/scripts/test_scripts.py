@@ -79,6 +79,19 @@ def test_a_slip_in_a_model_fails_its_check(name, edited, tmp_path):
     assert printed.splitlines()[-1].startswith("Verdict: FAILED")
 
 
+def test_a_rougher_prior_still_matches_the_closed_form(edited, tmp_path):
+    printed = run(edited("student", {'"length_scale", -1.2': '"length_scale", -3'}), tmp_path)
+    assert "its draws match the closed form" in printed.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    ("name", "words"), [("groups", ["--groups", "a,b"]), ("crossed", ["--groups", "a"]), ("binomial", [])]
+)
+def test_rows_that_a_script_is_not_for_are_bad_input(name, words, tmp_path):
+    table = curve().assign(a=lambda rows: rows.index % 3, b=lambda rows: rows.index % 4)
+    run(f"models/{name}.py", tmp_path, saved(table, tmp_path), "y ~ x", *words, status=2)
+
+
 def saved(table, folder):
     table.to_csv(folder / "data.csv", index=False)
     return folder / "data.csv"

@@ -40,6 +40,11 @@ class Grid:
     is_quoted: bool = False
     notes: tuple[str, ...] = ()
 
+    def last_line(self, row: int) -> int:
+        """Of the row that begins on this line. In a text file a quoted cell may run over several."""
+        breaks = self.cells.loc[row].str.count("\n").sum() if self.delimiter else 0
+        return int(row + breaks)
+
 
 def require_small(path: Path) -> None:
     limits.require_at_most("megabytes", path.stat().st_size // 1_000_000, limits.FILE_MEGABYTES, _FEWER_COLUMNS)

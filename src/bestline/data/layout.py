@@ -45,7 +45,7 @@ def table_in(
 
     def doubt(rows: Sequence[int], reason: str, remedy: str = "") -> None:
         if not is_picked and (remedy or stands_out(body, rows)):
-            whole = int(header), int(body.index[-1])
+            whole = int(header), grid.last_line(body.index[-1])
             raise InputError(
                 f"Row {rows[0]} of {grid.name} may be {reason}, or may be data. {remedy or 'If it is not, delete it'}. "
                 f"If it is data, give lines={whole}, or --lines {whole[0]}:{whole[1]}."
@@ -82,7 +82,7 @@ def table_in(
         skip(sorted(foot.index[is_remark.cummin()]), "text below the table")
     for row in breaks.intersection(body.index)[:_HEAD_ROWS]:
         if is_text[row] or (numeric and body.loc[row, numeric].eq("").all()):
-            span = int(header), int(body.index[body.index < row].max())
+            span = int(header), grid.last_line(body.index[body.index < row].max())
             remedy = f"To read only lines {span[0]} to {span[1]}, give lines={span}, or --lines {span[0]}:{span[1]}"
             if is_text[row]:
                 title = next(filter(None, body.loc[row]))[:80]

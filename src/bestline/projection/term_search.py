@@ -20,7 +20,7 @@ _MOST_COMBINED = 10
 
 
 @dataclass(frozen=True)
-class Candidate:
+class LawTerm:
     """`values` has a row for each coefficient."""
 
     text: str
@@ -35,7 +35,7 @@ def _product(factors: tuple[str, ...]) -> str:
     return text if factors == (text,) and "**" not in text else f"I({text})"
 
 
-def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame) -> Iterator[Candidate]:
+def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame) -> Iterator[LawTerm]:
     """FormulaTerms at `rows`, if they are defined over the `whole` target."""
     factors: dict[str, dict[str, tuple[np.ndarray, int]]] = {}
     for column in observations.inputs:
@@ -62,7 +62,7 @@ def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame)
                     or (count == 3 and is_ratio)
                     or (count == 2 and cost == 3 and "1/" in "".join(texts))
                 ):
-                    term = Candidate(
+                    term = LawTerm(
                         _product(texts), np.prod([values for _, (values, _) in picks], axis=0)[None], cost + count - 1
                     )
                     if count == 1:
@@ -71,17 +71,17 @@ def library(observations: Observations, rows: pd.DataFrame, whole: pd.DataFrame)
     for column in observations.inputs:
         if column.levels and set(rows[column.name]) == set(column.levels):
             indicators = np.array([rows[column.name] == level for level in column.levels[1:]], float)
-            yield Candidate(quoted(column.name), indicators, 0)
+            yield LawTerm(quoted(column.name), indicators, 0)
             for term in singles:
                 # Written with I(), so that formulaic does not add the first category's own slope.
                 for level, indicator in zip(column.levels, [1 - indicators.sum(axis=0), *indicators]):
                     if not set(level) & set("'\"`\\") and not term.elaborateness:
-                        yield Candidate(
+                        yield LawTerm(
                             f"I({term.text} * ({quoted(column.name)} == '{level}'))", term.values * indicator, 1
                         )
 
 
-def best_by_size(terms: list[Candidate], weights: np.ndarray, f: np.ndarray, most: int) -> dict[int, list[Candidate]]:
+def best_by_size(terms: list[LawTerm], weights: np.ndarray, f: np.ndarray, most: int) -> dict[int, list[LawTerm]]:
     """For each number of coefficients, an intercept included, the terms that a beam search with swaps finds best."""
     root = np.sqrt(weights)
     columns = np.vstack([term.values for term in terms] or [np.zeros((0, len(f)))]) * root

@@ -97,7 +97,12 @@ class Contrast(_Design):
         # The mean that is compared, and the natural logarithm of the ratio for each unit of a step.
         self.subject = f"the mean of {data.quantity}"
         self._log_base = 1.0
-        if self.is_ratio and data.is_transformed and re.search(r"\blog\w*\(", data.response):
+        if self.is_ratio and re.search(r"\blog\w*\(", data.response):
+            if not data.is_transformed:
+                raise InputError(
+                    f"Column {data.response!r} seems to hold logarithms, whose ratio has no meaning. Compare their "
+                    "differences, or put the values themselves in the table and take the logarithm in the response."
+                )
             logged, self._log_base = _logarithm(data.response, scale)
             self.link = None
             self.subject = f"the geometric mean of {logged}"

@@ -124,6 +124,8 @@ def _python_to_reproduce(answer: Answer) -> str:
     )
     # Only the models with settings have a public class.
     model = f"bestline.{type(result.model).__name__}({settings})" if settings else repr(result.name)
+    if not result.has_prior:
+        priors += "# The saved fit is of an earlier version of this model, so today's answer will differ a little.\n"
     return f"{priors}fit = bestline.fit(data, model={model}, {listed})\n{projecting}"
 
 
@@ -194,6 +196,7 @@ def write_report(
         several_inputs=len(result.observations.inputs) > 1,
         is_by_level=bool(answer.question.formula.spread),
         derivatives=derivatives,
+        lacks_prior=isinstance(result, ZooResult) and not result.has_prior,
         checks=[
             [name, f"{s:.5g}", f"{c:.5g}", f"{z:.1f}", "yes" if ok else "NO"]
             for name, s, c, z, ok in checks.itertuples()
