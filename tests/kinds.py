@@ -72,10 +72,9 @@ def table(rows=48, seed=0):
 
 
 def fit_kind(kind, data=None, **options):
-    """The table's units do differ, so a kind that is to have no effects must say so."""
-    arguments = {"inputs": ["x"], **KINDS[kind], **SMALL, **options}
-    is_plain = not (arguments.get("groups") or arguments.get("time"))
-    return bestline.fit(table() if data is None else data, **{"independent": is_plain} | arguments)
+    """The table's units do differ, so a kind that is to have no other effects must say so."""
+    arguments = {"inputs": ["x"], "independent": True, **KINDS[kind], **SMALL, **options}
+    return bestline.fit(table() if data is None else data, **arguments)
 
 
 fitted = cache(fit_kind)

@@ -193,7 +193,7 @@ def test_the_new_commands_and_keys(run):
     ("flags", "family", "errors"),
     [
         ("--family binomial --trials n --groups site --link logit", "binomial", "cluster-robust"),
-        ("--family count --exposure n --time day --link log --inputs x", "count", "Newey-West"),
+        ("--family count --exposure n --time day --link log --independent", "count", "Newey-West"),
         ("--family gaussian --input-errors x=se --model straight", "gaussian", "HC3"),
     ],
 )

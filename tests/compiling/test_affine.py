@@ -75,7 +75,7 @@ def test_warm_up_is_the_models_own_unless_given(model, given, used, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("rows", [20, 300])
 def test_short_trajectories_draw_what_plain_nuts_does_in_fewer_steps(rows):
-    result = result_of(bestline.fit(fanning(rows), response="y", seed=1, draws=3000, progress=False))
+    result = result_of(bestline.fit(fanning(rows), response="y", seed=1, draws=3000, target_accept=0.9, progress=False))
     seen, model, data = result.observations.sorted, result.model, result.data
     density, settings = model.density(seen, data), replace(result.settings, tune=1000, target_accept=0.9)
     plain = nuts.sample(density, settings, cores=2, progress=False)

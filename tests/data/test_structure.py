@@ -157,7 +157,8 @@ def test_few_groups_are_warned_of():
 )
 def test_the_command_gives_pythons_answer(words, kind, baseline, tmp_path, capsys):
     table().to_csv(path := tmp_path / "table.csv", index=False)
-    assert cli.main(["fit", str(path), *words, "--method", "optimize", "--seed", "1", "--quiet", "--json"]) == 0
+    flags = ["--independent", "--method", "optimize", "--seed", "1", "--quiet", "--json"]
+    assert cli.main(["fit", str(path), *words, *flags]) == 0
     found = json.loads(capsys.readouterr().out)
     expected = fit_kind(kind, method="optimize", chains=4, draws=1000).project(words[0], link=found["link"]).summary()
     assert (abs(pd.DataFrame(found["coefficients"]).T - expected).max(axis=1) < 0.05 * expected["sd"]).all()

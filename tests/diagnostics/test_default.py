@@ -34,7 +34,7 @@ def fit_of(kind):
 def test_the_exposed_model_has_the_density_that_was_sampled(kind):
     result, model, rng = (fit := fit_of(kind))._result, fit.pymc_model, np.random.default_rng(0)
     sampled, found = result.model.density(result.observations.sorted, result.data), []
-    exposed = model.compile_logp(mode="FAST_COMPILE")
+    exposed = model.compile_logp(sum=False, mode="FAST_COMPILE")
     rows = SampledFrame(result.observations.sorted, result.data.design)
     # Much further out a row's noise can near its floor, where the sampler's rounding of the data shows.
     for position in sampled.start + rng.normal(0, 0.25, (4, len(sampled.start))):
@@ -46,7 +46,7 @@ def test_the_exposed_model_has_the_density_that_was_sampled(kind):
                 point[name] = np.log(values[rv.name][0])
             else:
                 point[name] = (free[name] if name in free else values[rv.name]).reshape(-1 if rv.ndim else ())
-        found.append(exposed(point) - sampled(position)[0])
+        found.append(sum(map(np.sum, exposed(point))) - sampled(position)[0])
     assert np.ptp(found) < 1e-6
 
 
