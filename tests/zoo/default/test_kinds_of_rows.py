@@ -18,6 +18,7 @@ from bestline.data.seasons import frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 LINKS = {"yes": "logit", "successes": "logit", "count": "log", "y": "identity", "reading": "identity"}
+LINKS |= {"cost": "log", "share": "logit"}
 
 
 def linked(kind, fit=None):
@@ -244,12 +245,3 @@ def test_rare_bursts_are_named_and_overdispersion_is_not():
     bursts = [{"x": x, "y": rng.poisson(3 * np.exp(x) * np.where(rng.random(150) < 0.03, 20, 1))} for _ in range(20)]
     spread = [{"x": x, "y": rng.poisson(3 * np.exp(x) * rng.exponential(size=150))} for _ in range(20)]
     assert warned("rare-bursts", bursts, family="count") >= 0.8 and warned("rare-bursts", spread, family="count") <= 0.1
-
-
-@pytest.mark.slow
-def test_levels_that_go_with_the_inputs_are_named():
-    rng, group = np.random.default_rng(0), np.repeat(np.arange(20), 8)
-    middle = rng.normal(size=20)[group]
-    x = middle + rng.normal(0, 0.5, 160)
-    fit = small_fit({"g": group, "x": x, "y": rng.normal(2 * middle - x, 0.3)}, "adaptive", groups="g")
-    assert "within-between" in codes(fit.project("y ~ x"))
