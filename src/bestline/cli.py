@@ -83,6 +83,10 @@ def _ends(text: str) -> tuple[float | None, ...]:
     return low, high
 
 
+def _lengths(text: str) -> list[float]:
+    return [float(length) for length in text.split(":")]
+
+
 def _lines(text: str) -> tuple[int | None, ...]:
     if not (match := re.fullmatch(r"(\d*):(\d*)", text.strip())):
         raise argparse.ArgumentTypeError(f"cannot read {text!r}; write the first and last line, as in 378:402")
@@ -146,6 +150,9 @@ def _add_structure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--monotone", type=_pairs(str, "dose=increasing"), metavar="X=increasing,Z=decreasing", help="f's directions"
     )
+    group.add_argument(
+        "--periods", type=_pairs(_lengths, "hour=24,date=7:365.25"), metavar="X=24,Z=7:365.25", help="of f's cycles"
+    )
     group.add_argument("--time", metavar="COLUMN", help="along which the noise is correlated; it may be an input")
     group.add_argument(
         "--independent", action="store_true", default=None, help="look for no groups or serial noise in the table"
@@ -181,7 +188,7 @@ def _add_fitting(parser: argparse.ArgumentParser, *, one_model: bool = True) -> 
     group.add_argument(
         "--tune",
         type=_count,
-        help="warm-up draws per chain (default: 200 for adaptive, general and straight, else 500)",
+        help="warm-up draws per chain (default: 200 for adaptive and straight, else 500)",
     )
     group.add_argument(
         "--target-accept", type=_share, help="nearer 1 gives fewer divergences (default: 0.9, then 0.99 if need be)"

@@ -17,7 +17,7 @@ from bestline.inference.result import Settings, ZooResult
 from bestline.zoo import Model
 
 READING = ("sheet", "thousands", "na_values", "lines")
-DESCRIBING = ("family", "trials", "exposure", "groups", "time", "input_errors", "censored", "monotone", "independent")
+DESCRIBING = tuple(each.name for each in fields(Structure) if each.name != "has_dispersion")
 SAMPLING = ("method", "seed", "chains", "draws", "tune", "target_accept")
 
 
@@ -40,6 +40,7 @@ class FitOptions:
     input_errors: Any = None
     censored: str | None = None
     monotone: Any = None
+    periods: Any = None
     independent: bool = False
     method: str = "nuts"
     seed: int | None = None

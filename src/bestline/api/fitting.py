@@ -44,6 +44,7 @@ def fit(
     input_errors: Mapping[str, str | float] | None = None,
     censored: str | None = None,
     monotone: Mapping[str, str] | None = None,
+    periods: Mapping[str, float | Sequence[float]] | None = None,
     independent: bool = False,
 ) -> Fit:
     """Infer f, the mean of `response` at each value of the `inputs`.
@@ -86,6 +87,8 @@ def fit(
         censored: A column that is true or "right" where the real response is larger than the one shown, and "left"
             where it is smaller.
         monotone: For each input along which f keeps one direction, "increasing" or "decreasing".
+        periods: For each input along which f has a cycle, its length or a list of lengths, in the input's units or
+            for dates in days. Cycles that stand out are found without it.
         independent: True says that the rows are independent. By default the table is tested for groups and series that
             were not named, and the fit allows for any that it may have.
 

@@ -132,7 +132,7 @@ def described(
     if structure.input_errors:
         by_row["input_errors"] = _input_errors(plain, {k: values(v) for k, v in structure.input_errors.items()})
     y = plain.y / by_row.get("size", 1)
-    return replace(plain, y=y, structure=_with_monotone(plain, structure), by_row=by_row)
+    return replace(plain, y=y, structure=_with_shapes(plain, structure), by_row=by_row)
 
 
 def _refuse(plain: Observations, is_bad: np.ndarray, what: str, values: np.ndarray, problem: str) -> None:
@@ -185,17 +185,23 @@ def _successes(plain: Observations, trials: np.ndarray) -> np.ndarray:
     return product.round()
 
 
-def _with_monotone(plain: Observations, structure: Structure) -> Structure:
-    """With each input by its own name."""
+def _with_shapes(plain: Observations, structure: Structure) -> Structure:
+    """With each input that is monotone, or has a cycle, by its own name."""
+    periods = {plain.column(name).name: lengths for name, lengths in structure.periods.items()}
     directions = {plain.column(name).name: direction for name, direction in structure.monotone.items()}
     for name in (name for name in directions if plain.column(name).levels):
         raise InputError(f"Input {name!r} is categorical, so f cannot be monotone in it. Give it as numbers.")
+    for name in periods:
+        if plain.column(name).levels:
+            raise InputError(f"Input {name!r} is categorical, so it has no cycle. Give it as numbers or dates.")
+        if name in directions:
+            raise InputError(f"f cannot both be monotone in {name!r} and have a cycle along it. Leave one of them out.")
     if directions and not structure.kind.keeps_direction and (structure.groups or structure.time):
         raise InputError(
             f"monotone cannot be combined with the {structure.family} family and groups or time: the average over "
             "random effects need not keep the direction of the log odds."
         )
-    return replace(structure, monotone=directions)
+    return replace(structure, monotone=directions, periods=periods)
 
 
 def _input_errors(plain: Observations, by_input: dict[str, np.ndarray]) -> np.ndarray:

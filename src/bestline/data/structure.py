@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from bestline.basics import limits
-from bestline.basics.errors import InputError, unknown
+from bestline.basics.errors import InputError, require_between, unknown
 from bestline.basics.names import matching_columns
 from bestline.families import FAMILIES, family_named
 from bestline.families.base import Family
@@ -32,6 +32,7 @@ class Structure:
     input_errors: dict[str, str | float] = field(default_factory=dict)
     censored: str | bool | None = None
     monotone: dict[str, str] = field(default_factory=dict)
+    periods: dict[str, list[float]] = field(default_factory=dict)
     independent: bool = False
     has_dispersion: bool = True
 
@@ -46,6 +47,7 @@ class Structure:
         input_errors: Any = None,
         censored: Any = None,
         monotone: Any = None,
+        periods: Any = None,
         independent: Any = False,
     ) -> Self:
         if not isinstance(independent, bool | np.bool_):
@@ -89,7 +91,9 @@ class Structure:
         )
         groups = several if len(several) > 1 else several[0]
         family = "gaussian" if errors else family
-        return cls(family, trials, exposure, groups, time, errors, censored, monotone, bool(independent))
+        return cls(
+            family, trials, exposure, groups, time, errors, censored, monotone, _periods(periods), bool(independent)
+        )
 
     @property
     def kind(self) -> Family:
@@ -124,6 +128,17 @@ class Structure:
         """Those that make the rows other than plain."""
         plain = ("family", "gaussian"), ("independent", True), ("has_dispersion", True)
         return {name: value for name, value in vars(self).items() if value and (name, value) not in plain}
+
+
+def _periods(periods: Any) -> dict[str, list[float]]:
+    if not isinstance(periods, Mapping | None):
+        raise InputError("periods must give each input the length of its cycle, as in {'hour': 24}.")
+    checked = {}
+    for name, given in (periods or {}).items():
+        lengths = list(given) if isinstance(given, list | tuple) and given else [given]
+        limits.require_at_most(f"periods of {name!r}", len(lengths), limits.PERIODS, "Harmonics need not be named.")
+        checked[str(name)] = sorted({float(require_between(f"The period of {name!r}", each)) for each in lengths})
+    return checked
 
 
 def _column_or_number(argument: str, value: Any) -> str | float:

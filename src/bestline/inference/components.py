@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import sparse, special
 from scipy.linalg import cholesky, solve_triangular
 
-from bestline.data.candidates import Candidate
+from bestline.data.candidates import POSSIBLE, Candidate
 from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
 from bestline.terms import selection
@@ -80,7 +80,8 @@ class MixedModel:
     def of(cls, data: Observations) -> Self:
         y = (data.y - data.y.mean()) / data.y.std()
         coarse = np.minimum(selection.finest_resolutions(data.x), _FIRST_RESOLUTION)
-        curve = selection.first_features(TermList.of(data, is_curved=True), data.x, y, coarse, _MOST_FEATURES // 2)
+        curve = selection.with_seasons(TermList.of(data, is_curved=True), data, y)
+        curve = selection.first_features(curve, data.x, y, coarse, _MOST_FEATURES // 2)
         return cls(data, y, np.ones(len(y)), curve, np.zeros((len(y), 0))).reweighted()
 
     @property
@@ -98,7 +99,8 @@ class MixedModel:
         polynomials = [("polynomial", j) for j in np.tile(curve.trend.curved, 4)]
         knots = [("knot", column, resolution, is_detail) for column, resolution, _, is_detail in curve.smooth.knots]
         products = [("product", orders.sum()) for orders in curve.interaction.products[:, 3:]]
-        seasons = [("season", k, part // 2) for part in range(4) for k in range(len(curve.season.cycles))]
+        is_steady = np.arange(curve.season.size) < 2 * len(curve.season.cycles)
+        seasons = [("season", *pair) for pair in zip(curve.season.seasons, is_steady)]
         breaks = [("break", k) for k in range(self.breaks.shape[1])]
         keys = [("line",)] * (1 + len(curve.axes.owner)) + polynomials + knots + products + seasons + breaks
         codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
@@ -224,8 +226,11 @@ class MixedModel:
         return self if model.curve is self.curve and model.breaks is self.breaks else model.reweighted()
 
     def is_detail_of_f(self, finding: Finding) -> bool:
-        """Whether a finer curve and independent noise explain the rows clearly better than this series does."""
-        model = self._uncut()
+        """Whether a finer curve and independent noise explain the rows clearly better than this series does.
+
+        A series that is in doubt gives way to any finer curve that the rows ask for.
+        """
+        model = coarse = self._uncut()
         finest = selection.finest_resolutions(self.x)
         rival = model.evidence(())
         for _ in range(_GROWTHS):
@@ -233,7 +238,9 @@ class MixedModel:
                 break
             model = finer
             rival = finer.evidence(())
-        return rival.value > self._uncut().evidence(finding.evidence.components).value + _CLEARLY
+        if finding.chance > POSSIBLE and model is not coarse:
+            return True
+        return rival.value > coarse.evidence(finding.evidence.components).value + _CLEARLY
 
     def finer(self, under: Evidence, finest: np.ndarray) -> Self:
         sd = np.sqrt(under.variances[self.blocks] / under.noise)

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bestline.data.seasons import frequencies
+from bestline.data.observations import Observations
+from bestline.data.seasons import find_waves
 from bestline.linalg.covariance import Covariance
 from bestline.terms.interaction import multiplied
 from bestline.terms.term_list import TermList
@@ -28,6 +29,8 @@ _TIERS = (0, 1, 3, 5, 7, 10)
 _SHORTLIST = 8
 # The log Bayes factor that a block needs, beyond the log of the number of its kind.
 _EVIDENCE = 2.0
+# How often noise may give f a season.
+_FALSE_SEASONS = 0.001
 # In sds. A wild row is cut back to this, so that it alone asks for nothing.
 _WILDEST = 2.5
 
@@ -65,24 +68,37 @@ def finest_resolutions(x: np.ndarray) -> np.ndarray:
     return np.array([min(int(np.log2(2 * len(np.unique(values)))), 10) for values in x.T])
 
 
+def with_seasons(curve: TermList, data: Observations, y: np.ndarray) -> TermList:
+    """With those that were given, and along each curved column any others that the rows show."""
+    warping, searched = curve.axes.warping, curve.trend.curved
+    shares = warping.share(data.x)
+    lines = shares - shares.mean(axis=0)
+    slopes = np.linalg.lstsq(lines.T @ lines, y @ lines)[0]
+    rest = y - lines @ slopes
+    seasons = []
+    for j, label in enumerate(curve.axes.labels):
+        periods = [period / (warping.high - warping.low)[j] for period in data.structure.periods.get(label, ())]
+        chance = _FALSE_SEASONS / len(searched) if j in searched else 0
+        seasons += [
+            (j, round(frequency, 6), order) for frequency, order in find_waves(shares[:, j], rest, periods, chance)
+        ]
+    return curve.grown(data.x, seasons=seasons) if seasons else curve
+
+
 def first_features(curve: TermList, x: np.ndarray, y: np.ndarray, finest: np.ndarray, most: int) -> TermList:
     """`finest` limits each column's resolution."""
     coarsest, usual = _RESOLUTIONS.get(len(curve.trend.curved), (1, 0))
-    numbers = curve.trend.curved
-    if len(numbers) > _FIRST_CURVED:
+    if len(curve.trend.curved) > _FIRST_CURVED:
         lines = np.linalg.qr(np.column_stack([np.ones(len(x)), curve.additive(x)[:, : x.shape[1]]]))[0]
         rest = y - lines @ (y @ lines)
         bending = _bending(curve, x, lambda values: values, lines, rest / rest.std().clip(1e-300))
         first = np.argsort(-bending.round(6), kind="stable")[:_FIRST_CURVED]
         curve = curve.grown(x, curved=first)
-    knots, seasons, products = np.zeros((0, 4)), np.zeros((0, 2)), np.zeros((0, 6))
+    knots, products = np.zeros((0, 4)), np.zeros((0, 6))
     for top in range(usual, coarsest - 1, -1):
         knots = np.vstack([_grid(j, range(coarsest, min(top, finest[j]) + 1)) for j in curve.trend.curved])
         if curve.size + len(knots) <= most:
             break
-    for j in numbers:
-        peaks = frequencies(curve.axes.warping.share(x)[:, j], y)
-        seasons = np.vstack([seasons, *([j, round(frequency, 6)] for frequency in peaks)])
     # All pairs, the smallest first, so that a large category cannot crowd out the others.
     pairs = list(combinations(range(int(curve.axes.owner.max()) + 1), 2))
     room = min(_FIRST_PRODUCTS, most - curve.size - len(knots))
@@ -91,7 +107,7 @@ def first_features(curve: TermList, x: np.ndarray, y: np.ndarray, finest: np.nda
         for size in sorted({len(block) for block in blocks}):
             wider = np.unique(np.vstack([products, *(block for block in blocks if len(block) == size)]), axis=0)
             products = wider if len(wider) <= room else products
-    return curve.grown(x, knots=knots, products=products, seasons=seasons)
+    return curve.grown(x, knots=knots, products=products)
 
 
 def _evidence(score: np.ndarray, information: np.ndarray) -> np.ndarray:
@@ -165,6 +181,17 @@ def _interactions(
                 tested = np.vstack([tested, new])
 
 
+def _own_lines(curve: TermList) -> Iterator[_Block]:
+    """For each two-valued input, its products with all lines. Each may be faint where together they are plain."""
+    owner = curve.axes.owner
+    inputs = range(owner.max() + 1)
+    two_valued = [i for i in inputs if curve.axes.orders[owner == i].sum() == 1]
+    for i in two_valued:
+        products = np.vstack([_products(curve, (min(i, k), max(i, k)), 0) for k in inputs if k != i])
+        if len(new := _without(products, curve.interaction.products)):
+            yield _Block("products", new, new, len(two_valued))
+
+
 def more_features(
     curve: TermList,
     x: np.ndarray,
@@ -185,6 +212,7 @@ def more_features(
     polynomials = curve.axes.polynomials(x)
     blocks = [*_finer(curve, finest)]
     if curve.axes.owner.max() > 0:
+        blocks += _own_lines(curve)
         blocks += _interactions(
             curve, polynomials, residuals[: len(x)] / covariance.variance**0.5, 1 / covariance.variance
         )

@@ -40,7 +40,7 @@ class TermList:
             Trend(axes, curved),
             Smooth(axes, curved, np.zeros((0, 4)), smooth.WIDTH, np.zeros(len(axes.labels)), data.is_blurred),
             Interaction(axes, np.zeros((0, 6))),
-            Season(axes, np.zeros((0, 2))),
+            Season(axes, np.zeros((0, 3))),
         )
         return cls(terms, np.zeros(1), Continuation(np.ones((2, len(axes.labels))))).centred(data.x)
 

@@ -41,7 +41,7 @@ def _terms(data: Observations, arrays: Values) -> TermList:
         Trend(axes, curved),
         Smooth(axes, curved, own["knots"], 0.75, own["noise_tilt"], data.is_blurred),
         Interaction(axes, own["products"]),
-        Season(axes, own["seasons"]),
+        Season(axes, np.pad(own["seasons"], [(0, 0), (0, 1)])),
     ]
     if "monotone_columns" in own:
         names = "columns", "directions", "slack", "falls", "additive", "polynomials", "rises", "is_case"

@@ -210,9 +210,10 @@ def pilot(
     finest = selection.finest_resolutions(data.x)
     if whole.input_errors:
         finest = np.minimum(finest, input_errors.finest(data, curve))
+    curve = selection.with_seasons(curve, data, family.bulk(whole.y))
     if is_curved:
         curve = selection.first_features(curve, data.x, family.bulk(whole.y), finest, most_features)
-        rows = rows.under(replace(rows.design, curve=curve))
+    rows = rows.under(replace(rows.design, curve=curve))
     estimate = _first_estimate(rows)
     if is_curved:
         rows, estimate = _with_features(rows, estimate, finest, most_features)
