@@ -13,7 +13,6 @@ from sklearn.gaussian_process.kernels import RBF, DotProduct, WhiteKernel
 from study import Study, seed_from
 
 import bestline
-from bestline.inference.health import SAMPLER_CODES
 from bestline.report.plots.canvas import BLUE, GREY, legend, panels
 
 METHODS = ("bestline", "stock GP", "least squares")
@@ -46,7 +45,7 @@ def answers(kind, name, chains, draws, rng):
         "stock GP": np.array(stock_gp(data, case.points)),
         "least squares": line.least_squares.summary(errors="hc3").loc["x", ends].to_numpy(),
         # Short chains would always warn.
-        "warned": any(warning.code in SAMPLER_CODES for warning in line.warnings) if draws >= 1000 else np.nan,
+        "warned": "sampler is healthy" not in repr(line) if draws >= 1000 else np.nan,
     }
 
 

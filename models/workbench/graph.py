@@ -36,13 +36,12 @@ def sampled(model):
     return [variable for variable in model.free_RVs if variable in explains or variable.name != "f"]
 
 
-def sample(model, options, fixed=None):
+def sample(model, options, fixed=None, starts=None):
     """By NUTS, with any variables `fixed`. The trace has the deterministics too, but for f."""
     fixed = fixed or {}
     names = [variable.name for variable in sampled(model) + model.deterministics if variable.name not in {"f", *fixed}]
-    starts = {
-        v.name: start for v, start in model.rvs_to_initial_values.items() if start is not None and v.name in names
-    }
+    starts = {v.name: (starts or {}).get(v.name, start) for v, start in model.rvs_to_initial_values.items()}
+    starts = {name: start for name, start in starts.items() if start is not None and name in names}
     if model["f"] in model.free_RVs:
         fixed = fixed | {"f": np.zeros(len(model["x"].get_value()))}
     model = freeze_dims_and_data(pm.do(copy_of(model), fixed))

@@ -80,7 +80,9 @@ class Walk:
 
     def sample(self, fixed=None):
         settings = {"random_seed": self.arguments.seed, "target_accept": self.arguments.target_accept}
-        trace = graph.sample(self.model, self.arguments.size | settings, fixed)
+        # With its noise fixed, a chain that starts far off can stay there.
+        starts = fixed and {name: draws.to_numpy()[0, -1] for name, draws in self.fit.trace["posterior"].items()}
+        trace = graph.sample(self.model, self.arguments.size | settings, fixed, starts)
         for name, value in (fixed or {}).items():
             trace["posterior"][name] = 0 * self.fit.trace["posterior"][name] + value
         return bestline.Fit(adopt(self.model, trace, self.data, dict.fromkeys(self.data.names, "x"), "f"))

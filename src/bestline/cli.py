@@ -222,7 +222,7 @@ def build_parser() -> argparse.ArgumentParser:
             added.add_argument(
                 "--debias",
                 action=argparse.BooleanOptionalAction,
-                help="correct the coefficients by the residuals (default: as the model does)",
+                help="correct the answer by the residuals (default: as the model does)",
             )
         _add_common(added)
         return added

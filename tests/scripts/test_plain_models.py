@@ -23,7 +23,7 @@ def density_gaps(name, data, edit=("", "")):
     source, names = inspect.getsource(import_module(name)), {"__name__": "edited"}
     assert edit[0] in source
     exec(source.replace(*edit), names)
-    fit = small_fit(data, names["FAST_FORM"], chains=1, draws=20, tune=100, independent=True)
+    fit = small_fit(data, names.get("FAST_FORM", name), chains=1, draws=20, tune=100, independent=True)
     values = {name: v.to_numpy()[0, ::4] for name, v in fit.trace["posterior"].items()}
     noise = [values[name].reshape(5, -1) for name in ("noise_tilt", "noise_shape", "noise_power") if name in values]
     values["noise_coefficients"] = np.hstack([np.zeros((5, 0)), *noise])

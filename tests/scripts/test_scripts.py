@@ -12,8 +12,8 @@ from support import ROOT, curve, surface
 pytestmark = pytest.mark.slow
 
 
-def run(script, folder, *words, status=0):
-    command = [sys.executable, ROOT / script, *words, "--quick", "--seed", "1", "--out", folder]
+def run(script, folder, *words, status=0, is_quick=True):
+    command = [sys.executable, ROOT / script, *words, *["--quick"] * is_quick, "--seed", "1", "--out", folder]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == status and "Traceback" not in result.stderr, result.stdout + result.stderr
     return result.stdout
@@ -75,7 +75,8 @@ def test_a_slip_in_a_model_fails_its_check(name, edited, tmp_path):
     # Nothing after the check bears on the verdict.
     quick = "import workbench.walkthrough as w\nw._OF_FIT = w._OF_PROJECTION = ()\nw.Walk.project = lambda *_: None\n"
     quick += "w.Walk._sensitivity = w.Walk._leave_one_out = w.Walk.project\nif __name__"
-    printed = run(edited(name, SLIPS[name] | {"if __name__": quick}), tmp_path, status=1)
+    # A lost grouping moves f little in a balanced design, so it takes the script's usual number of draws to show.
+    printed = run(edited(name, SLIPS[name] | {"if __name__": quick}), tmp_path, status=1, is_quick=name != "crossed")
     assert printed.splitlines()[-1].startswith("Verdict: FAILED")
 
 

@@ -142,7 +142,7 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     result = answer.result if answer else source.result()
     inputs = pd.DataFrame({name: frame[find_column(name, frame.columns)] for name in result.observations.names})
     with _working(arguments, "Predicting"):
-        f = predict(result, frame, level)
+        f = predict(result, frame, level, False if arguments.debias is False else None)
         formula = predict_formula(answer, frame, level) if answer else None
     table = pd.concat([inputs, f, *([] if formula is None else [formula.add_prefix("formula_")])], axis=1)
     heading = (

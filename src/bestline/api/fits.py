@@ -164,12 +164,13 @@ class Fit:
         return Projection(project(self._result, question), self._progress)
 
     @clocked("Predicting")
-    def predict(self, rows: Any, level: float = 0.95) -> pd.DataFrame:
+    def predict(self, rows: Any, level: float = 0.95, *, debias: bool | None = None) -> pd.DataFrame:
         """Predict f, and a new measurement, at some rows.
 
         Args:
             rows: A table with a column for each input: a path, a frame, or a dict of arrays.
             level: The probability that each interval holds.
+            debias: False gives the posterior's own f, without the remainder that the residuals show.
 
         Returns:
             A DataFrame with f's `mean`, `sd`, `lower` and `upper`, and the prediction interval from `y_lower` to
@@ -183,7 +184,7 @@ class Fit:
             >>> print(at["y_lower"] < at["lower"] < at["mean"] < at["upper"] < at["y_upper"])
             True
         """
-        return prediction.predict(self._result, rows, level)
+        return prediction.predict(self._result, rows, level, debias)
 
     @clocked("Inverting")
     def invert(

@@ -91,8 +91,8 @@ CODES = {
         "Delete them if they are no data",
     ),
     "missing-value-code": (
-        "A repeated value lies far from all the others and was fitted, since it looks like no code or you gave "
-        "other `--na-values`",
+        "A value lies apart from all the others and was fitted, since it looks like no code, leaving it out changes "
+        "little, or you gave other `--na-values`",
         "Give it in `--na-values`, if it means missing",
     ),
     "assumed-codes": (

@@ -143,7 +143,7 @@ def _categories(name: str, cells: pd.Series, is_order_incidental: bool = False) 
     labels, numbered = labels_in(cells)
     distinct = labels.dropna().unique()
     remedy = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
-    limits.require_at_most(f"categories in {name!r}", len({*map(plain, distinct)}), limits.CATEGORIES, remedy)
+    limits.require_at_most(f"categories in {name!r}", len({*map(plain, distinct)}), limits.LEVELS, remedy)
     levels = sorted(distinct, key=float if numbered else str)
     if isinstance(cells.dtype, pd.CategoricalDtype) and (cells.cat.ordered or not is_order_incidental):
         declared = [*map(str, cells.cat.categories)]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bestline.basics import limits
 from bestline.basics.batches import some_rows
@@ -10,10 +9,13 @@ from bestline.basics.errors import InputError
 from bestline.basics.names import plain
 from bestline.data import roles
 from bestline.data.columns import labels_in
+from bestline.data.missing import changes_the_line
 
 # Labels of units are left to be groups from this many on; from the second, even where f could tell them apart.
 _FEWEST_UNITS, _MANY_UNITS = 5, 10
-_BY_CHANCE, _MOST_ROWS = 0.01, 20_000
+# Many labels are categories only if each has about so many rows.
+_ROWS_PER_LABEL = 10
+_MOST_ROWS = 20_000
 
 
 def default_inputs(
@@ -53,7 +55,7 @@ def _reason_to_leave_out(frame: pd.DataFrame, name: str, others: list[str], y: p
         if numbers is not None:
             return "only numbers the rows" if roles.numbers_rows(name, numbers, y.to_numpy()) else ""
         return "names each row" if is_words or roles.names_units(name) else ""
-    if is_words and len(labels) > limits.CATEGORIES:
+    if is_words and len(labels) > np.clip(len(cells) / _ROWS_PER_LABEL, limits.CATEGORIES, limits.LEVELS):
         return f"has {len(labels):,} labels"
     is_unit = roles.names_units(name) and not roles.names_time(name)
     if len(labels) < _FEWEST_UNITS or not (is_words or is_unit):
@@ -79,29 +81,10 @@ def require_harmless_blanks(cells: pd.DataFrame, response: str, inputs: list[str
         others = cells.drop(columns=name).dropna()
         is_blank = cells[name].isna().to_numpy()[cells.drop(columns=name).notna().all(axis=1)]
         x = pd.get_dummies(others.drop(columns=response), dtype=float).to_numpy(float)
-        if _changes_the_line(x, others[response].to_numpy(float), is_blank):
+        if changes_the_line(x, others[response].to_numpy(float), is_blank):
             listed = [other for other in inputs if other != name]
             raise InputError(
                 f"Column {name!r} is empty in some rows, and those differ from the rest in {response}, so leaving them "
                 f"out would change the answer. Name the inputs: inputs={listed} keeps those rows, and a list with "
                 f"{name!r} in it leaves them out."
             )
-
-
-def _changes_the_line(x: np.ndarray, y: np.ndarray, is_blank: np.ndarray) -> bool:
-    """Whether the line of the complete rows is off that of all rows, by Hausman's test and by a standard error."""
-    from scipy.linalg import orth, pinvh
-
-    if np.sum(~is_blank) < 2 * (x.shape[1] + 1) or not is_blank.any():
-        return False
-    terms = orth(np.column_stack([np.ones(len(x)), (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)]), 1e-9)
-    residuals = y - terms @ (y @ terms)
-    operator = np.zeros_like(terms.T)
-    operator[:, ~is_blank] = np.linalg.pinv(terms[~is_blank])
-    # The terms are orthonormal, so every coefficient of all the rows has the noise's own sd.
-    shift = operator @ residuals
-    noise = residuals @ residuals / (len(y) - terms.shape[1])
-    change = operator - terms.T
-    precision, rank = pinvh(noise * change @ change.T, rtol=1e-9, return_rank=True)
-    is_large = shift @ shift > noise > 1e-20 * np.var(y)
-    return bool(is_large and shift @ precision @ shift > special.chdtri(rank, _BY_CHANCE))

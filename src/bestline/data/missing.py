@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
@@ -15,10 +16,11 @@ from bestline.data.spread import is_common, is_far_out
 
 _NINES = r"-?9{2,}(?:\.9+)?|-9\.9+|-9{3,}\.\d+"
 # Other usual codes: 998, 777, 8888, 1000000, and the ends of the integer types.
-_CODES = r"-?(?:9{2,}[678]|([1-8])\1{2,}|10{5,}|[\d.]+e\+[3-9]\d|1e\+\d+|255|3276[78]|65535)"
+_CODES = r"-?(?:9{2,}[678]|777|888|([1-8])\1{3,}|10{5,}|[\d.]+e\+[3-9]\d|1e\+\d+|255|3276[78]|65535)"
 # Any value is suspect if it is repeated, and lies this many ranges from at least this many distinct values.
 _FAR, _FEWEST_OTHERS = 3, 8
 _MOST_CODES, _FAR_FROM_FEW = 3, 5
+_BY_CHANCE = 0.01
 
 
 def _as_numbers(text: pd.Series) -> pd.Series:
@@ -48,7 +50,7 @@ def without_codes(frame: pd.DataFrame, na_values: Any) -> pd.DataFrame:
     return frame
 
 
-def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame) -> list[Alert]:
+def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame, response: str) -> list[Alert]:
     """Refuse values of these columns that look like codes, unless the user has said what is missing in them."""
     given = frame.attrs.get("na_values_given", {})
     warnings = []
@@ -65,7 +67,7 @@ def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame) -> list[Alert]:
             f"row {is_suspect.idxmax()}), and all other values are from {values[~is_suspect].min():.6g} to "
             f"{values[~is_suspect].max():.6g}."
         )
-        if codes and said is None:
+        if codes and said is None and _would_matter(numbers, str(name), codes, response):
             refused.append(finding)
             listed |= codes | far
         else:
@@ -77,6 +79,16 @@ def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame) -> list[Alert]:
             "na_values=[], or --na-values alone."
         )
     return warnings
+
+
+def _would_matter(numbers: pd.DataFrame, name: str, codes: set[float], response: str) -> bool:
+    """A far or negative code always does. A 99 not far above the others may be a measurement, and may change nothing."""
+    is_code = numbers[name].isin(codes).to_numpy()
+    others = numbers[name].to_numpy()[~is_code]
+    is_near = all(0 < code <= others.max() + _FAR * np.ptp(others) for code in codes)
+    if not is_near or response not in numbers:
+        return True
+    return changes_the_line(numbers.drop(columns=response).to_numpy(), numbers[response].to_numpy(), is_code)
 
 
 def codes_beside(values: np.ndarray, fitted: np.ndarray) -> list[str]:
@@ -126,3 +138,22 @@ def _suspects(values: np.ndarray) -> tuple[set[float], set[float]]:
         if is_only_negative or re.fullmatch(_CODES, f"{value:.15g}") or (value == 0 and is_rare_zero):
             codes.add(value)
     return codes, far - codes
+
+
+def changes_the_line(x: np.ndarray, y: np.ndarray, is_left_out: np.ndarray) -> bool:
+    """Whether the line of the rows that are kept is off that of all rows, by Hausman's test and by a standard error."""
+    from scipy.linalg import orth, pinvh
+
+    if np.sum(~is_left_out) < 2 * (x.shape[1] + 1) or not is_left_out.any():
+        return False
+    terms = orth(np.column_stack([np.ones(len(x)), (x - x.mean(axis=0)) / x.std(axis=0).clip(1e-300)]), 1e-9)
+    residuals = y - terms @ (y @ terms)
+    operator = np.zeros_like(terms.T)
+    operator[:, ~is_left_out] = np.linalg.pinv(terms[~is_left_out])
+    # The terms are orthonormal, so every coefficient of all the rows has the noise's own sd.
+    shift = operator @ residuals
+    noise = residuals @ residuals / (len(y) - terms.shape[1])
+    change = operator - terms.T
+    precision, rank = pinvh(noise * change @ change.T, rtol=1e-9, return_rank=True)
+    is_large = shift @ shift > noise > 1e-20 * np.var(y)
+    return bool(is_large and shift @ precision @ shift > special.chdtri(rank, _BY_CHANCE))

@@ -240,7 +240,7 @@ def observe(
     kept = ~incomplete & ~is_sum
     clean = clean[kept]
     _require_rows(len(clean), f" {message}".rstrip())
-    warnings += vet_codes(frame, numbers[kept & is_counted])
+    warnings += vet_codes(frame, numbers[kept & is_counted], response)
 
     columns = []
     for name, header in zip(names, headers):

@@ -30,7 +30,7 @@ class Wave(NamedTuple):
 
 
 def waves_at(shares: np.ndarray, angles: np.ndarray, envelope: int) -> np.ndarray:
-    """(points, orders from 0, cosine or sine). The envelope stays level beyond the data, where `shares` leave 0 to 1."""
+    """(points, orders from 0, cosine or sine). The envelope is level where `shares` leave 0 to 1."""
     polynomials = chebvander(2 * shares.clip(0, 1) - 1, envelope)
     return polynomials[..., None] * np.column_stack([np.cos(angles), np.sin(angles)])[:, None]
 
@@ -89,7 +89,7 @@ class _Series:
         return (before @ before - after @ after) * len(self.at) / 2 / noise[place] / (1 + wave.envelope)
 
     def repeats(self, residuals: np.ndarray, frequency: float) -> float:
-        """How many cycles keep in phase, by Rayleigh's statistic. One peak or one step has power too, but no repeats."""
+        """How many cycles keep in phase, by Rayleigh's statistic. A peak or a step has power, but no repeats."""
         angles = self.at * frequency
         cycle = (angles // (2 * np.pi)).astype(int)
         sums = np.array([np.bincount(cycle, residuals * wave(angles)) for wave in (np.cos, np.sin)])
@@ -108,8 +108,10 @@ class _Series:
     def next_peak(self, waves: list[Wave], chance: float) -> float | None:
         residuals = self.rest(waves)
         power = self.power(residuals, _FINER)
-        noise = self.noise(residuals)
         limit = self.limit(chance / self.steps)
+        if power.max() < limit / 2 * np.median(power):  # As for most inputs, so it is seen first.
+            return None
+        noise = self.noise(residuals)
         # A strong cycle looks like a memory in the noise, so the highest peak is tried beside the clearest.
         for level in (np.interp(np.arange(len(power)) / _FINER, np.arange(len(noise)), noise), np.median(noise)):
             ratios = (power / level)[_FEWEST_CYCLES * _FINER :]

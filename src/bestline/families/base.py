@@ -101,7 +101,10 @@ class Family(ABC):
         """Each row's own guess at f, which has a finite link."""
         if not self.size_argument:
             return self.bulk(y)
-        return (y * size + np.average(y, weights=size) / 2) / (size + 0.5)
+        pooled = np.average(y, weights=size)
+        if pooled in self.extremes:  # As a table that was simulated from the prior may be.
+            pooled = abs(pooled - 0.5 / size.sum())
+        return (y * size + pooled / 2) / (size + 0.5)
 
     def count(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
         """What the distribution describes, from a response on the scale of f."""

@@ -18,7 +18,8 @@ from bestline.data.observations import Observations
 from bestline.linalg.covariance import Covariance
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.linalg.normal import JointNormal, covariance_of, draw
-from bestline.posterior.debiasing import Debiaser, Debiasing, Linearisation
+from bestline.posterior.debiasing import Debiaser, Debiasing
+from bestline.posterior.linearisation import Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 
@@ -90,6 +91,11 @@ class Posterior(ABC):
     def sample(self, x: np.ndarray, operator: np.ndarray, total: int, rng: np.random.Generator) -> np.ndarray:
         """operator · f(x) for `total` draws of f, in the order of the trace."""
         return self.mapped(x, operator, np.arange(total)).means
+
+    @property
+    def corrected(self) -> "Posterior":
+        """With the remainder that the residuals show, if the model has one."""
+        return self
 
     def linearised(self) -> Linearisation:
         """By default, without taking the model's word for which rows count or for what f may be."""

@@ -5,60 +5,32 @@ For a quantity that is linear in f, each draw gives
     operator · f(target) + Σ weightᵢ (yᵢ − f(xᵢ)) + an error with the covariance that the residuals' sizes show.
 
 So the model has to be right only about what the rows cannot say. The debiasing weights are a smoother's: the least
-noise that keeps the error small for functions like the model's f, and for any misfit of a fraction of the noise.
+noise that keeps the error small for functions like the model's f, and for the remainder that it may have missed.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from bestline.basics.batches import in_parts, some_rows, summed
-from bestline.data.spread import asinh_warping
 from bestline.linalg.covariance import Covariance
-from bestline.linalg.normal import pick
+from bestline.posterior.linearisation import Linearisation, with_prior
+from bestline.posterior.remainder import Remainder, fitted_remainder
+from bestline.posterior.robust_error import robust_error, widest
 from bestline.question.linear import Solver
 
-# The misfit that the weights allow for, in sds of the noise. More would cost variance, and less would trust f more.
-MISFIT = 0.45
-# Lines may be missed by much more, so that they are hardly shrunk, whether or not the formula has them.
+# In sds of the noise. Lines may be missed by this much, so that they are hardly shrunk, whether or not the formula has them.
 LINE_MISFIT = 3.0
-_CANDIDATES, _MOST_INDUCING, _MOST_KEPT = 400, 128, 20_000
-# More than Satterthwaite's 1: the floor steadies the variance, and f's own uncertainty has heavy tails too.
-DF_PER_UNIT = 4
-# Fewer degrees of freedom would leave the error without a variance.
-_LEAST_DF = 3
-# How seldom chance would give a formula's terms as much of the residuals as counts as a pattern.
-_BY_CHANCE = 0.005
+_SAMPLE, _MOST_KEPT = 400, 20_000
 # How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
 _FALSE_ALARMS = 0.05
 # The shift matters if it is this many sds of the answer, and so would leave its 95% interval.
 _MATTERS = 2.0
-
-
-class Linearisation(NamedTuple):
-    """A Gaussian approximation to a model, on the response's scale: all that debiasing asks of it.
-
-    The rows are at `x`, with these `residuals` and this `covariance`. For any inputs, `at` gives the features that f
-    is a priori a standard normal sum of, and a measurement's sd. Rows in different clusters share little, and
-    `clusters` lists each crossed way of forming them. Without any, no two rows share anything.
-    """
-
-    x: np.ndarray
-    residuals: np.ndarray
-    covariance: Covariance
-    at: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-    clusters: Sequence[np.ndarray] = ()
-    # The working response, where the likelihood's score is not in proportion to y less f.
-    response: np.ndarray | None = None
-    # Each group's mean inputs, which its level may go with, scaled to the largest effect that is plausible.
-    group_means: np.ndarray | None = None
-    # If the clusters are only stretches of one series, that of each of its effects.
-    stretches: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -87,41 +59,6 @@ class Debiasing:
         return np.abs(self.shift) / np.maximum(by_chance, _MATTERS * sd).clip(rounding + 1e-300)
 
 
-def misfit_features(x: np.ndarray) -> tuple[Callable[[np.ndarray], list[np.ndarray]], np.ndarray]:
-    """Matérn 3/2 through inducing points, with a length of one sd of each warped input, level beyond `x`; and lines.
-
-    Returns a function for the two, each (points, features), and the matrix that the first is to be multiplied by.
-    """
-    from scipy.spatial.distance import cdist
-
-    centre, width = np.transpose([asinh_warping(values) for values in x.T])
-    low = x.min(axis=0)
-    high = x.max(axis=0)
-    length = np.arcsinh((x - centre) / width).std(axis=0) * np.sqrt(x.shape[1] / 3)
-    mean = x.mean(axis=0)
-    sd = x.std(axis=0)
-
-    def kernel(*pair: np.ndarray) -> np.ndarray:
-        distance = cdist(*(np.arcsinh((points.clip(low, high) - centre) / width) / length for points in pair))
-        correlation = -distance
-        np.exp(correlation, out=correlation)
-        distance += 1
-        correlation *= distance
-        return correlation
-
-    candidates = np.unique(x[np.r_[some_rows(len(x), _CANDIDATES), x.argmin(axis=0), x.argmax(axis=0)]], axis=0)
-    # Until what is left is far below the noise of all the rows together.
-    covariance = kernel(candidates, candidates)
-    ones = np.ones(len(candidates))
-    chosen, factor = pick(covariance.__getitem__, ones, len(x) * MISFIT**2 * ones, _MOST_INDUCING, 0.01)
-    whitening = MISFIT * solve_triangular(factor[:, chosen], np.eye(len(chosen)))
-
-    def features(at: np.ndarray) -> list[np.ndarray]:
-        return [kernel(candidates[chosen], at).T, LINE_MISFIT * np.column_stack([np.ones(len(at)), (at - mean) / sd])]
-
-    return features, whitening
-
-
 class _Features(NamedTuple):
     """Side by side: `own`; `noise_sd` × `kernel` · `whitening`; and `lines`. A product need not form that."""
 
@@ -143,9 +80,24 @@ class _Features(NamedTuple):
         return np.vstack([self.own.T @ values, misfit, self.lines.T @ values])
 
 
-def _with_prior(precision: np.ndarray) -> np.ndarray:
-    """The lower Cholesky factor, under standard normal priors. The nudge keeps it whole on data exact to rounding."""
-    return cholesky(precision + np.diag(1 + 1e-13 * np.diag(precision)), lower=True, check_finite=False)
+@dataclass(frozen=True)
+class Correction:
+    """f's remainder, given the rows: its weights are `mean` + `root` · standard normals.
+
+    The model's own weights fall by `pull` times those, since they had followed the remainder as far as they could.
+    """
+
+    remainder: Remainder
+    mean: np.ndarray
+    root: np.ndarray
+    pull: np.ndarray
+
+    def at(self, x: np.ndarray, features: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Its mean at each point, and what standard normals add to that: (points, `len(mean)` + 1)."""
+        own = self.remainder.features(x)
+        net = unit[:, None] * own - features @ self.pull
+        spread = np.column_stack([net @ self.root, unit * np.sqrt(self.remainder.leftover(own))])
+        return net @ self.mean, np.sqrt(self.remainder.noise_share) * spread
 
 
 class Debiaser:
@@ -156,9 +108,11 @@ class Debiaser:
 
     def __init__(self, model: Linearisation, sampling: np.ndarray | None = None) -> None:
         self._model = model
-        self._misfit, self._whitening = misfit_features(model.x)
-        features, noise_sd = model.at(model.x[some_rows(len(model.x), _CANDIDATES)])
+        self._remainder = fitted_remainder(model)
+        self._centre, self._sd = model.x.mean(axis=0), model.x.std(axis=0)
+        features, noise_sd = model.at(model.x[some_rows(len(model.x), _SAMPLE)])
         self._own = slice(features.shape[1])
+        self._rest = slice(self._own.stop, self._own.stop + len(self._remainder.inducing))
         self._typical = np.median(noise_sd)
         # Rows that share effects are whitened together. Others are kept only while they are few.
         is_kept = model.covariance.root is not None or len(model.x) <= _MOST_KEPT
@@ -169,7 +123,7 @@ class Debiaser:
             self._model = model._replace(covariance=model.covariance.plus(confounding))
             self._noise = self._noise.plus(confounding)
         parts = self._on_rows(lambda features, noise: (white := noise.whiten(features.whole())).T @ white)
-        self._factor = _with_prior(reduce(np.add, parts))
+        self._factor = with_prior(reduce(np.add, parts))
 
     def _gaps(self, group_means: np.ndarray) -> np.ndarray:
         """How far the slopes between groups are from those within them, by Mundlak's regression.
@@ -181,12 +135,28 @@ class Debiaser:
         white = self._noise.whiten(np.column_stack([self._kept.whole(), group_means, self._model.residuals]))
         terms = white[:, :-1]
         residuals = white[:, -1]
-        return cho_solve((_with_prior(terms.T @ terms), True), residuals @ terms)[-group_means.shape[1] :]
+        return cho_solve((with_prior(terms.T @ terms), True), residuals @ terms)[-group_means.shape[1] :]
 
     def _features(self, x: np.ndarray) -> _Features:
         own, noise_sd = self._model.at(x)
-        kernel, lines = self._misfit(x)
-        return _Features(own, noise_sd[:, None], kernel, self._whitening, self._typical * lines)
+        lines = LINE_MISFIT * self._typical * np.column_stack([np.ones(len(x)), (x - self._centre) / self._sd])
+        return _Features(own, noise_sd[:, None], self._remainder.kernel(x), self._remainder.whitening, lines)
+
+    def _summed_on_rows(self, values: np.ndarray) -> np.ndarray:
+        """featuresᵀ · `values`"""
+        if self._kept is not None:
+            return self._kept.transposed_times(values)
+        x = self._model.x
+        return summed(lambda part: self._features(x[part]).transposed_times(values[part]), len(x))
+
+    def correction(self) -> Correction:
+        """The remainder's posterior, with the model's own weights integrated out."""
+        own, rest, factor = self._own, self._rest, self._factor
+        scores = self._summed_on_rows(self._noise.solve(self._model.residuals[:, None]))[:, 0]
+        pull = solve_triangular(factor[own, own].T, factor[rest, own].T)
+        root = solve_triangular(factor[rest, rest].T, np.eye(rest.stop - rest.start))
+        mean = root @ (root.T @ (scores[rest] - (scores[own] - self._model.mean) @ pull))
+        return Correction(self._remainder, mean, root, pull)
 
     def _on_rows[T](self, work: Callable[[_Features, Covariance], T]) -> Iterable[T]:
         """`work` on the features and the noise of each block of rows."""
@@ -222,75 +192,13 @@ class Debiaser:
             weights += estimator @ (terms.to_terms @ inverse - weights.T @ basis).T
             rest = rest - basis @ (rest @ estimator)
             roots = [spread, basis]
-        errors = [_error(model, units, weights, rest, roots) for units in model.clusters or [np.arange(len(rest))]]
-        return Debiasing(weights.T, *widest(errors), model.residuals, model.response)
-
-
-def widest(errors: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """Of a covariance and degrees of freedom by each clustering: the largest variances, and the fewest degrees."""
-    variances = np.array([np.diag(covariance) for covariance, _ in errors]).clip(1e-300)
-    ratios = variances / variances.max(axis=0)
-    best = ratios.mean(axis=1).argmax()
-    widening = ratios[best] ** -0.5
-    return errors[best][0] * np.outer(widening, widening), np.min([df for _, df in errors], axis=0)
-
-
-def _error(
-    model: Linearisation, units: np.ndarray, weights: np.ndarray, rest: np.ndarray, roots: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The covariance of weightsᵀ · noise, robustly by unit (a row or a cluster), and its degrees of freedom.
-
-    `roots` are square roots of the covariance that the rows leave in f, and in the formula's terms.
-    """
-    from scipy.sparse import csr_array
-
-    after, before = np.sum(model.covariance.whiten(np.column_stack([rest, model.residuals])) ** 2, axis=0)
-    spread = model.covariance.times(weights)
-    if model.stretches is not None:
-        # Neighbouring stretches share the series' level, but not its innovations, so the sum is split by those.
-        whiten = model.covariance.whiten
-        units = np.r_[units, model.stretches]
-        weights = spread = whiten(spread)
-        rest = whiten(rest[:, None])[:, 0]
-        roots = [whiten(root) for root in roots]
-    members = csr_array((np.ones(len(rest)), (units, np.arange(len(rest)))))
-    by_model = (members @ (weights * spread)).clip(0)
-    if not model.clusters:
-        absorbed = [np.sum(root**2, axis=1) / model.covariance.variance for root in roots]
-    else:
-        shares = 1 / by_model.sum(axis=0).clip(1e-300)
-        each = ([np.sum((members @ (w[:, None] * root)) ** 2, axis=1) for w in weights.T] for root in roots)
-        absorbed = [shares @ variances / (by_model @ shares).clip(1e-300) for variances in each]
-    # A residual is short by the unit's leverage. Where that is nearly 1, only the model knows the noise.
-    leverage = np.max(absorbed, axis=0).clip(0, 1)
-    seen = (1 + leverage)[:, None] * (members @ (weights * rest[:, None]))
-    unseen = leverage**2 * absorbed[0].clip(0, 1)
-    covariance = seen.T @ seen + (weights.T * unseen[units]) @ spread
-    # The few units that a term rests on are most often quieter than is usual, so the model's noise is a floor.
-    # But the model takes a season that f misses for noise. What the formula's terms explain beyond chance is none.
-    is_pattern = special.expit(before - after - special.chdtri(roots[-1].shape[1], _BY_CHANCE))
-    floor = (1 - is_pattern * (1 - after / max(before, 1e-300))) * by_model.sum(axis=0)
-    widening = np.sqrt(np.maximum(floor / np.diag(covariance).clip(1e-300), 1))
-    standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
-    df = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)])
-    return (covariance + covariance.T) / 2 * np.outer(widening, widening), df
-
-
-def degrees_of_freedom(shares: np.ndarray, squares: np.ndarray) -> np.ndarray:
-    """Of a variance to which the units should add these `shares`, if their standardised errors have these `squares`."""
-    return np.maximum(DF_PER_UNIT * _effective(shares) * _lightness(squares), _LEAST_DF)
-
-
-def _effective(shares: np.ndarray) -> np.ndarray:
-    """Satterthwaite's count of the units that a sum of these rests on."""
-    shares = shares / shares.max(axis=-1, keepdims=True, initial=1e-300)
-    return shares.sum(axis=-1) ** 2 / np.sum(shares**2, axis=-1).clip(1)
-
-
-def _lightness(squares: np.ndarray) -> float:
-    """How many normal units each is worth in judging the noise's size: 2 / (kurtosis − 1).
-
-    It is squared, since a sample from heavy tails understates its kurtosis about that much.
-    """
-    kurtosis = len(squares) / max(float(_effective(squares)), 1)
-    return (2 / max(kurtosis - 1, 2)) ** 2
+        errors = [
+            robust_error(model, units, weights, rest, roots) for units in model.clusters or [np.arange(len(rest))]
+        ]
+        covariance, df = widest(errors)
+        # What the weights leave unbalanced of the remainder is a bias of unknown sign.
+        imbalance = (wanted - self._summed_on_rows(weights))[self._rest]
+        bias = self._remainder.noise_share * imbalance.T @ imbalance
+        # Satterthwaite's, for a sum of which one part is known.
+        df = df * (1 + np.diag(bias) / np.diag(covariance).clip(1e-300)) ** 2
+        return Debiasing(weights.T, covariance + bias, df, model.residuals, model.response)

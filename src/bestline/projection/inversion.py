@@ -58,7 +58,7 @@ def invert(result: Result, readings: Any, level: float, replicates: int, at: Map
     require_integer("replicates", replicates, 1, 1000)
     column, held = unknown_input(result.observations, at)
     values = readings_in(readings)
-    posterior = result.posterior
+    posterior = result.posterior.corrected
     data = result.observations.rows[column.name].to_numpy()
     # The search runs along an axis on which the inputs are even: asinh(x / width) over decades, and else x.
     width = asinh_warping(data)[1] if spans_decades(data) else 0

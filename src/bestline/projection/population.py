@@ -8,7 +8,7 @@ from scipy.sparse import csr_array
 from bestline.basics.batches import chunks
 from bestline.data.groupings import outermost
 from bestline.posterior.contracts import Posterior
-from bestline.posterior.debiasing import degrees_of_freedom, widest
+from bestline.posterior.robust_error import degrees_of_freedom, widest
 from bestline.question.linear import Solver
 from bestline.question.question import Question
 from bestline.question.target import Sample

@@ -17,14 +17,20 @@ from bestline.inference.result import Result
 from bestline.linalg.mixture import Censored
 from bestline.projection.answer import Answer
 from bestline.projection.curves import CurveAnswer
+from bestline.question.question import require_choice
 from bestline.question.summary import on_scale
 
 _DRAWS = 1000
 
 
 @single_blas_thread
-def bands(result: Result, x: np.ndarray, level: float) -> pd.DataFrame:
-    posterior = result.posterior
+def bands(result: Result, x: np.ndarray, level: float, debias: bool | None = None) -> pd.DataFrame:
+    require_choice(debias)
+    posterior = result.posterior.corrected if debias or debias is None else result.posterior
+    if debias and posterior is result.posterior:
+        raise InputError(
+            "Only the default model's f can be debiased, and not with monotone or input_errors. Leave debias out."
+        )
     parts = []
     draws = posterior.spread(_DRAWS)
     for part in counted(chunks(len(x), 1024)):
@@ -34,9 +40,9 @@ def bands(result: Result, x: np.ndarray, level: float) -> pd.DataFrame:
     return pd.DataFrame(np.vstack(parts), columns=["mean", "sd", "lower", "upper", "y_lower", "y_upper"])
 
 
-def predict(result: Result, rows: Any, level: float) -> pd.DataFrame:
+def predict(result: Result, rows: Any, level: float, debias: bool | None = None) -> pd.DataFrame:
     require_between("level", level, 0, 1)
-    table = bands(result, result.observations.encode(result.observations.read_rows(rows)), level)
+    table = bands(result, result.observations.encode(result.observations.read_rows(rows)), level, debias)
     return on_scale(table.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else table, result.observations)
 
 

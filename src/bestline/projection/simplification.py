@@ -36,7 +36,7 @@ class _Candidate(NamedTuple):
 def simplify(result: Result, over: Any, weights: Any, tolerance: float | None, level: float) -> pd.DataFrame:
     tail = (1 - require_between("level", level, 0, 1)) / 2
     tolerance = None if tolerance is None else require_between("tolerance", tolerance)
-    observations, posterior = result.observations, result.posterior
+    observations, posterior = result.observations, result.posterior.corrected
     question = Question.ask(observations, f"{observations.left} ~ 1", over, weights)
     rule = question.quadrature(int(len(question.target.distributions) == 1))
     chosen, masses = thinned(rule, int(min(_POINTS, 2 * posterior.direct_points)))

@@ -33,7 +33,7 @@ class Quadrature:
         return -self.operator @ self.known
 
 
-def _require_choice(debias: Any) -> None:
+def require_choice(debias: Any) -> None:
     if not isinstance(debias, bool | np.bool_ | None):
         raise InputError(f"debias must be True, False or None, not {debias!r}.")
 
@@ -64,7 +64,7 @@ class Question:
         by: str | None = None,
         shared: Any = (),
     ) -> Self:
-        _require_choice(debias)
+        require_choice(debias)
         require_by(by, shared)
         linked = link_named(link)
         if is_curve(formula, start):
@@ -114,13 +114,17 @@ class Question:
         scale: str = "difference",
         debias: bool | None = None,
     ) -> Self:
-        _require_choice(debias)
+        require_choice(debias)
         compared = compared_values(observations, name, values)
         target = make_target(observations, over, weights, compared.column).at_each(
             compared.column.name, compared.values
         )
         subgroups = None if by is None else Levels.of(observations, by, target.held)
         terms = Contrast(observations, compared, subgroups, scale)
+        # The residuals could turn its sign.
+        is_monotone = compared.column.name in observations.structure.monotone
+        if is_monotone and debias is None and target.sampling_weights is None:
+            debias = False
         return cls(observations, terms, target, terms.link, debias)
 
     @cached_property

@@ -6,6 +6,7 @@ Every feature that is chosen is still shrunk by its prior. Choosing only keeps t
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations, product
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
@@ -155,7 +156,7 @@ def _interactions(
     lines = polynomials[:, :, 1]
     owner = curve.axes.owner.astype(int)
     inputs = owner.max() + 1
-    screened = dict[tuple[int, ...], float]()
+    held = set(curve.interaction.blocks)
 
     def screen(left: np.ndarray, owners: np.ndarray, factor: np.ndarray | float) -> np.ndarray:
         """By pair of inputs: the sum of their products' squared z, less what chance gives."""
@@ -163,15 +164,20 @@ def _interactions(
         members = np.eye(inputs)[owners]
         return members.T @ (z - 1.5) @ members
 
-    by_pair = screen(low, owner[columns], 1.0)
-    screened |= {pair: by_pair[pair] for pair in combinations(range(inputs), 2)}
+    def shortlist(by_pair: np.ndarray, *first: int) -> dict[tuple[int, ...], float]:
+        """The best of the pairs that come after the `first` input, if any."""
+        pairs = np.transpose(np.triu_indices(inputs, 1))
+        pairs = pairs[pairs[:, 0] > max(first, default=-1)]
+        best = np.argsort(-by_pair[*pairs.T], kind="stable")[: _SHORTLIST + len(held)]
+        return {(*first, i, j): by_pair[i, j] for i, j in pairs[best].tolist()}
+
+    screened = shortlist(screen(low, owner[columns], 1.0))
     for i in range(inputs - 2):
         by_pair = np.sum([screen(lines[:, owner > i], owner[owner > i], line) for line in lines.T[owner == i]], axis=0)
-        screened |= {(i, *pair): by_pair[pair] for pair in combinations(range(i + 1, inputs), 2)}
-    held = set(curve.interaction.blocks)
+        screened |= shortlist(by_pair, i)
     likeliest = sorted(screened.keys() - held, key=lambda term: -screened[term])[:_SHORTLIST]
     for term in [*sorted(held), *likeliest]:
-        candidates = 2 * sum(len(other) == len(term) for other in screened)
+        candidates = 2 * comb(inputs, len(term))
         tested = curve.interaction.products
         count = 0
         for tier, following in zip(_TIERS, _TIERS[1:] + _TIERS[-1:]):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bestline.basics.alerts import Alert
-from bestline.basics.batches import in_parts, summed
+from bestline.basics.batches import in_parts, some_rows, summed
 from bestline.data.groupings import group_means, outermost
 from bestline.data.observations import Observations
 from bestline.effects.input_errors import remeasured
@@ -20,12 +20,13 @@ from bestline.posterior.basis.long_memory import may_be_random_walk, with_longes
 from bestline.posterior.basis.secants import secants
 from bestline.posterior.basis.summary import Summary, expanded_in, summary_given
 from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
-from bestline.posterior.debiasing import Debiasing, Linearisation
+from bestline.posterior.debiasing import Correction, Debiasing
+from bestline.posterior.linearisation import Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 
 # Draws to average over, where only a typical value is needed.
-_PROBES = 100
+_PROBES, _SAMPLE = 100, 400
 # Past so many points a sum through a link takes secants, and checks them on so many draws.
 _MANY_POINTS, _SECANT_PROBES = 10_000, 16
 # A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
@@ -43,6 +44,8 @@ class BasisPosterior(Generative):
     summary: Summary | None = None
     # Whether the basis was limited to lines.
     is_straight: bool = False
+    # Only the `corrected` posterior has one.
+    correction: Correction | None = None
     direct_points = np.inf
     is_parametric = True
 
@@ -70,6 +73,15 @@ class BasisPosterior(Generative):
         # A residual at a measured input is no residual from f.
         return None if self.rows.input_errors else super().debiasing(rule, terms)
 
+    @cached_property
+    def corrected(self) -> "BasisPosterior":
+        # A remainder would be no line, and keep no direction.
+        if self.correction or self.is_straight or self.rows.input_errors or not self.design.curve.has_normal_weights:
+            return self
+        correction = self._debiaser.correction()
+        normals = np.random.default_rng(0).standard_normal((self.count, len(correction.mean) + 1))
+        return replace(self, point=self.point | {"remainder": normals - normals.mean(axis=0)}, correction=correction)
+
     def _link(self, x: np.ndarray, point: Point, features: np.ndarray) -> np.ndarray:
         curve = self.design.curve
         weights = point["weights"]
@@ -79,7 +91,31 @@ class BasisPosterior(Generative):
             link[:, is_beyond] += (point["turns"][:, :1] * weights) @ below.T + (
                 point["turns"][:, 1:] * weights
             ) @ above.T
+        if self.correction and "remainder" in point:
+            unit = self._remainder_unit(x, features) / self._unit
+            mean, spread = self.correction.at(x, features * self.typical["weight_sd"], unit)
+            link += mean + point["remainder"] @ spread.T
         return link
+
+    def _remainder_unit(self, x: np.ndarray, features: np.ndarray) -> np.ndarray:
+        """A measurement's sd on the link's scale. Through a link that is one number, or rare events would blow it up."""
+        if self._family.has_units:
+            return np.sqrt(sum(self._local(x, features, np.hypot(*self.scatter.new_size))[1:]))
+        return np.full(len(x), self._typical_link_sd)
+
+    @cached_property
+    def _typical_link_sd(self) -> float:
+        x = self.observations.x[some_rows(len(self.observations), _SAMPLE)]
+        slope, *variances = self._local(x, self.design.curve.features(x), np.hypot(*self.scatter.new_size))
+        return float(np.sum(np.sqrt(sum(variances))) / np.sum(slope))
+
+    def _relevance(self) -> np.ndarray:
+        """How far the link moves when each column's values are shuffled."""
+        x = self.observations.x[some_rows(len(self.observations), _SAMPLE)]
+        features, weights = self.design.curve.features, self.typical["weights"]
+        link = features(x) @ weights
+        shuffled = (np.where(is_moved, np.roll(x, 1, axis=0), x) for is_moved in np.eye(x.shape[1], dtype=bool))
+        return np.array([np.std(features(each) @ weights - link) for each in shuffled])
 
     def _scatter(self, x: np.ndarray, point: Point, features: np.ndarray) -> tuple[np.ndarray, Any]:
         """The family's scale, and the variance of any random effects."""
@@ -95,6 +131,8 @@ class BasisPosterior(Generative):
         return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
+        if self.correction:
+            return super().mapped(x, operator, draws)
         curve = self.design.curve
         point = self.at(draws)
         if not self._family.has_units:
@@ -129,7 +167,8 @@ class BasisPosterior(Generative):
         scale, variance = self._scatter(x, point, features)
         size, of_setting = self.scatter.new_size
         if self._family.has_units:
-            own = (scale**2 + size**2) / replicates + of_setting**2
+            share = self.correction.remainder.noise_share if self.correction else 1
+            own = (share * scale**2 + size**2) / replicates + of_setting**2
             if not self.rows.is_normal:  # The residuals do not show the noise's shape, so it is the family's.
                 noise = np.sqrt(own) * self._family.draw(np.zeros((len(draws), 1)), 1.0, 0.0, rng)
                 shared = 0 if variance is None else np.sqrt(variance) * rng.standard_normal((len(draws), 1))
@@ -155,7 +194,8 @@ class BasisPosterior(Generative):
     @cached_property
     def _probes(self) -> Point:
         """The more rows, the less the draws differ."""
-        return self.at(self.spread(max(_PROBES // (1 + len(self.rows) // 1000), 5)))
+        point = self.at(self.spread(max(_PROBES // (1 + len(self.rows) // 1000), 5)))
+        return {name: values for name, values in point.items() if name != "remainder"}
 
     def _local(self, x: np.ndarray, features: np.ndarray, size: Any) -> tuple[np.ndarray, ...]:
         """On the user's scale, over some draws: the inverse link's derivative, a row's variance, and its effects'."""
@@ -164,9 +204,8 @@ class BasisPosterior(Generative):
         link = np.zeros((1, len(x))) if family.has_units else self._link(x, point, features)
         fixed, scaled = family.variances(family.mean(link, variance), size * np.ones(len(x)))
         derivative = self._unit * np.median(family.derivative(link, variance), axis=0)
-        own = self._unit**2 * np.mean(
-            np.broadcast_to(fixed + scaled * scale**2, link.shape if link.shape[0] > 1 else np.shape(scale)), axis=0
-        )
+        # The geometric mean, since with few rows one draw can be most of an arithmetic one.
+        own = self._unit**2 * np.exp(np.log(fixed + scaled * scale**2 + 0 * link).mean(axis=0))
         return derivative, own, 0 * own if variance is None else derivative**2 * variance.mean(axis=0)
 
     def linearised(self) -> Linearisation:
@@ -201,13 +240,17 @@ class BasisPosterior(Generative):
 
         def at(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             features = curve.features(x)
-            slope, *variances = self._local(x, features, np.hypot(*self.scatter.new_size))
-            features *= sd
-            features *= slope[:, None]
-            return features, np.sqrt(sum(variances))
+            unit = self._remainder_unit(x, features)
+            if self._family.has_units:
+                return features * (self._unit * sd), unit
+            slope = self._local(x, features, 1.0)[0]
+            return features * sd * slope[:, None], slope * unit
 
         clusters = outermost(data) or [effect.clusters for effect in rows.effects]
-        linearisation = Linearisation(data.x, residuals, covariance, at, clusters, response)
+        mean = self.typical["weights"] / sd.clip(1e-300) * curve.has_normal_weights
+        linearisation = Linearisation(
+            data.x, residuals, covariance, at, clusters, response, mean=mean, relevance=self._relevance()
+        )
         if data.groupings:
             means = group_means(data, curve.axes.polynomials(data.x, 1)[..., 1])
             return linearisation._replace(group_means=means * self._family.unit * derivative[:, None])

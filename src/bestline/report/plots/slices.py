@@ -95,9 +95,8 @@ class Slice:
             axis.fill_between(at, lower, upper, linewidth=0, **options)
 
     def f(self) -> Mixture:
-        return self.result.posterior.pointwise(
-            self.result.observations.encode(self.rows), self.result.posterior.spread(DRAWS)
-        )
+        posterior = self.result.posterior.corrected
+        return posterior.pointwise(self.result.observations.encode(self.rows), posterior.spread(DRAWS))
 
     def at(self, name: str, value: Any) -> "Slice":
         """With one other input at this value, and only the rows that have it."""
@@ -111,7 +110,7 @@ class Slice:
 
     def data(self, *, is_adjusted: bool) -> tuple[pd.DataFrame, np.ndarray]:
         """Observed rows moved onto the slice, with y adjusted by f's change along the way."""
-        observations, posterior, shown = self.result.observations, self.result.posterior, self._shown
+        observations, posterior, shown = self.result.observations, self.result.posterior.corrected, self._shown
         if not len(shown):
             return self.rows[:0], shown.y
         moved = self.rows.iloc[[0] * len(shown)].assign(**{self.column.name: shown.rows[self.column.name].to_numpy()})

@@ -1,6 +1,7 @@
 """The basis of version 1 of `general` and `straight`, and its draws in the terms of today's families and effects."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -118,6 +119,10 @@ class EvenTilts:
 
 
 class CosinePosterior(BasisPosterior):
+    @cached_property
+    def corrected(self) -> BasisPosterior:
+        return self
+
     def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
         """As when these fits were saved: for Gaussian groups, a term that f lacks, or a contradiction."""
         if terms is None or not (debiasing := self.debiasing(rule, terms)):
