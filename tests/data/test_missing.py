@@ -50,6 +50,15 @@ def test_a_few_zeros_among_large_values_are_a_code_and_many_are_a_result():
     assert len(bestline.least_squares(coded(*[0] * 7), "y ~ x").residuals) == 20
 
 
+def test_a_near_code_is_refused_only_if_it_changes_the_answer():
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.integers(1, 46, 100), 99, 99]
+    (warning,) = bestline.least_squares({"x": x, "y": rng.normal(x)}, "y ~ x").warnings
+    assert warning.code == "missing-value-code"
+    with pytest.raises(bestline.InputError, match="'x' has 99"):
+        bestline.least_squares({"x": x, "y": rng.normal(np.where(x < 99, x, 20))}, "y ~ x")
+
+
 def test_a_far_standard_is_fitted_with_a_warning():
     (warning,) = bestline.least_squares(coded(500, 500, column="x"), "y ~ x").warnings
     assert warning.code == "missing-value-code"

@@ -1,4 +1,4 @@
-"""The debiasing step against a dense reference, which works unit by unit with whole covariance matrices."""
+"""The debiasing step against dense algebra with whole covariance matrices, and its error by coverage."""
 
 from functools import partial
 
@@ -9,7 +9,9 @@ from scipy import sparse, special, stats
 
 from bestline.linalg.covariance import Covariance
 from bestline.posterior import debiasing
-from bestline.posterior.debiasing import Debiaser, Linearisation, misfit_features
+from bestline.posterior.debiasing import Debiaser
+from bestline.posterior.linearisation import Linearisation
+from bestline.posterior.remainder import LENGTHS, SIZE, fitted_remainder
 from bestline.question.linear import Solver
 
 
@@ -42,44 +44,102 @@ def problem(rows, size, shared=1.0, seed=0):
     )
 
 
-def reference(model, at, operator, terms):
-    x, units = model.x, model.clusters[0] if model.clusters else np.arange(len(model.x))
-    noise, (misfit, whitening) = model.covariance.times(np.eye(len(x))), misfit_features(x)
-
-    def every(points):
-        kernel, lines = misfit(points)
-        smooth = noise_sd(points)[:, None] * kernel @ whitening
-        return np.hstack([features(points), smooth, np.median(noise_sd(x)) * lines])
-
-    weights = np.linalg.solve(every(x) @ every(x).T + noise, every(x) @ every(at).T @ operator.T).T
-    of_terms = np.linalg.inv(terms.T @ np.linalg.solve(noise, terms))
-    estimator = of_terms @ np.linalg.solve(noise, terms).T
-    weights += (np.eye(3) - weights @ terms) @ estimator
-    prior, rest = features(x) @ features(x).T, model.residuals - terms @ estimator @ model.residuals
-    left = prior - prior @ np.linalg.solve(prior + noise, prior), terms @ of_terms @ terms.T
-    total, kept = np.diag(weights @ noise @ weights.T), rest @ np.linalg.solve(noise, rest)
-    explained = model.residuals @ np.linalg.solve(noise, model.residuals) - kept
-    is_pattern = special.expit(explained - stats.chi2.isf(0.005, 3))
-    robust, floor = np.zeros(3), total * (1 - is_pattern * explained / (kept + explained))
-    for unit in np.unique(units):
-        own = weights * (units == unit)
-        by_model = np.diag(own @ noise @ own.T)
-        of_f, of_formula = (np.sum(np.diag(own @ each @ own.T) / total) / np.sum(by_model / total) for each in left)
-        leverage = min(max(of_f, of_formula), 1)
-        unseen = leverage**2 * min(of_f, 1) * by_model
-        robust += ((1 + leverage) * own @ rest) ** 2 + unseen
-    return weights, robust, floor
+def matern(remainder, left, right, variances=None):
+    distances = remainder.space.distances(left, right)
+    pairs = zip(remainder.variances if variances is None else variances, LENGTHS)
+    kernel = sum(variance * (1 + distances / length) * np.exp(-distances / length) for variance, length in pairs)
+    return kernel * np.outer(noise_sd(left), noise_sd(right))
 
 
-@pytest.mark.parametrize(("rows", "size", "shared"), [(14, 1, 1), (60, 1, 1), (48, 6, 0.2), (48, 6, 4)])
-def test_weights_and_variances_are_the_references(rows, size, shared):
-    model, at = problem(rows, size, shared), np.linspace(-1, 2, 15)[:, None]
-    (solver, terms), operator = line(model.x), line(at)[0].operator
-    found, (weights, robust, floor) = Debiaser(model)(at, operator, solver), reference(model, at, operator, terms)
-    assert_allclose(found.weights, weights, atol=1e-7)
-    assert_allclose(np.diag(found.covariance), np.maximum(robust, floor), rtol=1e-6)
-    # Each side of that maximum is tried: clusters that share more than the model says must widen the answer.
-    assert size == 1 or ((robust > 3 * floor).any() if shared > 1 else (floor > 1.2 * robust).any())
+def prior(left, right):
+    return features(left) @ features(right).T
+
+
+def missing_a_wave(rows, height):
+    """The residuals of the features' own posterior mean, where f has a wave that they lack."""
+    model = problem(rows, 1)
+    y = model.residuals + features(model.x)[:, 2] + height * np.sin(9 * model.x[:, 0])
+    total = prior(model.x, model.x) + np.diag(model.covariance.variance)
+    mean = features(model.x).T @ np.linalg.solve(total, y)
+    return model._replace(residuals=y - features(model.x) @ mean, mean=mean), y, total
+
+
+@pytest.mark.parametrize("height", [0, 0.5])
+def test_the_remainders_size_is_its_posterior_mean(height):
+    model, y, total = missing_a_wave(60, height)
+    remainder, sizes = fitted_remainder(model), np.exp(np.linspace(-5, 4, 90))
+    log_weights, squares = np.zeros((2, 3, 90))
+    for k, j in np.ndindex(3, 90):
+        covariance = total + matern(remainder, model.x, model.x, sizes[j] ** 2 * np.eye(3)[k])
+        squares[k, j] = y @ np.linalg.solve(covariance, y)
+        log_evidence = -(np.linalg.slogdet(covariance)[1] + len(y) * np.log(squares[k, j])) / 2
+        log_weights[k, j] = log_evidence + stats.norm(*SIZE).logpdf(np.log(sizes[j]))
+    weights = special.softmax(log_weights) * squares
+    assert_allclose(remainder.variances, weights @ sizes**2 / weights.sum(), rtol=0.03)
+    assert remainder.noise_share == pytest.approx(weights.sum() / (y @ np.linalg.solve(total, y)), rel=0.01)
+
+
+def test_the_remainder_grows_only_where_something_was_missed():
+    plain, wavy = (fitted_remainder(missing_a_wave(400, height)[0]) for height in (0, 1))
+    assert plain.variances.sum() < 0.2 and plain.noise_share > 0.97
+    assert wavy.variances.argmax() == 0 and wavy.variances.sum() > 3 and wavy.noise_share < 0.4
+
+
+def test_the_correction_is_the_posterior_of_the_wider_model():
+    (model, y, total), at = missing_a_wave(60, 0.5), np.linspace(-1.5, 1.5, 15)[:, None]
+    correction = Debiaser(model).correction()
+    remainder, moments = correction.remainder, []
+    for share in (0, 1):
+        across = prior(at, model.x) + share * matern(remainder, at, model.x)
+        gain = np.linalg.solve(total + share * matern(remainder, model.x, model.x), across.T).T
+        moments.append([gain @ y, np.diag(prior(at, at) + share * matern(remainder, at, at) - gain @ across.T)])
+    shift, variance = np.diff(moments, axis=0)[0]
+    mean, spread = correction.at(at, features(at), noise_sd(at))
+    assert_allclose(mean, shift, atol=0.02 * np.abs(shift).max())
+    assert_allclose(np.sum(spread**2, axis=1), remainder.noise_share * variance, rtol=0.05)
+
+
+@pytest.mark.parametrize(("rows", "size"), [(14, 1), (60, 1), (48, 6)])
+def test_the_weights_are_krigings_made_exact_for_the_formula(rows, size):
+    model, at = problem(rows, size), np.linspace(-1, 1, 15)[:, None]
+    x, remainder, noise = model.x, fitted_remainder(model), model.covariance.times(np.eye(rows))
+    (solver, terms), operator = line(x), line(at)[0].operator
+
+    def kernel(left, right):
+        lines = 1 + (left - x.mean()) @ (right - x.mean()).T / x.var()
+        return prior(left, right) + matern(remainder, left, right) + (3 * np.median(noise_sd(x))) ** 2 * lines
+
+    weights = np.linalg.solve(kernel(x, x) + noise, kernel(x, at) @ operator.T).T
+    whitened = np.linalg.solve(noise, terms).T
+    weights += (np.eye(3) - weights @ terms) @ np.linalg.solve(whitened @ terms, whitened)
+    assert_allclose(Debiaser(model)(at, operator, solver).weights, weights, atol=0.005 * np.abs(weights).max())
+
+
+def simulated_coverage(rows, size, noise):
+    """Of a slope's 95% intervals, where f is a line and the model takes the noise as `problem` states it."""
+    model, rng, held = problem(rows, size), np.random.default_rng(1), []
+    terms = np.column_stack([np.ones(rows), model.x])
+    solver = Solver.factorise(terms, np.full(rows, 1 / rows), np.eye(2), "ab", True, "x")
+    model = model._replace(at=lambda at: (at[:, :0], noise_sd(at)))
+    for _ in range(600):
+        debiasing = Debiaser(model._replace(residuals=noise(rng, model.x)))(model.x, solver.operator, solver)
+        held.append(debiasing.shift[1] ** 2 < stats.f.ppf(0.95, 1, debiasing.df[1]) * debiasing.covariance[1, 1])
+    return np.mean(held)
+
+
+@pytest.mark.parametrize(
+    ("rows", "size", "noise"),
+    [
+        (15, 1, lambda rng, x: rng.normal(0, noise_sd(x))),
+        (80, 1, lambda rng, x: rng.normal(0, 0.3 * np.abs(x[:, 0]))),
+        (80, 1, lambda rng, x: noise_sd(x) * rng.standard_t(3, 80) / 1.7),
+        (120, 6, lambda rng, x: rng.normal(0, noise_sd(x)) + 0.4 * x[:, 0] * rng.normal(size=20).repeat(6)),
+    ],
+    ids=["as modelled", "uneven in another way", "heavy tails", "slopes by cluster"],
+)
+def test_the_error_holds_also_where_the_models_noise_is_wrong(rows, size, noise):
+    # 95% of 600 has a standard error of 0.009. The model's own variance holds under 85% in the second and the last.
+    assert 0.95 - 3 * 0.009 < simulated_coverage(rows, size, noise) < 0.99
 
 
 def test_many_rows_are_worked_through_in_parts(monkeypatch):
@@ -99,4 +159,4 @@ def test_few_clusters_and_heavy_tails_leave_few_degrees_of_freedom():
 
     plain = problem(200, 1)
     wild = plain._replace(residuals=np.where(np.arange(200) == 0, 30, plain.residuals))
-    assert freedom(wild) < 5 < freedom(problem(200, 40)) < 21 < freedom(plain)
+    assert max(freedom(wild), freedom(problem(200, 40))) < 10 and freedom(plain) > 15

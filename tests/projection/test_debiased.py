@@ -45,7 +45,7 @@ def test_debias_turns_the_step_on_and_off_for_any_model(fitted):
         pd.testing.assert_frame_equal(lines[None].summary(), lines[default].summary())
         assert "debiased" in repr(lines[True]) and "debiased" not in repr(lines[False])
     own = fitted("adaptive").project("y ~ x", debias=False).summary()["mean"]
-    x, f = curve()["x"], fitted("adaptive").predict(curve())["mean"]
+    x, f = curve()["x"], fitted("adaptive").predict(curve(), debias=False)["mean"]
     assert_allclose(own, np.polyfit(x, f, 1)[::-1], atol=1e-9)
 
 
@@ -89,8 +89,7 @@ def test_noise_in_proportion_over_four_decades_leaves_the_intercept_precise():
 @pytest.mark.slow
 def test_that_precision_depends_little_on_the_seed():
     sds = [intercept_over_four_decades(seed=seed, draws=1000)[0]["sd"] for seed in range(12)]
-    # Tenfold, if only a few draws set the noise. A rare seed still gives thrice the usual sd, as docs/method.md says.
-    assert sorted(sds)[-3] < 2.5 * sorted(sds)[1] and max(sds) < 6 * np.median(sds)
+    assert max(sds) < 1.5 * min(sds)
 
 
 def test_heavy_tails_leave_fewer_degrees_of_freedom():

@@ -81,7 +81,7 @@ def every_term(unit=1.0):
     data = observe(table.assign(site=rng.choice([*"pqr"], 200), y=rng.normal(size=200)), "y")
     knots = [(j, level, k, level == 5) for j in (0, 1) for level in (1, 3, 5) for k in range(3)]
     products = [(0, 1, 0, 1, 1, 0), (0, 1, 0, 2, 1, 0), (0, 1, 2, 1, 1, 1)]
-    return TermList.of(data, is_curved=True).grown(data.x, knots=knots, products=products, seasons=[(1, 40.0)])
+    return TermList.of(data, is_curved=True).grown(data.x, knots=knots, products=products, seasons=[(1, 40.0, 2)])
 
 
 def evaluated(model, output, values):

@@ -82,7 +82,7 @@ def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame, response: str) -> list
 
 
 def _would_matter(numbers: pd.DataFrame, name: str, codes: set[float], response: str) -> bool:
-    """A far or negative code always does. A 99 not far above the others may be a measurement, and may change nothing."""
+    """A far or negative code always does. A 99 not far above the others may be a measurement, and harmless."""
     is_code = numbers[name].isin(codes).to_numpy()
     others = numbers[name].to_numpy()[~is_code]
     is_near = all(0 < code <= others.max() + _FAR * np.ptp(others) for code in codes)

@@ -24,7 +24,7 @@ from bestline.posterior.remainder import Remainder, fitted_remainder
 from bestline.posterior.robust_error import robust_error, widest
 from bestline.question.linear import Solver
 
-# In sds of the noise. Lines may be missed by this much, so that they are hardly shrunk, whether or not the formula has them.
+# In sds of the noise. Lines may be missed by this much, so they are hardly shrunk, in the formula or not.
 LINE_MISFIT = 3.0
 _SAMPLE, _MOST_KEPT = 400, 20_000
 # How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
@@ -192,10 +192,8 @@ class Debiaser:
             weights += estimator @ (terms.to_terms @ inverse - weights.T @ basis).T
             rest = rest - basis @ (rest @ estimator)
             roots = [spread, basis]
-        errors = [
-            robust_error(model, units, weights, rest, roots) for units in model.clusters or [np.arange(len(rest))]
-        ]
-        covariance, df = widest(errors)
+        clusterings = model.clusters or [np.arange(len(rest))]
+        covariance, df = widest([robust_error(model, units, weights, rest, roots) for units in clusterings])
         # What the weights leave unbalanced of the remainder is a bias of unknown sign.
         imbalance = (wanted - self._summed_on_rows(weights))[self._rest]
         bias = self._remainder.noise_share * imbalance.T @ imbalance

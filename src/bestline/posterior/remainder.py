@@ -4,7 +4,7 @@ It is always there. The residuals decide only how large it is, and over what dis
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -75,7 +75,7 @@ class Remainder:
         """(points, inducing points)"""
         distances = self.space.distances(x, self.inducing)
         pairs = zip(self.variances, LENGTHS)
-        return sum(variance * _matern(distances, length) for variance, length in pairs if variance)
+        return reduce(np.add, (variance * _matern(distances, length) for variance, length in pairs if variance))
 
     @cached_property
     def whitening(self) -> np.ndarray:

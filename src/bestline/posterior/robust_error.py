@@ -15,7 +15,7 @@ PRIOR_DF = 3
 def robust_error(
     model: Linearisation, units: np.ndarray, weights: np.ndarray, rest: np.ndarray, roots: list[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The covariance of weightsᵀ · noise, and its degrees of freedom. `units` has each row's own code, or its cluster's.
+    """The covariance of weightsᵀ · noise, and its degrees of freedom. `units` codes the rows, or their clusters.
 
     `rest` is what the formula's terms leave of the residuals. `roots` are square roots of the covariance that the rows
     leave in f, and in those terms.

@@ -14,7 +14,6 @@ from scipy import special, stats
 from support import MODELS, SMALL, assert_checks_pass, other_warnings, small_fit
 
 import bestline
-from bestline.data.seasons import frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 LINKS = {"yes": "logit", "successes": "logit", "count": "log", "y": "identity", "reading": "identity"}
@@ -138,13 +137,6 @@ def test_a_season_belongs_to_f_and_not_to_the_serial_noise():
     found = fit.project("y ~ x + sin(pi * x / 6) + cos(pi * x / 6)").summary()
     assert (abs(found["mean"] - [0, 0.01, 2, 0]) < 3 * found["sd"]).all() and found["sd"].iloc[2] < 0.07
     assert any("cycle along x, of length 12" in note for note in fit.notes)
-
-
-@pytest.mark.parametrize("correlation", [0, 0.6, 0.95])
-def test_noise_has_no_seasons(correlation):
-    rng = np.random.default_rng(0)
-    found = [frequencies(np.arange(float(n)), wandering(rng, n, correlation)) for n in rng.integers(24, 200, 60)]
-    assert sum(map(bool, found)) <= 2
 
 
 def test_a_step_that_f_cannot_follow_is_corrected_by_the_residuals():

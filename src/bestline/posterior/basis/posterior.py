@@ -98,7 +98,7 @@ class BasisPosterior(Generative):
         return link
 
     def _remainder_unit(self, x: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """A measurement's sd on the link's scale. Through a link that is one number, or rare events would blow it up."""
+        """A measurement's sd on the link's scale. Through a link it is one number, lest rare events inflate it."""
         if self._family.has_units:
             return np.sqrt(sum(self._local(x, features, np.hypot(*self.scatter.new_size))[1:]))
         return np.full(len(x), self._typical_link_sd)

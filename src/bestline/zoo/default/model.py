@@ -50,7 +50,7 @@ class Adaptive(Model[Pilot]):
     name = "adaptive"
     version = 4
     takes_effects = True
-    incidental = ("weights", "weight_sd", "local_size", "group2_effects", "group3_effects")
+    incidental = ("weights", "weight_sd", "local_size", "cell_size", "group2_effects", "group3_effects")
     untraced = ("weight_sd",)
     nutpie: ClassVar = {"maxdepth": 8}
     # Most coordinates are standard normal, and this integrator follows those exactly. Their U-turn comes at a time of
