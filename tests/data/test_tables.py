@@ -124,7 +124,7 @@ def test_numbers_can_be_named_as_categories():
 
 
 def test_too_many_categories_are_refused():
-    names = [f"part {letter}{other}" for letter in "abcdefgh" for other in "abcdefgh"]
+    names = [f"part {letter}{other}" for letter in "abcdefghijklmno" for other in "abcdefghijklmno"]
     with pytest.raises(bestline.InputError, match=f"limit is {limits.LEVELS}"):
         read({"flow rate": names, "y": range(len(names))})
 

@@ -27,7 +27,7 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
     if is_debiased:
         message = (
             f"f misses a pattern that the rows show: the residuals moved the coefficient of {terms[k]} by "
-            f"{shift[k]:.3g}. {cause} The coefficients allow for it, but predictions and plots of f do not."
+            f"{shift[k]:.3g}. {cause} The coefficients allow for it, but predictions and plots of f may not."
         )
         return [Alert("f-misses-a-pattern", message)]
     message = (
