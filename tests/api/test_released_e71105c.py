@@ -47,11 +47,11 @@ def test_a_saved_fit_keeps_its_answers(name):
     if name != "input-errors":  # That release's quadrature was coarse. The next test has the reference.
         assert_pinned(name, "loo", [[loo.elpd, loo.se]], 0.01)
     for key, table in found.items():
-        if (
-            name in {"groups", "straight"} and key != "predicted"
-        ):  # Their debiasing step is gone, and today's has other widths.
+        if name in {"groups", "straight"} and key != "predicted":
+            # Their debiasing step is gone. Today's has other widths, and mends a line on curved rows by a remainder.
             table, pinned = np.asarray(table, float), np.array(PINNED[name][key])
-            assert_allclose((table[:, 0] - pinned[:, 0]) / pinned[:, 1], 0, atol=0.5, err_msg=key)
+            sds = 1 if name == "straight" else 0.5
+            assert_allclose((table[:, 0] - pinned[:, 0]) / pinned[:, 1], 0, atol=sds, err_msg=key)
         else:
             assert_pinned(name, key, table, 1e-4 if key == "predicted" else 0.5)
 

@@ -57,6 +57,10 @@ def test_a_near_code_is_refused_only_if_it_changes_the_answer():
     assert warning.code == "missing-value-code"
     with pytest.raises(bestline.InputError, match="'x' has 99"):
         bestline.least_squares({"x": x, "y": rng.normal(np.where(x < 99, x, 20))}, "y ~ x")
+    wide = pd.DataFrame(rng.uniform(10, 40, (20, 11)), columns=[*"abcdefghijy"])
+    wide.loc[0, "a"] = 99
+    with pytest.raises(bestline.InputError, match="'a' has 99"):  # The rows are too few to tell.
+        bestline.least_squares(wide, "y ~ " + " + ".join("abcdefghij"))
 
 
 def test_a_far_standard_is_fitted_with_a_warning():

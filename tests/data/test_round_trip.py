@@ -51,11 +51,11 @@ def test_what_pandas_writes_comes_back(seeds, tmp_path):
         except InputError as error:
             advice = re.search(r"give lines=\((\d+), (\d+)\)", str(error))
             assert advice, (seed, error)
-            refused += 1
+            refused += len(table) > 6  # In fewer rows, most lie beyond the others.
             found = read_table(path, wanted, lines=tuple(map(int, advice.groups())))
         if list(found) != list(table) or found.to_numpy().tolist() != expected.to_numpy().tolist():
             failures.append((seed, path.read_text()[:150]))
-    assert not failures and refused <= 0.03 * len(seeds)
+    assert not failures and refused <= 0.01 * len(seeds)
 
 
 def test_rows_labelled_n_are_no_counts(tmp_path):

@@ -138,10 +138,16 @@ def test_a_very_large_table_is_refused_until_the_user_chooses():
         allowing_for_dependence(observed(data), takes_effects=True)
 
 
-@pytest.mark.parametrize("options", [{"independent": "yes"}, {"independent": True, "groups": "clinic"}])
-def test_a_bad_independent_is_refused(options):
+def test_a_bad_independent_is_refused():
     with pytest.raises(bestline.InputError, match="independent"):
-        bestline.fit(clinics(), response="y", **options)
+        bestline.fit(clinics(), response="y", independent="yes")
+
+
+def test_beside_a_named_time_independent_stops_the_search_for_groups():
+    table = clinics().assign(day=np.tile(np.arange(12), 12) * 12 + CLINIC)
+    for independent in (False, True):
+        rows = allowing_for_dependence(observed(table, time="day", independent=independent), takes_effects=True)
+        assert rows.structure.time == "day" and bool(rows.groupings) != independent
 
 
 def test_a_table_that_was_pasted_in_twice_is_fitted_once():

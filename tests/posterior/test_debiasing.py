@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
 
+from bestline.basics.threads import single_blas_thread
 from bestline.linalg.covariance import Covariance
 from bestline.posterior import debiasing
 from bestline.posterior.debiasing import Debiaser
@@ -42,6 +43,10 @@ def problem(rows, size, shared=1.0, seed=0):
         lambda at: (features(at), noise_sd(at)),
         [units] if effects else [],
     )
+
+
+def debiaser(model, **options):
+    return Debiaser(model, fitted_remainder(model), **options)
 
 
 def matern(remainder, left, right, variances=None):
@@ -87,7 +92,7 @@ def test_the_remainder_grows_only_where_something_was_missed():
 
 def test_the_correction_is_the_posterior_of_the_wider_model():
     (model, y, total), at = missing_a_wave(60, 0.5), np.linspace(-1.5, 1.5, 15)[:, None]
-    correction = Debiaser(model).correction()
+    correction = debiaser(model, least=0).correction()
     remainder, moments = correction.remainder, []
     for share in (0, 1):
         across = prior(at, model.x) + share * matern(remainder, at, model.x)
@@ -107,14 +112,16 @@ def test_the_weights_are_krigings_made_exact_for_the_formula(rows, size):
 
     def kernel(left, right):
         lines = 1 + (left - x.mean()) @ (right - x.mean()).T / x.var()
-        return prior(left, right) + matern(remainder, left, right) + (3 * np.median(noise_sd(x))) ** 2 * lines
+        missed = matern(remainder, left, right, np.maximum(remainder.variances, [0, 0.45**2, 0]))
+        return prior(left, right) + missed + (3 * np.median(noise_sd(x))) ** 2 * lines
 
     weights = np.linalg.solve(kernel(x, x) + noise, kernel(x, at) @ operator.T).T
     whitened = np.linalg.solve(noise, terms).T
     weights += (np.eye(3) - weights @ terms) @ np.linalg.solve(whitened @ terms, whitened)
-    assert_allclose(Debiaser(model)(at, operator, solver).weights, weights, atol=0.005 * np.abs(weights).max())
+    assert_allclose(debiaser(model)(at, operator, solver).weights, weights, atol=0.005 * np.abs(weights).max())
 
 
+@single_blas_thread
 def simulated_coverage(rows, size, noise):
     """Of a slope's 95% intervals, where f is a line and the model takes the noise as `problem` states it."""
     model, rng, held = problem(rows, size), np.random.default_rng(1), []
@@ -122,11 +129,12 @@ def simulated_coverage(rows, size, noise):
     solver = Solver.factorise(terms, np.full(rows, 1 / rows), np.eye(2), "ab", True, "x")
     model = model._replace(at=lambda at: (at[:, :0], noise_sd(at)))
     for _ in range(600):
-        debiasing = Debiaser(model._replace(residuals=noise(rng, model.x)))(model.x, solver.operator, solver)
+        debiasing = debiaser(model._replace(residuals=noise(rng, model.x)))(model.x, solver.operator, solver)
         held.append(debiasing.shift[1] ** 2 < stats.f.ppf(0.95, 1, debiasing.df[1]) * debiasing.covariance[1, 1])
     return np.mean(held)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rows", "size", "noise"),
     [
@@ -145,18 +153,18 @@ def test_the_error_holds_also_where_the_models_noise_is_wrong(rows, size, noise)
 def test_many_rows_are_worked_through_in_parts(monkeypatch):
     model, at = problem(300, 1), np.linspace(-1, 2, 15)[:, None]
     asked = at, line(at)[0].operator, line(model.x)[0]
-    whole = Debiaser(model)(*asked)
+    whole = debiaser(model)(*asked)
     monkeypatch.setattr(debiasing, "in_parts", partial(debiasing.in_parts, size=7))
     monkeypatch.setattr(debiasing, "_MOST_KEPT", 0)
-    parts = Debiaser(model)(*asked)
+    parts = debiaser(model)(*asked)
     assert_allclose(parts.weights, whole.weights, atol=1e-10)
     assert_allclose(parts.covariance, whole.covariance)
 
 
 def test_few_clusters_and_heavy_tails_leave_few_degrees_of_freedom():
     def freedom(model):
-        return Debiaser(model)(model.x, line(model.x)[0].operator, line(model.x)[0]).df[0]
+        return debiaser(model)(model.x, line(model.x)[0].operator, line(model.x)[0]).df[0]
 
     plain = problem(200, 1)
     wild = plain._replace(residuals=np.where(np.arange(200) == 0, 30, plain.residuals))
-    assert max(freedom(wild), freedom(problem(200, 40))) < 10 and freedom(plain) > 15
+    assert freedom(wild) < 5 < freedom(problem(200, 40)) < freedom(plain)

@@ -83,7 +83,7 @@ def test_one_wild_draw_does_not_move_the_others():
 
 
 def test_a_few_draws_without_a_solution_do_not_set_the_mean():
-    answer = fitted("yes-no").project("yes ~ x", link="logit")._answer
+    answer = fitted("yes-no").project("yes ~ x", link="logit", debias=False)._answer
     plain = answer.plain.draws[0].copy()
     plain[0] = [0.5, 5]  # No probabilities have so steep a line.
     found, is_solved = _transformed(answer.link, answer.rule, plain)

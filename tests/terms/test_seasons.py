@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from noticing import SHAPES, wandering
 from numpy.testing import assert_allclose
+from scipy import special
 from support import small_fit
 
 import bestline
@@ -36,6 +37,38 @@ def test_what_does_not_repeat_is_no_season(shape):
     rng = np.random.default_rng(0)
     for t in (np.linspace(0, 1, 60), rng.random(60), rng.random(300)):
         assert not find_waves(t, shape(t) + rng.normal(0, 0.02, len(t)))
+
+
+def doses(rng):
+    x = np.repeat(np.arange(1, 9.0), 15) + rng.normal(0, 0.02, 120)
+    return x, rng.normal(special.expit(2 * (x - 4)), 0.03)
+
+
+def shifts(rng):
+    x = np.flatnonzero(np.arange(480) % 24 < 8)
+    return 1.0 * x, rng.normal(size=480).cumsum()[x]
+
+
+def clumps(rng):
+    x = rng.normal(np.repeat(rng.uniform(0, 100, 12), 10), 0.3)
+    return x, rng.normal(np.repeat(rng.normal(0, 3, 12), 10))
+
+
+def log_law(rng):
+    x = rng.lognormal(0, 1.5, 200)
+    return x, rng.normal(np.log(x), 0.1)
+
+
+@pytest.mark.parametrize("simulate", [doses, shifts, clumps, log_law])
+def test_a_slow_change_has_no_alias_in_clumped_rows(simulate):
+    rng = np.random.default_rng(0)
+    assert sum(bool(find_waves(*simulate(rng))) for _ in range(60)) <= 4
+
+
+def test_an_exact_line_has_no_cycle():
+    x = np.linspace(0, 1, 100)
+    fit = small_fit({"x": x, "y": 2 * x + 1}, "adaptive", method="optimize")
+    assert not [note for note in fit.notes if "cycle" in note]
 
 
 def test_a_cycle_is_found_at_uneven_times_whatever_the_units_and_order():
@@ -77,7 +110,7 @@ def test_the_flag_takes_several_lengths_in_days(tmp_path, capsys):
     flags = ["--periods", "x=7:365.25", "--method", "optimize", "--independent", "--json", "--quiet"]
     assert cli.main(["fit", str(tmp_path / "t.csv"), "y ~ x", *flags]) == 0
     notes = " ".join(json.loads(capsys.readouterr().out)["notes"])
-    assert "of length 7." in notes and "of length 365.2" in notes
+    assert "of length 7." in notes and "of length 365.3" in notes
 
 
 @pytest.mark.parametrize(
@@ -86,6 +119,8 @@ def test_the_flag_takes_several_lengths_in_days(tmp_path, capsys):
         ({"periods": 24}, "length of its cycle"),
         ({"periods": {"x": 0}}, "period of 'x'"),
         ({"periods": {"x": "day"}}, "period of 'x'"),
+        ({"periods": {"x": 1e12}}, "cannot show"),
+        ({"periods": {"x": 1e-310}}, "cannot show"),
         ({"periods": {"hour": 24}}, "'hour'"),
         ({"periods": {"site": 2}}, "categorical"),
         ({"periods": {"x": 24}, "monotone": {"x": "increasing"}}, "monotone"),

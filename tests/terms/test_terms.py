@@ -78,9 +78,11 @@ def test_three_inputs_interact_beside_large_categories():
 def every_term(unit=1.0):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"a": np.exp(rng.normal(size=200)), "t": np.arange(200.0)}) * unit
-    data = observe(table.assign(site=rng.choice([*"pqr"], 200), y=rng.normal(size=200)), "y")
+    data = observe(
+        table.assign(site=rng.choice([*"pqr"], 200), y=rng.normal(size=200), lot=rng.choice([*"uvw"], 200)), "y"
+    )
     knots = [(j, level, k, level == 5) for j in (0, 1) for level in (1, 3, 5) for k in range(3)]
-    products = [(0, 1, 0, 1, 1, 0), (0, 1, 0, 2, 1, 0), (0, 1, 2, 1, 1, 1)]
+    products = [(0, 1, 0, 1, 1, 0), (0, 1, 0, 2, 1, 0), (0, 1, 2, 1, 1, 1), (2, 5, 0, 1, 1, 0), (3, 6, 0, 1, 1, 0)]
     return TermList.of(data, is_curved=True).grown(data.x, knots=knots, products=products, seasons=[(1, 40.0, 2)])
 
 
@@ -99,7 +101,7 @@ def test_the_index_tables_are_the_terms_own_priors():
         fast = weight_sd({name: pm.math.constant(array) for name, array in flat.arrays.items()})
     with pm.Model() as plain:
         slow = pm.math.concatenate([spectrum.sd for spectrum in terms.prior(InModel(), 2.0 * unit)])
-    assert len(values) == 15 and slow.type.shape in {(terms.size,), (None,)}
+    assert len(values) == 16 and slow.type.shape in {(terms.size,), (None,)}
     assert_allclose(unit * evaluated(tables, fast, coordinates), evaluated(plain, slow, values), rtol=1e-9)
     free = {plain.rvs_to_values[plain[name]].name: np.squeeze(v) for name, v in values.items()}
     free = {name: np.log(v) if name.endswith("_log__") else v for name, v in free.items()}

@@ -89,8 +89,8 @@ def fit(
         monotone: For each input along which f keeps one direction, "increasing" or "decreasing".
         periods: For each input along which f has a cycle, its length or a list of lengths, in the input's units or
             for dates in days. Cycles that stand out are found without it.
-        independent: True says that the rows are independent. By default the table is tested for groups and series that
-            were not named, and the fit allows for any that it may have.
+        independent: True says that the rows are independent, but for any `groups` or `time`. By default the table is
+            tested for groups and series that were not named, and the fit allows for any that it may have.
 
     Returns:
         A `Fit`.

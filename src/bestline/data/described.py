@@ -15,11 +15,14 @@ from bestline.data.columns import labels_in, read_column
 from bestline.data.groupings import grouped
 from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
+from bestline.data.spread import usual_step
 from bestline.data.structure import Structure
 
 _MOST_LISTED = 10
 # A cubic passes through this many.
 _FEW_VALUES = 4
+# In ranges of its input.
+_LONGEST_PERIOD = 20
 # Labels that mean no, and that the alphabet may put second.
 _NEGATIVE = r"(?:no[nt]?|un).*|n|neg|negative|absent|fail(?:ed|ure)?|control|healthy|low|nein|false|-"
 
@@ -196,12 +199,25 @@ def _with_shapes(plain: Observations, structure: Structure) -> Structure:
             raise InputError(f"Input {name!r} is categorical, so it has no cycle. Give it as numbers or dates.")
         if name in directions:
             raise InputError(f"f cannot both be monotone in {name!r} and have a cycle along it. Leave one of them out.")
+        _require_visible(name, periods[name], np.unique(plain.rows[name]))
     if directions and not structure.kind.keeps_direction and (structure.groups or structure.time):
         raise InputError(
             f"monotone cannot be combined with the {structure.family} family and groups or time: the average over "
             "random effects need not keep the direction of the log odds."
         )
     return replace(structure, monotone=directions, periods=periods)
+
+
+def _require_visible(name: str, periods: list[float], distinct: np.ndarray) -> None:
+    """Even steps cannot tell a quicker cycle from its alias."""
+    span = np.ptp(distinct)
+    shortest = 2 * 0.98 * (usual_step(distinct) or span / limits.ROWS)  # Months are a little uneven.
+    for period in periods:
+        if not shortest <= period <= _LONGEST_PERIOD * span:
+            raise InputError(
+                f"The values of {name!r} cannot show a cycle of length {period:g}, but only those from {shortest:.2g} "
+                f"to {_LONGEST_PERIOD * span:.2g}. Give the period in that input's units, and for dates in days."
+            )
 
 
 def _input_errors(plain: Observations, by_input: dict[str, np.ndarray]) -> np.ndarray:

@@ -86,7 +86,8 @@ def _would_matter(numbers: pd.DataFrame, name: str, codes: set[float], response:
     is_code = numbers[name].isin(codes).to_numpy()
     others = numbers[name].to_numpy()[~is_code]
     is_near = all(0 < code <= others.max() + _FAR * np.ptp(others) for code in codes)
-    if not is_near or response not in numbers:
+    can_tell = response in numbers and len(others) >= 2 * numbers.shape[1]
+    if not (is_near and can_tell):
         return True
     return changes_the_line(numbers.drop(columns=response).to_numpy(), numbers[response].to_numpy(), is_code)
 

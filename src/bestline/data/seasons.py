@@ -15,7 +15,7 @@ from bestline.data.spread import usual_step
 _FEWEST_STEPS, _MOST_STEPS, _MOST_UNEVEN_STEPS = 24, 2_000_000, 20_000
 # Slower cycles than this many over the data are left to the curve.
 _FEWEST_CYCLES = 3
-_MOST_PEAKS, _MOST_HARMONICS, _MOST_ENVELOPE = 4, 6, 6
+_MOST_PEAKS, MOST_HARMONICS, _MOST_ENVELOPE = 4, 6, 6
 # A cycle whose length was given has so many harmonics, whatever the rows show.
 _GIVEN_HARMONICS = 3
 # Frequencies, and the places of uneven values, are taken this many times more finely than the rows can tell apart.
@@ -49,6 +49,8 @@ class _Series:
         else:
             step = max(np.quantile(np.diff(at), 0.25, method="lower"), span / min(4 * len(at), _MOST_UNEVEN_STEPS))
             self._bins = _FINER
+        gaps = np.diff(at)
+        self._is_clumped = gaps[gaps > 5 * np.median(gaps)].sum() > span / 3
         self._places = np.round(self.at / step * self._bins).astype(int)
         self.steps = int(span / step + 1.5)
         self.resolution = 2 * np.pi / (self.steps * step)
@@ -88,12 +90,25 @@ class _Series:
         place = min(round(wave.frequency / self.resolution), len(noise) - 1)
         return (before @ before - after @ after) * len(self.at) / 2 / noise[place] / (1 + wave.envelope)
 
-    def repeats(self, residuals: np.ndarray, frequency: float) -> float:
-        """How many cycles keep in phase, by Rayleigh's statistic. A peak or a step has power, but no repeats."""
+    def repeats(self, residuals: np.ndarray, frequency: float, chance: float) -> bool:
+        """Whether the wave shows within its own cycles, and keeps in phase over a few, by Rayleigh's statistic.
+
+        A peak or a step has power too, but no repeats. And where rows come in clumps, any slow change has an alias.
+        """
         angles = self.at * frequency
-        cycle = (angles // (2 * np.pi)).astype(int)
-        sums = np.array([np.bincount(cycle, residuals * wave(angles)) for wave in (np.cos, np.sin)])
-        return np.sum(sums.sum(axis=1) ** 2) / (np.sum(sums**2) + 1e-300)
+        cycle = np.unique(angles // (2 * np.pi), return_inverse=True)[1]
+
+        def within(values: np.ndarray) -> np.ndarray:
+            return values - (np.bincount(cycle, values) / np.bincount(cycle))[cycle]
+
+        rest = within(residuals)
+        waves = [within(wave(angles)) for wave in (np.cos, np.sin)]
+        sums = np.array([np.bincount(cycle, rest * wave) for wave in waves])
+        power = np.sum(sums.sum(axis=1) ** 2)
+        by_noise = rest @ rest / max(len(rest) - cycle[-1] - 1, 1) * np.sum(np.square(waves))
+        # Clumps may share their noise in ways that no spectrum shows, so there the repeats alone must be beyond chance.
+        repeats = -np.log(chance) if self._is_clumped else _FEWEST_CYCLES - 0.5
+        return power > max(repeats * np.sum(sums**2), -np.log(chance) * by_noise)
 
     def refined(self, waves: list[Wave], near: float, multiples: Sequence[int], reach: float) -> float:
         """The frequency, within `reach` of `near`, whose `multiples` leave the least."""
@@ -116,7 +131,7 @@ class _Series:
         for level in (np.interp(np.arange(len(power)) / _FINER, np.arange(len(noise)), noise), np.median(noise)):
             ratios = (power / level)[_FEWEST_CYCLES * _FINER :]
             near = (_FEWEST_CYCLES + ratios.argmax() / _FINER) * self.resolution
-            if ratios.max() < limit / 3 or self.repeats(residuals, near) < _FEWEST_CYCLES - 0.5:
+            if ratios.max() < limit / 3 or not self.repeats(residuals, near, chance):
                 continue
             frequency = self.refined(waves, near, [1], self.resolution / 2)
             enveloped = self.with_envelope([*waves, Wave(frequency)], len(waves))[-1]
@@ -127,7 +142,7 @@ class _Series:
     def harmonics(self, waves: list[Wave], frequency: float, sure: int) -> list[int]:
         """The multiples that a cycle's shape needs. Their frequencies are known, so little evidence is asked for."""
         multiples = [1]
-        for k in range(2, min(_MOST_HARMONICS, int(1.001 * self.highest / frequency)) + 1):
+        for k in range(2, min(MOST_HARMONICS, int(1.001 * self.highest / frequency)) + 1):
             held = [*waves, *(Wave(each * frequency) for each in multiples)]
             if any(abs(k * frequency - wave.frequency) < self.resolution / 2 for wave in waves):
                 continue

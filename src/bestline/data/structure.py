@@ -52,8 +52,6 @@ class Structure:
     ) -> Self:
         if not isinstance(independent, bool | np.bool_):
             raise InputError(f"independent must be True or False, not {independent!r:.30}.")
-        if independent and (groups or time):
-            raise InputError(f"independent contradicts {'groups' if groups else 'time'}. Leave one of them out.")
         if family is not None and (not isinstance(family, str) or family not in FAMILIES):
             raise unknown("family", family, FAMILIES)
         for argument, value in (("trials", trials), ("exposure", exposure)):
@@ -135,7 +133,7 @@ def _periods(periods: Any) -> dict[str, list[float]]:
         raise InputError("periods must give each input the length of its cycle, as in {'hour': 24}.")
     checked = {}
     for name, given in (periods or {}).items():
-        lengths = list(given) if isinstance(given, list | tuple) and given else [given]
+        lengths = list(given) if np.ndim(given) == 1 and len(given) else [given]
         limits.require_at_most(f"periods of {name!r}", len(lengths), limits.PERIODS, "Harmonics need not be named.")
         checked[str(name)] = sorted({float(require_between(f"The period of {name!r}", each)) for each in lengths})
     return checked

@@ -20,6 +20,7 @@ from bestline.linalg.mixture import Empirical, Mixture
 from bestline.linalg.normal import JointNormal, covariance_of, draw
 from bestline.posterior.debiasing import Debiaser, Debiasing
 from bestline.posterior.linearisation import Linearisation
+from bestline.posterior.remainder import Remainder, fitted_remainder
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 
@@ -107,8 +108,13 @@ class Posterior(ABC):
         return Linearisation(data.x, residuals, noise, lambda x: (x[:, :0], np.full(len(x), sd)))
 
     @cached_property
+    def _with_remainder(self) -> tuple[Linearisation, Remainder]:
+        model = self.linearised()
+        return model, fitted_remainder(model)
+
+    @cached_property
     def _debiaser(self) -> Debiaser:
-        return Debiaser(self.linearised())
+        return Debiaser(*self._with_remainder)
 
     def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
         """For the rule's operator; `terms` is its formula on the rows, if it has one. None without residuals."""
@@ -118,7 +124,7 @@ class Posterior(ABC):
         """With sampling weights for the sorted rows."""
         if self.observations.structure.input_errors:
             return None
-        return Debiaser(self.linearised(), sampling)(rule.x, rule.operator, terms)
+        return Debiaser(*self._with_remainder, sampling)(rule.x, rule.operator, terms)
 
 
 class LeftOut(NamedTuple):

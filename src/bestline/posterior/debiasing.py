@@ -9,7 +9,7 @@ noise that keeps the error small for functions like the model's f, and for the r
 """
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -20,11 +20,13 @@ from scipy.linalg import cho_solve, solve_triangular
 from bestline.basics.batches import in_parts, some_rows, summed
 from bestline.linalg.covariance import Covariance
 from bestline.posterior.linearisation import Linearisation, with_prior
-from bestline.posterior.remainder import Remainder, fitted_remainder
+from bestline.posterior.remainder import Remainder
 from bestline.posterior.robust_error import robust_error, widest
 from bestline.question.linear import Solver
 
-# In sds of the noise. Lines may be missed by this much, so they are hardly shrunk, in the formula or not.
+# The least remainder that the weights allow for, in sds of the noise: a sum over many rows feels what they cannot show.
+MISFIT = 0.45
+# Lines may be missed by this much, so they are hardly shrunk, in the formula or not.
 LINE_MISFIT = 3.0
 _SAMPLE, _MOST_KEPT = 400, 20_000
 # How often chance may make a shift significant in one answer. It must also matter, which is far rarer.
@@ -104,11 +106,15 @@ class Debiaser:
     """What every question shares, worked out once.
 
     With `sampling` weights, each row counts in proportion to its own, so the residuals stand for the population's.
+    The `remainder` is taken to have an sd of at least `least`, at its middle length.
     """
 
-    def __init__(self, model: Linearisation, sampling: np.ndarray | None = None) -> None:
+    def __init__(
+        self, model: Linearisation, remainder: Remainder, sampling: np.ndarray | None = None, least: float = MISFIT
+    ) -> None:
         self._model = model
-        self._remainder = fitted_remainder(model)
+        self._remainder = replace(remainder, variances=np.maximum(remainder.variances, [0, least**2, 0]))
+        self._shown = remainder.noise_share * remainder.variances.sum() / self._remainder.variances.sum()
         self._centre, self._sd = model.x.mean(axis=0), model.x.std(axis=0)
         features, noise_sd = model.at(model.x[some_rows(len(model.x), _SAMPLE)])
         self._own = slice(features.shape[1])
@@ -196,7 +202,7 @@ class Debiaser:
         covariance, df = widest([robust_error(model, units, weights, rest, roots) for units in clusterings])
         # What the weights leave unbalanced of the remainder is a bias of unknown sign.
         imbalance = (wanted - self._summed_on_rows(weights))[self._rest]
-        bias = self._remainder.noise_share * imbalance.T @ imbalance
+        bias = self._shown * imbalance.T @ imbalance
         # Satterthwaite's, for a sum of which one part is known.
         df = df * (1 + np.diag(bias) / np.diag(covariance).clip(1e-300)) ** 2
         return Debiasing(weights.T, covariance + bias, df, model.residuals, model.response)

@@ -40,8 +40,8 @@ class _Space:
     @classmethod
     def of(cls, x: np.ndarray, relevance: np.ndarray | float) -> Self:
         centre, width = np.transpose([asinh_warping(values) for values in x.T])
-        # The stretch is the root of its share, since an input that does little by itself may do more beside others.
-        shares = np.ones(x.shape[1]) * relevance + 1e-100
+        # A fifth is shared evenly, since an input that does little by itself may do more beside others.
+        shares = np.ones(x.shape[1]) * relevance + np.mean(relevance) / 4 + 1e-100
         stretch = np.sqrt(3 * shares / shares.sum()) / np.arcsinh((x - centre) / width).std(axis=0)
         return cls(x.min(axis=0), x.max(axis=0), centre, width, stretch)
 
@@ -118,6 +118,8 @@ def fitted_remainder(model: Linearisation) -> Remainder:
     # What a second fit of the model's own weights would take from the residuals.
     refit = solve_triangular(factor, residuals @ own - model.mean, lower=True)
     squares = max(residuals @ residuals + np.sum(np.square(model.mean)) - refit @ refit, 1e-300)
+    # Tight repeats that were made to count as one measurement leave that much less to go by.
+    count = min(len(x), squares)
 
     log_evidence, left = [], []
     for variances in np.eye(len(LENGTHS)):
@@ -127,7 +129,7 @@ def fitted_remainder(model: Linearisation) -> Remainder:
         scores = (residuals @ one - refit @ shared) @ vectors
         growth = 1 + np.outer(_SIZES**2, information.clip(0))
         left.append(np.maximum(1 - _SIZES**2 * np.sum(scores**2 / growth, axis=1) / squares, 1e-6))
-        log_evidence.append(-(np.log(growth).sum(axis=1) + len(x) * np.log(left[-1])) / 2)
+        log_evidence.append(-(np.log(growth).sum(axis=1) + count * np.log(left[-1])) / 2)
     chances = special.softmax(np.array(log_evidence) - ((np.log(_SIZES) - SIZE[0]) / SIZE[1]) ** 2 / 2)
     noise_share = float(np.sum(chances * left))
     return Remainder(space, inducing, (chances * left) @ _SIZES**2 / noise_share, noise_share)

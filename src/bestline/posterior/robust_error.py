@@ -1,15 +1,13 @@
-"""The error of a weighted sum of noise, from the residuals' own sizes: a sandwich estimate, by rows or by clusters.
-
-The model's noise is a scaled inverse chi-squared prior for that variance, so the error is Student t. Many residuals
-outweigh the model, and a few quiet ones cannot make an answer look exact.
-"""
+"""The error of a weighted sum of noise, from the residuals' own sizes: a sandwich estimate, by rows or by clusters."""
 
 import numpy as np
 
 from bestline.posterior.linearisation import Linearisation
 
-# The model's noise counts as much as this many residuals. Fewer would leave the error without a variance.
-PRIOR_DF = 3
+# More than Satterthwaite's 1: the floor steadies the variance, and f's own uncertainty has heavy tails too.
+DF_PER_UNIT = 4
+# Fewer degrees of freedom would leave the error without a variance.
+_LEAST_DF = 3
 
 
 def robust_error(
@@ -44,19 +42,18 @@ def robust_error(
     seen = (1 + leverage)[:, None] * (members @ (weights * rest[:, None]))
     unseen = leverage**2 * absorbed[0].clip(0, 1)
     sandwich = seen.T @ seen + (weights.T * unseen[units]) @ spread
-    # The model took for noise whatever f missed, and what the formula's terms explain of that is none.
-    modelled = weights.T @ spread * min(after / max(before, 1e-300), 1)
+    # The few units that a term rests on are most often quieter than is usual, so the model's noise is a floor.
+    # But the model took for noise whatever f missed, and what the formula's terms explain beyond chance is none.
+    floor = by_model.sum(axis=0) * min((after + roots[-1].shape[1]) / max(before, 1e-300), 1)
+    widening = np.sqrt(np.maximum(floor / np.diag(sandwich).clip(1e-300), 1))
     standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
     df = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)])
-    from_model = np.sqrt(PRIOR_DF / df)
-    from_rows = np.sqrt(1 - PRIOR_DF / df)
-    covariance = modelled * np.outer(from_model, from_model) + sandwich * np.outer(from_rows, from_rows)
-    return (covariance + covariance.T) / 2, df
+    return (sandwich + sandwich.T) / 2 * np.outer(widening, widening), df
 
 
 def degrees_of_freedom(shares: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """Of a variance to which the units should add these `shares`, if their standardised errors have these `squares`."""
-    return PRIOR_DF + _effective(shares) * _lightness(squares)
+    return np.maximum(DF_PER_UNIT * _effective(shares) * _lightness(squares), _LEAST_DF)
 
 
 def widest(errors: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,8 @@ def bands(result: Result, x: np.ndarray, level: float, debias: bool | None = Non
     posterior = result.posterior.corrected if debias or debias is None else result.posterior
     if debias and posterior is result.posterior:
         raise InputError(
-            "Only the default model's f can be debiased, and not with monotone or input_errors. Leave debias out."
+            "Only the default model's f can be debiased, and not with monotone, input_errors or separation. "
+            "Leave debias out."
         )
     parts = []
     draws = posterior.spread(_DRAWS)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bestline.data.seasons import waves_at
+from bestline.data.seasons import MOST_HARMONICS, waves_at
 from bestline.terms.axes import Places
 from bestline.terms.base import Spectrum, Term, each
 
@@ -61,7 +61,7 @@ class Season(Term):
         lengths = []
         for column, frequency in zip(self._columns, self.cycles[:, 1]):
             multiples = frequency / self.cycles[(self._columns == column) & (self.cycles[:, 1] < frequency), 1]
-            if not np.isclose(multiples, multiples.round(), rtol=1e-5).any():
+            if not np.isclose(multiples, multiples.round().clip(max=MOST_HARMONICS), rtol=1e-5).any():
                 lengths.append((column, 2 * np.pi / frequency * ranges[column]))
         return lengths
 

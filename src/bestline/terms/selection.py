@@ -76,6 +76,8 @@ def with_seasons(curve: TermList, data: Observations, y: np.ndarray) -> TermList
     lines = shares - shares.mean(axis=0)
     slopes = np.linalg.lstsq(lines.T @ lines, y @ lines)[0]
     rest = y - lines @ slopes
+    if rest.std() < 1e-9 * y.std():  # Rounding has cycles of its own.
+        searched = searched[:0]
     seasons = []
     for j, label in enumerate(curve.axes.labels):
         periods = [period / (warping.high - warping.low)[j] for period in data.structure.periods.get(label, ())]

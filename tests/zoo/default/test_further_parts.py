@@ -196,7 +196,7 @@ def test_every_question_can_be_asked(kind, tmp_path):
 )
 def test_the_command_gives_the_librarys_answer(kind, flags, tmp_path, capsys):
     table().to_parquet(tmp_path / "table.parquet")
-    words = f"{flags} --seed 1 --chains 2 --draws 300 --tune 300 --json".split()
+    words = f"{flags} --independent --seed 1 --chains 2 --draws 300 --tune 300 --json".split()
     assert cli.main(["fit", str(tmp_path / "table.parquet"), line(kind), *words]) == 0
     found = pd.DataFrame(json.loads(capsys.readouterr().out)["coefficients"]).T
     assert_allclose(found, fitted(kind).project(line(kind)).summary(), rtol=1e-6)

@@ -43,8 +43,10 @@ def test_f_is_the_mean_under_skewed_noise(rows):
     rng = np.random.default_rng(0)
     x = rng.normal(size=rows)
     fit = fitted_to({"x": x, "y": 2 * x + rng.lognormal(0, 1, rows) - np.exp(0.5)}, draws=100)
-    for found in (fit.project("y ~ x", NORMAL).summary().loc["Intercept"], fit.predict({"x": [0]}).iloc[0]):
+    own, corrected = (fit.predict({"x": [0]}, debias=debias).iloc[0] for debias in (False, None))
+    for found in (fit.project("y ~ x", NORMAL).summary().loc["Intercept"], own):
         assert_holds(found, 0, 4 / np.sqrt(rows))
+    assert_holds(corrected, 0, 2 * own["sd"])
 
 
 def test_a_rare_yes_keeps_its_rate():
@@ -107,11 +109,14 @@ def test_far_beyond_noisy_data_f_runs_nearly_straight():
 
 
 def test_the_basis_grows_with_the_detail_that_the_rows_show():
-    tables = curve(900, 1, f=np.sin), curve(900, 0.01, f=lambda x: np.sin(15 * x))
+    def peaks(x):  # They do not repeat, or they would be a season.
+        return np.exp(-(((x[:, None] - [-1.7, -0.8, -0.35, 0.3, 1.4]) / 0.15) ** 2)) @ [1, -1, 1, 1, -1]
+
+    tables = curve(900, 1, f=np.sin), curve(900, 0.01, f=peaks)
     plain, detailed = (fitted_to(data, method="optimize") for data in tables)
     assert len(plain.trace["posterior"]["feature"]) < 60 < len(detailed.trace["posterior"]["feature"])
     x = np.linspace(-2, 2, 200)
-    assert_allclose(detailed.predict({"x": x})["mean"], np.sin(15 * x), atol=0.03)
+    assert_allclose(detailed.predict({"x": x})["mean"], peaks(x), atol=0.03)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])

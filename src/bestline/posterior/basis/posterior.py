@@ -20,7 +20,7 @@ from bestline.posterior.basis.long_memory import may_be_random_walk, with_longes
 from bestline.posterior.basis.secants import secants
 from bestline.posterior.basis.summary import Summary, expanded_in, summary_given
 from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
-from bestline.posterior.debiasing import Correction, Debiasing
+from bestline.posterior.debiasing import Correction, Debiaser, Debiasing
 from bestline.posterior.linearisation import Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
@@ -78,7 +78,10 @@ class BasisPosterior(Generative):
         # A remainder would be no line, and keep no direction.
         if self.correction or self.is_straight or self.rows.input_errors or not self.design.curve.has_normal_weights:
             return self
-        correction = self._debiaser.correction()
+        # Under separation the residuals ask for an infinite f.
+        if remarks.separated(self.rows):
+            return self
+        correction = Debiaser(*self._with_remainder, least=0).correction()
         normals = np.random.default_rng(0).standard_normal((self.count, len(correction.mean) + 1))
         return replace(self, point=self.point | {"remainder": normals - normals.mean(axis=0)}, correction=correction)
 

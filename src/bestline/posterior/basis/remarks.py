@@ -13,13 +13,16 @@ from bestline.terms.term_list import TermList
 _SURE_FALL = 3.5
 
 
-def warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
+def separated(rows: ModelFrame) -> list[Alert]:
     from bestline.question.separation import separation
 
-    data, curve = rows.data, rows.design.curve
-    lines = data.x if data.family.has_units else curve.axes.polynomials(data.x, 1)[..., 1]
-    separated = separation(data, np.column_stack([np.ones(len(data)), lines]), "the inputs")
-    return separated + _contradictions(data, curve) + noise_warnings(rows, typical)
+    data = rows.data
+    lines = data.x if data.family.has_units else rows.design.curve.axes.polynomials(data.x, 1)[..., 1]
+    return separation(data, np.column_stack([np.ones(len(data)), lines]), "the inputs")
+
+
+def warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
+    return separated(rows) + _contradictions(rows.data, rows.design.curve) + noise_warnings(rows, typical)
 
 
 def notes(rows: ModelFrame, summary: Summary | None, *, is_straight: bool) -> list[str]:

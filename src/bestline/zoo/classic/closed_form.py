@@ -131,8 +131,8 @@ class ClosedFormModel[Data](Model[Data]):
                 "censored rows" if value is True else f"{name}={value!r}" for name, value in arguments.items()
             )
             raise InputError(
-                f"The {self.name} model assumes exact inputs and independent Gaussian noise. It cannot take {arrays}. "
-                "Leave out the model and its settings."
+                f"The {self.name} model has one form of f, exact inputs and independent Gaussian noise. "
+                f"It cannot take {arrays}. Leave out the model and its settings."
             )
         super().require_suited(observations)
         if observations.errors is not None and not self.takes_standard_errors:
