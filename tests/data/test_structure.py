@@ -27,7 +27,7 @@ def changed(column, value):
         ("counts", table().eval("hours = hours * (index > 2)"), {}, "row 0, .* for 2 more: 1, 2"),
         ("counts", None, {"trials": "n"}, "exposure is for the count family"),
         ("counts", None, {"standard_errors": 1}, "standard_errors cannot be combined with the count"),
-        ("counts", None, {"model": "gp"}, "gp model assumes .* exposure='hours'"),
+        ("counts", None, {"model": "gp"}, "gp model has one form .* exposure='hours'"),
         ("counts", None, {"family": "poisson"}, "family"),
         ("counts", None, {"exposure": np.ones(48)}, "column's name or one number"),
         ("proportions", changed("successes", 40), {}, "40 in row 7, which is more successes than"),

@@ -203,6 +203,4 @@ class Debiaser:
         # What the weights leave unbalanced of the remainder is a bias of unknown sign.
         imbalance = (wanted - self._summed_on_rows(weights))[self._rest]
         bias = self._shown * imbalance.T @ imbalance
-        # Satterthwaite's, for a sum of which one part is known.
-        df = df * (1 + np.diag(bias) / np.diag(covariance).clip(1e-300)) ** 2
         return Debiasing(weights.T, covariance + bias, df, model.residuals, model.response)

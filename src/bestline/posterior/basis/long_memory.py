@@ -10,8 +10,8 @@ _UNIT_ROOT, _PER_TERM = -3.45, -0.33
 # The noise persists if this much of it carries over from one step to the next.
 _PERSISTENT = 0.6
 _FEWEST_TIMES = 20
-# A memory is plausible if its log likelihood is within this of the best: one standard error.
-_PLAUSIBLE = 0.5
+# A memory is plausible if its log likelihood is within this of the best.
+_PLAUSIBLE = 1.0
 
 
 def may_be_random_walk(rows: ModelFrame, typical: Point) -> bool:
