@@ -36,11 +36,10 @@ def sampled(model):
     return [variable for variable in model.free_RVs if variable in explains or variable.name != "f"]
 
 
-def sample(model, options, fixed=None, starts=None):
+def sample(model, fixed, starts, target_accept, **options):
     """By NUTS, with any variables `fixed`. The trace has the deterministics too, but for f."""
-    fixed = fixed or {}
     names = [variable.name for variable in sampled(model) + model.deterministics if variable.name not in {"f", *fixed}]
-    starts = {v.name: (starts or {}).get(v.name, start) for v, start in model.rvs_to_initial_values.items()}
+    starts = {v.name: start for v, start in model.rvs_to_initial_values.items()} | starts
     starts = {name: start for name, start in starts.items() if start is not None and name in names}
     if model["f"] in model.free_RVs:
         fixed = fixed | {"f": np.zeros(len(model["x"].get_value()))}
@@ -48,10 +47,8 @@ def sample(model, options, fixed=None, starts=None):
     if not model.free_RVs:
         coords = {"chain": range(options["chains"]), "draw": range(options["draws"])}
         return xr.DataTree.from_dict({"posterior": xr.Dataset(coords=coords)})
-    options = dict(options)
-    nuts = {"target_accept": options.pop("target_accept"), "adaptation": "low_rank"}
     if model.continuous_value_vars == model.value_vars:
-        options |= {"nuts_sampler": "nutpie", "nuts": nuts}
+        options |= {"nuts_sampler": "nutpie", "nuts": {"target_accept": target_accept, "adaptation": "low_rank"}}
     return pm.sample(model=model, initvals=starts or None, var_names=names, progressbar=sys.stderr.isatty(), **options)
 
 

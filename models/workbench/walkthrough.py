@@ -71,19 +71,20 @@ class Walk:
         if not {"f", "x"} <= model.named_vars.keys():
             raise bestline.InputError('Name the mean response "f", and compute it from pm.Data("x", inputs).')
         self.model, self.data, self.arguments = model, data, arguments
+        self.out = arguments.out
         self.check = None
-        self.fit = self.sample()
+        self.fit = self.sample({})
         posterior = self.fit.trace["posterior"]
         if names := [v.name for v in graph.sampled(model) if posterior[v.name][0, 0].size <= _MOST_LISTED]:
             summary = arviz_stats.summary(self.fit.trace, var_names=names, ci_prob=0.95, round_to="none")
             section("ArviZ's summary, of all but the long vectors", pd.DataFrame(summary))
 
-    def sample(self, fixed=None):
-        settings = {"random_seed": self.arguments.seed, "target_accept": self.arguments.target_accept}
-        # With its noise fixed, a chain that starts far off can stay there.
-        starts = fixed and {name: draws.to_numpy()[0, -1] for name, draws in self.fit.trace["posterior"].items()}
-        trace = graph.sample(self.model, self.arguments.size | settings, fixed, starts)
-        for name, value in (fixed or {}).items():
+    def sample(self, fixed):
+        asked = self.arguments
+        # With fixed noise, a far start can stick.
+        starts = fixed and {name: draws.data[0, -1] for name, draws in self.fit.trace["posterior"].items()}
+        trace = graph.sample(self.model, fixed, starts, asked.target_accept, random_seed=asked.seed, **asked.size)
+        for name, value in fixed.items():
             trace["posterior"][name] = 0 * self.fit.trace["posterior"][name] + value
         return bestline.Fit(adopt(self.model, trace, self.data, dict.fromkeys(self.data.names, "x"), "f"))
 
@@ -103,7 +104,7 @@ class Walk:
         with optional("The check"):
             self.check = Check(exact, self.fit, self.sample, question)
             section(f"NUTS against the closed form, {self.check.method}. z is in Monte Carlo errors", self.check.table)
-            self.check.plot().savefig(self.arguments.out / "exact.png", dpi=110)
+            self.check.plot().savefig(self.out / "exact.png", dpi=110)
 
     def conclude(self):
         with optional("Leave-one-out"):
@@ -112,12 +113,13 @@ class Walk:
             self._sensitivity()
         for kind in (*_OF_FIT, *_OF_PROJECTION):
             with optional(f"The {kind} plot"):
-                self._figure(kind).savefig(self.arguments.out / f"{kind}.png", dpi=110)
+                self._figure(kind).savefig(self.out / f"{kind}.png", dpi=110)
         if self.arguments.report:
             checks = self.check and self.check.table
-            write_report(answer_of(self.line), self.arguments.out / "report.html", " ".join(sys.argv), checks=checks)
-        print(f"\nThe plots are in {self.arguments.out}\n\n{self._verdict()}")
-        return int(bool(self.check) and not self.check.table["ok"].all())
+            write_report(answer_of(self.line), self.out / "report.html", " ".join(sys.argv), checks=checks)
+        verdict = self._verdict()
+        print(f"\nThe plots are in {self.out}\n\n{verdict}")
+        return int(verdict.startswith("Verdict: FAILED"))
 
     def _figure(self, kind):
         if kind == "prior-predictive" and (self.model.potentials or self._has_flat_prior()):
@@ -136,7 +138,7 @@ class Walk:
         )
         if self.check and self.check.left_out is not None:
             table["elpd closed form"] = self.check.left_out[loo.elpd_i["row"]]
-        table.to_csv(self.arguments.out / "loo.csv")
+        table.to_csv(self.out / "loo.csv")
         section("Leave-one-out, a row at a time", table.head(_MOST_LISTED))
         print(f"Of all {len(table):,} rows:\n{table.filter(like='elpd').sum().to_string()}")
         if high := int(np.sum(table["Pareto k"] > loo.good_k)):
