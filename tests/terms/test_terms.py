@@ -119,7 +119,7 @@ def test_hyperparameters_follow_the_users_units_and_the_tables_do_not():
         "length_scale": 1000,
         "smooth_slope": 0.05,
         "cubic_size": 50,
-        "slope_size": [[0.05, 0.05, 50]],
+        "slope_size": [[0.05, 0.05, 50, 50]],
         "local_size": 1,
     }
     for name, factor in factors.items():
