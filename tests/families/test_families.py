@@ -134,3 +134,14 @@ def test_a_response_out_of_the_familys_range_is_refused(family, value, options, 
     data["y"][3] = value
     with pytest.raises(bestline.InputError, match=message):
         small_fit(data, "adaptive", family=family, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("shape", "slope"), [(0.1, 0.5), (20, 5)])
+def test_gamma_takes_a_very_skewed_response_and_one_over_decades(shape, slope):
+    x = np.linspace(-1.7, 1.7, 100)
+    y = np.random.default_rng(0).gamma(shape, np.exp(slope * x) / shape)
+    fit = small_fit({"x": x, "y": y}, "adaptive", family="gamma", independent=True)
+    band, f = fit.predict({"x": x}), np.exp(slope * x)
+    assert np.mean((band["lower"] < f) & (f < band["upper"])) > 0.8
+    assert np.median(np.abs(np.log(band["mean"] / f))) < 0.3 / np.sqrt(shape)

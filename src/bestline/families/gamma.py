@@ -31,6 +31,10 @@ class Gamma(LogLink):
     def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
         return (self.least_dispersion * mean) ** 2, mean**2
 
+    def start(self, y: np.ndarray, size: np.ndarray) -> np.ndarray:
+        """From above, since the likelihood falls off a cliff where f is far below a row."""
+        return (y + y.mean()) / 2
+
     def refusals(self, y: np.ndarray, size: np.ndarray | None) -> Iterator[Refusal]:
         yield Refusal(y <= 0, "but the gamma family needs it above 0. The gaussian family takes any value")
 
