@@ -26,6 +26,8 @@ DRAWS = 100_000
 SUGGESTIONS = 100
 CANDIDATES = 2_000
 
+FEWER_CATEGORIES = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
+
 
 def require_at_most(what: str, count: int, limit: int, remedy: str) -> None:
     if count > limit:

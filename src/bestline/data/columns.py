@@ -142,8 +142,9 @@ def labels_in(cells: pd.Series) -> tuple[pd.Series, bool]:
 def _categories(name: str, cells: pd.Series, is_order_incidental: bool = False) -> tuple[Column, pd.Series]:
     labels, numbered = labels_in(cells)
     distinct = labels.dropna().unique()
-    remedy = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
-    limits.require_at_most(f"categories in {name!r}", len({*map(plain, distinct)}), limits.LEVELS, remedy)
+    limits.require_at_most(
+        f"categories in {name!r}", len({*map(plain, distinct)}), limits.LEVELS, limits.FEWER_CATEGORIES
+    )
     levels = sorted(distinct, key=float if numbered else str)
     if isinstance(cells.dtype, pd.CategoricalDtype) and (cells.cat.ordered or not is_order_incidental):
         declared = [*map(str, cells.cat.categories)]

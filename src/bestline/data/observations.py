@@ -252,9 +252,10 @@ def observe(
         if len(present) == 1 and not allow_constant:
             raise InputError(f"Input {name!r} is constant, so its effect cannot be learned. Leave it out.")
         if column.levels:  # Many categories need more than a row each.
-            remedy = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
             most = max(limits.CATEGORIES, len(clean) // 2)
-            limits.require_at_most(f"categories in {name!r} for these rows", len(present), most, remedy)
+            limits.require_at_most(
+                f"categories in {name!r} for these rows", len(present), most, limits.FEWER_CATEGORIES
+            )
         columns.append(replace(column, levels=tuple(level for level in column.levels if level in present)))
     errors = None if standard_errors is None else clean[standard_errors].to_numpy(float)
     if errors is not None and (errors < 0).any():
