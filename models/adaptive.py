@@ -56,7 +56,8 @@ def build(inputs, y):
             pm.Deterministic("weight_sd", pm.math.concatenate(sd)), noise_sd, sigma
         )  # Normal(0, sd)
         basis, below, above = (features_at(part, inputs) for part in (terms.basis, terms.below, terms.above))
-        basis += pm.Normal("turn_below") * below + pm.Normal("turn_above") * above  # Beyond the data f may turn.
+        # Beyond the data f may turn, by a multiple with heavy tails.
+        basis += np.sinh(pm.Normal("turn_below")) * below + np.sinh(pm.Normal("turn_above")) * above
         f = pm.Deterministic("f", y.mean() + basis @ weights)
         pm.Normal("y", f, sigma, observed=y)
     return model
@@ -67,7 +68,7 @@ def exact(inputs, y, *, weight_sd, noise_sd, noise_coefficients, turn_below, tur
     terms = bestline.Terms(inputs, y)
 
     def features(x):
-        return terms.basis(x) + turn_below * terms.below(x) + turn_above * terms.above(x)
+        return terms.basis(x) + np.sinh(turn_below) * terms.below(x) + np.sinh(turn_above) * terms.above(x)
 
     sigma = noise_sd * np.exp(terms.noise_basis(inputs) @ noise_coefficients)
     return gls(features, inputs, y, np.diag(sigma**2), y.mean(), weight_sd)

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from bestline import __version__, families
+from bestline.basics.advice import as_flags, spelt
 from bestline.basics.errors import InputError
 
 MODEL_NAMES = ("adaptive", "gp", "polynomial", "weight-prior", "straight")
@@ -23,11 +24,13 @@ FAMILIES = {
     "gamma": "shape,scale",
     "triangular": "low,mode,high",
 }
+# A saved fit's advice may be about how it was fitted, although the command that opens it has no such flag.
+_ALWAYS_FLAGS = {"chains", "draws", "tune", "target_accept", "family", "groups", "time", "independent", "inputs"}
 
 
 def _distribution(text: str) -> tuple[str, str | None, list[str]] | str:
     """The column, and a family with its parameters; or no family, and one fixed value."""
-    if text == "population":
+    if text in {"population", "treated"}:
         return text
     match = re.fullmatch(r"\s*`?(.+?)`?\s*=\s*(\S.*?)\s*", text)
     if match and not re.search(rf"(?i)\w\(|\b({'|'.join(FAMILIES)})\s*\(", match[2]):
@@ -110,6 +113,7 @@ def _add_common(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--level", type=_share, default=0.95, help="of the intervals (default: 0.95)")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--verbose", action="store_true", help="print all the notes")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
@@ -126,7 +130,8 @@ def _add_target(parser: argparse.ArgumentParser) -> None:
         type=_distribution,
         metavar="COLUMN=DIST",
         help=f"where the formula must be good, once per input: a value, or {_families()}; "
-        "or the word population, if the rows are a random sample of it (default: the observed rows themselves)",
+        "or the word population, if the rows are a random sample of it; or for a contrast, treated "
+        "(default: the observed rows themselves)",
     )
     target.add_argument("--over-rows", metavar="FILE", help="a table of target rows instead")
     parser.add_argument(
@@ -146,6 +151,7 @@ def _add_structure(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--groups", metavar="COLUMN", help="which rows share a subject or site; A,B are crossed, and A/B nested"
     )
+    group.add_argument("--frequencies", metavar="COLUMN", help="how many identical rows each row stands for")
     group.add_argument("--censored", metavar="COLUMN", help="true or right where the real response is larger, or left")
     group.add_argument(
         "--monotone", type=_pairs(str, "dose=increasing"), metavar="X=increasing,Z=decreasing", help="f's directions"
@@ -210,15 +216,18 @@ def build_parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         added.add_argument("file", help=source)
         added.add_argument("formula", nargs="?" if optional_formula else None, help=optional_formula or usual)
-        if name != "invert":
+        if name != "optimum":
             _add_target(added)
-        if name not in {"invert", "simplify", "calibrate", "contrast"}:
+        if name not in {"optimum", "simplify", "calibrate", "contrast"}:
             _add_curve(added)
-        if name not in {"invert", "simplify", "contrast"}:
+        if name not in {"optimum", "simplify", "contrast"}:
             added.add_argument("--link", choices=LINK_NAMES, help="for odds ratios or rate ratios")
             added.add_argument("--shared", type=_names, metavar="A,B", help="coefficients common to the levels of --by")
-        if name not in {"invert", "simplify"}:
-            added.add_argument("--by", metavar="COLUMN", help="an input whose levels each get their own answer")
+            added.add_argument(
+                "--cycles", action=argparse.BooleanOptionalAction, help="whether f keeps its cycles (default: it does)"
+            )
+        if name not in {"optimum", "simplify"}:
+            added.add_argument("--by", metavar="COLUMN", help="an input or groups, whose levels each get an answer")
             added.add_argument(
                 "--debias",
                 action=argparse.BooleanOptionalAction,
@@ -245,25 +254,32 @@ def build_parser() -> argparse.ArgumentParser:
     _add_fitting(contrast)
     for answering in (fit, project, contrast):
         answering.add_argument("--derive", action="append", metavar="[NAME=]TEXT", help='such as "half_life=log(2)/k"')
+        answering.add_argument("--variance-components", action="store_true", help="add those of the groups and time")
     predict = command("predict", "Give f, and any formula, at new rows.", either, f"optional for a saved fit: {usual}")
     predict.add_argument("--rows", required=True, metavar="FILE", help="a table of the inputs")
     invert = command("invert", "Give the input behind new readings.", either, columns)
     invert.add_argument("--readings", required=True, nargs="+", metavar="NUMBER", help="numbers, or a table of them")
     invert.add_argument("--replicates", type=_count, default=1, help="measurements in each reading (default: 1)")
-    invert.add_argument("--at", type=_pairs(str, "site=b,depth=3"), metavar="A=1,B=2", help="the other inputs' values")
+    invert.add_argument("--through-formula", action="store_true", help="read them through the formula instead of f")
+    optimum = command("optimum", "Find the setting at which the response is highest or lowest.", either, columns)
+    optimum.add_argument("--goal", choices=("maximum", "minimum"), default="maximum", help="(default: maximum)")
+    optimum.add_argument("--suggest", type=_count, metavar="COUNT", help="also say which inputs to measure next")
+    for holding in (invert, optimum):
+        holding.add_argument("--at", type=_pairs(str, "site=b,depth=3"), metavar="A=1,B=2", help="inputs to hold fixed")
     simplify = command("simplify", "Find the shortest formula that is good enough.", either, columns)
     simplify.add_argument(
         "--tolerance",
         type=_number(float, 0, math.inf, "a positive number"),
         help="the error to allow, in the response's units",
     )
-    for using in (predict, invert, simplify):
+    for using in (predict, invert, optimum, simplify):
         if using is not predict:
             using.add_argument("--out", metavar="DIR", help="write report.html here")
         _add_fitting(using)
     suggest = command("suggest", "Say which inputs to measure next.", either)
     suggest.add_argument("-k", "--count", type=_count, default=5, help="measurements to suggest (default: 5)")
-    suggest.add_argument("--candidates", metavar="FILE", help="a table of the inputs that can be measured")
+    for suggesting in (suggest, optimum):
+        suggesting.add_argument("--candidates", metavar="FILE", help="a table of the inputs that can be measured")
     _add_fitting(suggest)
     _add_fitting(command("compare", "Set the zoo's models side by side.", table), one_model=False)
     calibrate = command("calibrate", "Measure the intervals' coverage on data simulated from the fit.", either)
@@ -289,12 +305,17 @@ def run() -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     arguments = build_parser().parse_args(words)
+    with as_flags(vars(arguments).keys() | _ALWAYS_FLAGS):
+        return _carried_out(arguments, words)
+
+
+def _carried_out(arguments: argparse.Namespace, words: list[str]) -> int:
     try:
         from bestline.api import commands
 
         commands.run(arguments, words)
     except InputError as error:
-        print(f"bestline: error: {error}", file=sys.stderr)
+        print(f"bestline: error: {spelt(str(error))}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print("bestline: interrupted, so there is no result.", file=sys.stderr)

@@ -21,7 +21,6 @@ from bestline.formulas.syntax import mentioned
 from bestline.projection.projecting import project
 from bestline.question.curve import vet_either
 from bestline.question.question import Question
-from bestline.report.text import warning_line
 
 # ArviZ's limit, below which two models predict alike.
 _LEAST_DIFFERENCE = 4
@@ -70,7 +69,7 @@ class Comparison:
                     *self._doubts(),
                     "Leave-one-out judges only where there are data. Where the models' coefficients differ by more "
                     "than their intervals, the data do not settle the answer.",
-                    *map(warning_line, self.warnings),
+                    *(warning.line for warning in self.warnings),
                 ]
             )
         )
@@ -94,6 +93,7 @@ def compare(
     debias: bool | None = None,
     by: str | None = None,
     shared: Sequence[str] = (),
+    cycles: bool = True,
     **fitting: Any,
 ) -> Comparison:
     """Fit several models, project each onto one formula, and rank them by leave-one-out prediction.
@@ -111,6 +111,7 @@ def compare(
         debias: As for `Fit.project`.
         by: As for `Fit.project`.
         shared: As for `Fit.project`.
+        cycles: As for `Fit.project`.
         **fitting: Any of `fit`'s arguments but `response` and `model`. The `inputs` are by default the formula's.
 
     Returns:
@@ -135,10 +136,10 @@ def compare(
     syntax = vet_either(formula, possible_inputs(frame, options.standard_errors, structure), start)
     # Zeros and ones alone are no reason to leave the four plain models out.
     is_plain = not (chosen or structure.arguments or link != "identity")
-    roles = syntax.roles(options.inputs, options.categorical, options.standard_errors, by)
+    roles = syntax.roles(options.inputs, options.categorical, options.standard_errors, structure.as_input(by))
     as_read = read(frame, **roles, structure=structure, numbers_are_gaussian=is_plain)
-    observations = options.with_dependence(as_read, chosen or _suitable(as_read))
-    form = syntax.text, over, weights, start, bounds, link, debias, by, shared
+    observations = options.completed(as_read, chosen or _suitable(as_read))
+    form = syntax.text, over, weights, start, bounds, link, debias, by, shared, cycles
     question = Question.ask(observations, *form)
     ranked = {}
     projections: dict[str, Projection] = {}
@@ -150,7 +151,7 @@ def compare(
         try:
             result = options.infer(observations, model)
             # The ranking needs the same rows under every model, but the coefficients need not ignore their dependence.
-            own = options.with_dependence(as_read, [model]) if model.takes_effects else observations
+            own = options.completed(as_read, [model]) if model.takes_effects else observations
             is_same = own.structure == observations.structure
             answering = result if is_same else options.infer(own, model)
             with working("Projecting", progress):
@@ -173,5 +174,5 @@ def compare(
     first = next(iter(projections.values()))
     if baseline := first.classical if observations.structure.arguments or question.link else first.least_squares:
         tables[getattr(baseline, "name", "least squares")] = baseline.summary(level)
-    coefficients = pd.concat(tables, names=["model"]).swaplevel().loc[question.formula.terms]
+    coefficients = pd.concat(tables, names=["model"]).swaplevel().loc[question.terms]
     return Comparison(ranking.assign(high_pareto_k=pd.Series(high)), coefficients, projections, failures)

@@ -15,7 +15,7 @@ from bestline.data.tables import read_table
 from bestline.formulas.syntax import mentioned, vet
 from bestline.linalg.mixture import Empirical
 from bestline.question.formula import Formula
-from bestline.question.target import read_weights
+from bestline.question.over import read_weights
 
 _AXES = {"chain": 0, "draw": 1, "sample": 1, "iteration": 1, "row": 3}
 

@@ -14,6 +14,7 @@ from bestline.data.tables import read_table
 from bestline.inference.dependence import allowing_for_dependence
 from bestline.inference.fitting import infer
 from bestline.inference.result import Settings, ZooResult
+from bestline.inference.skew import with_suitable_noise
 from bestline.zoo import Model
 
 READING = ("sheet", "thousands", "na_values", "lines")
@@ -41,6 +42,7 @@ class FitOptions:
     censored: str | None = None
     monotone: Any = None
     periods: Any = None
+    frequencies: str | None = None
     independent: bool = False
     method: str = "nuts"
     seed: int | None = None
@@ -74,10 +76,13 @@ class FitOptions:
         with working("Reading the table", self.progress):
             return read_table(data, [*wanted, *as_names("inputs", self.inputs)], **self._some(READING))
 
-    def with_dependence(self, observations: Observations, models: Sequence[Model]) -> Observations:
-        """With any groups or series that were not named."""
+    def completed(self, observations: Observations, models: Sequence[Model]) -> Observations:
+        """With any groups, series or skew that were not named."""
         with working("Looking for groups and series", self.progress):
-            return allowing_for_dependence(observations, takes_effects=all(model.takes_effects for model in models))
+            data = allowing_for_dependence(observations, takes_effects=all(model.takes_effects for model in models))
+            # `straight` stays the classical model, which for censored rows is Tobit's.
+            is_free = all(model.takes_families and getattr(model, "is_curved", False) for model in models)
+            return with_suitable_noise(data) if is_free and self.family is None and data.errors is None else data
 
     def infer(self, observations: Observations, model: Model) -> ZooResult:
         return infer(observations, model, self.settings, self.cores, self.progress)

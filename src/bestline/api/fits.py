@@ -14,8 +14,12 @@ from bestline.data.as_table import as_table
 from bestline.inference.own import OwnResult
 from bestline.inference.result import Result
 from bestline.projection import prediction
+from bestline.projection.components import variance_components
+from bestline.projection.inversion import invert
+from bestline.projection.optimum import optimum
 from bestline.projection.projecting import project
 from bestline.projection.simplification import simplify
+from bestline.projection.suggestions import suggest_for_optimum
 from bestline.question.question import Question
 from bestline.report import text
 
@@ -89,6 +93,7 @@ class Fit:
         debias: bool | None = None,
         by: str | None = None,
         shared: Sequence[str] = (),
+        cycles: bool = True,
     ) -> Projection:
         """Find a formula's best coefficients over a target.
 
@@ -97,15 +102,17 @@ class Fit:
                 arithmetic, as in "y ~ a * exp(-k * x)".
             over: The target. None is the observed rows, each by its trials or exposure, and "population" the population
                 that they sample. A dict gives inputs a SciPy distribution or a fixed value, and the others keep their
-                observed values. A table gives rows.
+                observed values. A table gives rows. A target that names one group is about that group.
             weights: The weights of the target's rows, or the sampling weights of the fitted ones: a column's name, or a
                 number for each row.
             start: A first guess at each coefficient of a curve.
             bounds: The lowest and highest value of any of them, with None for no limit. Equal bounds fix one.
             link: "logit", "probit", "cloglog" or "log" makes the formula one for that function of f, as in a GLM.
             debias: Whether the residuals are to correct the posterior's own projection. None leaves it to the model.
-            by: An input whose levels each get their own coefficients, named as in middle[a].
+            by: An input whose levels each get their own coefficients, named as in middle[a]; or a column of `groups`,
+                whose groups each get theirs, partly pooled.
             shared: The coefficients that the levels of `by` have in common.
+            cycles: False leaves f's cycles out, which gives the trend that they lie on.
 
         Returns:
             A `Projection`.
@@ -120,7 +127,7 @@ class Fit:
             ['Intercept', 'speed']
         """
         data = self._result.observations
-        question = Question.ask(data, formula, over, weights, start, bounds, link, debias, by, shared)
+        question = Question.ask(data, formula, over, weights, start, bounds, link, debias, by, shared, cycles)
         return Projection(project(self._result, question), self._progress)
 
     @clocked("Finding the contrast")
@@ -144,9 +151,9 @@ class Fit:
             input: The input to vary.
             values: The values to compare, the reference first. By default they are a category's levels, or a two-valued
                 input's two values, sorted.
-            over: As for `Fit.project`.
+            over: As for `Fit.project`, or "treated" for the population that has the last of the `values`.
             weights: As for `Fit.project`.
-            by: An input whose levels each get their own contrast, over the target's rows at that level.
+            by: An input or a column of `groups`, whose levels each get their own contrast, over their target rows.
             scale: "difference", "ratio" or "odds". For a response such as log(y), the ratio is of y's geometric means.
             debias: As for `Fit.project`.
 
@@ -168,16 +175,18 @@ class Fit:
         """Predict f, and a new measurement, at some rows.
 
         Args:
-            rows: A table with a column for each input: a path, a frame, or a dict of arrays.
+            rows: A table with a column for each input: a path, a frame, or a dict of arrays. With a column of `groups`,
+                f is each group's own, and an unknown label is a new group. With that of `time`, a new measurement
+                follows the rows near it in time.
             level: The probability that each interval holds.
             debias: False gives the posterior's own f, without the remainder that the residuals show.
 
         Returns:
             A DataFrame with f's `mean`, `sd`, `lower` and `upper`, and the prediction interval from `y_lower` to
-            `y_upper`.
+            `y_upper`. With `time` it also has the forecast, `y_mean`. A row with an empty input is empty.
 
         Raises:
-            InputError: If an input is missing, or has a category that the fit has not seen.
+            InputError: If an input has no column, or has a category that the fit has not seen.
 
         Example:
             >>> at = fit.predict({"speed": [20]}).iloc[0]
@@ -196,7 +205,7 @@ class Fit:
             readings: New values of the response.
             level: The probability that each interval holds, given the reading's noise and the uncertainty about f.
             replicates: How many measurements each reading is the mean of.
-            at: The value of each other input.
+            at: The value of each other input, and any group.
 
         Returns:
             A DataFrame with each `reading`, the input's `estimate`, `lower` and `upper`, and a `warning` or "".
@@ -208,9 +217,76 @@ class Fit:
             >>> round(fit.invert([288])["estimate"].item())
             20
         """
-        from bestline.projection.inversion import invert
-
         return invert(self._result, readings, level, replicates, at)
+
+    @clocked("Searching for the best setting")
+    def optimum(
+        self, goal: str = "maximum", *, at: Mapping[str, Any] | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Find the setting at which f is highest or lowest, within the ranges that were measured.
+
+        Args:
+            goal: "maximum" or "minimum".
+            at: The value of each input that is not to be chosen, and any group.
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame with a row for each input that is chosen and a last one for f there: the `median`, `lower` and
+            `upper`, and a `warning` or "". A category has its likeliest best level, and no interval.
+
+        Raises:
+            InputError: If the goal is unknown, or `at` has a value that the fit has not seen or leaves no input free.
+
+        Example:
+            >>> fit.optimum().loc["speed", "warning"].code
+            'at-edge'
+        """
+        return optimum(self._result, goal, at, level)
+
+    @clocked("Choosing the next inputs")
+    def suggest(
+        self, k: int = 1, goal: str = "maximum", *, at: Mapping[str, Any] | None = None, candidates: Any = None
+    ) -> pd.DataFrame:
+        """Choose the next inputs to measure, in order to find the `optimum`.
+
+        Args:
+            k: How many to choose.
+            goal: As for `Fit.optimum`.
+            at: As for `Fit.optimum`.
+            candidates: A table of the inputs that can be measured; by default, any within the data's ranges.
+
+        Returns:
+            A DataFrame of inputs in order, with the expected `narrowing` so far of the sds of the best setting and of f
+            there.
+
+        Raises:
+            InputError: As for `Fit.optimum` and `Projection.suggest`.
+
+        Example:
+            >>> fit.suggest(2).shape
+            (2, 2)
+        """
+        return suggest_for_optimum(self._result, k, goal, at, candidates)
+
+    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
+        """Give the sds of the random effects and of the noise, in your units, as a mixed model reports them.
+
+        Args:
+            level: The probability that each interval holds.
+
+        Returns:
+            A DataFrame with the `median`, `lower` and `upper` of rows such as "Subject: Intercept", "Subject: Days",
+            their correlation, and "Residual". An intercept is at inputs of zero. Under a link the sds are on its scale.
+
+        Raises:
+            InputError: If the fit has neither groups nor time.
+
+        Example:
+            >>> batches = {"batch": list("aabbccddee"), "x": [0, 1] * 5, "y": [1, 2, 4, 5.2, 2, 2.9, 7, 8, 3, 4.1]}
+            >>> bestline.fit(batches, response="y", groups="batch").variance_components().index[0]
+            'batch: Intercept'
+        """
+        return variance_components(self._result, level)
 
     @clocked("Searching for formulas")
     def simplify(
@@ -336,10 +412,10 @@ class Fit:
         """Draw f, or a diagnostic.
 
         Args:
-            kind: "fit", "prior" (draws of f), "trace", "rank", "exact", "loo-pit", "coverage", "predictive" or
-                "prior-predictive"; or "invert" or "simplify". Of more than 18 variables, "trace" and "rank" show those
-                with the highest R-hat.
-            table: For the last two kinds, what the method of that name returned.
+            kind: "fit", "prior" (draws of f), "forecast", "components", "trace", "rank", "exact", "loo-pit", "coverage",
+                "predictive" or "prior-predictive"; or "invert", "optimum" or "simplify". Of more than 18 variables,
+                "trace" and "rank" show those with the highest R-hat.
+            table: For the last three kinds, what the method of that name returned.
             ax: Matplotlib axes to draw on, if the plot has one panel.
 
         Returns:

@@ -45,13 +45,15 @@ def fit(
     censored: str | None = None,
     monotone: Mapping[str, str] | None = None,
     periods: Mapping[str, float | Sequence[float]] | None = None,
+    frequencies: str | None = None,
     independent: bool = False,
 ) -> Fit:
     """Infer f, the mean of `response` at each value of the `inputs`.
 
     Args:
         data: A path, a pandas or Polars frame, or a dict of arrays.
-        response: The column to explain, or a transform of it such as "log(y)". Cells such as <0.5 are censored.
+        response: The column to explain, or a transform of it such as "log(y)". Cells such as <0.5 and 2 to 5
+            are censored.
         inputs: The columns that f depends on. By default they are the others, but for row numbers, the names of
             subjects and the like, and columns that are mostly empty. `time` is among them only if it is the only one.
         model: "adaptive", "straight", "gp", "polynomial", "weight-prior", or a model object.
@@ -73,9 +75,10 @@ def fit(
         na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column. An
             empty list says that a -999 is a measurement.
         lines: The first and last line of the file that hold the table, its header included, counted from 1.
-        family: "gaussian", "student" (which discounts outliers), "binomial", "count", "gamma" (positive and skewed)
-            or "beta" (a share between 0 and 1). The default is binomial for a response of two labels or of 0 and 1,
-            and else Gaussian.
+        family: "gaussian", "student" (which discounts outliers), "binomial", "count", "gamma" (positive and skewed),
+            "gengamma" (the same with any skew, and perhaps censored) or "beta" (a share between 0 and 1). The default
+            is binomial for a response of two labels or of 0 and 1, gengamma for a censored one that may be skewed, and
+            else Gaussian.
         trials: For the binomial family, how many trials each row has: a column, or one number. The response is the
             number of successes, or their share.
         exposure: For the count family, the time, area or population that each count is for: a column, or one
@@ -89,6 +92,7 @@ def fit(
         monotone: For each input along which f keeps one direction, "increasing" or "decreasing".
         periods: For each input along which f has a cycle, its length or a list of lengths, in the input's units or
             for dates in days. Cycles that stand out are found without it.
+        frequencies: The column that says how many identical rows each row stands for.
         independent: True says that the rows are independent, but for any `groups` or `time`. By default the table is
             tested for groups and series that were not named, and the fit allows for any that it may have.
 
@@ -109,7 +113,7 @@ def fit(
     frame = options.table(data, [response, *mentioned(response), *structure.columns()])
     with working("Reading the table", progress):
         observations = read(frame, response, inputs, categorical, standard_errors, structure)
-    return Fit(options.infer(options.with_dependence(observations, [model]), model), progress)
+    return Fit(options.infer(options.completed(observations, [model]), model), progress)
 
 
 def from_pymc(

@@ -25,7 +25,6 @@ from bestline.formulas.syntax import mentioned
 from bestline.inference.result import Result
 from bestline.question import distributions
 from bestline.question.curve import vet_either
-from bestline.question.target import POPULATION
 
 _MODEL_OPTIONS = ("degree", "kernel", "basis_size")
 _COLUMNS = ("inputs", "categorical", "standard_errors")
@@ -60,10 +59,10 @@ def other_table(arguments: Namespace, path: str, wanted: list[str]) -> pd.DataFr
 def over(arguments: Namespace, inputs: list[str]) -> Any:
     if arguments.over_rows:
         return other_table(arguments, arguments.over_rows, inputs)
-    if POPULATION in (arguments.over or ()):
+    for word in (each for each in arguments.over or () if isinstance(each, str)):
         if len(arguments.over) > 1:
-            raise InputError("--over population takes every input as it was sampled, so give no other --over.")
-        return POPULATION
+            raise InputError(f"--over {word} takes every input as it was sampled, so give no other --over.")
+        return word
     names = [name for name, _, _ in arguments.over or []]
     if len(set(names)) < len(names):
         raise InputError("--over names one input twice. Give each input once.")
@@ -127,14 +126,16 @@ class Source:
         errors = self._options.standard_errors
         structure = self._options.structure([self._model])
         columns = possible_inputs(frame, errors, structure)
-        if POPULATION in (getattr(arguments, "over", None) or ()) and arguments.weights:
+        if any(isinstance(each, str) for each in getattr(arguments, "over", None) or ()) and arguments.weights:
             columns = [header for header in columns if not matching_columns(arguments.weights, [header])]
         syntax = vet_either(arguments.formula, columns, getattr(arguments, "start", None))
-        roles = syntax.roles(arguments.inputs, arguments.categorical, errors, getattr(arguments, "by", None))
+        roles = syntax.roles(
+            arguments.inputs, arguments.categorical, errors, structure.as_input(getattr(arguments, "by", None))
+        )
         self.formula = syntax.text
         self.observations = read(frame, **roles, structure=structure)
         self._model.require_rows(self.observations)
-        self.observations = self._options.with_dependence(self.observations, [self._model])
+        self.observations = self._options.completed(self.observations, [self._model])
 
     def result(self) -> Result:
         arguments = self._arguments

@@ -12,6 +12,8 @@ from bestline.basics.errors import InputError
 from bestline.basics.progress import clocked
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
+from bestline.projection.groups import GroupsAnswer
+from bestline.projection.inversion import invert
 from bestline.projection.linked import LinkedAnswer
 from bestline.projection.prediction import derive, predict_formula
 from bestline.projection.suggestions import suggest
@@ -59,6 +61,12 @@ class Projection(Coefficients):
         return list(self._answer.warnings)
 
     @property
+    @clocked("Checking the answer")
+    def notes(self) -> list[str]:
+        """Sentences on what the answer means and how it was found, of which the printout has only a few."""
+        return text.notes(self._answer)
+
+    @property
     def least_squares(self) -> LeastSquares | None:
         """The same formula fitted straight to the rows, or None where they cannot determine it or it has a link."""
         return self._answer.least_squares
@@ -85,7 +93,7 @@ class Projection(Coefficients):
             >>> fit.project("force ~ speed", link="log").ratios().columns.tolist()
             ['ratio', 'lower', 'upper']
         """
-        if not isinstance(self._answer, LinkedAnswer):
+        if not isinstance(self._answer, LinkedAnswer | GroupsAnswer) or not self._answer.question.link:
             raise InputError(
                 'Ratios need a link. Project with link="logit" or link="log", or ask for a contrast with '
                 'scale="ratio" and read its summary().'
@@ -153,6 +161,30 @@ class Projection(Coefficients):
             300.0
         """
         return predict_formula(self._answer, rows, level)
+
+    @clocked("Inverting")
+    def invert(
+        self, readings: Any, level: float = 0.95, *, replicates: int = 1, at: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """Find the input behind each new reading, through the formula. Its misfit to f widens the intervals.
+
+        Args:
+            readings: As for `Fit.invert`.
+            level: As for `Fit.invert`.
+            replicates: As for `Fit.invert`.
+            at: The value of each other input.
+
+        Returns:
+            A DataFrame like that of `Fit.invert`.
+
+        Raises:
+            InputError: As for `Fit.invert`, or if the formula does not depend on the input that is left free.
+
+        Example:
+            >>> round(line.invert([297])["estimate"].item())
+            20
+        """
+        return invert(self._answer.result, readings, level, replicates, at, self._answer)
 
     @clocked("Drawing the coefficients")
     def derive(self, expressions: str | Mapping[str, str], level: float = 0.95) -> pd.DataFrame:
@@ -258,7 +290,7 @@ class Projection(Coefficients):
 
         Args:
             kind: "projection", "remainder", "coefficients" or "shift". A contrast has "projection", "coefficients" and
-                "overlap".
+                "overlap". Groups' own answers have "projection" and "coefficients", which is a forest plot.
             ax: Matplotlib axes to draw on, if the plot has one panel.
 
         Returns:
@@ -281,7 +313,7 @@ class Projection(Coefficients):
 
         Args:
             path: The file to write. A report that is there is replaced.
-            **tables: Any of `derived`, `inverted` and `simplified`, which each get a section.
+            **tables: Any of `derived`, `inverted`, `optimum` and `simplified`, which each get a section.
 
         Raises:
             InputError: If the file cannot be written or is of another kind, or a table is not of its kind.

@@ -32,7 +32,7 @@ class Terms:
         interaction: Takes an `interaction_size` and `interaction_decay` for each of its `names`.
         season: Takes a `season_size` for each of its `names`.
         basis: A function from a matrix of inputs to the features: a level of 1, and then those of each term in turn.
-        below: The same for what the features gain below the data's range, if f turns there by one sd.
+        below: The same for what the features gain below the data's range, for each multiple of a turn there.
         above: The same above that range.
         noise_basis: The same for the columns in which the logarithm of the noise's sd is linear.
         noise_scales: The default's prior scale for the coefficient of each of those columns.

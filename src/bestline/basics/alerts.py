@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from bestline.basics.advice import spelt
 from bestline.basics.printing import printable
 
 
@@ -14,6 +15,11 @@ class Alert(str):
         alert = super().__new__(cls, printable(text))
         alert.code = code
         return alert
+
+    @property
+    def line(self) -> str:
+        """As it is printed."""
+        return f"Warning: {spelt(self)} [{self.code}]"
 
     def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
         return self.code, str(self)

@@ -164,6 +164,30 @@ CODES = {
         "A reading is empty",
         "Fill it in",
     ),
+    "cycle-moves-answer": (
+        "The target covers a cycle of f unevenly, so the best slope is not the trend's",
+        "For the trend, project with `cycles=False`",
+    ),
+    "at-edge": (
+        "The best setting may be at the end of an input's measured range, where the search stops",
+        "Measure beyond that end",
+    ),
+    "ridge": (
+        "Two inputs make up for each other at the best setting",
+        "Read the pair from the plot, or fix one with `at`",
+    ),
+    "two-peaks": (
+        "The best setting may be at either of two places",
+        "Measure at both",
+    ),
+    "flat": (
+        "f changes too little along an input for the rows to say where it is best",
+        "Choose that input on other grounds, or measure more",
+    ),
+    "unsettled-choice": (
+        "More than one level of a category may be the best",
+        "Measure more at the levels that the warning names",
+    ),
     "high-pareto-k": (
         "In `compare`: one row or group alone decides some hyperparameter",
         "Distrust the leave-one-out figure, not the coefficients",

@@ -6,12 +6,15 @@ FILE_MEGABYTES = 500
 ROWS = 1_000_000
 EXACT_ROWS = 2_000
 INPUTS = 200
+FREE_INPUTS = 20
 NOISY_INPUTS = 3
 GROUPINGS = 3
 PERIODS = 6
 COUNT = 10**9
 CATEGORIES = 30
-LEVELS = 200
+LEVELS = 2_000
+# An input with more categories is fitted as groups.
+INDICATORS = 200
 MODEL_COLUMNS = 400
 TERMS = 500
 CURVE_TERMS = 20
@@ -26,7 +29,7 @@ DRAWS = 100_000
 SUGGESTIONS = 100
 CANDIDATES = 2_000
 
-FEWER_CATEGORIES = "If it names subjects, batches or sites, give it as groups= or --groups. Else merge rare ones."
+FEWER_CATEGORIES = "If it names subjects, batches or sites, give it as groups=. Else merge rare ones."
 
 
 def require_at_most(what: str, count: int, limit: int, remedy: str) -> None:

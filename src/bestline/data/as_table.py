@@ -17,6 +17,9 @@ def as_table(data: Observations) -> pd.DataFrame:
         else:
             columns[column.name] = column.as_dates(values) if column.kind == "date" else values
     columns[data.response] = np.round(data.y * data.sizes) if "size" in data.by_row else data.y
+    if data.half_widths.any():
+        pairs = zip(data.y.tolist(), data.half_widths.tolist())
+        columns[data.response] = [f"{y - half!r} to {y + half!r}" if half else repr(y) for y, half in pairs]
     # An input may be the time or the groups as well.
     for name, values in _describing(data).items():
         columns.setdefault(name, values)

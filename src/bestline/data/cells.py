@@ -160,7 +160,7 @@ def read_workbook(path: Path, sheet: str | None, lines: Lines) -> Grid:
         ends = {name: book.get_sheet_by_name(name).end for name in (shown if sheet is None else [sheet])}
     filled = {name: end for name, end in ends.items() if end}
     if len(filled) > 1:
-        raise InputError(f"{path} has several sheets with data, {list(filled)}. Name one with --sheet, or sheet=.")
+        raise InputError(f"{path} has several sheets with data, {list(filled)}. Name one with sheet=.")
     cells = pd.DataFrame()
     notes = tuple[str, ...]()
     for name, (last_row, last_column) in filled.items():

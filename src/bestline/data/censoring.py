@@ -8,7 +8,7 @@ import pandas as pd
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
 from bestline.basics.names import find_column
-from bestline.data.columns import CENSORING_MARK, labels_in
+from bestline.data.columns import CENSORING_MARK, labels_in, read_column
 from bestline.data.numbers import GAPS, refuse
 from bestline.data.observations import Observations
 
@@ -22,6 +22,9 @@ _SIDES = {word: side for side, words in _WORDS.items() for word in words}
 _WITHOUT_LIMIT = r"(?i)[<>≤≥]=? ?(?:[a-z].*)?|(?:n\.?d\.?|b[dq]l|bl[oq]q?|[lu]?lo[dq])(?: ?\(.*)?|=[<>].*|[\d.,]+ ?\+"
 _NON_DETECT = r"(?i)detect|below|(?<![a-z])(?:nd|l?lo[dq]|b[dq]l|blq)(?![a-z])"
 _EVENT = r"(?i)event|status|dea[dt]|died|fail|observed"
+_NUMBER = r"[-+]?[.,]?\d[\d.,]*?(?:[eE][-+]?\d+)?"
+# As in 2 to 5, 2-5 or [2, 5].
+_BETWEEN = rf"^[\[(]?({_NUMBER})(?: to | ?(?:\.\.|[-–;]) ?|, )({_NUMBER})[])]?$"
 # So many rows are seldom the lowest of all by chance.
 _TELLING = 3
 
@@ -43,6 +46,21 @@ def without_marks(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, np.ndar
     return frame.assign(**{header: text.str.replace(CENSORING_MARK, "", regex=True)}), sides
 
 
+def at_ends(frame: pd.DataFrame, name: str) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+    """If this column has cells such as 2 to 5: the table with their lower ends, and with their upper ones."""
+    header = find_column(name, frame.columns)
+    if pd.api.types.is_numeric_dtype(frame[header]):
+        return None
+    text = frame[header].astype("str").str.normalize("NFKC").str.strip()
+    ends = text.str.extract(_BETWEEN)
+    if ends[0].isna().all() or text.nunique() <= 2:
+        return None
+    lower, upper = (frame.assign(**{header: ends[k].fillna(text)}) for k in range(2))
+    low, high = (read_column(each, name)[1] for each in (lower, upper))
+    refuse(name, text, low > high, "where an interval needs its lower limit first, as in 2 to 5")
+    return lower, upper
+
+
 def sides_in(frame: pd.DataFrame, name: str) -> pd.Series:
     """From a column that says them. An empty cell is uncensored if no cell says so otherwise, and else missing."""
     words = labels_in(frame[find_column(name, frame.columns)])[0].str.lower()
@@ -53,14 +71,17 @@ def sides_in(frame: pd.DataFrame, name: str) -> pd.Series:
     return sides if (sides == 0).any() else sides.fillna(0.0)
 
 
-def vetted(plain: Observations, column: str | bool | None, sides: np.ndarray) -> tuple[str, list[Alert]]:
-    """A note on these censored rows, and any warnings."""
+def vetted(plain: Observations, column: Any, sides: np.ndarray, between: int) -> tuple[str, list[Alert]]:
+    """A note on these censored rows, and on so many `between` two limits; and any warnings."""
     response = plain.response
     if np.sum(sides == 0) < 2:
         raise InputError(f"Nearly every value of {response!r} is censored, so the rows cannot show how large it is.")
-    words = {-1: "left-censored (the real value is smaller)", 1: "right-censored (the real value is larger)"}
-    counts = {side: int(np.sum(sides == side)) for side in words}
-    said = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {words[side]}" for side, n in counts.items() if n)
+    counts = {
+        "left-censored (the real value is smaller)": np.sum(sides < 0),
+        "right-censored (the real value is larger)": np.sum(sides > 0),
+        "between two limits": between,
+    }
+    said = " and ".join(f"{n:,} {'is' if n == 1 else 'are'} {words}" for words, n in counts.items() if n)
     note = f"Of the {len(sides):,} rows, {said}. f is the mean that {response} would have without censoring."
     if isinstance(column, str):
         _require_plain_meaning(plain.table, column, plain.y, sides)

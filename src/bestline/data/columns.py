@@ -53,10 +53,12 @@ class Column:
             raise unknown(f"category of {self.name!r}:", value, self.levels)
         return label
 
-    def read(self, frame: pd.DataFrame) -> pd.Series:
+    def read(self, frame: pd.DataFrame, *, may_be_empty: bool = False) -> pd.Series:
         """This column of another table, such as target rows, read as it was when fitted."""
         column, values = read_column(frame, self.name, self.kind)
-        if values.isna().any():
+        if may_be_empty and not values.count():
+            return values
+        if values.isna().any() and not may_be_empty:
             raise InputError(f"Column {self.name!r} is empty in row {values.isna().idxmax()}. Fill or remove it.")
         if column.kind != self.kind:
             raise InputError(
@@ -102,8 +104,8 @@ def read_column(frame: pd.DataFrame, name: str, kind: str | None = None) -> tupl
     if numbers.notna().any() or not text.count():
         remedy = (
             f"If the column holds labels, write C({name if name.isidentifier() else f'`{name}`'}) in the formula, or "
-            "name it as categorical. If the cell means missing, give it as na_values or --na-values. If the table "
-            "ends above it, give lines or --lines. Otherwise correct it"
+            "name it as categorical. If the cell means missing, give it as na_values=. If the table "
+            "ends above it, give lines=. Otherwise correct it"
         )
         reason = (
             "among numbers. That is a censored value, and only the response of bestline's own fit can be censored: "

@@ -24,7 +24,8 @@ def without_pasted_copies(data: Observations) -> Observations:
 
     That is right also if each row was read again and rounded to the same value, since the copies share that rounding.
     """
-    if data.kept is None or not data.family.has_units or pd.Series(data.y).value_counts().min() == 1:
+    is_declared = data.structure.frequencies or data.half_widths.any()
+    if is_declared or data.kept is None or not data.family.has_units or pd.Series(data.y).value_counts().min() == 1:
         return data
     before, counts = _copy_numbers(data)
     times = int(np.gcd.reduce(counts))
@@ -35,7 +36,7 @@ def without_pasted_copies(data: Observations) -> Observations:
     kept[data.kept] = is_kept
     message = (
         f"Every row is in the table {times} times, and copies are no new measurements, so {is_kept.sum():,} of the "
-        f"{len(data):,} rows were fitted. To fit them all, give independent=True, or --independent."
+        f"{len(data):,} rows were fitted. To fit them all, give independent=True."
     )
     once = data.take(np.flatnonzero(is_kept))
     return replace(once, kept=kept, table=data.table, warnings=(*data.warnings, Alert("copied-rows", message)))

@@ -12,8 +12,11 @@ from bestline.data.spread import lone_far_out
 
 def data_checks(observations: Observations) -> list[Alert]:
     # Counts tie all the time, and so do limits.
-    data = observations.take(np.flatnonzero(observations.sides == 0)) if observations.sides.any() else observations
-    repeats = [*_copies(data), *_shared_error(data)] if data.family.has_units else []
+    is_exact = ~observations.is_censored
+    data = observations if is_exact.all() else observations.take(np.flatnonzero(is_exact))
+    repeats = []
+    if data.family.has_units and len(data) and not data.structure.frequencies:
+        repeats = [*_copies(data), *_shared_error(data)]
     return [*repeats, *_far_out(observations)]
 
 
@@ -42,8 +45,8 @@ def _shared_error(observations: Observations) -> Iterator[Alert]:
             f"zigzag by about {shared.sd:.2g}, at {shared.reversals:,} of {shared.steps:,} steps. "
             f"If the repeats are of "
             "one sample, run or site, they share an error. The default model then counts them as one measurement, "
-            "which is rough, and other models take them as independent. So give a column that names it as groups, or "
-            f"--groups, or fit the repeats' means. If the zigzag is real, make {shared.label} categorical.",
+            "which is rough, and other models take them as independent. So give a column that names it as groups=, "
+            f"or fit the repeats' means. If the zigzag is real, make {shared.label} categorical.",
         )
 
 

@@ -55,7 +55,9 @@ def _reason_to_leave_out(frame: pd.DataFrame, name: str, others: list[str], y: p
         if numbers is not None:
             return "only numbers the rows" if roles.numbers_rows(name, numbers, y.to_numpy()) else ""
         return "names each row" if is_words or roles.names_units(name) else ""
-    if is_words and len(labels) > np.clip(len(cells) / _ROWS_PER_LABEL, limits.CATEGORIES, limits.LEVELS):
+    if is_words and limits.INDICATORS < len(labels) <= min(len(cells) // 2, limits.LEVELS) and len(others) > 1:
+        return ""  # It will be fitted as groups.
+    if is_words and len(labels) > np.clip(len(cells) / _ROWS_PER_LABEL, limits.CATEGORIES, limits.INDICATORS):
         return f"has {len(labels):,} labels"
     is_unit = roles.names_units(name) and not roles.names_time(name)
     if len(labels) < _FEWEST_UNITS or not (is_words or is_unit):

@@ -72,9 +72,10 @@ def named_columns(frame: pd.DataFrame, structure: Structure) -> dict[str, pd.Ser
 
 
 def described(
-    plain: Observations, structure: Structure, columns: dict[str, pd.Series], marks: np.ndarray
+    plain: Observations, structure: Structure, columns: dict[str, pd.Series], marks: np.ndarray, spans: np.ndarray
 ) -> Observations:
-    """`columns` is from `named_columns`, and `marks` has the side that each cell of the response was censored on.
+    """`columns` is from `named_columns`. For each cell of the response, `marks` has the side that it was censored on,
+    and `spans` how far it is from `plain`'s value to the other end of its interval.
 
     Counts become proportions or rates, so that f is the mean of `y`.
     """
@@ -91,17 +92,22 @@ def described(
         is_opposed = (sides != 0) & (sides != values(structure.censored))
         _refuse(plain, is_opposed, f"The response {plain.response!r}", plain.y, problem)
         sides = values(structure.censored)
-    if sides.any():
-        if not structure.kind.has_units or structure.input_errors:
+    if (spans := spans[plain.kept]).any():
+        problem = "where it is both an interval and censored on one side"
+        _refuse(plain, (spans != 0) & (sides != 0), f"The response {plain.response!r}", plain.y, problem)
+        plain = replace(plain, y=plain.y + spans / 2)
+        by_row["half_width"] = np.abs(spans) / 2
+    if is_censored := sides.any() or spans.any():
+        if not structure.kind.may_be_censored or structure.input_errors:
             other = "input_errors" if structure.input_errors else f"the {structure.family} family"
             raise InputError(f"{plain.response} has censored values, which cannot be combined with {other}.")
-        note, alerts = censoring.vetted(plain, structure.censored, sides)
+        note, alerts = censoring.vetted(plain, structure.censored, sides, np.count_nonzero(spans))
         by_row["censored"] = sides
         remarks = [*remarks, note]
         warnings = warnings + alerts
-    structure = replace(structure, censored=(structure.censored or True) if sides.any() else None)
+    structure = replace(structure, censored=(structure.censored or True) if is_censored else None)
     if structure.family is None:
-        is_yes_no = set(np.unique(plain.y)) == {0, 1} and not sides.any()
+        is_yes_no = set(np.unique(plain.y)) == {0, 1} and not is_censored
         structure = replace(structure, family="binomial" if is_yes_no else "gaussian")
         if is_yes_no:
             remarks.append(f"{plain.response} has two values, so the family is binomial.")

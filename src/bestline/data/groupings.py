@@ -1,18 +1,24 @@
 """Which rows share a group, for one grouping or for crossed and nested ones."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
+from bestline.basics.names import find_column, matching_columns
+from bestline.data.columns import labels_in
 from bestline.data.numbers import GAPS
 from bestline.data.observations import Observations
-from bestline.data.spellings import look_alikes, respelling_note
+from bestline.data.spellings import look_alikes, respelling_note, usual_spelling
 
+# The code of a row that names no group. Those of new groups are lower still.
+UNNAMED = -1
 _FEWEST_GROUPS = 5
 # Of groups spelt alike, as thousands of generated codes may be.
 _MOST_LISTED = 10
@@ -83,6 +89,76 @@ def regrouped(some: Observations) -> Observations:
     if codes[1:]:
         by_row["other_groups"] = np.column_stack(codes[1:])
     return replace(some, by_row=by_row, group_labels=labels[0], other_group_labels=tuple(labels[1:]))
+
+
+def ungrouped(some: Observations) -> Observations:
+    by_row = {name: values for name, values in some.by_row.items() if name not in {"group", "other_groups"}}
+    return replace(some, by_row=by_row, structure=replace(some.structure, groups=None))
+
+
+def labels_of(data: Observations, grouping: str) -> tuple[str, ...]:
+    return (data.group_labels, *data.other_group_labels)[data.grouping_names.index(grouping)]
+
+
+def grouping_named(data: Observations, name: object) -> str | None:
+    """The grouping that `name` means, unless it means an input. A nested one also goes by its own column."""
+    if not isinstance(name, str) or matching_columns(name, data.names):
+        return None
+    return next((each for each in data.groupings if matching_columns(name, [each, each.rpartition("/")[2]])), None)
+
+
+def groups_in(data: Observations, frame: pd.DataFrame) -> dict[str, np.ndarray]:
+    """By grouping, the code of the group that each row of another table names. A group brings any around it."""
+    named = {}
+    for name in data.groupings:
+        columns = [name] if matching_columns(name, frame.columns) else name.split("/")
+        if not matching_columns(columns[-1], frame.columns):
+            continue
+        if not all(matching_columns(column, frame.columns) for column in columns):
+            raise InputError(f"A group of {name} is named by all of {', '.join(columns)}. Give each of those columns.")
+        first, *others = (labels_in(frame[find_column(column, frame.columns)])[0] for column in columns)
+        positions, distinct = pd.factorize(first.str.cat(others, "/") if others else first)
+        labels = labels_of(data, name)
+        known = {label: k for k, label in enumerate(labels)}
+        spelt = (label if label in known else usual_spelling(label, labels) for label in distinct)
+        named[name] = np.array([*(known.get(label, UNNAMED - 1 - k) for k, label in enumerate(spelt)), UNNAMED])[
+            positions
+        ]
+    for inner, outer in combinations(data.groupings, 2):
+        if inner in named and outer not in named and is_nested(data.groupings[inner], data.groupings[outer]):
+            around = np.zeros(len(labels_of(data, inner)), int)
+            around[data.groupings[inner]] = data.groupings[outer]
+            named[outer] = np.where(named[inner] >= 0, around[named[inner].clip(0)], named[inner])
+    return named
+
+
+def one_group(data: Observations, frame: pd.DataFrame) -> dict[str, int]:
+    """For each grouping in which all of these rows name one group, its code."""
+    named = groups_in(data, frame).items()
+    return {name: int(codes[0]) for name, codes in named if not np.ptp(codes) and codes[0] != UNNAMED}
+
+
+def group_among(data: Observations, values: Mapping[str, Any]) -> tuple[dict[str, int], dict[str, Any]]:
+    """From values by column: the group that they name, and the other values."""
+    named = {name: value for name, value in values.items() if grouping_named(data, name)}
+    if not all(map(pd.api.types.is_scalar, named.values())):
+        raise InputError(f"Give one label for {', '.join(named)}. For each group's own answer, give it as by=.")
+    group = one_group(data, pd.DataFrame(named, [0], dtype=object)) if named else {}
+    return group, {name: value for name, value in values.items() if name not in named}
+
+
+def rows_of(data: Observations, group: Mapping[str, int]) -> np.ndarray:
+    """Whether each row is in that group. For a new group, all stand in."""
+    is_own = np.ones(len(data), bool)
+    for name, code in group.items():
+        is_own &= (data.groupings[name] == code) | (code < 0)
+    return is_own if is_own.any() else ~is_own
+
+
+def describe_group(data: Observations, group: Mapping[str, int]) -> str:
+    """By its innermost labels."""
+    each = [(name, code) for name, code in group.items() if not any(other.startswith(f"{name}/") for other in group)]
+    return " and ".join(f"{name} = {labels_of(data, name)[k]}" if k >= 0 else f"a new {name}" for name, k in each)
 
 
 def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:

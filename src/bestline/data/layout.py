@@ -48,10 +48,10 @@ def table_in(
             whole = int(header), grid.last_line(body.index[-1])
             raise InputError(
                 f"Row {rows[0]} of {grid.name} may be {reason}, or may be data. {remedy or 'If it is not, delete it'}. "
-                f"If it is data, give lines={whole}, or --lines {whole[0]}:{whole[1]}."
+                f"If it is data, give lines={whole}."
             )
         if len(rows):
-            remedy = remedy or "Delete what is not data, or pick the table with lines= or --lines"
+            remedy = remedy or "Delete what is not data, or pick the table with lines="
             notes.append(
                 Alert("doubtful-rows", f"{rows_were(list(rows))} kept as data, but may be {reason}. {remedy}.")
             )
@@ -59,7 +59,7 @@ def table_in(
     if len(above := cells.index[cells.index < header]):
         note = f"{rows_were(list(above))} skipped as text above the header."
         numbers = cells.loc[above].apply(lambda column: column.str.fullmatch(r"[-+]?[\d.,]+")).sum(axis=1)
-        other = Alert("rows-skipped", f"{note} They may hold another table. Pick one with lines= or --lines.")
+        other = Alert("rows-skipped", f"{note} They may hold another table. Pick one with lines=.")
         notes.append(other if numbers.gt(1).sum() > 1 else note)
     breaks = breaks[breaks > body.index[:3].max()]
     sample = body.loc[: breaks[0] - 1 if len(breaks) else None].head(_HEAD_ROWS).iloc[1:]
@@ -83,7 +83,7 @@ def table_in(
     for row in breaks.intersection(body.index)[:_HEAD_ROWS]:
         if is_text[row] or (numeric and body.loc[row, numeric].eq("").all()):
             span = int(header), grid.last_line(body.index[body.index < row].max())
-            remedy = f"To read only lines {span[0]} to {span[1]}, give lines={span}, or --lines {span[0]}:{span[1]}"
+            remedy = f"To read only lines {span[0]} to {span[1]}, give lines={span}"
             if is_text[row]:
                 title = next(filter(None, body.loc[row]))[:80]
                 raise InputError(f"Line {row} of {grid.name} begins another section, with {title!r}. {remedy}.")
@@ -221,9 +221,7 @@ def _without_spills(
     if len(unsettled):
         row = unsettled[0]
         k = int(spills.loc[unsettled[0]].idxmax())
-        remedy = (
-            'Give --thousands "," if it is, or --thousands none if not.' if not thousands else "Quote such numbers."
-        )
+        remedy = 'Give thousands="," if it is, or thousands="none" if not.' if not thousands else "Quote such numbers."
         raise InputError(
             f"Row {row} of {grid.name} is longer than others, and has {longer.loc[row, k - 1]},{longer.loc[row, k]}, "
             f"which could be one number with a thousands separator. {remedy}"

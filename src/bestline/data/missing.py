@@ -76,7 +76,7 @@ def vet_codes(frame: pd.DataFrame, numbers: pd.DataFrame, response: str) -> list
     if refused:
         raise InputError(
             f"{' '.join(refused)} If that means missing, give {_flags(listed)}. If it is a measurement, give "
-            "na_values=[], or --na-values alone."
+            "na_values=[]."
         )
     return warnings
 
@@ -102,7 +102,7 @@ def _shown(codes: set[float]) -> list[str]:
 
 
 def _flags(codes: set[float]) -> str:
-    return f"na_values=[{', '.join(_shown(codes))}], or --na-values {' '.join(_shown(codes))}"
+    return f"na_values=[{', '.join(_shown(codes))}]"
 
 
 def _far_nines(distinct: np.ndarray) -> set[float]:

@@ -97,7 +97,7 @@ def _thousands_mark(name: str, text: pd.Series, marks: Marks) -> str:
         )
         if looks_grouped or has[other].any() or mark != (marks.decimal or "."):
             word = "comma" if mark == "," else "point"
-            remedy = f'Give --thousands "{mark}" for thousands, or --thousands none for decimals'
+            remedy = f'Give thousands="{mark}" for thousands, or thousands="none" for decimals'
             refuse(name, text, has[mark], f"where the {word} could mark decimals or thousands. {remedy}")
     return ""
 

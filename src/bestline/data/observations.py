@@ -41,7 +41,7 @@ class Observations:
     success: str = ""
     structure: Structure = field(default_factory=Structure)
     # What that names: each row's size (trials or exposure), group (by position), other_groups (a column for each),
-    # time, input_errors (as `x`), and the side on which it is censored.
+    # time, input_errors (as `x`), the side on which it is censored, and its interval's half_width.
     by_row: dict[str, np.ndarray] = field(default_factory=dict)
     group_labels: tuple[str, ...] = ()
     other_group_labels: tuple[tuple[str, ...], ...] = ()
@@ -68,6 +68,11 @@ class Observations:
         try:
             return self.inputs[self.names.index(find_column(name, self.names))]
         except InputError as error:
+            if matching_columns(name, self.grouping_names):
+                raise InputError(
+                    f"{name!r} is fitted as groups, so it is no input of f. The answers allow for it without that. "
+                    "Leave it out of the formula, and for each group's own answer give it as by=."
+                ) from None
             raise InputError(f"{error} Only the inputs of the fit can be used; name others as inputs.") from None
 
     @cached_property
@@ -134,6 +139,15 @@ class Observations:
         return self.by_row.get("censored", np.zeros(len(self)))
 
     @property
+    def half_widths(self) -> np.ndarray:
+        """Where the real response is known only to lie between two limits, how far those are from `y`."""
+        return self.by_row.get("half_width", np.zeros(len(self)))
+
+    @property
+    def is_censored(self) -> np.ndarray:
+        return (self.sides != 0) | (self.half_widths > 0)
+
+    @property
     def sizes(self) -> np.ndarray:
         """How many trials, or how much exposure, each row stands for."""
         return self.by_row.get("size", np.ones(len(self)))
@@ -172,12 +186,13 @@ class Observations:
     def sorted(self) -> "Observations":
         return self.take(self.order)
 
-    def read_rows(self, data: Any) -> pd.DataFrame:
+    def read_rows(self, data: Any, *, may_be_empty: bool = False) -> pd.DataFrame:
         """New rows of the same inputs, checked against what was fitted."""
         frame = read_table(data, self.names)
         if not len(frame):
             raise InputError("The table of target rows is empty. Give at least one row.")
-        return pd.DataFrame({column.name: column.read(frame).to_numpy() for column in self.inputs}, range(len(frame)))
+        columns = {column.name: column.read(frame, may_be_empty=may_be_empty).to_numpy() for column in self.inputs}
+        return pd.DataFrame(columns, range(len(frame)))
 
 
 def observe(
@@ -205,7 +220,7 @@ def observe(
         if header in used[:position]:
             raise InputError(f"Column {header!r} is used twice. Name each input once, and not the response.")
     if not names and not allow_constant:
-        raise InputError("There is no input. Name at least one column in inputs= or --inputs.")
+        raise InputError("There is no input. Name at least one column in inputs=.")
     limits.require_at_most("inputs", len(names), limits.INPUTS, "Name the ones that matter.")
     as_category = {find_column(name, frame.columns) for name in as_names("categorical", categorical)}
     for name in sorted(as_category - set(headers)):
@@ -285,7 +300,7 @@ def _slips(name: str, labels: pd.Series, *, is_settled: bool) -> dict[str, str]:
     if doubtful and not is_settled:
         raise InputError(
             f"Column {name!r} has the look-alike labels {doubtful[0]}, which may be one category or several. Spell "
-            f"them one way, or if they are different, give categorical=[{name!r}], or --categorical."
+            f"them one way, or if they are different, give categorical=[{name!r}]."
         )
     return respelt
 

@@ -9,14 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bestline.basics import limits
 from bestline.basics.errors import InputError
-from bestline.basics.names import as_names, matching_columns
-from bestline.data.censoring import without_marks
+from bestline.basics.names import as_names, find_column, matching_columns
+from bestline.data.censoring import at_ends, without_marks
 from bestline.data.columns import read_column
 from bestline.data.default_inputs import default_inputs
 from bestline.data.described import described, named_columns, yes_as_one
+from bestline.data.numbers import refuse
 from bestline.data.observations import Observations, observe
 from bestline.data.structure import Structure
+from bestline.data.sums import sum_rows
 from bestline.formulas.expressions import Expression
 from bestline.formulas.syntax import sides
 
@@ -51,17 +54,32 @@ def read(
 ) -> Observations:
     if not isinstance(response, str):
         raise InputError(f"response must be a column's name, not {response!r}.")
-    # Only a caller that describes the rows can allow for censoring.
-    frame, marks = _unmarked(frame, response) if structure else (frame, np.zeros(len(frame)))
+    remarks = list[str]()
+    if structure and structure.frequencies:
+        frame, standard_errors = _expanded(frame, structure.frequencies, standard_errors)
+        remarks.append(f"Each row counts as many times as its {structure.frequencies} says: {len(frame):,} in all.")
+    # Only a caller that describes the rows can allow for censoring, or for groups.
+    is_described = structure is not None
+    marks = spans = np.zeros(len(frame))
+    if is_described:
+        frame, marks = _unmarked(frame, response)
+        frame, spans = _at_lower_ends(frame, response)
     structure = structure or Structure()
     columns = named_columns(frame, structure)
     if isinstance(structure.censored, str):
         columns[structure.censored] *= _direction(frame, response)
     frame, success = yes_as_one(frame, response, structure.family)
     are_named = inputs is not None
-    remarks = list[str]()
     if not are_named:
-        inputs, remarks = _default_inputs(frame, response, categorical, standard_errors, structure)
+        inputs, left_out = _default_inputs(frame, response, categorical, standard_errors, structure)
+        remarks += left_out
+    if is_described and (many := _with_many_categories(frame, inputs, categorical, structure)):
+        inputs, categorical = (
+            [n for n in as_names("inputs", each) if not _headers(frame, n) & {*many}] for each in (inputs, categorical)
+        )
+        structure = structure.with_groups(many)
+        columns |= named_columns(frame, Structure(groups=many))
+        remarks += [f"{name} has many categories, so it is fitted as groups={name!r} would be." for name in many]
     describing = _headers(frame, *structure.columns(frame.columns))
     for header in sorted(describing & _headers(frame, response, *as_names("inputs", inputs))):
         raise InputError(f"Column {header!r} describes the rows, so it cannot be an input or the response as well.")
@@ -71,7 +89,37 @@ def read(
     plain = _read_plain(frame, response, inputs, categorical, standard_errors, columns, **options)
     if success:
         remarks.append(f"In {response}, {success!r} counts as 1. To count the other label, recode it.")
-    return described(replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns, marks)
+    return described(
+        replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns, marks, spans
+    )
+
+
+def _expanded(frame: pd.DataFrame, name: str, standard_errors: Any) -> tuple[pd.DataFrame, Any]:
+    """The table, and any errors given as numbers, with each row as often as its frequency says."""
+    counts = pd.Series(_numbers(frame, name), frame.index)
+    numbers = frame.apply(pd.to_numeric, errors="coerce").dropna(axis=1, how="all").astype(float)
+    if (is_sum := sum_rows(frame, numbers)[0]).any():
+        raise InputError(f"Row {frame.index[is_sum][0]} adds up other rows, so it has no frequency. Remove it.")
+    refuse(name, counts, ~(counts >= 0) | (counts % 1 != 0), "where a frequency must be a whole number, 0 or more")
+    remedy = "Fit counts of yes and no with trials=, or each setting's mean with standard_errors=."
+    limits.require_at_most(f"rows, counted by {name!r}", int(counts.sum()), limits.ROWS, remedy)
+    positions = np.repeat(np.arange(len(frame)), counts.astype(int))
+    if np.ndim(standard_errors):
+        standard_errors = per_row(frame, standard_errors, "standard_errors")[positions]
+    return frame.iloc[positions], standard_errors
+
+
+def _with_many_categories(frame: pd.DataFrame, inputs: Any, categorical: Any, structure: Structure) -> list[str]:
+    """The inputs with too many categories for an indicator each, if they can be groups instead."""
+    declared = _headers(frame, *as_names("categorical", categorical))
+    headers = [find_column(name, frame.columns) for name in as_names("inputs", inputs)]
+    many = []
+    for header in headers if len(headers) <= limits.INPUTS and not (structure.time or structure.input_errors) else ():
+        may_be_labels = header in declared or not pd.api.types.is_numeric_dtype(frame[header])
+        if may_be_labels and frame[header].nunique() > limits.INDICATORS:
+            levels = read_column(frame, header, "category" if header in declared else None)[0].levels
+            many += [header] * (limits.INDICATORS < len(levels) <= len(frame) // 2)
+    return many if len(many) < len(headers) else []
 
 
 def _is_expression(frame: pd.DataFrame, response: str) -> bool:
@@ -90,6 +138,25 @@ def _unmarked(frame: pd.DataFrame, response: str) -> tuple[pd.DataFrame, np.ndar
     if len(marked := [name for name in marks if marks[name].any()]) > 1:
         raise InputError(f"The response {response} has censored values in several columns, so its own limits are open.")
     return frame, marks[marked[0]] * _direction(frame, response, marked[0]) if marked else np.zeros(len(frame))
+
+
+def _at_lower_ends(frame: pd.DataFrame, response: str) -> tuple[pd.DataFrame, np.ndarray]:
+    """The table with intervals in the response's columns at their lower ends, and the response's step to the upper."""
+    expression = _expression(frame, response) if _is_expression(frame, response) else None
+    names = list(expression.names) if expression else [response]
+    ends = [pair for name in names if (pair := at_ends(frame, name))]
+    if not ends:
+        return frame, np.zeros(len(frame))
+    if len(ends) > 1:
+        raise InputError(f"The response {response} has intervals in several columns, so its own limits are open.")
+    columns = [{name: _numbers(each, name) for name in names} for each in ends[0]]
+    lower, upper = (expression.evaluate(each)[0] if expression else each[response] for each in columns)
+    if (is_open := np.isfinite(lower) != np.isfinite(upper)).any():
+        raise InputError(
+            f"The response {response} is undefined at one end of the interval in row {frame.index[is_open][0]}. "
+            "Give only the other limit, as in <5."
+        )
+    return ends[0][0], np.nan_to_num(upper - lower)
 
 
 def _direction(frame: pd.DataFrame, response: str, column: str | None = None) -> Any:

@@ -45,7 +45,7 @@ class Repeats(NamedTuple):
     @classmethod
     def of(cls, data: Observations) -> Self | None:
         """Of sorted rows. None unless most settings are repeated, and with groups or time, which model the sharing."""
-        kept = data.sides == 0
+        kept = ~data.is_censored
         x, y = (data.x, data.y) if kept.all() else (data.x[kept], data.y[kept])
         starts = np.flatnonzero(np.r_[True, (x[1:] != x[:-1]).any(axis=1)])
         counts = np.diff(np.r_[starts, len(y)])

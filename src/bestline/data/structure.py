@@ -1,7 +1,7 @@
 """What the user says of the rows beyond their inputs and response: their family, groups, times and so on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -33,6 +33,7 @@ class Structure:
     censored: str | bool | None = None
     monotone: dict[str, str] = field(default_factory=dict)
     periods: dict[str, list[float]] = field(default_factory=dict)
+    frequencies: str | None = None
     independent: bool = False
     has_dispersion: bool = True
 
@@ -48,6 +49,7 @@ class Structure:
         censored: Any = None,
         monotone: Any = None,
         periods: Any = None,
+        frequencies: Any = None,
         independent: Any = False,
     ) -> Self:
         if not isinstance(independent, bool | np.bool_):
@@ -62,7 +64,8 @@ class Structure:
             if family_named(family).size_argument != argument:
                 raise InputError(f"{argument} is for the {owner} family, not {family}. Leave one of them out.")
         several = list(groups) if isinstance(groups, list | tuple) and 0 < len(groups) <= 10 else [groups]
-        for argument, value in (*(("groups", each) for each in several), ("time", time), ("censored", censored)):
+        named = ("time", time), ("censored", censored), ("frequencies", frequencies)
+        for argument, value in (*(("groups", each) for each in several), *named):
             if value is not None and not (isinstance(value, str) and value):
                 raise InputError(
                     f"{argument} must be one column's name{', or a list of them' * (argument == 'groups')}, not "
@@ -89,9 +92,13 @@ class Structure:
         )
         groups = several if len(several) > 1 else several[0]
         family = "gaussian" if errors else family
-        return cls(
-            family, trials, exposure, groups, time, errors, censored, monotone, _periods(periods), bool(independent)
-        )
+        shapes = monotone, _periods(periods)
+        return cls(family, trials, exposure, groups, time, errors, censored, *shapes, frequencies, bool(independent))
+
+    def with_groups(self, names: Sequence[str]) -> Self:
+        """Beside any that it has."""
+        every = [*([self.groups] if isinstance(self.groups, str) else self.groups or []), *names]
+        return replace(self, groups=every if len(every) > 1 else every[0])
 
     @property
     def kind(self) -> Family:
@@ -115,16 +122,27 @@ class Structure:
         limits.require_at_most("groupings", len(groupings), limits.GROUPINGS, "Name fewer.")
         return groupings
 
+    def as_input(self, name: Any) -> Any:
+        """The name, or None if it is that of a grouping."""
+        texts = [self.groups] if isinstance(self.groups, str) else self.groups or []
+        names = [*texts, *(part for text in texts for part in text.split("/"))]
+        return None if isinstance(name, str) and matching_columns(name, names) else name
+
     def columns(self, headers: Sequence[str] = ()) -> list[str]:
         """Those that describe the rows, and so are no inputs. The time may be one."""
         grouping = (names[-1] for names in self.groupings(headers))
-        named = self.size, *grouping, *self.input_errors.values(), self.censored
+        named = self.size, *grouping, *self.input_errors.values(), self.censored, self.frequencies
         return [name for name in named if isinstance(name, str)]
 
     @property
     def arguments(self) -> dict[str, Any]:
         """Those that make the rows other than plain."""
-        plain = ("family", "gaussian"), ("independent", True), ("has_dispersion", True)
+        plain = (
+            ("family", "gaussian"),
+            ("independent", True),
+            ("has_dispersion", True),
+            ("frequencies", self.frequencies),
+        )
         return {name: value for name, value in vars(self).items() if value and (name, value) not in plain}
 
 

@@ -38,9 +38,9 @@ def read_table(
         raise unknown("thousands separator", thousands, THOUSANDS)
     is_file = isinstance(data, str | os.PathLike)
     if sheet is not None and not (is_file and Path(data).suffix.lower() in _WORKBOOKS):
-        raise InputError("Only a workbook has sheets. Leave out --sheet, or sheet=.")
+        raise InputError("Only a workbook has sheets. Leave out sheet=.")
     if lines is not None and (not is_file or Path(data).suffix.lower() in _PARQUET):
-        raise InputError("Only a text file or a workbook has lines. Leave out --lines, or lines=.")
+        raise InputError("Only a text file or a workbook has lines. Leave out lines=.")
     if is_file:
         names = [name for name in wanted if isinstance(name, str)]
         frame = _read_file(Path(data), names, sheet, thousands, _checked(lines))

@@ -16,6 +16,8 @@ from bestline.terms.variables import Arrays, Labels, vector
 LEVEL, SLOPE, CURVATURE = (-0.7, 1.1), (-1.7, 1.2), (-2.7, 1.2)
 # With more inputs varying within groups, a group has slopes alone.
 _MOST_CURVED = 3
+# With more still, it has only a level. The debiasing error allows for any slopes.
+_MOST_SLOPED = 12
 
 
 @dataclass(frozen=True)
@@ -30,8 +32,8 @@ class GroupsSpec:
     def of(cls, data: Observations, curve: TermList, position: int) -> Self:
         codes = list(data.groupings.values())[position]
         distinct = pd.DataFrame(data.x).groupby(codes).nunique().max().to_numpy()
-        sloped = np.flatnonzero(distinct > 1)
-        curved = np.flatnonzero((distinct > 2) & (curve.axes.orders > 1) & (len(sloped) <= _MOST_CURVED))
+        sloped = np.flatnonzero((distinct > 1) & (np.sum(distinct > 1) <= _MOST_SLOPED))
+        curved = np.flatnonzero((distinct > 2) & (curve.axes.orders > 1) & (np.sum(distinct > 1) <= _MOST_CURVED))
         return cls(position, sloped, curved)
 
     def on(self, data: Observations, curve: TermList) -> "Groups":
@@ -44,8 +46,9 @@ class Groups(Effect):
     def __init__(self, spec: GroupsSpec, data: Observations, curve: TermList) -> None:
         self.is_kept = spec.position > 0
         self.name = f"group{spec.position + 1}" if self.is_kept else "group"
+        self.grouping = data.grouping_names[spec.position]
         self._curve = curve
-        self._sloped, self._curved = spec.sloped, spec.curved
+        self.sloped, self.curved = spec.sloped, spec.curved
         codes = list(data.groupings.values())[spec.position]
         # Kept draws are found by the whole table's codes.
         self.clusters = codes if self.is_kept else np.unique(codes, return_inverse=True)[1]
@@ -90,12 +93,18 @@ class Groups(Effect):
         own, with_level = self._parts(xp, hyper)
         return (with_level @ loadings.T) ** 2 + own**2 @ loadings.T[1:] ** 2
 
+    def covariance(self, hyper: dict[str, Any]) -> np.ndarray:
+        """Of one group's effects: (draws, terms, terms)."""
+        own, with_level = self._parts(np, hyper)
+        alone = np.pad(own, [(0, 0), (1, 0)])[..., None] * np.eye(with_level.shape[1])
+        return with_level[..., None] * with_level[:, None] + alone**2
+
     def loadings_at(self, x: np.ndarray) -> np.ndarray:
         values = self._curve.axes.polynomials_within(x, 2)
-        return np.hstack([np.ones((len(x), 1)), values[:, self._sloped, 1], values[:, self._curved, 2]])
+        return np.hstack([np.ones((len(x), 1)), values[:, self.sloped, 1], values[:, self.curved, 2]])
 
     def labels(self, columns: list[str]) -> Labels:
-        slopes, curves = [columns[j] for j in self._sloped], [columns[j] for j in self._curved]
+        slopes, curves = [columns[j] for j in self.sloped], [columns[j] for j in self.curved]
         terms = [*(f"{name}: slope" for name in slopes), *(f"{name}: curvature" for name in curves)]
         return self._named(sd=[""], slope_sd=slopes, curve_sd=curves, correlation=terms)
 
@@ -104,9 +113,9 @@ class Groups(Effect):
         ends = np.array([self._curve.axes.warping.low, self._curve.axes.warping.high])
         rise = np.diff(self._curve.axes.polynomials(ends, 1)[..., 1], axis=0)
         run = np.diff(ends, axis=0)
-        return self._named(sd=unit, slope_sd=unit * (rise / run)[0, self._sloped], curve_sd=unit)
+        return self._named(sd=unit, slope_sd=unit * (rise / run)[0, self.sloped], curve_sd=unit)
 
     def arrays(self) -> Arrays:
         # The slopes share the variance that one alone would have.
-        shift = np.full(len(self._sloped), -np.log(max(len(self._sloped), 1)) / 2)
-        return super().arrays() | self._named(slopes=shift, curves=shift[: len(self._curved)])
+        shift = np.full(len(self.sloped), -np.log(max(len(self.sloped), 1)) / 2)
+        return super().arrays() | self._named(slopes=shift, curves=shift[: len(self.curved)])

@@ -1,6 +1,6 @@
 """Serial noise, whose correlation is exp(−gap / time_scale): AR(1) at even steps. Each group has its own series."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -44,6 +44,7 @@ class Serial(Effect):
     def __init__(self, data: Observations, time_unit: float) -> None:
         # Rows at one time share one effect, whose size is that of the noise at the first of them.
         states, self._rows, first = np.unique(_series_and_time(data), axis=0, return_index=True, return_inverse=True)
+        self._states = states
         self.first = first.ravel()
         self.loadings = self.loadings_at(data.x)
         self.lag = np.r_[0, np.diff(states[:, 0]) == 0]
@@ -68,6 +69,28 @@ class Serial(Effect):
 
     def variance(self, xp: Any, loadings: Any, hyper: dict[str, Any], growth: Any) -> Any:
         return (hyper["serial_sd"] * growth) ** 2
+
+    def bridged(
+        self, drawn: np.ndarray, hyper: dict[str, Any], growth: Callable, series: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """At other times, from the nearest effect on each side: the mean in sds, and the share of variance explained.
+
+        `growth` gives that at some of the rows, and all has draws on its first axis.
+        """
+        keys = [("series", float), ("time", float)]
+        states, wanted = (np.rec.fromarrays(each, dtype=keys) for each in (self._states.T, (series, times)))
+        after = np.searchsorted(states, wanted, "right")
+        scores, memories = [], []
+        for position in (after - 1, after):
+            near = position.clip(0, len(states) - 1)
+            is_own = (near == position) & (states.series[near] == series) & np.isfinite(times)
+            gaps = np.where(is_own, np.abs(times - states.time[near]) / self.time_unit, _FOREVER)
+            scores.append(drawn[:, near] / hyper["serial_sd"] / growth(self._rows[near]))
+            memories.append(np.exp(-gaps / hyper["time_scale"]))
+        (before, later), (a, b) = scores, memories
+        both = np.maximum(1 - (a * b) ** 2, 1e-12)
+        mean = (a * (1 - b**2) * before + b * (1 - a**2) * later) / both
+        return mean, 1 - (1 - a**2) * (1 - b**2) / both
 
     def loadings_at(self, x: np.ndarray) -> np.ndarray:
         return np.ones((len(x), 1))

@@ -11,6 +11,7 @@ FAMILIES = {
     "count": "NegativeBinomial",
     "gamma": "Gamma",
     "beta": "Beta",
+    "gengamma": "GeneralisedGamma",
 }
 
 

@@ -1,7 +1,7 @@
 """What a family states: how a row scatters about f."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -41,8 +41,11 @@ class Family(ABC):
     scale: ClassVar[Scale | None] = None
     # The size of a large change on the link's scale.
     unit = 1.0
-    # Whether the link is the identity, so that the response is standardised, and may be censored or have known errors.
+    # Whether the link is the identity, so that the response is standardised, and may have known errors.
     has_units = False
+    may_be_censored = False
+    # The names of any further parameters, which `declared` adds to the model and `at` takes from its draws.
+    shapes: ClassVar[tuple[str, ...]] = ()
     # If the response is a count, the argument that gives each row's size.
     size_argument: ClassVar[str | None] = None
     # Whether a row's score is in proportion to its residual, as in a GLM. Otherwise it is found from the density.
@@ -76,6 +79,14 @@ class Family(ABC):
     @abstractmethod
     def variances(self, mean: np.ndarray, size: np.ndarray) -> tuple[Any, Any]:
         """A response's variance is about the first, plus the second times the square of the scale."""
+
+    def declared(self) -> "Family":
+        """With its `shapes` as variables of the current PyMC model."""
+        return self
+
+    def at(self, point: Mapping[str, np.ndarray]) -> "Family":
+        """With its `shapes` as some draws have them."""
+        return self
 
     def centring(self, variance: Any) -> Any:
         """What is added to the link beside random effects of this variance."""
@@ -119,9 +130,9 @@ class Family(ABC):
         log_density = distribution.logpdf if hasattr(distribution, "logpdf") else distribution.logpmf
         return log_density(count, **parameters)
 
-    def log_cdf(self, count: Any, link: Any, scale: Any, size: Any) -> np.ndarray:
+    def log_tail(self, y: Any, link: Any, scale: Any, size: Any, *, is_upper: bool) -> np.ndarray:
         distribution, parameters = self.in_scipy(link, scale, size)
-        return distribution.logcdf(count, **parameters)
+        return (distribution.logsf if is_upper else distribution.logcdf)(y, **parameters)
 
     def draw(self, link: Any, scale: Any, size: Any, rng: np.random.Generator) -> np.ndarray:
         """New responses, on the scale of f."""

@@ -10,6 +10,7 @@ from bestline.families.base import Family, Scale
 class Gaussian(Family):
     scale = Scale("noise_sd", -1.2, 1.9)
     has_units = True
+    may_be_censored = True
 
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

@@ -106,7 +106,7 @@ def _require_no_coefficients(syntax: Syntax, right: str) -> None:
         example = ", ".join(f"{name!r}: 1" for name in others)
         raise InputError(
             f"{unknown('column', others[0], syntax.headers)} If this is a curve, give a first guess at each "
-            f'coefficient: start={{{example}}}, or --start "{",".join(f"{name}=1" for name in others)}".'
+            f"coefficient: start={{{example}}}."
         )
 
 

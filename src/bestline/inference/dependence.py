@@ -21,7 +21,6 @@ _FEWEST_ROWS, _MOST_TESTED = 8, 20_000
 _LEAST_INFLATION = 1.15
 # Past the first size a fit with random effects is slow, so it needs clear evidence. Past the second, the user's word.
 _SLOW_ROWS, _MOST_ROWS = 5_000, 50_000
-_INDEPENDENT = "independent=True, or --independent"
 
 
 @single_blas_thread
@@ -40,7 +39,7 @@ def allowing_for_dependence(data: Observations, *, takes_effects: bool) -> Obser
     if findings and len(data) > _MOST_ROWS and not (structure.groups or structure.time):
         raise InputError(
             f"{_described(findings[0])}. Allowing for that in {len(data):,} rows is slow, and ignoring it makes the "
-            f"intervals too narrow. Give {_argument(findings[0].candidate)} to allow for it, or {_INDEPENDENT}."
+            f"intervals too narrow. Give {_argument(findings[0].candidate)} to allow for it, or independent=True."
         )
     return _adopted(data, findings) if findings else data
 
@@ -122,7 +121,7 @@ def _described(finding: Finding) -> str:
 
 
 def _argument(candidate: Candidate) -> str:
-    return f"{candidate.kind}={candidate.name!r}, or --{candidate.kind},"
+    return f"{candidate.kind}={candidate.name!r}"
 
 
 def _warning(finding: Finding) -> Alert:
@@ -152,13 +151,11 @@ def _adopted(data: Observations, findings: list[Finding]) -> Observations:
         by_row["time"] = series.values
     notes = [
         f"{_described(each)}, so the fit allows for it as {each.candidate.kind}={each.candidate.name!r} would. "
-        f"If the rows are independent, give {_INDEPENDENT}."
+        f"If the rows are independent, give independent=True."
         for each in findings
     ]
     data = replace(data, by_row=by_row, remarks=(*data.remarks, *notes))
     if labels:
-        declared = [structure.groups] if isinstance(structure.groups, str) else structure.groups or []
-        names = [*declared, *labels]
-        structure = replace(structure, groups=names if len(names) > 1 else names[0])
-        data = grouped(data, [(name,) for name in labels], labels, f"if the rows are independent, give {_INDEPENDENT}")
+        structure = structure.with_groups(list(labels))
+        data = grouped(data, [(name,) for name in labels], labels, "if the rows are independent, give independent=True")
     return replace(data, structure=replace(structure, has_dispersion=True))

@@ -87,7 +87,7 @@ class Health:
         if self.bfmi is not None and self.bfmi < _LEAST_BFMI:
             symptoms.append(f"a chain's E-BFMI is {self.bfmi:.2f}, below {_LEAST_BFMI}")
         if symptoms:
-            message = f"The sampler explores slowly: {', and '.join(symptoms)}. Raise tune and draws, and compare."
+            message = f"The sampler explores slowly: {', and '.join(symptoms)}. Raise tune= and draws=, and compare."
             alerts.append(Alert("slow-exploration", message))
         return alerts
 
@@ -98,7 +98,7 @@ class Health:
         if self.r_hat > _R_HAT_APART:
             message = (
                 f"The chains disagree: R-hat is {self.r_hat:#.3g} for {self.r_hat_of}. The data may allow two stories, "
-                "such as a sharp feature or noise. Look at the trace plot, and raise chains so that each is weighed."
+                "such as a sharp feature or noise. Look at the trace plot, and raise chains= so that each is weighed."
             )
             return [Alert("chains-disagree", message)]
         # R-hat exceeds 1 by about the chains over the effective draws, so both say how many more are needed.
@@ -108,11 +108,17 @@ class Health:
             return []
         message = (
             f"The chains are too short to show that they have converged, which needs an R-hat of at most {R_HAT_LIMIT} "
-            f"and {wanted:,} effective draws. Raise draws to {1000 * ceil(2 * shortfall * self.draws / 1000):,}."
+            f"and {wanted:,} effective draws. Give draws={1000 * ceil(2 * shortfall * self.draws / 1000)}."
         )
         return [Alert("few-draws", message)]
 
     def describe(self) -> str:
+        verdict = "had trouble" if self.warnings else "is healthy"
+        r_hat = "undefined" if self.r_hat is None else f"{self.r_hat:#.4g}"
+        figures = f"{self.divergences:,} divergences, R-hat {r_hat}, {self.effective_draws:,.0f} effective draws"
+        return f"The sampler {verdict}: {figures}."
+
+    def details(self) -> str:
         verdict = "had trouble (see the warnings)" if self.warnings else "is healthy"
         cut_short = f", {self.at_max_depth:,} at the maximum tree depth" if self.at_max_depth else ""
         r_hat = "undefined" if self.r_hat is None else f"at most {self.r_hat:#.4g}"

@@ -63,8 +63,12 @@ class OwnResult(Result):
         return OwnPosterior(self.observations.sorted, count, f, y, f.is_random)
 
     @property
+    def sampling(self) -> str:
+        return self.health.describe() if self.health else "The trace has no record of divergences, so it is not judged."
+
+    @property
     def notes(self) -> list[str]:
-        how = self.health.describe() if self.health else "The trace has no record of divergences, so it is not judged."
+        how = self.health.details() if self.health else self.sampling
         by_residuals = "Bands for new measurements reuse the residuals, so they take the noise to be even."
         return [how, *self.observations.notes, *([by_residuals] if not self.posterior.y else [])]
 

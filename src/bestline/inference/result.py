@@ -118,7 +118,24 @@ class Result(ABC):
 
     @property
     @abstractmethod
-    def notes(self) -> list[str]: ...
+    def sampling(self) -> str:
+        """How the draws were made, in one line."""
+
+    @property
+    def decisions(self) -> list[str]:
+        """What bestline read into the table, or found in it, by itself."""
+        data = self.observations
+        return [*data.remarks, *(note for each in data.inputs if not each.levels for note in each.notes)]
+
+    @property
+    @abstractmethod
+    def notes(self) -> list[str]:
+        """The `decisions`, among the standing explanations."""
+
+    @property
+    def whole(self) -> "Result":
+        """The fit, of which this may be only a view."""
+        return self
 
     @property
     def variables(self) -> Values:
@@ -206,14 +223,45 @@ class ZooResult(Result):
         return [*super().warnings, *of_prior, *self.f.warnings()]
 
     @property
-    def notes(self) -> list[str]:
+    def sampling(self) -> str:
         if self.health:
-            how = self.health.describe()
-            used = self.draws.statistics["target_accept"].max()
-            if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
-                how += f" This is a second run, at target_accept {used:g}, because the first diverged."
-        elif self.model.has_free_hyperparameters:
-            how = "The hyperparameters were optimised, so the intervals leave out the uncertainty about them."
-        else:
-            how = "Every hyperparameter is fixed, so the posterior is exact."
-        return [how, *self.observations.notes, *self.f.notes()]
+            return self.health.describe()
+        if self.model.has_free_hyperparameters:
+            return "The hyperparameters were optimised, so the intervals leave out the uncertainty about them."
+        return "Every hyperparameter is fixed, so the posterior is exact."
+
+    @property
+    def decisions(self) -> list[str]:
+        return [*super().decisions, *self.whole.posterior.decisions()]
+
+    @property
+    def notes(self) -> list[str]:
+        how = self.health.details() if self.health else self.sampling
+        used = self.draws.statistics["target_accept"].max() if self.health else 0
+        if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
+            how += f" This is a second run, at target_accept {used:g}, because the first diverged."
+        f = self.whole.posterior
+        return [how, *self.observations.notes, *f.decisions(), *f.notes()]
+
+    def seen_as(self, f: Posterior, shown: np.ndarray | None = None) -> "View":
+        parts = {each.name: getattr(self, each.name) for each in fields(ZooResult)}
+        return View(**parts | {"f": f, "known_health": self.health}, fit=self.whole, shown=shown)
+
+
+@dataclass(frozen=True, eq=False)
+class View(ZooResult):
+    """A `fit` with another f in its place, such as one group's own. That describes the sorted rows that are `shown`."""
+
+    fit: Result
+    shown: np.ndarray | None
+
+    @property
+    def whole(self) -> Result:
+        return self.fit
+
+    @cached_property
+    def warnings(self) -> list[Alert]:
+        return self.fit.warnings
+
+    def with_prior(self, purpose: str) -> ZooResult:
+        raise InputError(f"{purpose} is about f as a whole. Ask it of an answer for all groups, with f's cycles.")

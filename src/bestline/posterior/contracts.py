@@ -64,6 +64,10 @@ class Posterior(ABC):
     def warnings(self) -> list[Alert]:
         return []
 
+    def decisions(self) -> list[str]:
+        """What the model found by itself that a reader of any answer should know."""
+        return []
+
     def notes(self) -> list[str]:
         return []
 
@@ -116,15 +120,16 @@ class Posterior(ABC):
     def _debiaser(self) -> Debiaser:
         return Debiaser(*self._with_remainder)
 
-    def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
-        """For the rule's operator; `terms` is its formula on the rows, if it has one. None without residuals."""
-        return self._debiaser(rule.x, rule.operator, terms)
-
-    def weighted_debiasing(self, rule: Quadrature, terms: Solver | None, sampling: np.ndarray) -> Debiasing | None:
-        """With sampling weights for the sorted rows."""
+    def debiaser(self, sampling: np.ndarray | None = None) -> Debiaser | None:
+        """With any `sampling` weights for the sorted rows. None if they have no residuals from f."""
         if self.observations.structure.input_errors:
             return None
-        return Debiaser(*self._with_remainder, sampling)(rule.x, rule.operator, terms)
+        return self._debiaser if sampling is None else Debiaser(*self._with_remainder, sampling)
+
+    def debiasing(self, rule: Quadrature, terms: Solver | None, sampling: np.ndarray | None = None) -> Debiasing | None:
+        """For the rule's operator; `terms` is its formula on the rows, if it has one."""
+        debiaser = self.debiaser(sampling)
+        return debiaser(rule.x, rule.operator, terms) if debiaser else None
 
 
 class LeftOut(NamedTuple):

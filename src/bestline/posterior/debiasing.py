@@ -11,7 +11,7 @@ noise that keeps the error small for functions like the model's f, and for the r
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -182,10 +182,11 @@ class Debiaser:
 
         return np.vstack([*in_parts(root, len(self._model.x))])
 
-    def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None) -> Debiasing:
-        """For operator · f(`x`). If those are a formula's coefficients, `terms` is that formula on the rows."""
+    def __call__(self, x: np.ndarray, operator: np.ndarray, terms: Solver | None, without: Any = ()) -> Debiasing:
+        """For operator · f(`x`), `without` some of its features. For a formula, `terms` is that formula on the rows."""
         model, noise, spread = self._model, self._noise, self._spread
         wanted = summed(lambda part: self._features(x[part]).transposed_times(operator[:, part].T), len(x))
+        wanted[list(without)] = 0
         solved = cho_solve((self._factor, True), wanted)
         rest = model.residuals
         weights = np.vstack([*self._on_rows(lambda features, some: some.solve(features.times(solved)))])
@@ -203,4 +204,6 @@ class Debiaser:
         # What the weights leave unbalanced of the remainder is a bias of unknown sign.
         imbalance = (wanted - self._summed_on_rows(weights))[self._rest]
         bias = self._shown * imbalance.T @ imbalance
+        if model.nuisance is not None:
+            bias += (moved := weights.T @ model.nuisance) @ moved.T
         return Debiasing(weights.T, covariance + bias, df, model.residuals, model.response)

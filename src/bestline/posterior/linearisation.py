@@ -31,6 +31,8 @@ class Linearisation(NamedTuple):
     # The posterior mean of the features' weights, and how far f moves along each column.
     mean: np.ndarray | float = 0.0
     relevance: np.ndarray | float = 1.0
+    # A root of the covariance that the other parameters leave in the working response: (rows, any).
+    nuisance: np.ndarray | None = None
 
 
 def with_prior(precision: np.ndarray) -> np.ndarray:

@@ -10,9 +10,7 @@ from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.contracts import Posterior
-from bestline.posterior.debiasing import Debiasing
-from bestline.question.linear import Solver
-from bestline.question.question import Quadrature
+from bestline.posterior.debiasing import Debiaser
 
 # From encoded inputs, positions of draws and a generator, to values (draws, points).
 type Simulator = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
@@ -32,10 +30,9 @@ class OwnPosterior(Posterior):
         # A random f costs the cube of its points; any other, their number.
         self.direct_points = 200 if self.is_random else np.inf
 
-    def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
-        # Neither a limit nor a response at a measured input is a residual from f.
-        structure = self.observations.structure
-        return None if structure.censored or structure.input_errors else super().debiasing(rule, terms)
+    def debiaser(self, sampling: np.ndarray | None = None) -> Debiaser | None:
+        # A limit is no residual from f.
+        return None if self.observations.structure.censored else super().debiaser(sampling)
 
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         distinct, inverse = distinct_rows(x)

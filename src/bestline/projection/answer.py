@@ -17,7 +17,7 @@ from bestline.posterior.debiasing import Debiasing
 from bestline.projection.censored import mostly_censored
 from bestline.projection.debiased import Debiased, debiasing_for, terms_on_rows
 from bestline.projection.functional import Functional, compress
-from bestline.projection.guard import contradiction
+from bestline.projection.guard import contradiction, moved_by_cycles
 from bestline.projection.population import sampling_error
 from bestline.projection.refinement import converged_rule, require_finite
 from bestline.question.baselines import Classical, classical
@@ -176,6 +176,7 @@ class Answer:
         result, question = self.result, self.question
         alerts = [*result.warnings, *question.target.warnings]
         alerts += mostly_censored(result.posterior, self.rule)
+        alerts += moved_by_cycles(result.posterior, question, self.rule, self.distribution)
         # Sampling weights are meant to move the answer from f's own.
         if question.target.sampling_weights is not None:
             alerts += _unweighted() * (not self.debiasing)
@@ -203,7 +204,7 @@ class Answer:
         with suppress(InputError):
             return (
                 None
-                if self.question.link or data.sides.any()
+                if self.question.link or data.sides.any() or not len(data)
                 else LeastSquares(data, self.question.formula, 0, weights)
             )
         return None
@@ -213,7 +214,11 @@ class Answer:
     def classical(self) -> Classical | None:
         data, weights, _ = self.question.relevant
         with suppress(InputError):
-            return classical(data, self.question.formula, self.question.link, weights, lambda: self.least_squares)
+            return (
+                None
+                if not len(data)
+                else classical(data, self.question.formula, self.question.link, weights, lambda: self.least_squares)
+            )
         return None
 
     @property

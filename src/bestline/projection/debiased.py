@@ -32,11 +32,9 @@ def debiasing_for(posterior: Posterior, question: Question, rule: Quadrature, te
         return None
     if question.debias is not None and not question.debias:
         return None
-    debiasing = (
-        posterior.debiasing(rule, terms) if sampling is None else posterior.weighted_debiasing(rule, terms, sampling)
-    )
+    debiasing = posterior.debiasing(rule, terms, sampling)
     if debiasing is None and question.debias:
-        raise InputError("This answer cannot be debiased, since the fit has input_errors.")
+        raise InputError("This answer cannot be debiased, since the fit has input_errors, or it is one group's own.")
     return debiasing
 
 

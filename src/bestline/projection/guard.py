@@ -1,4 +1,4 @@
-"""Warn when the residuals contradict what f says of a coefficient, and name the likely cause."""
+"""Warn when the residuals contradict what f says of a coefficient, or when a cycle makes it another than the trend."""
 
 import numpy as np
 
@@ -6,15 +6,36 @@ from bestline.basics.alerts import Alert
 from bestline.data.data_checks import data_checks
 from bestline.data.spread import spans_decades
 from bestline.linalg.mixture import Mixture
+from bestline.posterior.basis.cycles import WithoutCycles, cyclic_columns
+from bestline.posterior.contracts import Posterior
 from bestline.posterior.debiasing import Debiasing
-from bestline.question.question import Question
+from bestline.question.question import Quadrature, Question
 
 _SKEWED = 1.0
+# A cycle moves a slope if it does so by an sd, and by this share of it.
+_MOVED = 0.05
 _ODD_ROWS = {
     "copied-rows": "the copied rows",
     "clustered-rows": "the error that repeats share",
     "far-out-row": "the far-out row",
 }
+
+
+def moved_by_cycles(posterior: Posterior, question: Question, rule: Quadrature, answer: Mixture) -> list[Alert]:
+    labels, terms = posterior.observations.labels, question.formula.terms
+    spelt = {column.name: name for name, column in question.formula.columns.items()}
+    slopes = [terms.index(spelt[labels[j]]) for j in cyclic_columns(posterior) if spelt.get(labels[j]) in terms]
+    if not slopes or not isinstance(trend := WithoutCycles.of(posterior), WithoutCycles):
+        return []
+    shift = rule.operator @ trend.cycles_at(rule.x)
+    for k in slopes:
+        if abs(shift[k]) > max(answer.sd[k], _MOVED * abs(answer.mean[k])):
+            message = (
+                f"The target covers f's cycle unevenly, which moves the plain slope of {terms[k]} by {shift[k]:.3g}. "
+                "For the trend without the cycle, give cycles=False."
+            )
+            return [Alert("cycle-moves-answer", message)]
+    return []
 
 
 def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, is_debiased: bool) -> list[Alert]:

@@ -213,7 +213,7 @@ def _require_range(plain: Answer, link: Link) -> None:
             plain.result.observations,
         )
         if data.family.has_units and np.all(data.y == np.abs(data.y.round())):
-            argument = "trials=, or --trials" if link.upper == 1 else "family='count', or --family count"
+            argument = "trials=" if link.upper == 1 else "family='count'"
             remedy = f"If {data.response} is a count, fit with {argument}. Else u{remedy[1:]}"
         raise InputError(f"The {link.name} link needs f {wanted}, but over the target it reaches {worst:.3g}. {remedy}")
 

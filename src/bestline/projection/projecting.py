@@ -4,13 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from bestline.basics.progress import counted
 from bestline.data.groupings import regrouped
 from bestline.inference.fitting import infer
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer, linear_answer
 from bestline.projection.contrasts import contrast_answer
 from bestline.projection.curves import curve_answer
+from bestline.projection.groups import GroupsAnswer
 from bestline.projection.linked import linked_answer
+from bestline.projection.views import of_group, of_groups, without_cycles
 from bestline.question.contrast import Contrast
 from bestline.question.curve import Curve
 from bestline.question.question import Question
@@ -18,6 +21,16 @@ from bestline.question.question import Question
 
 def project(result: Result, question: Question) -> Answer:
     result, question = _without_weightless_rows(result, question)
+    result = result if question.cycles else without_cycles(result)
+    answer = _answer(of_group(result, question.target.group, question.debias), question)
+    if not question.each:
+        return answer
+    views = of_groups(result, [each.target.group for each in question.each.values()], question.debias)
+    asked = counted(list(zip(question.each.items(), views)))
+    return GroupsAnswer.of(question, answer, {label: _answer(view, own) for (label, own), view in asked})
+
+
+def _answer(result: Result, question: Question) -> Answer:
     if isinstance(question.formula, Curve):
         return curve_answer(result, question, question.formula)
     answer = linked_answer(result, question, question.link) if question.link else linear_answer(result, question)

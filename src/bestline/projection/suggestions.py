@@ -1,4 +1,4 @@
-"""Where to measure next: greedily, the inputs that shrink the coefficients' variance most."""
+"""Where to measure next: greedily, the inputs that shrink the variance of the coefficients, or of the best setting, most."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,9 +9,14 @@ import pandas as pd
 from bestline.basics import limits
 from bestline.basics.errors import require_integer
 from bestline.basics.threads import single_blas_thread
+from bestline.data.observations import Observations
+from bestline.inference.result import Result
+from bestline.linalg.mixture import Empirical
 from bestline.posterior.contracts import GaussianPosterior
 from bestline.projection.answer import Answer
 from bestline.projection.functional import Functional
+from bestline.projection.optimum import region_for, search
+from bestline.projection.views import of_group
 
 _PROBES, _DRAWS = 64, 4000
 _DEFAULT_CANDIDATES = 200
@@ -83,6 +88,35 @@ def suggest(answer: Answer, k: int, candidates: Any) -> pd.DataFrame:
         y = posterior.measurements(x, probes, f)
         noise = np.mean((y.means - f.means) ** 2 + y.variances, axis=0)
 
+    return _greedy(observations, rows, covariance, noise, k)
+
+
+@single_blas_thread
+def suggest_for_optimum(result: Result, k: int, goal: str, at: Any, candidates: Any) -> pd.DataFrame:
+    require_integer("k", k, 1, limits.SUGGESTIONS)
+    data = result.of_zoo("suggest").observations
+    region, group = region_for(data, goal, at)
+    rows = region.rows(region.spread_out(256)) if candidates is None else data.read_rows(candidates)
+    rows = rows.drop_duplicates()
+    limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
+    found = search(of_group(result, group), region, goal, rows)
+    settings = region.rows(found.best)
+    # A category counts by whether each of its levels is best.
+    shares = [found.best[:, [j]] for j, column in enumerate(region.free) if not column.levels]
+    shares += [pd.get_dummies(settings[column.name], dtype=float) for column in region.free if column.levels]
+    wanted = np.column_stack([*shares, found.height])
+    wanted = wanted[:, np.ptp(wanted, axis=0) > 0]
+    f = Empirical.of(found.elsewhere)
+    y = found.posterior.measurements(data.encode(rows), found.draws, f)
+    noise = np.mean((y.means - f.means) ** 2 + y.variances, axis=0)
+    return _greedy(data, rows, np.cov(wanted.T, f.means.T), noise, k)
+
+
+def _greedy(
+    observations: Observations, rows: pd.DataFrame, covariance: np.ndarray, noise: np.ndarray, k: int
+) -> pd.DataFrame:
+    """`covariance` is of what is wanted, and then of f at the candidate `rows`."""
+    terms = len(covariance) - len(rows)
     before = np.maximum(np.diag(covariance)[:terms], 1e-300)
     chosen, narrowing = [], []
     for _ in range(k):

@@ -18,8 +18,8 @@ from bestline.question.curve import Curve, is_curve, vet_either
 from bestline.question.formula import Formula, FormulaTerms
 from bestline.question.levels import FormulaByLevel, require_by, spread_over
 from bestline.question.linear import Solver
+from bestline.question.over import read_weights
 from bestline.question.summary import on_scale, summary_table
-from bestline.question.target import read_weights
 
 
 class LeastSquares:
@@ -110,7 +110,7 @@ class LeastSquares:
         )
 
     def __repr__(self) -> str:
-        warnings = [f"Warning: {warning} [{warning.code}]" for warning in self.warnings]
+        warnings = [warning.line for warning in self.warnings]
         lines = [f"Least squares: {self._formula.text}", str(self.summary()), *self.notes, *warnings]
         return printable("\n".join(lines))
 

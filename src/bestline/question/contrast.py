@@ -34,14 +34,12 @@ def compared_values(data: Observations, name: Any, values: Any) -> Levels:
         if not column.levels and len(distinct := np.unique(data.rows[column.name])) > 2:
             low, high = Levels(column, tuple(np.quantile(distinct, [0.25, 0.75], method="lower").tolist())).labels
             raise InputError(
-                f"{column.name!r} has more than two values, so say which to compare, as in values=[{low}, {high}] "
-                f"or --values {low} {high}."
+                f"{column.name!r} has more than two values, so say which to compare, as in values=[{low}, {high}]."
             )
         return Levels(column, column.levels or tuple(distinct.tolist()))
     if isinstance(values, str | dict | set) or not _is_list(values) or len(values) < 2:
         raise InputError(
-            f"values must list two or more values of {column.name!r}, with the reference first, as in values=[1, 2] "
-            "or --values 1 2."
+            f"values must list two or more values of {column.name!r}, with the reference first, as in values=[1, 2]."
         )
     limits.require_at_most("values to compare", len(values), limits.CATEGORIES, "Compare fewer.")
     read = column.read(pd.DataFrame({column.name: list(values)}, range(1, len(values) + 1)))

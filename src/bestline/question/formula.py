@@ -80,6 +80,11 @@ class FormulaTerms(ABC):
         """The same span of terms with a round origin for each input that lies far from zero, if one does and may."""
         return None
 
+    @property
+    def origin(self) -> str:
+        """Of a formula that `about` has moved."""
+        return ""
+
 
 class Formula(FormulaTerms):
     """Stateful terms such as `center(x)` take their state from the observed rows."""
@@ -162,6 +167,14 @@ class Formula(FormulaTerms):
                 labels = [re.sub(rf"(I\()?{name}( \*\* \d+\))?", rf"\1{shifted}\2", label) for label in labels]
         moved.terms = [self._syntax.label(label) for label in labels]
         return moved if moved.terms != self.terms else None
+
+    @property
+    def origin(self) -> str:
+        columns = {self._by_identifier[name]: value for name, value in self._origins.items()}
+        return ", ".join(
+            f"{c.name} = {c.as_dates(np.array([at]))[0]:%Y-%m-%d}" if c.kind == "date" else f"{c.name} = {at:.15g}"
+            for c, at in columns.items()
+        )
 
     def _require_small(self, parsed: formulaic.Formula, rows: int) -> None:
         """Bound the width before formulaic builds it: crossed categories multiply."""

@@ -85,6 +85,12 @@ CURVES = {
         _logistic,
         {"middle": _POSITIVE, "slope": _POSITIVE},
     ),
+    "logistic5": NamedCurve(
+        "top + (bottom - top) / (1 + (x / middle) ** slope) ** asymmetry",
+        ("bottom", "top", "middle", "slope", "asymmetry"),
+        lambda x, y: [(*guess, 1.0) for guess in _logistic(x, y)],
+        {"middle": _POSITIVE, "slope": _POSITIVE, "asymmetry": _POSITIVE},
+    ),
     "gaussian_peak": NamedCurve(
         "height * exp(-((x - centre) / width) ** 2 / 2)", ("height", "centre", "width"), _peak, {"width": _POSITIVE}
     ),

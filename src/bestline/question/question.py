@@ -2,20 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from bestline.basics.errors import InputError
+from bestline.basics.names import as_names
+from bestline.basics.printing import printable
+from bestline.data.groupings import describe_group, grouping_named, rows_of, ungrouped
 from bestline.data.observations import Observations
+from bestline.question.by_group import parts_of, widened
 from bestline.question.contrast import Contrast, compared_values
 from bestline.question.curve import Curve, is_curve
 from bestline.question.formula import Formula, FormulaTerms
 from bestline.question.levels import FormulaByLevel, Levels, require_by, spread_over
 from bestline.question.linear import Solver
 from bestline.question.links import Link, link_named
-from bestline.question.target import Nodes, Target, make_target
+from bestline.question.over import make_target, population
+from bestline.question.target import TREATED, Nodes, Target
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,11 @@ class Question:
     debias: bool | None = None
     # From rows to a factor on their weight in the fit, though not in the target.
     emphasis: Callable[[Any], np.ndarray] | None = None
+    # Whether f keeps any cycles that it has.
+    cycles: bool = True
+    # If each group of a `grouping` is to have its own answer, the same question for `each`, by label.
+    grouping: str = ""
+    each: dict[str, "Question"] = field(default_factory=dict)
     _rules: dict[int, Quadrature] = field(default_factory=dict)
 
     @classmethod
@@ -63,8 +73,16 @@ class Question:
         debias: bool | None = None,
         by: str | None = None,
         shared: Any = (),
+        cycles: bool = True,
     ) -> Self:
         require_choice(debias)
+        if not isinstance(cycles, bool | np.bool_):
+            raise InputError(f"cycles must be True or False, not {cycles!r:.30}.")
+        if grouping := grouping_named(observations, by):
+            if as_names("shared", shared):
+                raise InputError(f"The groups of {grouping} are partly pooled in every coefficient. Leave shared out.")
+            whole = cls.ask(observations, formula, over, weights, start, bounds, link, debias, cycles=cycles)
+            return whole.by_group(grouping, over, weights, partial(make_target, observations))
         require_by(by, shared)
         linked = link_named(link)
         if is_curve(formula, start):
@@ -75,7 +93,7 @@ class Question:
             if by is not None:
                 curve = curve.by_level(spread_over(observations, curve, by, shared, target.held))
             curve.require_defined(target.nodes().rows)
-            return cls(observations, curve, target, None, debias)
+            return cls(observations, curve, target, None, debias, cycles=cycles)
         if bounds is not None:
             raise InputError("bounds are for a curve. Write the formula with its coefficients, and give start.")
         terms = Formula(formula, observations)
@@ -86,10 +104,10 @@ class Question:
             )
             for name in target.distributions
         }
-        whole = (
+        every = (
             terms if by is None else FormulaByLevel(terms, spread_over(observations, terms, by, shared, target.held))
         )
-        question = cls(observations, whole, replace(target, breaks=breaks), linked, debias)
+        question = cls(observations, every, replace(target, breaks=breaks), linked, debias, cycles=cycles)
         rule = question.quadrature(0)
         if question.target.can_refine:
             terms.require_no_pole(rule.nodes.rows)
@@ -116,9 +134,20 @@ class Question:
     ) -> Self:
         require_choice(debias)
         compared = compared_values(observations, name, values)
-        target = make_target(observations, over, weights, compared.column).at_each(
-            compared.column.name, compared.values
-        )
+
+        def target_for(over: Any, weights: Any) -> Target:
+            column, last = compared.column, compared.values[-1]
+            if isinstance(over, str) and over.lower() == TREATED:
+                is_treated = (observations.rows[column.name] == last).to_numpy()
+                target = population(observations, weights, is_treated, f" with {column.name} = {compared.labels[-1]}")
+            else:
+                target = make_target(observations, over, weights, column)
+            return target.at_each(column.name, compared.values)
+
+        if grouping := grouping_named(observations, by):
+            whole = cls.contrast(observations, name, values, over, weights, None, scale, debias)
+            return whole.by_group(grouping, over, weights, target_for)
+        target = target_for(over, weights)
         subgroups = None if by is None else Levels.of(observations, by, target.held)
         terms = Contrast(observations, compared, subgroups, scale)
         # The residuals could turn its sign.
@@ -126,6 +155,43 @@ class Question:
         if is_monotone and debias is None and target.sampling_weights is None:
             debias = False
         return cls(observations, terms, target, terms.link, debias)
+
+    def by_group(self, grouping: str, over: Any, weights: Any, target_for: Callable[[Any, Any], Target]) -> Self:
+        if self.debias:
+            raise InputError("A group's own answer is partly pooled, which debiasing would undo. Leave debias out.")
+        each = {}
+        for label, *asked in parts_of(self.observations, grouping, over, weights):
+            target = replace(target_for(*asked), breaks=self.target.breaks)
+            each[label] = replace(self, target=target, _rules={})
+            if not each[label].is_determined:
+                each[label] = replace(self, target=widened(self.observations, self.target, target), _rules={})
+                if not each[label].is_determined:
+                    raise InputError(
+                        f"The formula has a term that does not vary within {grouping} = {label}. Leave that term out, "
+                        "or give a target over which it varies."
+                    )
+        if not each:
+            raise InputError(f"No target row names a fitted group of {grouping}. Check the labels, or leave by out.")
+        return replace(self, grouping=grouping, each=each)
+
+    @property
+    def is_determined(self) -> bool:
+        """Whether the target has points enough to settle each coefficient."""
+        if isinstance(self.formula, Curve):
+            return len(self.target.nodes().weights) >= len(self.formula.terms)
+        try:
+            return bool(self.quadrature(0))
+        except InputError:
+            return False
+
+    @property
+    def terms(self) -> list[str]:
+        terms = self.formula.terms
+        return [f"{term}[{label}]" for term in terms for label in self.labels] or terms
+
+    @property
+    def labels(self) -> list[str]:
+        return list(map(printable, self.each))
 
     @cached_property
     def relevant(self) -> tuple[Observations, np.ndarray | None, str]:
@@ -143,6 +209,9 @@ class Question:
             if (column.levels or own.nunique() == 2) and 0 < (is_held := own.isin(wanted).to_numpy()).sum() < len(data):
                 is_kept &= is_held
                 said.append(f"{column.name} = {' or '.join(Levels.of(data, column.name, data.rows[is_held]).labels)}")
+        if not (is_own := rows_of(data, self.target.group)).all():
+            own_rows = ungrouped(data.take(np.flatnonzero(is_kept & is_own)))
+            return own_rows, None, " and ".join([*said, describe_group(data, self.target.group)])
         if (weights := self.target.sampling_weights) is not None:
             weights = weights[np.argsort(data.order)][is_kept]
         return data.take(np.flatnonzero(is_kept)) if said else data, weights, " and ".join(said)
@@ -167,4 +236,4 @@ class Question:
         return self.link.inverse(values) if self.link else values
 
     def with_formula(self, formula: FormulaTerms) -> Self:
-        return type(self)(self.observations, formula, self.target, self.link, self.debias)
+        return type(self)(self.observations, formula, self.target, self.link, self.debias, cycles=self.cycles)

@@ -1,8 +1,7 @@
 """The inputs that a formula must be good over, as weighted rows."""
 
-import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,21 +11,12 @@ from scipy import special
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError
-from bestline.basics.names import matching_columns
-from bestline.data.columns import Column
-from bestline.data.missing import codes_beside
-from bestline.data.observations import Observations
-from bestline.data.reading import per_row
-from bestline.data.sums import sum_rows
-from bestline.data.tables import read_table, said_of
-from bestline.question.distributions import from_kde, from_new_style
-from bestline.question.survey import sampling_weights
 
 # Quadrature is the trapezoid rule in normal scores, which converges geometrically for smooth f.
 _REACH = 8.0
 _COARSEST_STEP = 0.5
 _MOST_JUMPS = 50
-POPULATION, OBSERVED = "population", "the observed rows"
+POPULATION, TREATED, OBSERVED = "population", "treated", "the observed rows"
 _MOST_NODES = 2**15
 _MOST_PRODUCT_NODES = 80_000
 
@@ -67,6 +57,8 @@ class Target:
     breaks: dict[str, np.ndarray] = field(default_factory=dict)
     # If the rows only stand for a population, whose own answer is wanted.
     sample: Sample | None = None
+    # If it is about one group: by grouping, its code.
+    group: dict[str, int] = field(default_factory=dict)
 
     @property
     def sampling_weights(self) -> np.ndarray | None:
@@ -92,7 +84,7 @@ class Target:
 
         if sample := self.sample:
             sample = Sample(*crossed(sample.rows, sample.weights), np.tile(sample.sources, len(values)), sample.given)
-        rows, weights = _merged(*crossed(self.rows, self.weights))
+        rows, weights = merged(*crossed(self.rows, self.weights))
         return replace(self, rows=rows, weights=weights, sample=sample)
 
     @property
@@ -162,125 +154,7 @@ class Target:
         return Nodes(rows, np.full(_MOST_NODES, 1 / _MOST_NODES), np.zeros(_MOST_NODES, bool))
 
 
-def make_target(
-    observations: Observations, over: Any = None, weights: Any = None, free: Column | None = None
-) -> Target:
-    """`weights` is a column of the target rows, or one number per row. The caller will set the `free` input."""
-    if over is None:
-        over = {}
-    if isinstance(over, str) and over.lower() == POPULATION:
-        return _population(observations, weights)
-    if isinstance(over, Mapping) and (
-        any(map(_is_distribution, over.values())) or all(map(pd.api.types.is_scalar, over.values()))
-    ):
-        if weights is not None:
-            raise InputError(
-                'For sampling weights, give over="population" too. Other weights belong to target rows, given as over=.'
-            )
-        if free and free in map(observations.column, over):
-            raise InputError(
-                f"The contrast sets {free.name!r}, so the target cannot. To ask about the rows that have one of its "
-                "values, give those rows as the target."
-            )
-        return _by_input(observations, over, free)
-    if not isinstance(over, Mapping | str | os.PathLike | pd.DataFrame) and not hasattr(over, "to_pandas"):
-        raise InputError("over must be a dict of SciPy distributions by column, a table of rows, 'population' or None.")
-    if isinstance(over, Mapping) and any(isinstance(value, tuple) for value in over.values()):
-        raise InputError(
-            "A tuple in over is ambiguous. Give a range as stats.uniform(start, width), or rows as a list."
-        )
-    frame = read_table(over, observations.names)
-    given = replace(observations, inputs=tuple(column for column in observations.inputs if column != free))
-    try:
-        rows = given.read_rows(frame)
-    except InputError as error:
-        raise InputError(f"In the target rows: {error}") from error
-    notes, warnings = said_of(frame, "In the target rows: ")
-    size = observations.structure.size
-    if weights is None and isinstance(size, str) and matching_columns(size, frame.columns):
-        shares = read_weights(frame, size, f"The target rows' {size}")
-        notes = (*notes, f"Each target row counts by its {size}.")
-    else:
-        shares = read_weights(frame, weights)
-        sampling = None if weights is None else sampling_weights(observations, frame, rows, shares)
-        # Weights that are the rows' own trials or exposure are no survey's.
-        if sampling is not None and np.ptp(sampling / observations.sizes) > 0:
-            note = "The target rows are fitted ones, so their weights were taken as sampling weights."
-            return replace(_population(observations, sampling), notes=(*notes, note), warnings=warnings)
-    numbers = rows.select_dtypes(float).set_axis(frame.index)
-    is_sum, skipped = sum_rows(frame, numbers)
-    warnings = (*warnings, *(Alert(each.code, f"In the target rows: {each}") for each in skipped))
-    rows, shares = rows[~is_sum], shares[~is_sum]
-    for name, values in numbers[~is_sum].items():
-        for code in codes_beside(values.to_numpy(), observations.rows[name].to_numpy()):
-            raise InputError(
-                f"In the target rows, {name!r} has {code}, far from all its other values, which looks like a code for "
-                "missing. Remove those rows; or if it is meant, give that input's value or distribution in over."
-            )
-    if len(rows.merge(observations.rows[rows.columns].drop_duplicates()) if rows.shape[1] else ()) == len(rows):
-        notes = (*notes, "The interval is for these target rows themselves, not for a population that they sample.")
-    description = f"{len(rows):,} {'' if weights is None else 'weighted '}target rows"
-    return Target({}, *_merged(rows, shares), description, notes, warnings)
-
-
-def _size_notes(observations: Observations) -> tuple[str, ...]:
-    return (f"Each row counts by its {observations.structure.size}.",) if np.ptp(observations.sizes) else ()
-
-
-def _population(data: Observations, weights: Any) -> Target:
-    """The weights are for the rows that were fitted, or for all of the table's while that is at hand."""
-    given = None
-    if weights is not None:
-        if isinstance(weights, str) and data.table is None and not matching_columns(weights, data.names):
-            raise InputError(
-                f"A saved fit does not keep the column {weights!r}. Start from the table, or in Python give a number "
-                f"for each of its {len(data):,} rows."
-            )
-        has_table = data.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(data),))
-        given = per_row(data.table, weights, "weights")[data.kept] if has_table else weights
-        given = read_weights(data.rows, given)[data.order]
-    shares = data.sizes[data.order] * (1 if given is None else given)
-    rows = data.true_rows.iloc[data.order].reset_index(drop=True)
-    used = np.flatnonzero(shares)
-    sample = Sample(rows.iloc[used], shares[used] / shares.sum(), used, given)
-    description = f"the population that the rows sample{', by their weights' * (given is not None)}"
-    return Target({}, *_merged(sample.rows, sample.weights), description, _size_notes(data), sample=sample)
-
-
-def _by_input(observations: Observations, over: Mapping[str, Any], free: Column | None) -> Target:
-    """Each input has a distribution, or one fixed value, or else its observed values."""
-    distributions = {}
-    fixed = {}
-    parts = []
-    for name, given in over.items():
-        column = observations.column(name)
-        if column.name in distributions or column.name in fixed:
-            raise InputError(f"The target gives {column.name!r} twice. Give each input once.")
-        if pd.api.types.is_scalar(given):
-            fixed[column.name] = column.read(pd.DataFrame({column.name: [given]}, [1])).item()
-            parts.append(f"{column.name} = {given}")
-        else:
-            distributions[column.name] = _vetted(column, given)
-            parts.append(f"{column.name} ~ {_describe(column, distributions[column.name])}")
-    if others := [name for name in observations.names if name not in distributions and name not in fixed]:
-        named = ", ".join(name for name in others if observations.column(name) != free)
-        parts += ([f"{named} as observed"] if named else []) if parts else [OBSERVED]
-    rows = observations.true_rows.drop(columns=list(distributions)).assign(**fixed)
-    noisy = [name for name in observations.structure.input_errors if observations.column(name).name in others]
-    notes = tuple(f"The target's {name} is drawn in towards its mean, to the true input's spread." for name in noisy)
-    if any(observations.column(name) != free for name in others):
-        notes += _size_notes(observations)
-    return Target(distributions, *_merged(rows, observations.sizes), "; ".join(parts), notes)
-
-
-def read_weights(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.ndarray:
-    values = np.ones(len(frame)) if weights is None else per_row(frame, weights, what)
-    if not np.isfinite(values).all() or values.min() < 0 or not values.any():
-        raise InputError(f"{what} must be {len(frame)} finite numbers, one per row, none negative and not all zero.")
-    return values
-
-
-def _merged(rows: pd.DataFrame, weights: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+def merged(rows: pd.DataFrame, weights: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
     """Repeated rows as one with their total weight, in sorted order."""
     if not rows.shape[1]:
         return pd.DataFrame(index=range(1)), np.ones(1)
@@ -289,48 +163,8 @@ def _merged(rows: pd.DataFrame, weights: np.ndarray) -> tuple[pd.DataFrame, np.n
     return totals.index.to_frame(index=False).set_axis(rows.columns, axis=1), totals.to_numpy()
 
 
-def _is_distribution(value: Any) -> bool:
-    return hasattr(value, "cdf") or hasattr(value, "pdf")
-
-
 def _is_discrete(distribution: Any) -> bool:
     return getattr(distribution, "is_discrete", hasattr(distribution, "pmf"))
-
-
-def _describe(column: Column, distribution: Any) -> str:
-    def shown(value: float) -> str:
-        return f"{column.as_dates(np.array([value]))[0]:%Y-%m-%d}" if column.kind == "date" else f"{value:.6g}"
-
-    family = getattr(getattr(distribution, "dist", distribution), "name", "distribution")
-    if family == "uniform":
-        return "uniform from {} to {}".format(*map(shown, distribution.support()))
-    family = {"norm": "normal", "lognorm": "lognormal"}.get(family, family)
-    return f"{family} with mean {shown(distribution.mean())} and sd {distribution.std():.4g}"
-
-
-def _vetted(column: Column, distribution: Any) -> Any:
-    name = column.name
-    if column.kind == "category":
-        raise InputError(
-            f"{name!r} is categorical, so it has no numeric distribution. Fix its value, or use target rows."
-        )
-    if hasattr(distribution, "dataset"):
-        if distribution.d != 1:
-            raise InputError(f"The kernel density for {name!r} has several variables. Give its resample() as rows.")
-        return from_kde(distribution)
-    try:
-        with np.errstate(all="ignore"):
-            distribution = from_new_style(distribution) if hasattr(distribution, "icdf") else distribution
-            middle = np.asarray(distribution.ppf(0.5))
-            variance = np.asarray(distribution.var())
-    except (AttributeError, TypeError) as error:
-        message = f"The target for {name!r} must be a SciPy distribution with its parameters, as in stats.norm(0, 1)."
-        raise InputError(message) from error
-    if middle.ndim or not np.isfinite(middle):
-        raise InputError(f"The target for {name!r} has invalid parameters. Give single numbers, and a positive scale.")
-    if not np.isfinite(variance):
-        raise InputError(f"The target for {name!r} has no finite variance, so no formula is best. Use lighter tails.")
-    return distribution
 
 
 def _discrete_rule(name: str, distribution: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

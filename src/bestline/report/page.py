@@ -117,6 +117,7 @@ def _python_to_reproduce(answer: Answer) -> str:
     arguments |= {"family": "gaussian"} if set(observations.y) == {0, 1} else {}
     arguments |= {name: value for name, value in observations.structure.arguments.items() if value is not True}
     arguments |= {"independent": True} if observations.structure.independent else {}
+    arguments |= {"frequencies": observations.structure.frequencies} if observations.structure.frequencies else {}
     if categorical := [column.name for column in observations.inputs if column.levels]:
         arguments["categorical"] = categorical
     listed = ", ".join(f"{k}={v!r}" for k, v in arguments.items()) + ", standard_errors=errors" * (

@@ -1,24 +1,27 @@
 """Answers in plain words, rounded to their uncertainty."""
 
-import json
 import math
+from collections.abc import Sequence
 from itertools import chain, product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from bestline.basics.advice import spelt
 from bestline.basics.alerts import Alert
 from bestline.basics.printing import printable
 from bestline.data.groupings import two_level_columns
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
 from bestline.projection.contrasts import ContrastAnswer
+from bestline.projection.groups import GroupsAnswer
 from bestline.projection.linked import LinkedAnswer
 from bestline.projection.omitted import omitted_inputs
 from bestline.question.curve import Curve
 from bestline.question.target import OBSERVED
 
-_MOST_NAMED = 5
+_MOST_NAMED, _MOST_GROUPS = 5, 60
 
 
 def rounded(value: float, sd: float) -> str:
@@ -39,8 +42,14 @@ def _precisely(value: float, sd: float) -> str:
     return rounded(value, sd) if sd > 1e-13 * abs(value) else repr(float(value))
 
 
+def _overall(answer: Answer) -> Answer:
+    return answer.population if isinstance(answer, GroupsAnswer) else answer
+
+
 def equation(answer: Answer) -> str:
     """With the digits that it needs to evaluate well within its uncertainty. For a contrast, what it is of."""
+    if isinstance(answer, GroupsAnswer):
+        return f"{equation(answer.population)}, on average over groups of {answer.question.grouping}"
     response = answer.result.observations.quantity
     if isinstance(answer, ContrastAnswer):
         name, scale = answer.contrast.compared.column.name, answer.contrast.scale_name
@@ -53,7 +62,7 @@ def equation(answer: Answer) -> str:
             else (f"The {scale} between values of {name}, for {answer.contrast.subject}{others}")
         )
     answer = answer.centred
-    formula = (answer).question.formula
+    formula = answer.question.formula
     response = f"{link.name}(E[{response}])" if (link := answer.question.link) else response
     if isinstance(formula, Curve):
         return f"{response} = {formula.written(map(_precisely, answer.typical, answer.precision))}"
@@ -101,13 +110,35 @@ def ratios(answer: Answer, level: float) -> list[list[str]]:
 
 
 def side_by_side(answer: Answer, level: float) -> list[list[str]]:
-    """A header, then a row per term, with the classical answers on the right."""
+    """A header, then a row per term, with the classical answers on the right; or a row per group."""
+    if isinstance(answer, GroupsAnswer):
+        return _by_group(answer, level)
+    table = _by_term(answer, level)
+    if isinstance(answer, ContrastAnswer) or (centred := answer.centred) is answer:
+        return table
+    # The equation is written about a nearer origin, and each of its numbers must be found in the table.
+    is_moved = np.abs(centred.distribution.mean - answer.distribution.mean) > 0.2 * centred.distribution.sd
+    pairs = zip(answer.terms, _by_term(centred, level)[1:], is_moved)
+    origin = centred.question.formula.origin
+    return table + [[f"{term} at {origin}", *row[1:]] for term, row, is_shown in pairs if is_shown]
+
+
+def _by_group(answer: GroupsAnswer, level: float) -> list[list[str]]:
+    count, terms = len(answer.each), answer.population.terms
+    cells = estimates(answer.summary(level))
+    rows = [[label, *chain(*cells[k::count])] for k, label in enumerate(answer.question.labels[:_MOST_GROUPS])]
+    more = [[f"and {count - len(rows):,} more", *["..."] * (2 * len(terms))]] * (count > len(rows))
+    header = [answer.question.grouping, *chain(*([term, f"{100 * level:g}% interval"] for term in terms))]
+    return [header, *rows, *more, ["average", *chain(*estimates(answer.population.summary(level)))]]
+
+
+def _by_term(answer: Answer, level: float) -> list[list[str]]:
     interval = f"{100 * level:g}% interval"
     is_ratio = isinstance(answer, ContrastAnswer) and answer.contrast.is_ratio
     header = ["term", "bestline", interval]
     columns = [estimates(answer.summary(level))]
     for name, baseline in answer.baselines.items():
-        header += [f"{name}*", interval + (f" ({baseline.errors})" if baseline and len(header) == 3 else "")]
+        header += [name, interval + (f" ({baseline.errors})" if baseline and len(header) == 3 else "")]
         table = baseline.summary(level) if baseline else None
         if table is not None and is_ratio:
             table = table.assign(median=table["mean"])
@@ -116,12 +147,6 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
         for column, k in product(columns, curve.is_fixed.nonzero()[0]):
             column[k] = [f"{curve.point[k]:.10g}", "fixed"]
     return [header, *([term, *chain(*cells)] for term, *cells in zip(answer.terms, *columns))]
-
-
-def debiased(answer: Answer) -> list[str]:
-    return (
-        ["The answer is debiased: the rows' residuals correct the model's own projection."] if answer.debiasing else []
-    )
 
 
 def _within_groups(answer: Answer) -> list[str]:
@@ -142,14 +167,14 @@ def _baseline_note(answer: Answer) -> str:
     rows = f"the {len(data):,} rows with {which}" if which else "the rows"
     if isinstance(answer, ContrastAnswer):
         model = answer.question.link.glm if answer.question.link else "line"
-        note = f"* The regression fits one {model} in all the inputs to {rows}. Unadjusted leaves the others out."
+        note = f"The regression fits one {model} in all the inputs to {rows}. Unadjusted leaves the others out."
         note += " Both use the sampling weights." * (answer.question.target.sampling_weights is not None)
         note += " Each is unknown if the rows cannot determine all its terms." * (None in answer.baselines.values())
         note += " A regression's odds ratio is conditional, so it lies further from 1." * (
             answer.contrast.scale == "odds"
         )
     else:
-        note = f"* The classical fit is to {rows}, wherever they fell, and not over the target."
+        note = f"The classical fit is to {rows}, wherever they fell, and not over the target."
     return note + " It takes the inputs as exact, which flattens its slopes." * bool(data.structure.input_errors)
 
 
@@ -166,38 +191,46 @@ def _formula_notes(answer: Answer) -> list[str]:
     if round(explained := answer.explained, 3) >= 0:
         share = "over 99.9%" if explained > 0.999 else f"{max(explained, 0):.1%}"
         fit = f"The formula follows {share} of the variation of f over the target (not R²: it leaves out the noise)."
-    if not (omitted := omitted_inputs(answer.question, answer.rule)):
-        return [fit]
+    return [fit]
+
+
+def _omitted(answer: Answer) -> list[str]:
+    if isinstance(answer, ContrastAnswer) or not (omitted := omitted_inputs(answer.question, answer.rule)):
+        return []
     named = ", ".join(omitted[:_MOST_NAMED]) + f" and {len(omitted) - _MOST_NAMED} more" * (len(omitted) > _MOST_NAMED)
     return [
-        fit,
         f"The formula does not adjust for {named}, which it leaves out although its terms go with "
-        f"{'them' if len(omitted) > 1 else 'it'}. For the difference that one input makes, ask for a contrast.",
+        f"{'them' if len(omitted) > 1 else 'it'}. For the difference that one input makes, ask for a contrast."
     ]
+
+
+def decisions(answer: Answer) -> list[str]:
+    """The notes that are particular to this answer, and so are always printed."""
+    own = _overall(answer)
+    question = own.question
+    subset = [_baseline_note(own)] if question.relevant[2] and answer is own else []
+    return [*subset, *_omitted(own), *question.formula.notes, *question.target.notes, *answer.result.decisions]
 
 
 def notes(answer: Answer) -> list[str]:
-    beyond = f"{answer.beyond_data:.0%} of the answer's uncertainty lies beyond the data."
-    target = answer.question.target
+    own = _overall(answer)
+    target = own.question.target
     observed = (
         'The interval is for these rows\' own inputs. For the population that they sample, give over="population".'
     )
+    standing = {
+        "The answer is debiased: the rows' residuals correct the model's own projection.": answer.debiasing,
+        "A group's own answer is partly pooled: it is drawn towards the others', the more so the fewer its rows.": (
+            answer is not own or target.group
+        ),
+        f"{answer.beyond_data:.0%} of the answer's uncertainty lies beyond the data.": answer.beyond_data >= 0.005,
+        observed: target.description == OBSERVED and answer is own,
+        "The interval includes the chance in which rows were sampled.": target.sample,
+    }
+    said = [_baseline_note(own)] * (answer is own) + [note for note, applies in standing.items() if applies]
     return [
-        _baseline_note(answer),
-        *debiased(answer),
-        *_within_groups(answer),
-        *_formula_notes(answer),
-        *([beyond] if answer.beyond_data >= 0.005 and not any(beyond[:-1] in w for w in answer.warnings) else []),
-        *([observed] if target.description == OBSERVED else []),
-        *(["The interval includes the chance in which rows were sampled."] if target.sample else []),
-        *answer.question.formula.notes,
-        *target.notes,
-        *answer.result.notes,
+        *dict.fromkeys([*said, *_within_groups(answer), *_formula_notes(own), *decisions(answer), *answer.result.notes])
     ]
-
-
-def warning_line(warning: Alert) -> str:
-    return f"Warning: {warning} [{warning.code}]"
 
 
 def setting(answer: Answer) -> str:
@@ -205,8 +238,9 @@ def setting(answer: Answer) -> str:
     seed = f", with seed {result.settings.seed}" * isinstance(result, ZooResult)
     source = f"From {len(result.observations):,} rows, by {result.maker}{seed}."
     source += f" f depends on {', '.join(result.observations.names)}."
-    verb = "Averaged" if isinstance(answer, ContrastAnswer) else "Best"
-    return f"{verb} over {answer.question.target.description}. {source}"
+    verb = "Averaged" if isinstance(_overall(answer), ContrastAnswer) else "Best"
+    cycles = ", without f's cycles" * (not answer.question.cycles)
+    return f"{verb} over {answer.question.target.description}{cycles}. {source}"
 
 
 def aligned(rows: list[list[str]]) -> str:
@@ -262,8 +296,30 @@ def inverted(table: pd.DataFrame, level: float) -> list[list[str]]:
     return [["reading", str(table.columns.name), f"{100 * level:g}% interval", ""], *rows]
 
 
+def optimum(table: pd.DataFrame, level: float) -> list[list[str]]:
+    rows = [
+        [
+            str(name),
+            *([median, ""] if isinstance(median, str) else _with_interval(median, lower, upper)),
+            warning and f"[{warning.code}]",
+        ]
+        for name, median, lower, upper, warning in table.itertuples()
+    ]
+    return [[f"at the {table.attrs['goal']}", "estimate", f"{100 * level:g}% interval", ""], *rows]
+
+
+def components(table: pd.DataFrame, level: float) -> list[list[str]]:
+    rows = [[str(name), *cells] for name, cells in zip(table.index, estimates(table))]
+    return [["variance component, as an sd", "estimate", f"{100 * level:g}% interval"], *rows]
+
+
+def suggested(table: pd.DataFrame) -> str:
+    shown = table.to_string(index=False, float_format="{:.6g}".format, formatters={"narrowing": "{:.0%}".format})
+    return f"Measure next, in this order. Narrowing is the expected fall in the answer's sd, so far:\n{shown}"
+
+
 def footnotes(table: pd.DataFrame) -> str:
-    return "".join(f"\n{warning_line(warning)}" for warning in dict.fromkeys(table["warning"]) if warning)
+    return "".join(f"\n{warning.line}" for warning in dict.fromkeys(table["warning"]) if warning)
 
 
 def simplified(table: pd.DataFrame, level: float) -> list[list[str]]:
@@ -274,76 +330,20 @@ def simplified(table: pd.DataFrame, level: float) -> list[list[str]]:
     return [["formula", "size", "error", f"{100 * level:g}% interval", ""], *rows]
 
 
-def describe(answer: Answer, level: float = 0.95) -> str:
-    lines = [
-        equation(answer),
-        setting(answer),
-        "",
-        aligned(side_by_side(answer, level)),
-        "",
-        *([aligned(table), ""] if (table := ratios(answer, level)) else []),
-        *([*map(warning_line, answer.warnings), ""] if answer.warnings else []),
-        *notes(answer),
-    ]
-    return printable("\n".join(lines))
+def remarks(warnings: Sequence[Alert], sentences: Sequence[str]) -> list[str]:
+    return [*(warning.line for warning in warnings), *map(spelt, sentences)]
 
 
-def records(table: pd.DataFrame) -> dict[str, Any]:
-    """A table by row label, with null for what JSON cannot hold."""
-
-    def plain(value: Any) -> str | float | None:
-        if isinstance(value, str):
-            return value
-        return float(value) if math.isfinite(value) else None
-
-    return {str(label): {key: plain(value) for key, value in row.items()} for label, row in table.iterrows()}
-
-
-def listed(table: pd.DataFrame) -> list[dict[str, Any]]:
-    return json.loads(table.to_json(orient="records", date_format="iso", double_precision=15))
-
-
-def as_json(answer: Answer, level: float) -> dict[str, Any]:
-    from dataclasses import asdict
-
-    result, classical, formula = answer.result, answer.least_squares, answer.question.formula
-
-    def baseline(method: Any) -> dict[str, Any] | None:
-        return method and {"name": method.name, "errors": method.errors, "coefficients": records(method.summary(level))}
-
-    own: dict[str, Any] = {"by": formula.spread.levels.column.name} if formula.spread else {}
-    if isinstance(answer, ContrastAnswer):
-        compared, by = answer.contrast.compared, answer.contrast.by
-        own = {"input": compared.column.name, "values": compared.labels, "by": by and by.column.name}
-        own |= {"scale": answer.contrast.scale, "unadjusted": baseline(answer.baselines["unadjusted"])}
-    return own | {
-        "formula": answer.question.formula.text,
-        "equation": equation(answer),
-        "target": answer.question.target.description,
-        "level": level,
-        "coefficients": records(answer.summary(level)),
-        "least_squares": records(classical.summary(level)) if classical else {},
-        "least_squares_hc3": records(classical.summary(level, errors="hc3")) if classical else {},
-        "link": answer.question.link.name if answer.question.link else "identity",
-        "debiased": bool(answer.debiasing),
-        "ratios": records(answer.ratios(level)) if isinstance(answer, LinkedAnswer) and answer.ratio_name else {},
-        "classical": baseline(answer.classical),
-        "explained": answer.explained if math.isfinite(answer.explained) else None,
-        "beyond_data": answer.beyond_data,
-        "warnings": answer.warnings,
-        "warning_codes": [warning.code for warning in answer.warnings],
-        "notes": notes(answer),
-        "model": result.name,
-        "family": result.observations.structure.family,
-        "rows": len(result.observations),
-        "seed": result.settings.seed,
-        "sampler": result.health and asdict(result.health),
-    }
+def describe(answer: Answer, level: float = 0.95, *, is_verbose: bool = False) -> str:
+    said = notes(answer) if is_verbose else [*decisions(answer), answer.result.sampling]
+    tables = [aligned(table) for table in (side_by_side(answer, level), ratios(answer, level)) if table]
+    parts = [f"{equation(answer)}\n{setting(answer)}", *tables, "\n".join(remarks(answer.warnings, said))]
+    return printable("\n\n".join(parts))
 
 
 def describe_result(result: Result) -> str:
     observations = result.observations
     seed = f", seed {result.settings.seed}" * isinstance(result, ZooResult)
     title = f"{result.name} model of {observations.response} on {', '.join(observations.names)}"
-    lines = [f"{title}: {len(observations):,} rows{seed}.", *result.notes]
-    return printable("\n".join([*lines, *map(warning_line, result.warnings)]))
+    said = remarks(result.warnings, [*result.decisions, result.sampling])
+    return printable("\n".join([f"{title}: {len(observations):,} rows{seed}.", *said]))

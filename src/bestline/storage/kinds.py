@@ -14,6 +14,7 @@ from bestline.posterior.basis.summary import Summary
 from bestline.posterior.powers import Powers
 from bestline.posterior.process import ProcessPosterior, Stationary
 from bestline.posterior.weights import WeightPosterior
+from bestline.storage.older.continuation import NormalTurns
 from bestline.storage.older.cosines import CosinePosterior, Cosines, EvenTilts
 from bestline.storage.older.first_kernel import FirstKernel
 from bestline.storage.older.process import ShapedPosterior
@@ -43,7 +44,7 @@ def kinds() -> list[type]:
         *(Scatter, *_descendants(Family), GroupsSpec, SerialSpec, Predictors),
         *(WeightPosterior, Powers),
         *(ProcessPosterior, Stationary, Table, Compression, Leftover, Scaling),
-        *(ShapedPosterior, FirstKernel, SecondKernel, CosinePosterior, Cosines, EvenTilts),
+        *(ShapedPosterior, FirstKernel, SecondKernel, CosinePosterior, Cosines, EvenTilts, NormalTurns),
         # What the models prepare. These are read only by the version that wrote them.
         *(Pilot, Approximation, StationaryData, PolynomialData, RidgeData),
     ]

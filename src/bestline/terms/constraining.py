@@ -31,7 +31,9 @@ def constrained(
     finest = curve.smooth.knots[np.isin(curve.smooth.columns, columns), 1].max(initial=0)
     intervals = int(np.clip(2**finest, monotone.INTERVALS, monotone.MOST_INTERVALS))
     to_coefficients = np.linalg.pinv(splines(_GRID, intervals))
-    additive = to_coefficients @ curve.additive(grid) * (curve.additive_columns == columns[:, None])[:, None]
+    additive = (
+        to_coefficients @ curve.additive(curve.places(grid)) * (curve.additive_columns == columns[:, None])[:, None]
+    )
     polynomials = np.linalg.pinv(splines(_GRID)) @ axes.polynomials(grid).transpose(1, 0, 2)
     # The finer splines include the coarser, so this is exact.
     own = to_coefficients @ splines(_GRID) @ polynomials[columns]

@@ -1,8 +1,12 @@
-"""What f does beyond the data, of which the rows say nothing. Distances are in sds of the input."""
+"""What f does beyond the data, of which the rows say nothing. Distances are in sds of the input.
 
-from collections.abc import Callable
+Its lines go on, and its curves run on for some distance and then level off. It may miss by a multiple of the difference
+that running on further would make. So a precise line hardly turns, and a steep or noisy curve does.
+"""
+
+import os
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,68 +14,58 @@ from bestline.terms.axes import Axes, Places
 
 # Curves run on past the data for the first, plus the second over the noise in sds of the response.
 LEAST_DISTANCE, DISTANCE = 0.5, 0.005
+# Under a link a wide turn would move the mean, so it is only this share of a measured response's.
+LINKED_SHARE = 0.4
+E = lambda k, v: float(os.environ.get(k, v))
 
 
 @dataclass(frozen=True)
 class Continuation:
     # How far the curves run on: (below or above, columns).
     distance: np.ndarray
-    least_distance: float = LEAST_DISTANCE
-    # They may then turn: by a multiple of their change over a further stretch of at most this.
-    stretch: float = 0.5
-    # The sd of that multiple where they ran on far, and how much more where they stopped at once.
-    turn: float = 1.0
-    turn_if_stopped: float = 2.4
-    # In noisy data, f's slope over this `end` of the data may change by the second, for at most the third.
-    end: float = 2.0
-    line_turn: float = 0.4
-    line_stretch: float = 3.0
-    # The share of all these turns that is kept.
     share: float = 1.0
+    # How much further they might have.
+    further: float = E("FURTHER", 2.0)
 
     def for_noise(self, noise_at_ends: np.ndarray, *, is_linked: bool) -> Self:
-        """Precise data are extrapolated boldly. Under a link, a wide turn would move the mean."""
-        return replace(self, distance=LEAST_DISTANCE + DISTANCE / noise_at_ends, share=0.4 if is_linked else 1.0)
+        """Precise data are extrapolated boldly."""
+        share = LINKED_SHARE if is_linked else 1.0
+        return replace(self, distance=LEAST_DISTANCE + DISTANCE / noise_at_ends, share=share)
 
-    def places(self, axes: Axes, x: np.ndarray, further: np.ndarray | float = 0.0) -> Places:
-        """With the curves moved `further` stretches on from where they stop."""
+    def multiples(self, scores: np.ndarray) -> np.ndarray:
+        """From standard normal scores. The tails are heavy, but under a link, which makes them so by itself."""
+        return np.sinh(E("TAIL", 1) * scores) / E("TAIL", 1) if self.share == 1 else scores
+
+    def places(self, axes: Axes, x: np.ndarray) -> Places:
         shares, positions = axes.warping.share(x), axes.warping.position(x)
-        stopped = self._stopped(shares, axes.scale, further), self._stopped(positions, axes.warping.sd, further)
-        return Places(shares, positions, *stopped)
+        if not axes.is_beyond(x).any():
+            return Places(shares, positions, shares, positions)
+        stopped = self._stopped(axes, x, self.distance)
+        # The warping levels off towards a logarithm's pole, where a line on that scale runs on as the curves do.
+        forgone = axes.warping.forgone(x) * np.where(positions < 0, -1, 1)
+        run_on = positions + _levelled(forgone, axes.warping.sd, self.distance)
+        return stopped._replace(shares=shares, positions=run_on)
 
-    def _stopped(self, values: np.ndarray, sd: np.ndarray, further: np.ndarray | float) -> np.ndarray:
-        edge = values.clip(0, 1)
-        if np.array_equal(edge, values):
-            return values
-        past = (values - edge) / sd
-        distance = np.where(values > 1, self.distance[1], self.distance[0])
-        return edge + sd * (distance * np.tanh(past / distance) + further * self.stretch * np.tanh(past))
+    def turns(self, curve: Any, x: np.ndarray) -> np.ndarray:
+        """(below or above, points, features): what a `TermList`'s additive features gain for a multiple of 1."""
+        near = curve.additive(self._stopped(curve.axes, x, self.distance))
+        sides = np.eye(2)[..., None]
+        far = [curve.additive(self._stopped(curve.axes, x, self.distance + E("FURTHER", 2.0) * side)) for side in sides]
+        return E("SIZE", 1) * self.share * (np.array(far) - near)
 
-    def turns(self, axes: Axes, x: np.ndarray, additive: Callable[..., np.ndarray], columns: np.ndarray) -> np.ndarray:
-        """(below or above, points, features): what the `additive` features of these `columns` gain if f turns by 1 sd.
-
-        That is a multiple of what they were about to do. So a precise line hardly turns, and a steep curve does.
-        """
+    @staticmethod
+    def _stopped(axes: Axes, x: np.ndarray, distance: np.ndarray) -> Places:
+        """With the lines stopped too."""
         warping = axes.warping
-        positions = warping.position(x)
-        past = positions - positions.clip(0, 1)
-        # Two points at each end. The distance beyond is measured by theirs, on the warped scale.
-        share = np.minimum(self.end * axes.scale, 1)
-        ends = warping.low + (warping.high - warping.low) * np.array([0 * share, share, 1 - share, 1 + 0 * share])
-        changes, spans = (values[1::2] - values[::2] for values in (additive(ends), warping.position(ends)))
-        stopped = additive(x)
-        turns = []
-        for is_past, distance, change, span in zip((past < 0, past > 0), self.distance[:, columns], changes, spans):
-            size = self.turn + self.turn_if_stopped * self.stretch / (self.stretch + distance)
-            of_curves = size * (additive(x, is_past) - stopped)
-            spans_past = self.line_stretch * np.tanh(is_past * past / span * self.end / self.line_stretch) / self.end
-            of_slope = self.line_turn * (self.least_distance / distance) ** 2 * change * spans_past[:, columns]
-            turns.append(of_curves + of_slope)
-        return self.share * np.array(turns)
+        shares, positions = warping.share(x), warping.position(x)
+        positions = positions + warping.forgone(x) * np.where(positions < 0, -1, 1)
+        stopped = [
+            values.clip(0, 1) + _levelled(values - values.clip(0, 1), sd, distance)
+            for values, sd in ((shares, axes.scale), (positions, warping.sd))
+        ]
+        return Places(*stopped, *stopped)
 
-    def towards_poles(self, axes: Axes, x: np.ndarray) -> np.ndarray:
-        """(below or above, points, columns): how far a line on the warped scale may run on, as a logarithm does."""
-        warping = axes.warping
-        forgone = self.line_stretch * np.tanh(warping.forgone(x) / warping.sd / self.line_stretch)
-        positions = warping.position(x)
-        return self.share * np.array([-forgone * (positions < 0), forgone * (positions > 1)])
+
+def _levelled(past: np.ndarray, sd: np.ndarray, distance: np.ndarray) -> np.ndarray:
+    most = sd * np.where(past > 0, distance[1], distance[0])
+    return most * np.tanh(past / most)

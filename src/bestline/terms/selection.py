@@ -92,7 +92,7 @@ def first_features(curve: TermList, x: np.ndarray, y: np.ndarray, finest: np.nda
     """`finest` limits each column's resolution."""
     coarsest, usual = _RESOLUTIONS.get(len(curve.trend.curved), (1, 0))
     if len(curve.trend.curved) > _FIRST_CURVED:
-        lines = np.linalg.qr(np.column_stack([np.ones(len(x)), curve.additive(x)[:, : x.shape[1]]]))[0]
+        lines = np.linalg.qr(np.column_stack([np.ones(len(x)), curve.additive(curve.places(x))[:, : x.shape[1]]]))[0]
         rest = y - lines @ (y @ lines)
         bending = _bending(curve, x, lambda values: values, lines, rest / rest.std().clip(1e-300))
         first = np.argsort(-bending.round(6), kind="stable")[:_FIRST_CURVED]
@@ -216,7 +216,7 @@ def more_features(
     whitened = covariance.whiten(np.column_stack([features * sd, working]))
     span = qr(np.vstack([whitened[:, :-1], np.eye(len(sd))]), mode="economic", check_finite=False)[0][: len(whitened)]
     residuals = (whitened[:, -1] - span @ (whitened[:, -1] @ span)).clip(-_WILDEST, _WILDEST)
-    places = curve.beyond.places(curve.axes, x)
+    places = curve.places(x)
     polynomials = curve.axes.polynomials(x)
     blocks = [*_finer(curve, finest)]
     if curve.axes.owner.max() > 0:

@@ -10,7 +10,7 @@ import pandas as pd
 from bestline.basics.batches import some_rows
 from bestline.data.observations import Observations
 from bestline.terms import smooth
-from bestline.terms.axes import SAMPLE, Axes
+from bestline.terms.axes import SAMPLE, Axes, Places
 from bestline.terms.base import Additive, Spectrum, Term
 from bestline.terms.continuation import Continuation
 from bestline.terms.interaction import Interaction, multiplied
@@ -117,14 +117,16 @@ class TermList:
     def additive_columns(self) -> np.ndarray:
         return np.concatenate([term.columns for term in self.terms if isinstance(term, Additive)])
 
-    def additive(self, x: np.ndarray, further: np.ndarray | float = 0.0) -> np.ndarray:
+    def additive(self, places: Places) -> np.ndarray:
         """The features of one column each, before any centring or constraint."""
-        places = self.beyond.places(self.axes, x, further)
         return np.hstack([term.basis(places) for term in self.terms if isinstance(term, Additive)])
+
+    def places(self, x: np.ndarray) -> Places:
+        return self.beyond.places(self.axes, np.asfortranarray(x))  # NumPy is quickest along the long axis.
 
     def features(self, x: np.ndarray) -> np.ndarray:
         """(points, features)"""
-        places = self.beyond.places(self.axes, np.asfortranarray(x))  # NumPy is quickest along the long axis.
+        places = self.places(x)
         features = np.hstack([term.basis(places) for term in self.terms])
         if monotone := self.monotone:
             is_held = np.isin(self.additive_columns, monotone.columns)
@@ -139,13 +141,11 @@ class TermList:
         return features
 
     def turns(self, x: np.ndarray) -> np.ndarray:
-        """(below or above, points, features): what the features gain beyond the data, if f turns there by one sd."""
+        """(below or above, points, features): what the features gain beyond the data, for each multiple of a turn."""
         turns = np.zeros((2, len(x), self.size))
-        curved = self.trend.curved
         additive = self.positions(Additive)
-        if len(curved):
-            turns[..., additive] = self.beyond.turns(self.axes, x, self.additive, self.additive_columns)
-            turns[..., self.positions(Trend)[: len(curved)]] += self.beyond.towards_poles(self.axes, x)[..., curved]
+        if len(self.trend.curved):
+            turns[..., additive] = self.beyond.turns(self, x)
         if self.monotone:  # Its ramps turn instead.
             turns[..., additive[np.isin(self.additive_columns, self.monotone.columns)]] = 0
         return turns

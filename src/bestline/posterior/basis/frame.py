@@ -1,5 +1,6 @@
 """A basis, a family and effects on one table, and the Gaussian approximation to their likelihood."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -89,6 +90,14 @@ class ModelFrame:
     def under(self, design: Design) -> Self:
         return type(self)(self.data, design, self.scatter)
 
+    def at(self, point: Point) -> Self:
+        """With the family's shape as these draws have it."""
+        if not self.family.shapes:
+            return self
+        shaped = copy(self)
+        shaped.family = self.family.at(point)
+        return shaped
+
     @property
     def is_normal(self) -> bool:
         """Whether each response is its link plus normal noise."""
@@ -102,6 +111,10 @@ class ModelFrame:
     @cached_property
     def limits(self) -> np.ndarray | None:
         return limits_of(self.y, self.data.sides) if "censored" in self.data.by_row else None
+
+    @cached_property
+    def half_widths(self) -> np.ndarray:
+        return self.data.half_widths / self.design.unit
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -144,7 +157,7 @@ class ModelFrame:
             present = (values[name].reshape(count, -1) / units.get(name, 1) for name in names if name in values)
             return np.hstack([np.zeros((count, 0)), *present])
 
-        names = ["weights", "weight_sd", *self.kept_effects]
+        names = ["weights", "weight_sd", *self.family.shapes, *self.kept_effects]
         for part in self.parts:
             names += part.labels(self.data.labels)
         point = {name: joined(name) for name in names} | {"turns": joined("turn_below", "turn_above")}
@@ -182,11 +195,17 @@ class ModelFrame:
 
     def log_density(self, link: np.ndarray, scale: Any) -> np.ndarray:
         count = self.family.count(self.y, self.size)
-        return censoring.log_density(self.family, count, link, scale, self.size, self.data.sides)
+        return censoring.log_density(self.family, count, link, scale, self.size, self.data.sides, self.half_widths)
 
     def recorded(self, y: np.ndarray, chosen: Any = slice(None)) -> np.ndarray:
         """Simulated responses of the `chosen` rows, as far as their limits let them be seen."""
-        return y if self.limits is None else y.clip(*self.limits[:, chosen])
+        if self.limits is None:
+            return y
+        # A row between two limits is taken as one of a grid of such intervals.
+        middle, width = self.y[chosen], 2 * self.half_widths[chosen]
+        steps = np.round((y - middle) / width.clip(1e-300))
+        steps = steps if self.family.has_units else np.maximum(steps, np.floor(-middle / width.clip(1e-300)) + 1)
+        return np.where(width > 0, middle + width * steps, y.clip(*self.limits[:, chosen]))
 
     def working(self, link: np.ndarray, scale: Any) -> Working:
         mean, derivative = self.family.mean(link), self.family.derivative(link)
@@ -201,11 +220,11 @@ class ModelFrame:
         below, here, above = (self.log_density(link + side * _STEP * sd, scale) for side in (-1, 0, 1))
         score = (above - below) / (2 * _STEP)
         curvature = (2 * here - above - below) / _STEP**2
-        share = np.where(self.data.sides, np.maximum(curvature, np.abs(score).clip(2e-6, 1) / 2), 1)
+        share = np.where(self.data.is_censored, np.maximum(curvature, np.abs(score).clip(2e-6, 1) / 2), 1)
         return Working(link + sd * score / share, fixed / share, scaled / share)
 
     def about(self, link: np.ndarray, point: Point) -> Working:
-        return self.working(link, self.scale(point))
+        return self.at(point).working(link, self.scale(point))
 
     def covariance(self, working: Working, point: Point) -> Covariance:
         from scipy.sparse import block_diag, hstack

@@ -28,10 +28,15 @@ class Drawn:
         first = (effect.first + size * np.arange(count)[:, None]).ravel()
         self._layout = np.tile(effect.lag, count), first, np.tile(effect.loadings, (count, 1))
 
-    def at_rows(self, variance: np.ndarray, values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What it adds to rows that measure it as `values`, at these standard scores; and its precision's root."""
+    def given(self, variance: np.ndarray, values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The effects of all draws end to end, and their precision's root."""
         arrays = self.sd, self.slope, variance, values, scores
         drawn, _, band = banded.effects(*(np.ravel(array) for array in arrays), *self._layout)
+        return drawn, band
+
+    def at_rows(self, variance: np.ndarray, values: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What it adds to rows that measure it as `values`, at these standard scores; and its precision's root."""
+        drawn, band = self.given(variance, values, scores)
         _, first, loadings = self._layout
         added = sum(loadings[:, k] * drawn[first + k] for k in range(loadings.shape[1]))
         return np.reshape(added, values.shape), band[: len(drawn)].reshape(*self.sd.shape, -1)
@@ -61,7 +66,7 @@ class Integrated:
     def __init__(self, rows: ModelFrame, point: Point) -> None:
         from scipy.sparse import csr_array
 
-        self.rows = rows
+        self.rows = rows.at(point)
         self.curve = rows.curve(point)
         growth = np.broadcast_to(rows.growth(point), self.curve.shape)
         self.scale = rows.level(point) * growth
@@ -94,16 +99,38 @@ class Integrated:
             np.log(inner.sd * band[..., 0]), np.flatnonzero(np.diff(of_effect, prepend=-1)), axis=1
         )
         for groups in outer:
-            terms = groups.effect.loadings.T[:, None]
-            rest = np.array([t - inner.at_rows(variance, t + 0 * residual, zeros)[0] for t in terms])
-            sd, slope = groups.sd[:, : len(terms)], groups.slope[:, : len(terms)]
-            root = (np.eye(len(terms)) - slope[..., None] * np.eye(len(terms))[0]) / sd[..., None]
-            precision = (root.mT @ root)[:, None] + self.by_group(terms[:, None] * rest / variance).T.swapaxes(0, 1)
-            linear = self.by_group(rest * residual / variance).transpose(1, 2, 0)
-            solved = np.linalg.solve(precision, linear[..., None])[..., 0]
+            rest, precision, solved = self._around(groups, inner, variance, residual)
             added += np.einsum("kdn,dnk->dn", rest, solved[:, self._group])
-            log_narrowing += np.linalg.slogdet(precision)[1] / 2 + np.log(sd).sum(axis=1)[:, None]
+            log_sd = np.log(groups.sd[:, : len(rest)]).sum(axis=1)
+            log_narrowing += np.linalg.slogdet(precision)[1] / 2 + log_sd[:, None]
         return Mode(self.curve + added, variance, (residual - added) / variance, band, log_narrowing)
+
+    def _around(
+        self, groups: Drawn, inner: Drawn, variance: np.ndarray, residual: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """With the `inner` effects integrated out: what those leave of the groups' terms, their precision and mean."""
+        terms = groups.effect.loadings.T[:, None]
+        rest = np.array([t - inner.at_rows(variance, t + 0 * residual, np.zeros(inner.sd.shape))[0] for t in terms])
+        sd, slope = groups.sd[:, : len(terms)], groups.slope[:, : len(terms)]
+        root = (np.eye(len(terms)) - slope[..., None] * np.eye(len(terms))[0]) / sd[..., None]
+        precision = (root.mT @ root)[:, None] + self.by_group(terms[:, None] * rest / variance).T.swapaxes(0, 1)
+        linear = self.by_group(rest * residual / variance).transpose(1, 2, 0)
+        return rest, precision, np.linalg.solve(precision, linear[..., None])[..., 0]
+
+    def drawn_effects(self, rng: np.random.Generator, start: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """By name, one draw of the effects given the rows, for each draw of the rest."""
+        mode = self.mode(start)
+        variance = np.broadcast_to(mode.variance, mode.link.shape)
+        residual = mode.link - self.curve + mode.linear * variance
+        *outer, inner = self.effects
+        drawn = {}
+        for groups in outer:
+            _, precision, mean = self._around(groups, inner, variance, residual)
+            scatter = np.linalg.solve(np.linalg.cholesky(precision).mT, rng.standard_normal((*mean.shape, 1)))
+            drawn[groups.effect.name] = (mean + scatter[..., 0]).reshape(len(mean), -1)
+            residual = residual - groups.effect.at_rows(drawn[groups.effect.name])
+        own = inner.given(variance, residual, rng.standard_normal(inner.sd.shape))[0]
+        return drawn | {inner.effect.name: own.reshape(inner.sd.shape)}
 
     def mode(self, start: np.ndarray | None = None) -> Mode:
         link = self.curve if start is None else np.broadcast_to(start, self.curve.shape)

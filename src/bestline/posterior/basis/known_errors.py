@@ -22,7 +22,7 @@ def known_errors(data: Observations, unit: float) -> tuple[np.ndarray, tuple[flo
     elif repeats and repeats.may_hide_zigzag:
         added = _TIE_ERROR * _scatter(data) * np.sqrt(repeats.of_rows)
     else:
-        added = 1.0 * (is_common(data.y) & (data.sides == 0))
+        added = 1.0 * (is_common(data.y) & ~data.is_censored)
         if added.any():
             added *= _TIE_ERROR * min(_scatter(data), repeats.pure_error if repeats else np.inf)
     typical = np.hypot(np.quantile(given, 0.5, method="lower") / unit, LEAST_NOISE)

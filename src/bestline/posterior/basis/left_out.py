@@ -91,7 +91,7 @@ def _along_time(rows: ModelFrame, chosen: np.ndarray, point: Point, rng: np.rand
 
     def predict(batch: Integrated, _: Point, start: np.ndarray | None) -> Predictions:
         log_density, mean, sd = (values[:, at] for values in batch.given_neighbours(start))
-        return log_density, rows.family.draw(rng.normal(mean, sd), batch.scale[:, at], rows.size[chosen], rng)
+        return log_density, batch.rows.family.draw(rng.normal(mean, sd), batch.scale[:, at], rows.size[chosen], rng)
 
     return _joined(rows.take(taken), point, predict)
 

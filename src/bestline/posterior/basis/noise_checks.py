@@ -70,7 +70,7 @@ def _discounted(rows: ModelFrame, typical: Point) -> list[Alert]:
     link = link_at_mode(rows, typical)
     misses = rows.y - (link)
     pulls = rows.about(link, typical).response - link
-    wild = np.flatnonzero((np.abs(pulls) < _DISCOUNTED * np.abs(misses)) & (rows.data.sides == 0))
+    wild = np.flatnonzero((np.abs(pulls) < _DISCOUNTED * np.abs(misses)) & ~rows.data.is_censored)
     if not len(wild):
         return []
     named = rows.data.rows.index[wild[np.argsort(-np.abs(misses[wild]))][:_MOST_NAMED]]

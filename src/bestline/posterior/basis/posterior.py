@@ -1,8 +1,9 @@
 """A basis with draws of its weights: f is the mean response over any random effects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cache, cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from bestline.posterior.basis.long_memory import may_be_random_walk, with_longes
 from bestline.posterior.basis.secants import secants
 from bestline.posterior.basis.summary import Summary, expanded_in, summary_given
 from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
-from bestline.posterior.debiasing import Correction, Debiaser, Debiasing
+from bestline.posterior.debiasing import Correction, Debiaser
 from bestline.posterior.linearisation import Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
@@ -31,6 +32,13 @@ _PROBES, _SAMPLE = 100, 400
 _MANY_POINTS, _SECANT_PROBES = 10_000, 16
 # A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
 _LEAST_OWN = 1e-6
+
+
+class Known(NamedTuple):
+    """What is known of the random effects, by draw and point: what they add to the link, and the variance it takes."""
+
+    added: np.ndarray
+    variance: np.ndarray
 
 
 @dataclass(eq=False)
@@ -60,6 +68,10 @@ class BasisPosterior(Generative):
     def warnings(self) -> list[Alert]:
         return remarks.warnings(self.rows, self.typical)
 
+    def decisions(self) -> list[str]:
+        labels = self.observations.labels
+        return [f"f has a cycle along {labels[j]}, of length {length:.4g}." for j, length in self.design.curve.cycles]
+
     def notes(self) -> list[str]:
         return remarks.notes(self.rows, self.summary, is_straight=self.is_straight)
 
@@ -68,10 +80,6 @@ class BasisPosterior(Generative):
 
     def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
         return not self.rows.input_errors
-
-    def debiasing(self, rule: Quadrature, terms: Solver | None) -> Debiasing | None:
-        # A residual at a measured input is no residual from f.
-        return None if self.rows.input_errors else super().debiasing(rule, terms)
 
     @cached_property
     def corrected(self) -> "BasisPosterior":
@@ -90,15 +98,25 @@ class BasisPosterior(Generative):
         weights = point["weights"]
         link = self.rows.link_centre + weights @ features.T
         if (is_beyond := curve.axes.is_beyond(x)).any():
-            below, above = curve.turns(x[is_beyond])
-            link[:, is_beyond] += (point["turns"][:, :1] * weights) @ below.T + (
-                point["turns"][:, 1:] * weights
-            ) @ above.T
-        if self.correction and "remainder" in point:
+            link[:, is_beyond] += self._turned(point, curve.turns(x[is_beyond]))
+        return link + self.remainder_at(x, features)(point)
+
+    def remainder_at(self, x: np.ndarray, features: np.ndarray) -> Callable[[Point], Any]:
+        """From some draws to what any remainder adds to the link there."""
+        if not (correction := self.correction):
+            return lambda point: 0.0
+
+        @cache
+        def moments() -> tuple[np.ndarray, np.ndarray]:
             unit = self._remainder_unit(x, features) / self._unit
-            mean, spread = self.correction.at(x, features * self.typical["weight_sd"], unit)
-            link += mean + point["remainder"] @ spread.T
-        return link
+            return correction.at(x, features * self.typical["weight_sd"], unit)
+
+        return lambda point: moments()[0] + point["remainder"] @ moments()[1].T if "remainder" in point else 0.0
+
+    def _turned(self, point: Point, turns: np.ndarray) -> np.ndarray:
+        """What each draw adds, where the features gain `turns` below and above the data."""
+        multiples = self.design.curve.beyond.multiples(point["turns"])
+        return sum((multiples[:, [side]] * point["weights"]) @ turns[side].T for side in range(2))
 
     def _remainder_unit(self, x: np.ndarray, features: np.ndarray) -> np.ndarray:
         """A measurement's sd on the link's scale. Through a link it is one number, lest rare events inflate it."""
@@ -128,10 +146,21 @@ class BasisPosterior(Generative):
     def draw(self, x: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._f(x, self.at(draws))
 
-    def _f(self, x: np.ndarray, point: Point, features: np.ndarray | None = None) -> np.ndarray:
+    def given(self, x: np.ndarray, draws: np.ndarray, known: Known | None) -> np.ndarray:
+        """The mean response, over only what is not `known` of the random effects."""
+        return self._f(x, self.at(draws), known=known)
+
+    def _f(self, x: np.ndarray, point: Point, features: Any = None, known: Known | None = None) -> np.ndarray:
         features = self.design.curve.features(x) if features is None else features
         variance = self._scatter(x, point, features)[1] if self.rows.effects and not self._family.has_units else None
-        return self._origin + self._unit * self._family.mean(self._link(x, point, features), variance)
+        link, variance = self._with_known(self._link(x, point, features), variance, known)
+        return self._origin + self._unit * self._family.mean(link, variance)
+
+    def _with_known(self, link: Any, variance: Any, known: Known | None) -> tuple[Any, Any]:
+        if known is None:
+            return link, variance
+        left = None if variance is None else np.maximum(variance - known.variance, 1e-12 * variance)
+        return link + known.added + self._family.centring(known.variance), left
 
     def mapped(self, x: np.ndarray, operator: np.ndarray, draws: np.ndarray) -> Mixture:
         if self.correction:
@@ -144,10 +173,7 @@ class BasisPosterior(Generative):
         if (is_beyond := curve.axes.is_beyond(x)).any():
             x = x[is_beyond]
             on_beyond = operator[:, is_beyond]
-            below, above = summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x))
-            mapped += point["turns"][:, :1] * (point["weights"] @ below.T) + point["turns"][:, 1:] * (
-                point["weights"] @ above.T
-            )
+            mapped += self._turned(point, summed(lambda p: on_beyond[:, p] @ curve.turns(x[p]), len(x)))
         return Empirical.of(self._origin * operator.sum(axis=1) + self._unit * mapped)
 
     def _mapped_through_link(self, x: np.ndarray, operator: np.ndarray, point: Point) -> np.ndarray:
@@ -162,12 +188,16 @@ class BasisPosterior(Generative):
                 operator = (operator * (1 - linear.shares))[:, is_left]
         return mapped + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else mapped
 
-    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
-        """From a new group at a new time, with the typical trials, exposure or known error."""
+    def measurements(
+        self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1, known: Known | None = None
+    ) -> Mixture:
+        """With the typical trials, exposure or known error. Unless `known`, from a new group at a new time."""
         point = self.at(draws)
         features = self.design.curve.features(x)
         rng = np.random.default_rng(0)
         scale, variance = self._scatter(x, point, features)
+        link = 0.0 if self._family.has_units else self._link(x, point, features)
+        link, variance = self._with_known(link, variance, known)
         size, of_setting = self.scatter.new_size
         if self._family.has_units:
             share = self.correction.remainder.noise_share if self.correction else 1
@@ -178,10 +208,9 @@ class BasisPosterior(Generative):
                 return Empirical.of(f.means + self._unit * (noise + shared))
             sd = self._unit * np.sqrt(own if variance is None else own + variance)
             return Empirical.of(self._residual_shape.measurements(f.means, sd, replicates))
-        link = self._link(x, point, features)
         if variance is not None:
             link += self._family.centring(variance) + np.sqrt(variance) * rng.standard_normal((len(draws), 1))
-        return Empirical.of(self._family.draw(link, scale / np.sqrt(replicates), replicates * size, rng))
+        return Empirical.of(self._family.at(point).draw(link, scale / np.sqrt(replicates), replicates * size, rng))
 
     @cached_property
     def _residual_shape(self) -> residual_shape.ResidualShape:
@@ -211,6 +240,24 @@ class BasisPosterior(Generative):
         own = self._unit**2 * np.exp(np.log(fixed + scaled * scale**2 + 0 * link).mean(axis=0))
         return derivative, own, 0 * own if variance is None else derivative**2 * variance.mean(axis=0)
 
+    def _working(self, link: np.ndarray, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """On the user's scale, under one draw: each row's working response, and its variance."""
+        rows = self.rows
+        working = rows.about(link, point)
+        curve = self.rows.link_centre + rows.features @ point["weights"]
+        slope = self._unit * self._family.derivative(curve)
+        f = self._origin + self._unit * self._family.mean(curve)
+        variance = working.fixed + working.scaled * rows.scale(point) ** 2
+        return f + slope * (working.response - rows.curve(point)), slope**2 * variance
+
+    def _beyond_limits(self, link: np.ndarray) -> np.ndarray:
+        """A root of the working responses' covariance over the draws. The noise's size and shape move a censored one."""
+        rows = self.rows
+        each = [self.at(k) for k in self.spread(len(self._probes["weights"]))]
+        effects = link - rows.curve(self.typical)
+        responses = np.transpose([self._working(rows.curve(point) + effects, point)[0] for point in each])
+        return (responses - responses.mean(axis=1, keepdims=True)) / np.sqrt(len(each))
+
     def linearised(self) -> Linearisation:
         rows, data, curve = self.rows, self.observations, self.design.curve
         draws = self.at(self.spread(int(np.clip(4_000_000 // len(data), 20, 1000))))
@@ -221,14 +268,15 @@ class BasisPosterior(Generative):
             return data.y[part] - self._f(x, draws, features).mean(axis=0), *self._local(x, features, rows.size[part])
 
         residuals, derivative, own, of_effects = np.hstack([*in_parts(on_rows, len(data))])
-        response = None
+        response = nuisance = None
         sd = self.typical["weight_sd"]
-        if self._family.has_units and not rows.is_normal:
+        if not self._family.is_exponential or rows.limits is not None:
             # A wild row, or a limit, enters by its score. Its residual would undo the model's allowance for it.
-            working = rows.about(link_at_mode(rows, self.typical), self.typical)
-            response = self._origin + self._unit * working.response
+            link = link_at_mode(rows, self.typical)
+            response, own = self._working(link, self.typical)
             residuals = residuals + response - data.y
-            own = self._unit**2 * (working.fixed + working.scaled * rows.scale(self.typical) ** 2)
+            if rows.limits is not None:
+                nuisance = self._beyond_limits(link)
         covariance = Covariance(own)
         if rows.effects:
             # Root mean squares, as for the rows' own noise.
@@ -252,7 +300,15 @@ class BasisPosterior(Generative):
         clusters = outermost(data) or [effect.clusters for effect in rows.effects]
         mean = self.typical["weights"] / sd.clip(1e-300) * curve.has_normal_weights
         linearisation = Linearisation(
-            data.x, residuals, covariance, at, clusters, response, mean=mean, relevance=self._relevance()
+            data.x,
+            residuals,
+            covariance,
+            at,
+            clusters,
+            response,
+            mean=mean,
+            relevance=self._relevance(),
+            nuisance=nuisance,
         )
         if data.groupings:
             means = group_means(data, curve.axes.polynomials(data.x, 1)[..., 1])
@@ -269,7 +325,9 @@ class BasisPosterior(Generative):
             rows = ModelFrame(true, rows.design, replace(rows.scatter, noisy_inputs=()))
         point = {name: v for name, v in self.at(np.array([index])).items() if name not in rows.kept_effects}
         recorded = rows.recorded(y := Integrated(rows, point).simulated(rng)[0])
-        by_row = data.by_row | ({} if rows.limits is None else {"censored": np.sign(y - recorded)})
+        by_row = data.by_row | (
+            {} if rows.limits is None else {"censored": np.sign(y - recorded) * (data.half_widths == 0)}
+        )
         return replace(data, y=self._origin + self._unit * recorded, by_row=by_row, warnings=())
 
     def replicates(self, rows: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:

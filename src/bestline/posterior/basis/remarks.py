@@ -44,8 +44,6 @@ def notes(rows: ModelFrame, summary: Summary | None, *, is_straight: bool) -> li
         notes.append(f"The noise is correlated along {structure.time}, and f leaves that noise out.")
     if structure.input_errors:
         notes.append(f"f and the target are in terms of the true {', '.join(structure.input_errors)}.")
-    for column, length in rows.design.curve.cycles:
-        notes.append(f"f has a cycle along {observations.labels[column]}, of length {length:.4g}.")
     if is_straight:
         notes.append("f is a line in the inputs as they were given, whatever terms a formula makes of them.")
     if summary:

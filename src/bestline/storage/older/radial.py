@@ -13,8 +13,8 @@ from bestline.families.student import Student
 from bestline.posterior.basis.frame import Design, ModelFrame
 from bestline.posterior.basis.posterior import BasisPosterior
 from bestline.posterior.basis.summary import Summary
+from bestline.storage.older.continuation import NormalTurns
 from bestline.terms.axes import Axes
-from bestline.terms.continuation import Continuation
 from bestline.terms.interaction import Interaction
 from bestline.terms.line import Level, Line
 from bestline.terms.monotone import Monotone, lifted
@@ -47,7 +47,7 @@ def _terms(data: Observations, arrays: Values) -> TermList:
         names = "columns", "directions", "slack", "falls", "additive", "polynomials", "rises", "is_case"
         tables: Any = {name: own[f"monotone_{name}"] for name in names}
         terms.append(Monotone(axes, **tables, is_warped=bool(len(curved))))
-    beyond = Continuation(own["reach"], 0.5, 0.5, 1.0, 2.4, 2.0, 0.4, 3.0, float(own["turning"]))
+    beyond = NormalTurns(own["reach"], float(own["turning"]))
     return TermList(tuple(terms), own["means"], beyond)
 
 

@@ -26,6 +26,7 @@ class SampledFrame(ModelFrame):
     def _unflattened(self) -> Labels:
         """The variables that are sampled under their own names."""
         labels = {self.family.scale.name: [""]} if self.family.scale else {}
+        labels |= {name: [""] for name in self.family.shapes}
         for part in self.parts:
             labels |= part.labels(self.data.labels)
         return labels | {"weights": self.design.curve.labels}
@@ -76,7 +77,9 @@ class SampledFrame(ModelFrame):
         arrays |= {"noise_terms": self.noise_terms, "noise_scales": self.design.noise.scales}
         arrays |= {"size_of_row": self.size, "count": self.family.count(self.y, self.size)}
         if self.limits is not None:
-            arrays["bounds"] = censoring.bounds(self.limits, self.y)
+            # A limit that a row stayed within has no part in its density.
+            reached = np.where(self.data.sides == [[-1], [1]], self.limits, np.inf)
+            arrays |= censoring.arrays(reached, self.y, self.half_widths)
         for effect in self.effects:
             arrays |= effect.arrays() | dict(zip(("working", "fixed_variance", "scaled_variance"), working))
         return arrays

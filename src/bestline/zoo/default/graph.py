@@ -26,10 +26,10 @@ class Priors(NamedTuple):
 
 def compose(
     arrays: Arrays, priors: Priors, family: Family, effects: list[Effect], units: Mapping[str, Any]
-) -> tuple[Any, Any]:
+) -> tuple[Family, Any, Any]:
     """Add the rest of what is not observed to the current model, with hyperparameters in any `units`.
 
-    Returns each row's link and scale, for a standardised response.
+    Returns the family with any shape of its own, and each row's link and scale, for a standardised response.
     """
     sd = pm.Deterministic("weight_sd", priors.weight_sd)
     level = pt.ones(())
@@ -38,6 +38,7 @@ def compose(
         unit = units.get(scale.name, 1.0)
         level = pm.LogNormal(scale.name, scale.centre + np.log(unit), scale.spread) / unit
         growth = pt.exp(arrays["noise_terms"] @ priors.noise_coefficients)
+    family = family.declared()
     hyper = {name: value for effect in effects for name, value in effect.declare(arrays, units).items()}
 
     weights = curve_weights(arrays, sd, level, level * growth)
@@ -50,7 +51,7 @@ def compose(
         if family.scale:
             misses += arrays["summary_level"] * pt.log(level) + arrays["summary_noise"] @ priors.noise_coefficients
         pm.Potential("summarised_rows", -(misses**2) / 2)
-    return _with_effects(arrays, family, effects, hyper, link, level * growth, growth), level * growth
+    return family, _with_effects(arrays, family, effects, hyper, link, level * growth, growth), level * growth
 
 
 def curve_weights(arrays: Arrays, sd: Any, level: Any, scale: Any) -> Any:
@@ -76,8 +77,14 @@ def _with_effects(
     return link
 
 
-def observe(name: str, family: Family, link: Any, scale: Any, size: Any, count: Any, bounds: Any = None) -> Any:
-    distribution, parameters = family.distribution(link, scale, pt.as_tensor(size))
-    if bounds is not None:
-        return censoring.observe(name, distribution.dist(**parameters), bounds, count)
-    return distribution(name, **parameters, observed=count)
+def observe(name: str, family: Family, link: Any, scale: Any, size: Any, count: Any, censored: Arrays) -> Any:
+    """`censored` may have each row's `bounds`; and the positions of the rows `between` two, with their `half_width`."""
+    size = pt.as_tensor(size)
+    distribution, parameters = family.distribution(link, scale, size)
+    if "bounds" not in censored:
+        return distribution(name, **parameters, observed=count)
+    if "between" in censored:
+        at = censored["between"]
+        some = distribution.dist(**family.distribution(link[at], scale[at], size[at])[1])
+        censoring.observe_intervals(some, pt.as_tensor(count)[at], censored["half_width"])
+    return censoring.observe(name, distribution.dist(**parameters), censored["bounds"], count)

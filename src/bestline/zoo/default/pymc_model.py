@@ -52,7 +52,7 @@ def expose(observations: Observations, data: Pilot) -> None:
             approximation, link=link, scale=scale, followed=exact[approximation.followed.astype(int)]
         )
     arrays = {name: pt.as_tensor(values) for name, values in approximation.arrays(rows).items()}
-    link, scale = graph.compose(arrays, _priors(rows), family, rows.effects, rows.units)
+    family, link, scale = graph.compose(arrays, _priors(rows), family, rows.effects, rows.units)
     name = observed_name(observations)
     centre, unit = float(design.centre), float(design.unit)
     if noisy := rows.input_errors:
@@ -61,13 +61,14 @@ def expose(observations: Observations, data: Pilot) -> None:
     link = link[back]
     scale = scale[back]
     size = rows.size[back]
-    if not family.has_units:
-        graph.observe(name, family, link, scale, size, family.count(rows.y, rows.size)[back])
-        return
-    bounds = None
+    censored = {}
     if rows.limits is not None:
-        bounds = censoring.bounds(limits_of(rows.data.y, rows.data.sides)[:, back], observations.y, unit)
-    graph.observe(name, family, centre + unit * link, unit * scale, unit * size, observations.y, bounds)
+        limits = limits_of(rows.data.y, rows.data.sides)[:, back]
+        censored = censoring.arrays(limits, observations.y, observations.half_widths)
+    if family.has_units:
+        graph.observe(name, family, centre + unit * link, unit * scale, unit * size, observations.y, censored)
+    else:
+        graph.observe(name, family, link, scale, size, family.count(rows.y, rows.size)[back], censored)
 
 
 def log_priors(model: pm.Model, values: Values, *, in_units: bool) -> Values:

@@ -124,11 +124,13 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
             sd = flattened.weight_sd(data)
             turns = pm.Normal("turns", shape=2)
             coefficients = noise.coefficients("noise_coefficients", data["noise_scales"]) if rows.family.scale else None
-            link, scale = graph.compose(data, graph.Priors(sd, turns, coefficients), rows.family, rows.effects, {})
+            family, link, scale = graph.compose(
+                data, graph.Priors(sd, turns, coefficients), rows.family, rows.effects, {}
+            )
             if noisy:
                 input_errors.observe("y", data, link, scale, noisy)
             else:
-                graph.observe("y", rows.family, link, scale, data["size_of_row"], data["count"], data.get("bounds"))
+                graph.observe("y", family, link, scale, data["size_of_row"], data["count"], data)
         return model
 
     compiled = compiled_once((rows.family, noisy, *arrays), build)
