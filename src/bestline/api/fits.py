@@ -412,9 +412,9 @@ class Fit:
         """Draw f, or a diagnostic.
 
         Args:
-            kind: "fit", "prior" (draws of f), "forecast", "components", "trace", "rank", "exact", "loo-pit", "coverage",
-                "predictive" or "prior-predictive"; or "invert", "optimum" or "simplify". Of more than 18 variables,
-                "trace" and "rank" show those with the highest R-hat.
+            kind: "fit", "prior" (draws of f), "forecast", "components", "trace", "rank", "exact", "loo-pit",
+                "coverage", "predictive" or "prior-predictive"; or "invert", "optimum" or "simplify". Of more than 18
+                variables, "trace" and "rank" show those with the highest R-hat.
             table: For the last three kinds, what the method of that name returned.
             ax: Matplotlib axes to draw on, if the plot has one panel.
 

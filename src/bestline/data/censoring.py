@@ -1,6 +1,7 @@
 """Which responses are only limits. A row's side is −1 if the real value is below it, 1 if above, and else 0."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd

@@ -245,7 +245,8 @@ class ZooResult(Result):
 
     def seen_as(self, f: Posterior, shown: np.ndarray | None = None) -> "View":
         parts = {each.name: getattr(self, each.name) for each in fields(ZooResult)}
-        return View(**parts | {"f": f, "known_health": self.health}, fit=self.whole, shown=shown)
+        parts |= {"f": f, "known_health": self.health}
+        return View(**parts, fit=self.whole, shown=shown)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ from bestline.families.gengamma import SHAPES
 _MOST_ROWS, _ROWS_PER_TERM = 2000, 12
 # Below this scatter, as a share of f, a positive response is as good as normal.
 _LEAST_SCATTER = 0.15
-# Taking skewed noise for normal makes an interval wrong, and the reverse only wide. So normal noise must be the likelier
-# by this much.
+# Taking skewed noise for normal makes an interval wrong, and the reverse only wide. So normal noise must be the
+# likelier by this much.
 _MARGIN = 1.0
 
 
@@ -28,7 +28,8 @@ def with_suitable_noise(data: Observations) -> Observations:
     skewed, scatter = _best_fit(some, family_named("gengamma"))
     if not (scatter > _LEAST_SCATTER and skewed > normal - _MARGIN):
         return data
-    note = f'{data.response} is positive and may be skewed, so the family is gengamma. For normal noise, give family="gaussian".'
+    note = f"{data.response} is positive and may be skewed, so the family is gengamma. "
+    note += 'For normal noise, give family="gaussian".'
     return replace(data, structure=replace(data.structure, family="gengamma"), remarks=(*data.remarks, note))
 
 

@@ -122,9 +122,7 @@ def invert(
 
 def _require_readable(answer: Answer, column: Column, group: Mapping[str, int]) -> None:
     if answer.projected is not answer or group:
-        raise InputError(
-            "A reading needs one formula. For a group's own, project over a target that names the group, and then invert."
-        )
+        raise InputError("A reading needs one formula. For a group's own, project over a target that names the group.")
     if column not in answer.question.formula.columns.values():
         raise InputError(f"The formula does not depend on {column.name}, so it cannot tell it from a reading.")
 

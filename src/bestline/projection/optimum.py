@@ -144,7 +144,7 @@ def optimum(result: Result, goal: str, at: Mapping[str, Any] | None, level: floa
     rows = region.rows(found.best)
     numeric = [k for k, column in enumerate(region.free) if region.choices(column) is None]
     warnings, is_usual = _troubles(region, found.best, numeric, goal)
-    cells = {}
+    cells, best = {}, {}
     for k, column in enumerate(region.free):
         values = rows[column.name]
         if k not in numeric:
@@ -158,11 +158,13 @@ def optimum(result: Result, goal: str, at: Mapping[str, Any] | None, level: floa
             ends = np.r_[
                 np.quantile(values[is_usual], 0.5, method="nearest"), values.quantile([tail, 1 - tail], "nearest")
             ]
+        best[column.name] = ends[0]
         cells[column.name] = [*(column.as_dates(ends) if column.kind == "date" else ends), warnings.get(k, "")]
     cells[data.response] = [*np.quantile(found.height, [0.5, tail, 1 - tail]), ""]
     table = Footnoted(pd.DataFrame.from_dict(cells, "index", columns=["median", "lower", "upper", "warning"]))
     table["warning"] = pd.Series([row[-1] for row in cells.values()], table.index, object)
     table.attrs = {"goal": goal, "held": region.held, "group": group, "draws": rows.to_dict("list")}
+    table.attrs["best"] = best
     return table
 
 
@@ -197,11 +199,12 @@ def _troubles(region: Region, best: np.ndarray, numeric: list[int], goal: str) -
             )
             warnings[k] = Alert("two-peaks", message)
         elif k not in warnings and lengths[k] > _FLAT:
-            message = f"f is too flat along {names[k]} for the rows to say where it is best. Any value in the interval may be."
+            message = f"f is too flat along {names[k]} for the rows to say where in the interval it is best."
             warnings[k] = Alert("flat", message)
         elif k not in warnings and max(at_ends) > _AT_EDGE:
+            end = "lowest" if at_ends[0] > at_ends[1] else "highest"
             message = (
-                f"In {max(at_ends):.0%} of the draws the best {names[k]} is the {('lowest', 'highest')[int(np.argmax(at_ends))]} "
+                f"In {max(at_ends):.0%} of the draws the best {names[k]} is the {end} "
                 "that was measured, where the search ends. A better setting may lie beyond that edge."
             )
             warnings[k] = Alert("at-edge", message)

@@ -1,4 +1,4 @@
-"""Where to measure next: greedily, the inputs that shrink the variance of the coefficients, or of the best setting, most."""
+"""Where to measure next: greedily, the inputs that most shrink the variance of the coefficients or the optimum."""
 
 from dataclasses import replace
 from typing import Any

@@ -92,7 +92,7 @@ def _size_notes(observations: Observations) -> tuple[str, ...]:
 
 
 def population(data: Observations, weights: Any, is_in: np.ndarray | bool = True, which: str = "") -> Target:
-    """That the rows sample, or some of them. The weights are for the fitted rows, or the table's while it is at hand."""
+    """That the rows sample, or some of them. The weights are the fitted rows', or those of the whole table."""
     given = None
     if weights is not None:
         if isinstance(weights, str) and data.table is None and not matching_columns(weights, data.names):
@@ -110,7 +110,9 @@ def population(data: Observations, weights: Any, is_in: np.ndarray | bool = True
     used = np.flatnonzero(shares)
     sample = Sample(rows.iloc[used], shares[used] / shares.sum(), used, given)
     description = f"the population that the rows{which} sample{', by their weights' * (given is not None)}"
-    return Target({}, *merged(sample.rows, sample.weights), description, _size_notes(data), sample=sample)
+    return Target(
+        {}, *merged(sample.rows, sample.weights), description, _size_notes(data), sample=sample, is_treated=bool(which)
+    )
 
 
 def _by_input(

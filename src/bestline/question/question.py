@@ -1,6 +1,6 @@
 """A formula, its link and a target. Asking needs no fit, so every mistake in them shows before sampling."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -57,7 +57,7 @@ class Question:
     cycles: bool = True
     # If each group of a `grouping` is to have its own answer, the same question for `each`, by label.
     grouping: str = ""
-    each: dict[str, "Question"] = field(default_factory=dict)
+    each: Mapping[str, "Question"] = field(default_factory=dict)
     _rules: dict[int, Quadrature] = field(default_factory=dict)
 
     @classmethod

@@ -59,6 +59,8 @@ class Target:
     sample: Sample | None = None
     # If it is about one group: by grouping, its code.
     group: dict[str, int] = field(default_factory=dict)
+    # Whether its `sample` is only the rows that have a contrast's last value.
+    is_treated: bool = False
 
     @property
     def sampling_weights(self) -> np.ndarray | None:

@@ -21,8 +21,10 @@ from bestline.diagnostics.checks import check_answer, check_sampler
 from bestline.diagnostics.trees import convergence_table
 from bestline.inference.result import Result, ZooResult
 from bestline.projection.answer import Answer
+from bestline.projection.components import variance_components
 from bestline.projection.contrasts import ContrastAnswer
 from bestline.projection.derivative import average_derivative
+from bestline.projection.groups import GroupsAnswer
 from bestline.question.curve import Curve
 from bestline.question.summary import require_table_of
 from bestline.report import text
@@ -32,9 +34,9 @@ _TEMPLATES = jinja2.Environment(
 )
 # ArviZ takes a third of a second over each variable that it plots.
 _MOST_LISTED, _MOST_PLOTTED = 500, 3
-_PLOTTED = {"invert": "inverted", "simplify": "simplified"}
-_METHODS = {"derived": "derive", "inverted": "invert", "simplified": "simplify"}
-_SECTIONS = {"derived": text.derived, "inverted": text.inverted, "simplified": text.simplified}
+_PLOTTED = {"invert": "inverted", "optimum": "optimum", "simplify": "simplified"}
+_METHODS = {"derived": "derive", "inverted": "invert", "optimum": "optimum", "simplified": "simplify"}
+_SECTIONS = {"derived": text.derived, "inverted": text.inverted, "optimum": text.optimum, "simplified": text.simplified}
 _PACKAGES = ("bestline", "pymc", "pytensor", "nutpie", "arviz", "numpy", "scipy", "pandas")
 
 
@@ -50,7 +52,8 @@ def _answer(answer: Answer, level: float) -> dict[str, Any]:
 
 
 def notebook_view(answer: Answer) -> str:
-    return _TEMPLATES.get_template("answer.html").render(_answer(answer, 0.95))
+    said = [*text.decisions(answer), answer.result.sampling]
+    return _TEMPLATES.get_template("answer.html").render(_answer(answer, 0.95), notes=said)
 
 
 def _images(answer: Answer, tables: Mapping[str, pd.DataFrame]) -> dict[str, str | None]:
@@ -65,24 +68,26 @@ def _images(answer: Answer, tables: Mapping[str, pd.DataFrame]) -> dict[str, str
             return None
         return "data:image/png;base64," + base64.b64encode(png(figure)).decode()
 
-    result = answer.result
+    result = answer.result.whole
     kinds = ("projection", "remainder", "coefficients", "shift", "overlap")
     return {
         **{kind: image(plot_projection, answer, kind) for kind in kinds},
         "fit": image(plot_fit, result, "fit") if isinstance(answer, ContrastAnswer) else None,
         "trace": image(diagnostics.trace, result, _MOST_PLOTTED),
         "rank": image(diagnostics.rank, result, _MOST_PLOTTED),
-        "loo-pit": image(plot_fit, result, "loo-pit"),
+        **{kind: image(plot_fit, result, kind) for kind in ("loo-pit", "components", "forecast")},
         **{kind: image(plot_fit, result, kind, tables.get(name)) for kind, name in _PLOTTED.items()},
     }
 
 
 def _asking(answer: Answer) -> str:
+    grouping = answer.question.grouping
+    answer = answer.population if isinstance(answer, GroupsAnswer) else answer
     question, formula, target = answer.question, answer.question.formula, answer.question.target
     named: dict[str, Any] = {"link": question.link and question.link.name, "debias": question.debias}
     over = (
         "over="
-        + ('"population"' if target.sample else "target")
+        + (('"treated"' if target.is_treated else '"population"') if target.sample else "target")
         + ", weights=weights" * (target.sampling_weights is not None)
     )
     call = f"project({formula.text!r}"
@@ -97,6 +102,7 @@ def _asking(answer: Answer) -> str:
         pairs = zip(spread.plain, formula.point[spread.places[0]]) if spread else zip(formula.terms, formula.point)
         named["start"] = {term: float(f"{value:.8g}") for term, value in pairs}
         over += ", bounds=bounds" * bool(np.isfinite(formula.bounds).any())
+    named |= ({"by": grouping} if grouping else {}) | ({} if question.cycles else {"cycles": False})
     listed = "".join(f", {name}={value!r}" for name, value in named.items() if value is not None)
     return f"fit.{call}, {over}{listed})  # {target.description}"
 
@@ -159,7 +165,7 @@ def write_report(
 ) -> None:
     """`checks` are for a model that has no closed form in the library."""
     require_replaceable(path, REPORT)
-    result = answer.result
+    result = answer.result.whole
     tables = tables or {}
     for name, table in tables.items():
         if name not in _SECTIONS:
@@ -185,7 +191,7 @@ def write_report(
         )
         context["warnings"] = [*context["warnings"], Alert("noise-shape", message)]
     derivatives = []
-    if not isinstance(answer, ContrastAnswer):
+    if not isinstance(answer, ContrastAnswer | GroupsAnswer):
         table = average_derivative(answer, level)
         derivatives = [
             [name, *cells, table.attrs["units"][name]] for name, cells in zip(table.index, text.estimates(table))
@@ -205,9 +211,12 @@ def write_report(
         failed=failed,
         loo=loo,
         unit=unit,
-        baseline=next(iter(answer.baselines)),
+        baseline=next(iter(answer.baselines), ""),
+        grouping=answer.question.grouping,
+        components=text.components(variance_components(result, level), level) if images["components"] else None,
         sections={name: _SECTIONS[name](table, level) for name, table in tables.items()},
-        footnotes=text.footnotes(tables["inverted"]) if "inverted" in tables else "",
+        footnotes={name: text.footnotes(table) for name, table in tables.items() if "warning" in table},
+        is_through_formula="inverted" in tables and "formula" in tables["inverted"].attrs,
         variables=_convergence(result),
         most_plotted=_MOST_PLOTTED,
         seed=result.settings.seed if isinstance(result, ZooResult) else None,

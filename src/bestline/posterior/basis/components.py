@@ -15,7 +15,7 @@ def components(posterior: BasisPosterior) -> dict[str, np.ndarray]:
     """By name, the draws of each sd and correlation. Under a link they are on its scale."""
     rows, point = posterior.rows, posterior.point
     unit = float(rows.design.unit)
-    named = {}
+    named = dict[str, np.ndarray]()
     for effect in reversed(rows.effects):
         if isinstance(effect, Groups):
             named |= _of_groups(rows, effect, point)
@@ -32,7 +32,7 @@ def components(posterior: BasisPosterior) -> dict[str, np.ndarray]:
 
 
 def _of_groups(rows: ModelFrame, effect: Groups, point: Point) -> dict[str, np.ndarray]:
-    """Each group's departure from f is projected onto a line over the rows, with its intercept where all inputs are 0."""
+    """Each group's departure from f is projected onto a line over the rows. Its intercept is at inputs of 0."""
     data = rows.data
     # A category's first level is the baseline.
     columns = [

@@ -116,7 +116,8 @@ class BasisPosterior(Generative):
     def _turned(self, point: Point, turns: np.ndarray) -> np.ndarray:
         """What each draw adds, where the features gain `turns` below and above the data."""
         multiples = self.design.curve.beyond.multiples(point["turns"])
-        return sum((multiples[:, [side]] * point["weights"]) @ turns[side].T for side in range(2))
+        below, above = ((multiples[:, [side]] * point["weights"]) @ turns[side].T for side in range(2))
+        return below + above
 
     def _remainder_unit(self, x: np.ndarray, features: np.ndarray) -> np.ndarray:
         """A measurement's sd on the link's scale. Through a link it is one number, lest rare events inflate it."""
@@ -251,7 +252,7 @@ class BasisPosterior(Generative):
         return f + slope * (working.response - rows.curve(point)), slope**2 * variance
 
     def _beyond_limits(self, link: np.ndarray) -> np.ndarray:
-        """A root of the working responses' covariance over the draws. The noise's size and shape move a censored one."""
+        """A root of the working responses' covariance over the draws, as the noise's shape moves a censored one."""
         rows = self.rows
         each = [self.at(k) for k in self.spread(len(self._probes["weights"]))]
         effects = link - rows.curve(self.typical)

@@ -8,11 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bestline.basics.errors import InputError
+from bestline.data.columns import Column
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
 from bestline.projection.answer import Answer
 from bestline.projection.functional import compress
 from bestline.projection.prediction import bands
+from bestline.projection.views import of_group
 from bestline.report.plots.canvas import BLUE, GREEN, GREY, LEVELS, ORANGE, legend, literal, panels
 from bestline.report.plots.slices import DRAWS, Slice, slices_of, spaced
 
@@ -20,15 +22,20 @@ _PRIOR_DRAWS = 30
 _MOST_READINGS, _MOST_TERMS, _MOST_SHIFTS = 100, 24, 6
 
 
+def held_slice(result: Result, column: Column, held: dict[str, Any], group: dict[str, int]) -> Slice:
+    """Along one input, with each of the others at a given value."""
+    at = pd.DataFrame([held | {column.name: result.observations.rows[column.name].iloc[0]}])
+    return Slice.along(of_group(result, group), column, at, np.ones(1))
+
+
 def inverted(result: Result, table: pd.DataFrame) -> Figure:
     """The readings, carried across to f and down to their inputs."""
     column = result.observations.column(str(table.columns.name))
-    held = pd.DataFrame([table.attrs["held"]]) if table.attrs.get("held") else pd.DataFrame(index=[0])
     figure, (axis,) = panels(1)
-    view = Slice.along(
-        result, column, held.assign(**{column.name: result.observations.rows[column.name].iloc[0]}), np.ones(1)
-    )
-    _with_bands(axis, view)
+    with_bands(axis, view := held_slice(result, column, table.attrs.get("held", {}), table.attrs.get("group", {})))
+    if formula := table.attrs.get("formula"):
+        values = np.interp(view.rows[column.name], formula["input"], formula["values"])
+        view.line(axis, values, color=ORANGE, linewidth=1.2, label="the formula")
     shown = table.dropna(subset="estimate")[:_MOST_READINGS]
     ends = axis.get_xlim()
     lower, upper = (shown[end].fillna(shown["estimate"]) for end in ("lower", "upper"))
@@ -42,7 +49,7 @@ def inverted(result: Result, table: pd.DataFrame) -> Figure:
 def fitted(result: Result) -> Figure:
     figure, slices = slices_of(result)
     for axis, view in slices:
-        _with_bands(axis, view)
+        with_bands(axis, view)
     return legend(figure)
 
 
@@ -64,7 +71,7 @@ def prior(result: Result) -> Figure:
     return legend(figure)
 
 
-def _with_bands(axis: Any, view: Slice) -> None:
+def with_bands(axis: Any, view: Slice) -> None:
     result = view.result
     predicted = bands(result, result.observations.encode(view.rows), 0.95)
     view.band(axis, predicted["y_lower"], predicted["y_upper"], color=BLUE, alpha=0.1, label="95% of new measurements")
@@ -113,10 +120,6 @@ def _frame(axis: Any, *series: np.ndarray, below: float = 0.25) -> None:
         axis.set_ylim(low - below * (high - low), high + 0.1 * (high - low))
 
 
-def _formula(answer: Answer, rows: pd.DataFrame, coefficients: Any) -> np.ndarray:
-    return answer.question.evaluate(rows, np.asarray(coefficients))
-
-
 def _levels(answer: Answer, view: Slice) -> list[tuple[Slice, str, str]]:
     """The slice at each level of `by`, with its colour and its name."""
     if not (spread := answer.question.formula.spread) or spread.levels.column == view.column:
@@ -129,13 +132,13 @@ def _levels(answer: Answer, view: Slice) -> list[tuple[Slice, str, str]]:
 def _by_level(answer: Answer, axis: Any, levels: list[tuple[Slice, str, str]]) -> None:
     shown = []
     for view, colour, label in levels:
-        f = view.f()
+        f = view.f
         rows, y = view.data(is_adjusted=view.is_free)
-        ours = _formula(answer, view.rows, answer.typical)
+        ours = view.formula(answer, answer.typical)
         view.band(axis, *f.interval(0.95), color=colour, alpha=0.15)
         view.line(axis, ours, color=colour, linewidth=2.2, label=label)
         if classical := answer.classical:
-            view.line(axis, _formula(answer, view.rows, classical.coefficients), "--", color=colour, linewidth=1)
+            view.line(axis, view.formula(answer, classical.coefficients), "--", color=colour, linewidth=1)
         y = view.scatter(axis, rows, y, f.mean, is_adjusted=view.is_free, colour=colour)
         shown += [y, f.mean, ours]
     axis.fill_between([], [], color=GREY, alpha=0.2, linewidth=0, label="95% band for f")
@@ -150,16 +153,16 @@ def projected(answer: Answer) -> Figure:
         if levels := _levels(answer, view):
             _by_level(answer, axis, levels)
             continue
-        f = view.f()
+        f = view.f
         rows, y = view.data(is_adjusted=view.is_free)
-        ours = _formula(answer, view.rows, answer.typical)
+        ours = view.formula(answer, answer.typical)
         view.band(axis, *f.interval(0.95), color=BLUE, alpha=0.2, label="f, with its 95% band")
         view.line(axis, f.mean, color=BLUE, linewidth=1)
         view.line(axis, ours, color=ORANGE, linewidth=2.2, label="bestline's formula")
         if classical := answer.classical:
             view.line(
                 axis,
-                _formula(answer, view.rows, classical.coefficients),
+                view.formula(answer, classical.coefficients),
                 "--",
                 color="black",
                 linewidth=1.2,
@@ -178,9 +181,9 @@ def remainder(answer: Answer) -> Figure:
     for axis, whole in slices:
         shown = [np.zeros(1)]
         for view, colour, label in _levels(answer, whole) or [(whole, BLUE, "f minus the formula, 95% band")]:
-            f = view.f()
+            f = view.f
             rows, y = view.data(is_adjusted=True)
-            ours, misfit = (_formula(answer, at, answer.typical) if len(at) else y for at in (view.rows, rows))
+            ours, misfit = (view.formula(answer, answer.typical, at) for at in (view.rows, rows))
             lower, upper = f.interval(0.95)
             view.band(axis, lower - ours, upper - ours, color=colour, alpha=0.2, label=label)
             view.line(axis, f.mean - ours, color=colour)

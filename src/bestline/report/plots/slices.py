@@ -1,8 +1,9 @@
-"""A panel for each input, along which the others are held at typical values."""
+"""A panel for each input, along which the others are held at typical values, or are averaged over a target."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -12,20 +13,25 @@ from bestline.basics.batches import some_rows
 from bestline.data.columns import Column
 from bestline.data.observations import Observations
 from bestline.data.spread import spans_decades
-from bestline.inference.result import Result
+from bestline.inference.result import Result, View
 from bestline.linalg.mixture import Mixture
 from bestline.projection.answer import Answer
+from bestline.projection.functional import compress, thinned
 from bestline.report.plots.canvas import GREY, literal, panels
 
 _MOST_POINTS, _MOST_PANELS = 2000, 12
+# So many of a target's rows stand for its other inputs, among so many.
+_AVERAGED, _CANDIDATES = 8, 500
 DRAWS = 200
+_FITTED: WeakKeyDictionary[Result, dict] = WeakKeyDictionary()
+_SLICES: WeakKeyDictionary[Answer, list] = WeakKeyDictionary()
 
 
 def _quantiles(values: np.ndarray, weights: np.ndarray, shares: list[float]) -> np.ndarray:
     return np.quantile(values, shares, weights=weights, method="inverted_cdf")
 
 
-def _log_width(result: Result, column: Column) -> float | None:
+def log_width(result: Result, column: Column) -> float | None:
     """For an input that spans decades, the size below which its axis is straight."""
     values = result.observations.rows[column.name].to_numpy()
     if column.kind != "number" or values.min() < 0:
@@ -39,7 +45,7 @@ def _log_width(result: Result, column: Column) -> float | None:
 
 def spaced(result: Result, column: Column, low: float, high: float, count: int) -> np.ndarray:
     """Values that lie evenly along the input's axis."""
-    if not (width := _log_width(result, column)):
+    if not (width := log_width(result, column)):
         return np.linspace(low, high, count)
     inner = np.linspace(np.arcsinh(low / width), np.arcsinh(high / width), count)[1:-1]
     return np.r_[low, width * np.sinh(inner), high]  # Exact ends, or rounding would leave the last row outside.
@@ -47,12 +53,16 @@ def spaced(result: Result, column: Column, low: float, high: float, count: int) 
 
 @dataclass(frozen=True)
 class Slice:
-    """One input's panel: `rows` sweep it, with the other inputs held at typical values."""
+    """One input's panel: `rows` sweep it, with the other inputs at typical values.
+
+    With `others`, curves are instead the mean over those rows' values of the other inputs: a partial dependence.
+    """
 
     result: Result
     column: Column
     rows: pd.DataFrame
     only: tuple[str, Any] | None = None
+    others: pd.DataFrame | None = None
 
     @classmethod
     def along(cls, result: Result, column: Column, target: pd.DataFrame, weights: np.ndarray) -> "Slice":
@@ -66,7 +76,7 @@ class Slice:
         if not sweep:
             reach = _quantiles(target[column.name].to_numpy(), weights, [0.002, 0.998])
             ends = np.r_[reach, result.observations.rows[column.name]]
-            sweep = spaced(result, column, ends.min(), ends.max(), 150)
+            sweep = spaced(result, column, ends.min(), ends.max(), 150 if len(typical) < 3 else 75)
         return cls(result, column, pd.DataFrame({**typical, column.name: sweep}))
 
     @property
@@ -94,9 +104,28 @@ class Slice:
         else:
             axis.fill_between(at, lower, upper, linewidth=0, **options)
 
+    def _among_others(self, rows: pd.DataFrame) -> pd.DataFrame:
+        if self.others is None:
+            return rows
+        own = [self.column.name, *(self.only or ())[:1]]
+        return rows[own].merge(self.others.drop(columns=own), how="cross")
+
+    @cached_property
     def f(self) -> Mixture:
         posterior = self.result.posterior.corrected
-        return posterior.pointwise(self.result.observations.encode(self.rows), posterior.spread(DRAWS))
+        x, draws = self.result.observations.encode(self._among_others(self.rows)), posterior.spread(DRAWS)
+        if self.others is None:
+            return posterior.pointwise(x, draws)
+        averaging = np.repeat(np.eye(len(self.rows)), len(self.others), axis=1) / len(self.others)
+        return compress(posterior, x, averaging).mixture(posterior, draws)
+
+    def formula(self, answer: Answer, coefficients: Any, rows: pd.DataFrame | None = None) -> np.ndarray:
+        """Along the slice, or at other `rows` on it."""
+        rows = self.rows if rows is None else rows
+        if not len(rows):
+            return np.zeros(0)
+        values = answer.question.evaluate(self._among_others(rows), np.asarray(coefficients))
+        return values.reshape(len(rows), -1).mean(axis=1)
 
     def at(self, name: str, value: Any) -> "Slice":
         """With one other input at this value, and only the rows that have it."""
@@ -105,19 +134,23 @@ class Slice:
     @cached_property
     def _shown(self) -> Observations:
         data = self.result.observations.sorted
+        if isinstance(self.result, View) and self.result.shown is not None:
+            data = data.take(np.flatnonzero(self.result.shown))
         data = data.take(some_rows(len(data), _MOST_POINTS))
         return data.take(np.flatnonzero(data.rows[self.only[0]] == self.only[1])) if self.only else data
 
     def data(self, *, is_adjusted: bool) -> tuple[pd.DataFrame, np.ndarray]:
         """Observed rows moved onto the slice, with y adjusted by f's change along the way."""
-        observations, posterior, shown = self.result.observations, self.result.posterior.corrected, self._shown
+        observations, shown = self.result.observations, self._shown
         if not len(shown):
             return self.rows[:0], shown.y
         moved = self.rows.iloc[[0] * len(shown)].assign(**{self.column.name: shown.rows[self.column.name].to_numpy()})
         if len(observations.inputs) == 1 or not is_adjusted:
             return moved, shown.y
-        before, after = (posterior.pointwise(x, posterior.spread(20)).mean for x in (shown.x, shown.encode(moved)))
-        return moved, shown.y - before + after
+        before = _fitted(self.result, self.only, shown)
+        if self.column.levels:
+            return moved, shown.y - before + self.f.mean[self.place(moved[self.column.name])]
+        return moved, shown.y - before + np.interp(moved[self.column.name], self.rows[self.column.name], self.f.mean)
 
     def _in_view(self, y: np.ndarray, curve: np.ndarray) -> np.ndarray:
         """Rows that the fit discounted must not squash the curve."""
@@ -131,7 +164,7 @@ class Slice:
     ) -> np.ndarray:
         """The rows about a `curve`. Returns the heights at which they are drawn."""
         data = self.result.observations
-        others = "adjusted to typical other inputs" if is_adjusted else "at any other inputs"
+        others = "adjusted for the other inputs" if is_adjusted else "at any other inputs"
         label = "data" if len(data.inputs) == 1 + bool(self.only) else f"data, {others}"
         label += f" ({_MOST_POINTS:,} shown)" * (len(data) > _MOST_POINTS)
         many = len(y) > 150
@@ -145,14 +178,17 @@ class Slice:
             )
         elif self.column.kind == "date":
             axis.tick_params("x", labelrotation=30)
-        elif width := _log_width(self.result, self.column):
+        elif width := log_width(self.result, self.column):
             is_positive = self.rows[self.column.name].min() > 0
             axis.set_xscale("log") if is_positive else _log_with_zero(axis, width, self.rows[self.column.name])
         style = {"s": 6 if many else 16, "alpha": 0.35 if many else 0.8, "zorder": 1.5}
         if (is_off := (near := self._in_view(y, curve)) != y).any():
             axis.scatter(at[is_off], near[is_off], color=colour, marker="x", label="wild rows, off the scale", **style)
-        is_seen = (self._shown.sides == 0) & ~is_off
+        is_seen = ~self._shown.is_censored & ~is_off
         y = near
+        if (is_between := (half := self._shown.half_widths) > 0).any():
+            ends = (y - half)[is_between], (y + half)[is_between]
+            axis.vlines(at[is_between], *ends, color=colour, linewidth=0.8, alpha=0.5, label="between two limits")
         axis.scatter(at[is_seen], y[is_seen], color=colour, linewidths=0, label=None if self.only else label, **style)
         for side, marker, words in ((-1, "v", "censored: at most"), (1, "^", "censored: at least")):
             if (own := self._shown.sides == side).any():
@@ -168,6 +204,25 @@ class Slice:
         return y
 
 
+def _fitted(result: Result, only: tuple[str, Any] | None, shown: Observations) -> np.ndarray:
+    """f's mean at the rows that are shown, which every panel needs."""
+    known = _FITTED.setdefault(result, {})
+    if only not in known:
+        posterior = result.posterior.corrected
+        known[only] = posterior.pointwise(shown.x, posterior.spread(40)).mean
+    return known[only]
+
+
+def _standing_for(answer: Answer) -> pd.DataFrame:
+    """A few of the target's rows, at even steps of f less the formula, so that its mean is nearly the target's."""
+    rule, posterior = answer.fine_rule, answer.result.posterior.corrected
+    chosen, weights = thinned(rule, _CANDIDATES)
+    rows = rule.nodes.rows.iloc[chosen]
+    f = posterior.pointwise(rule.x[chosen], posterior.spread(20)).mean
+    order = np.argsort(f - answer.question.evaluate(rows, answer.typical), kind="stable")
+    return rows.iloc[order[np.searchsorted(np.cumsum(weights[order]), (np.arange(_AVERAGED) + 0.5) / _AVERAGED)]]
+
+
 def _log_with_zero(axis: Any, width: float, sweep: pd.Series) -> None:
     axis.set_xscale("symlog", linthresh=width, linscale=0.5)
     if sweep.min() == 0:
@@ -179,24 +234,29 @@ def _log_with_zero(axis: Any, width: float, sweep: pd.Series) -> None:
         axis.set_xlim(-0.15 * width, 1.2 * sweep.max())
 
 
-def slices_of(result: Result, answer: Answer | None = None) -> tuple[Figure, list[tuple[Any, Slice]]]:
-    """Of a wide table's inputs, the formula's and those along which f changes most. A formula's `by` has no panel."""
+def _slices(result: Result, answer: Answer | None) -> list[Slice]:
+    """Of a wide table, the formula's inputs come first, and then those along which f changes most."""
     data = result.observations
-    shown = list(result.observations.inputs)
-    used = []
-    rows = data.rows
-    weights = np.ones(len(data))
-    if answer:
+    if not answer:
+        used = []
+        slices = [Slice.along(result, column, data.rows, np.ones(len(data))) for column in data.inputs]
+    else:
         nodes, formula = answer.fine_rule.nodes, answer.question.formula
-        rows = nodes.rows
-        weights = nodes.weights
         used = list(formula.columns.values())
-        if formula.spread and len(shown) > 1:
-            shown.remove(formula.spread.levels.column)
-    slices = [Slice.along(result, column, rows, weights) for column in shown]
+        shown = [column for column in data.inputs if not formula.spread or column != formula.spread.levels.column]
+        slices = [Slice.along(result, column, nodes.rows, nodes.weights) for column in shown or data.inputs]
     if len(slices) > _MOST_PANELS:
-        slices = sorted(slices, key=lambda view: (view.column not in used, -np.ptp(view.f().mean)))[:_MOST_PANELS]
-    figure, axes = panels(len(slices), 2 if len(slices) <= 8 else 3)
-    if len(slices) < len(shown):
-        figure.suptitle(f"The {len(slices)} of {len(shown)} inputs that matter most", fontsize="medium")
+        slices = sorted(slices, key=lambda view: (view.column not in used, -np.ptp(view.f.mean)))
+    others = _standing_for(answer) if answer and len(slices) > 1 else None
+    return [replace(view, others=others) for view in slices]
+
+
+def slices_of(result: Result, answer: Answer | None = None) -> tuple[Figure, list[tuple[Any, Slice]]]:
+    """A formula's `by` has no panel."""
+    if answer and answer not in _SLICES:
+        _SLICES[answer] = _slices(result, answer)
+    slices = _SLICES[answer] if answer else _slices(result, None)
+    figure, axes = panels(min(len(slices), _MOST_PANELS), 2 if len(slices) <= 8 else 3)
+    if len(axes) < len(slices):
+        figure.suptitle(f"The {len(axes)} of {len(slices)} inputs that matter most", fontsize="medium")
     return figure, list(zip(axes, slices))
