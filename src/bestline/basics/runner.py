@@ -48,7 +48,7 @@ def _finished(path: Path, identity: dict[str, Any]) -> dict[int, dict[str, Any]]
 
 def _on_dask(address: str, task: Task, name: str, seed: int, repetitions: list[int]) -> Iterator[dict[str, Any]]:
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError as error:
         raise InputError("A scheduler needs Dask. Install bestline with its dask extra.") from error
     try:
@@ -56,8 +56,18 @@ def _on_dask(address: str, task: Task, name: str, seed: int, repetitions: list[i
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        futures = [client.submit(_attempt, task, name, seed, r, pure=False) for r in repetitions]
-        yield from (future.result() for future in as_completed(futures, loop=client.loop))
+        # The task holds a whole fit, so it is sent once. As part of the graph, it is sent again if a worker dies.
+        shared = client.submit(_the_same, task, pure=False)
+        futures = {client.submit(_attempt, shared, name, seed, r, pure=False): r for r in repetitions}
+        for future in as_completed(futures, loop=client.loop):
+            try:
+                yield future.result()
+            except KilledWorker:
+                yield {"repetition": futures[future], "error": "KilledWorker: its worker died, as for lack of memory."}
+
+
+def _the_same(task: Task) -> Task:
+    return task
 
 
 def repeat(

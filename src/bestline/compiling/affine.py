@@ -5,11 +5,9 @@ from typing import Any, Self
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.extending import intrinsic
-from nutpie.compile_pymc import address_as_void_pointer as pointer
 
-from bestline.compiling.density import SIGNATURE, Density
+from bestline.compiling.density import SIGNATURE, Density, call, floats, integers
+from bestline.linalg.jit import keyed
 
 
 @dataclass(frozen=True)
@@ -41,46 +39,28 @@ class Affine:
         return replace(inner, function=_density, table=table, arrays=arrays + inner.arrays, starts=starts, reported={})
 
 
-@intrinsic
-def _call(_: Any, address: Any, arguments: Any) -> Any:
-    """The density whose machine code is at this address."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values[0].type, [values[0].type] * len(SIGNATURE.args))
-        each = [builder.extract_value(values[1], k) for k in range(len(SIGNATURE.args))]
-        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), each)
-
-    return numba.int64(address, arguments), generate
-
-
 @numba.cfunc(SIGNATURE, cache=True, fastmath={"contract", "reassoc"})
-def _density(size: int, position: int, gradient: int, value: int, table_address: int) -> int:
-    table = numba.carray(pointer(table_address), 7, np.int64)
-    count = table[1]
-    arrays = numba.carray(pointer(position), size, np.float64)
-    centre = numba.carray(pointer(table[3]), size, np.float64)
-    chosen = numba.carray(pointer(table[4]), count, np.int64)
-    root = numba.carray(pointer(table[5]), (count, count), np.float64)
-    transposed = numba.carray(pointer(table[6]), (count, count), np.float64)
-    out = numba.carray(pointer(gradient), size, np.float64)
+@keyed
+def _density(size: int, position: int, gradient: int, value: int, table: int) -> int:
+    words: Any = integers(table)
+    count, chosen = words[1], integers(words[4])
+    coordinates, out, centre = floats(position), floats(gradient), floats(words[3])
+    root, transposed = floats(words[5]), floats(words[6])
     inner = np.empty(size)
-    some = np.empty(count)
     for k in range(size):
-        inner[k] = centre[k] + arrays[k]
-    for i in range(count):
-        some[i] = arrays[chosen[i]]
+        inner[k] = centre[k] + coordinates[k]
     for i in range(count):
         total = centre[chosen[i]]
         for j in range(count):
-            total += root[i, j] * some[j]
+            total += root[i * count + j] * coordinates[chosen[j]]
         inner[chosen[i]] = total
-    code = _call(table[0], (size, np.int64(inner.ctypes.data), gradient, value, table[2]))
+    code = call(words[0], (size, np.int64(inner.ctypes.data), gradient, value, words[2]))
     # Through `inner`, which Numba would else free before the call.
     for i in range(count):
         inner[i] = out[chosen[i]]
     for i in range(count):
         total = 0.0
         for j in range(count):
-            total += transposed[i, j] * inner[j]
+            total += transposed[i * count + j] * inner[j]
         out[chosen[i]] = total
     return code

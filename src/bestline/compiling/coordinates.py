@@ -13,7 +13,7 @@ from pymc.logprob.transforms import Transform
 from pytensor.gradient import DisconnectedType, disconnected_type
 from pytensor.graph import Apply
 
-from bestline.compiling.jitted import Jitted
+from bestline.compiling.kernels import Jitted
 from bestline.linalg import banded, conditional
 
 # By name: a map to values, log Jacobian and a factor; its gradient; and how many arguments that is by.

@@ -3,10 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.extending import intrinsic
 
 from bestline.basics.batches import in_parts
 from bestline.basics.errors import InputError
@@ -16,6 +19,33 @@ SIGNATURE = numba.int64(*[numba.int64] * 5)
 RECOVERABLE = 4  # nutpie treats a positive code as a divergence.
 
 
+def _as_pointer(kind: Any) -> Any:
+    def typed(_: Any, address: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.inttoptr(values[0], context.get_value_type(kind))
+
+        return kind(numba.int64), generate
+
+    return intrinsic(typed)
+
+
+# In compiled code, from an address.
+floats, integers = (_as_pointer(numba.types.CPointer(kind)) for kind in (numba.float64, numba.int64))
+pointer = _as_pointer(numba.types.voidptr)
+
+
+@intrinsic
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """The function of this `SIGNATURE` whose machine code is at that address."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type] * len(SIGNATURE.args))
+        each = [builder.extract_value(values[1], k) for k in range(len(SIGNATURE.args))]
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), each)
+
+    return numba.int64(address, arguments), generate
+
+
 @dataclass(frozen=True)
 class Density:
     """Over the flat unconstrained position. `table` holds the addresses of `arrays`, which must outlive it."""
@@ -23,9 +53,9 @@ class Density:
     function: Any
     table: np.ndarray
     arrays: list[np.ndarray]
-    # Each unconstrained variable's starting value, and the rank of each variable that `function` can report.
+    # Each unconstrained variable's starting value, and the shape of each variable that `function` can report.
     starts: dict[str, np.ndarray]
-    reported: dict[str, int]
+    reported: dict[str, tuple[int, ...]]
     # How many of the last unconstrained variables are not kept among the draws.
     hidden: int = 0
 
@@ -38,8 +68,8 @@ class Density:
         """The length of a position without its hidden variables."""
         return sum(map(np.size, list(self.starts.values())[: len(self.starts) - self.hidden]))
 
-    def _call(self, position: np.ndarray, out: np.ndarray, totals: np.ndarray) -> int:
-        return self.function.ctypes(len(out), *(array.ctypes.data for array in (position, out, totals, self.table)))
+    def _call(self, position: np.ndarray, out: np.ndarray, value: np.ndarray) -> int:
+        return self.function.ctypes(len(out), *(array.ctypes.data for array in (position, out, value, self.table)))
 
     def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
         """The log density and its gradient."""
@@ -60,19 +90,18 @@ class Density:
     def report(self, positions: np.ndarray, names: Collection[str]) -> dict[str, np.ndarray]:
         """These variables at positions (draws, size). Any coordinates that those lack stay at their start."""
         position = self.start
-        totals = np.zeros(1 + len(self.reported))
+        ends = len(position) + np.cumsum([0, *map(prod, self.reported.values())])
         position[: positions.shape[1]] = positions[0]
-        if self._call(position, np.zeros(len(position) + 1), totals):
+        if self._call(position, np.zeros(ends[-1]), np.zeros(1)):
             raise InputError("This model has no finite density for these data. Check fixed values and priors.")
-        ends = len(position) + np.cumsum([0, *totals[1:].astype(int)])
         parts = {name: slice(*ends[k : k + 2]) for k, name in enumerate(self.reported) if name in names}
         wanted = np.r_[tuple(parts.values())].astype(int)
 
         def at(some: slice) -> np.ndarray:
             own = position.copy()
             out = np.zeros(ends[-1])
-            lengths = totals.copy()
-            call = partial(self.function.ctypes, len(out), *(a.ctypes.data for a in (own, out, lengths, self.table)))
+            value = np.zeros(1)
+            call = partial(self.function.ctypes, len(out), *(a.ctypes.data for a in (own, out, value, self.table)))
             reported = np.empty((len(positions[some]), len(wanted)))
             for draw, kept in enumerate(positions[some]):
                 own[: len(kept)] = kept

@@ -101,7 +101,7 @@ def described(
         if not structure.kind.may_be_censored or structure.input_errors:
             other = "input_errors" if structure.input_errors else f"the {structure.family} family"
             raise InputError(f"{plain.response} has censored values, which cannot be combined with {other}.")
-        note, alerts = censoring.vetted(plain, structure.censored, sides, np.count_nonzero(spans))
+        note, alerts = censoring.vetted(plain, structure.censored, sides, int(np.count_nonzero(spans)))
         by_row["censored"] = sides
         remarks = [*remarks, note]
         warnings = warnings + alerts

@@ -59,7 +59,7 @@ def weights(
         precision = np.zeros((padded, padded))
         whole = np.zeros(first + padded)
         left, right = np.zeros((rows, padded)), np.empty((rows, padded))
-        (earlier,) = times(information[start : start + size], ordered[:start])
+        earlier = times(information[start : start + size], ordered[:start])
         for k in range(size):
             whole[first + k] = gain * (linear[start + k] - earlier[k])
             row = information[start + k, start:]
@@ -82,10 +82,10 @@ def weights(
             solved[k, first + k] = 1.0
         log_jacobian -= tiles.factorise(precision) / 2
         tiles.solve(precision, solved, True, first)
-        (whitened,) = times(solved, whole)
+        whitened = times(solved, whole)
         for k in range(size):
             whitened[k] += scores[start + k]
-        (own,) = transposed_times(solved, whitened)
+        own = transposed_times(solved, whitened)
         for k in range(size):
             weights[order[start + k]] = ordered[start + k] = own[first + k]
     return weights, log_jacobian, factors
@@ -115,7 +115,7 @@ def gradient(
     by_gain = 0.0
     by_variance = np.empty(len(variance))
     by_scores = np.empty(len(sd))
-    fitted = transposed_times(features, weights)[0]
+    fitted = transposed_times(features, weights)
     by_later = np.zeros(len(sd))
     for block in range(len(ends) - 1, -1, -1):
         start = ends[block - 1] if block else 0
@@ -128,8 +128,8 @@ def gradient(
         by_precision = np.zeros(columns)
         for k in range(size):
             by_found[first + k] = by_weights[order[start + k]] + by_later[start + k]
-        along = times(solved, by_found)[0]
-        miss = transposed_times(solved, scores[start : start + size])[0]
+        along = times(solved, by_found)
+        miss = transposed_times(solved, scores[start : start + size])
         for j in range(size):
             row = solved[j]
             by_score = along[j]
@@ -150,7 +150,7 @@ def gradient(
             by_gain = by_gain - share
             by_variance[i] = -share / variance[i]
         if start:
-            (pulled,) = transposed_times(information[start : start + size], by_linear[:size])
+            pulled = transposed_times(information[start : start + size], by_linear[:size])
             for k in range(start):
                 by_later[k] -= gain * pulled[k]
     return by_sd, by_gain / gain, by_variance, by_scores

@@ -19,7 +19,7 @@ SOURCE_KEY = _key(Path(__file__).parent)
 _FASTMATH = {"contract", "reassoc", "nsz", "arcp"}
 
 
-def _keyed(function: Callable[..., Any]) -> Callable[..., Any]:
+def keyed(function: Callable[..., Any]) -> Callable[..., Any]:
     # Numba watches only the function's own file, but inlines code from others. It names its cache by the qualname.
     function.__qualname__ += f"_{SOURCE_KEY}_{_key(Path(function.__code__.co_filename).parent)}"
     return function
@@ -27,4 +27,4 @@ def _keyed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def jit(function: Callable[..., Any]) -> Any:
     options = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": _FASTMATH}
-    return numba.njit(_keyed(function), cache=True, **options)
+    return numba.njit(keyed(function), cache=True, **options)

@@ -12,7 +12,7 @@ _1, _2, _3 = np.arange(1, 4, dtype=np.uint64)
 
 
 @jit
-def times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
+def times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     product = np.zeros(len(matrix))
     for block in range(len(matrix) // 4):
         i = 4 * block
@@ -32,11 +32,11 @@ def times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
     for i in range(len(matrix) // 4 * 4, len(matrix)):
         for k in range(len(vector)):
             product[i] += matrix[i, k] * vector[k]
-    return (product,)
+    return product
 
 
 @jit
-def transposed_times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray]:
+def transposed_times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     product = np.zeros(matrix.shape[1])
     for back in range(len(vector) // 4):  # Backwards, from the rows that are still in the processor's cache.
         i = np.uint64(4 * (len(vector) // 4 - 1 - back))
@@ -49,4 +49,4 @@ def transposed_times(matrix: np.ndarray, vector: np.ndarray) -> tuple[np.ndarray
     for last in range(len(vector) // 4 * 4, len(vector)):
         for k in range(len(product)):
             product[k] += matrix[last, k] * vector[last]
-    return (product,)
+    return product

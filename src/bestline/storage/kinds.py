@@ -29,6 +29,7 @@ from bestline.zoo.classic.gp import StationaryData
 from bestline.zoo.classic.polynomial import PolynomialData
 from bestline.zoo.classic.weight_prior import RidgeData
 from bestline.zoo.default.pilot import Pilot
+from bestline.zoo.default.pooled import Pooled
 from bestline.zoo.default.sampled import Approximation
 
 
@@ -46,5 +47,5 @@ def kinds() -> list[type]:
         *(ProcessPosterior, Stationary, Table, Compression, Leftover, Scaling),
         *(ShapedPosterior, FirstKernel, SecondKernel, CosinePosterior, Cosines, EvenTilts, NormalTurns),
         # What the models prepare. These are read only by the version that wrote them.
-        *(Pilot, Approximation, StationaryData, PolynomialData, RidgeData),
+        *(Pilot, Approximation, Pooled, StationaryData, PolynomialData, RidgeData),
     ]

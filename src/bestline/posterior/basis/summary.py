@@ -56,6 +56,13 @@ class Summary:
                 terms = np.column_stack([np.ones(len(some)), some.noise_terms])
                 score[rest] += (above - below) / (2 * _STEP) @ terms
                 information[rest, rest] += terms.T * (2 * here - above - below) / _STEP**2 @ terms
+                if some.limits is not None:  # In a censored row the weights and the noise are tied.
+                    step = _STEP * scales[1]
+                    slopes = (some.log_density(link + step, scales) - some.log_density(link - step, scales)) / (
+                        2 * step
+                    )
+                    information[weights, rest] += some.features.T * (slopes[0] - slopes[2]) / (2 * _STEP) @ terms
+                    information[rest, weights] = information[weights, rest].T
             return total_of_part
 
         total = summed(sums, len(others), ROWS_AT_ONCE)

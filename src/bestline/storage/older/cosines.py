@@ -18,7 +18,7 @@ from bestline.families.count import NegativeBinomial
 from bestline.families.gaussian import Gaussian
 from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.basis.frame import Design, Point, Scatter
-from bestline.posterior.basis.posterior import BasisPosterior
+from bestline.posterior.basis.posterior import BasisPosterior, Known
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
 from bestline.zoo.base import Values
@@ -134,8 +134,12 @@ class CosinePosterior(BasisPosterior):
         sd = self.mapped(rule.x, rule.operator, np.arange(self.count)).sd
         return bool(debiasing.excess(sd, self.observations.y).max() > 1)
 
-    def measurements(self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1) -> Mixture:
+    def measurements(
+        self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1, known: Known | None = None
+    ) -> Mixture:
         """With the noise's shape and the random numbers that gave these fits their bands."""
+        if known:
+            return super().measurements(x, draws, f, replicates, known)
         point = self.at(draws)
         features = self.design.curve.features(x)
         rng = np.random.default_rng(0)

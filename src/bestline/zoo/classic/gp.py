@@ -132,12 +132,12 @@ class GaussianProcess(ClosedFormModel[StationaryData]):
     def _log_likelihood(self, arrays: _Arrays, hyper: dict[str, Any]) -> Any:
         import pytensor.tensor as pt
 
-        from bestline.compiling.likelihood import MarginalDensity
+        from bestline.compiling.likelihood import marginal_density
 
         coordinates = arrays.x / hyper["length_scale"][:, None]
         signal_sd = hyper["signal_sd"] * arrays.root_mean_square
         noise_sd = pt.sqrt(hyper["noise_sd"] ** 2 + arrays.errors**2)
-        density, *_ = MarginalDensity(self.order)(coordinates, signal_sd, noise_sd, arrays.coupling, arrays.y)
+        density = marginal_density(self.order, coordinates, signal_sd, noise_sd, arrays.coupling, arrays.y)
         return density + arrays.leftover.log_density(pt, hyper["noise_sd"])
 
     def observe(self, arrays: _Arrays, hyper: dict[str, Any]) -> None:

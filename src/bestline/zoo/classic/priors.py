@@ -203,10 +203,10 @@ class Hyperparameter:
         source = self._source
         import pymc as pm
         import pytensor.tensor as pt
-        from pymc.distributions.transforms import _default_transform
         from pytensor.graph import vectorize_graph
 
-        transform = _default_transform(source.owner.op, source)
+        model = pm.Model(model=None)
+        transform = model.rvs_to_transforms[model.register_rv(source.owner.clone().default_output(), "source")]
         inputs = source.owner.inputs
         score = pt.dvector()
         value = transform.backward(score, *inputs) if transform else score

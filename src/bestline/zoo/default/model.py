@@ -92,18 +92,13 @@ class Adaptive(Model[Pilot]):
         with step("Choosing the features by a pilot fit"):
             return pilot(observations, centre, unit, is_curved=self.is_curved, **sizes)
 
-    @staticmethod
-    def _exact_rows(observations: Observations, data: Pilot) -> SampledFrame:
-        rows = SampledFrame(observations, data.design)
-        return rows.take(data.summary.exact.astype(int)) if data.summary else rows
-
     def density(self, observations: Observations, data: Pilot) -> "Density":
-        rows = self._exact_rows(observations, data)
+        rows = data.rows(observations)
         mode = np.split(data.mode, np.cumsum([len(labels) for labels in rows.labels.values()]))
         return sampled.density(rows, data.approximation, data.summary, dict(zip(rows.labels, mode)))
 
     def preconditioner(self, observations: Observations, data: Pilot, density: "Density") -> "Affine | None":
-        return sampled.preconditioner(self._exact_rows(observations, data), data.approximation, data.summary, density)
+        return sampled.preconditioner(data.rows(observations), data.approximation, data.summary, density)
 
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
         rows = SampledFrame(observations, data.design)
@@ -135,8 +130,10 @@ class Adaptive(Model[Pilot]):
     def posterior(self, observations: Observations, data: Pilot, values: Values) -> BasisPosterior:
         rows = SampledFrame(observations, data.design)
         point = rows.standardised(values)
+        # Without its sums, the summary of rows in groups says too little.
+        summary = None if data.pooled else data.summary
         return BasisPosterior(
-            observations, data.design, rows.scatter, rows.lifted(point), data.summary, is_straight=not self.is_curved
+            observations, data.design, rows.scatter, rows.lifted(point), summary, is_straight=not self.is_curved
         )
 
     def pymc_model(self, observations: Observations, data: Pilot) -> Any:

@@ -18,6 +18,7 @@ from bestline.terms.term_list import TermList
 from bestline.terms.variables import Labels
 from bestline.zoo.default.exact_rows import uncertain_rows
 from bestline.zoo.default.frame import SampledFrame
+from bestline.zoo.default.pooled import Pooled, can_pool
 from bestline.zoo.default.sampled import Approximation, density
 
 _MOST_ROUNDS, _MOST_GROWTHS, _STEPS = 5, 5, 30
@@ -37,6 +38,15 @@ class Pilot:
     approximation: Approximation
     summary: Summary | None
     mode: np.ndarray
+    pooled: Pooled | None = None
+
+    def rows(self, data: Observations) -> SampledFrame:
+        """Those that the graph takes."""
+        whole = SampledFrame(data, self.design)
+        if not self.summary:
+            return whole
+        exact = self.summary.exact.astype(int)
+        return self.pooled.beside(whole, exact) if self.pooled else whole.take(exact)
 
 
 class _Estimate(NamedTuple):
@@ -170,21 +180,27 @@ def _following_noise(rows: SampledFrame, estimate: _Estimate) -> SampledFrame:
     return rows.under(replace(rows.design, curve=curve, noise=noise))
 
 
-def _summarised(
-    whole: SampledFrame, exact: np.ndarray, estimate: _Estimate
-) -> tuple[SampledFrame, _Estimate, Summary] | None:
+def _summarised(whole: SampledFrame, sample: SampledFrame, estimate: _Estimate) -> Pilot | None:
     """Newton's method, until the summary is centred within a posterior sd of the estimate that it gives.
 
-    None if its centre stays further off than the posterior's own draws lie, for it holds only near there.
+    None if that saves little, or its centre stays further off than the posterior's own draws lie.
     """
-    rows = whole.take(exact)
+    exact = uncertain_rows(whole, sample, estimate.point)
+    if len(exact) >= _MOST_EXACT * len(whole):
+        return None
+    rows, pooled = whole.take(exact), None
     for _ in range(_MOST_ROUNDS):
-        summary = Summary.of(whole, exact, estimate.point)
+        if whole.effects:
+            pooled, summary = Pooled.of(whole, exact, estimate.point)
+            rows = pooled.beside(whole, exact)
+        if len(rows) >= _MOST_EXACT * len(whole):
+            return None
+        summary = summary if pooled else Summary.of(whole, exact, estimate.point)
         estimate = _improved(rows, estimate._replace(link=rows.curve(estimate.point)), summary)[0]
         step = expanded_in(rows, estimate.point) - summary.centre
         if (distance := step @ summary.information @ step) < 1:
             break
-    return (rows, estimate, summary) if distance < len(step) else None
+    return replace(_finished(rows, estimate, summary), pooled=pooled) if distance < len(step) else None
 
 
 def _noise_at_ends(rows: SampledFrame, estimate: _Estimate) -> np.ndarray:
@@ -205,7 +221,7 @@ def pilot(
     family = data.family
     noise = Noise.of(curve, len(data), varies=is_curved and bool(family.scale))
     whole = SampledFrame(data, Design(curve, noise, centre, unit))
-    is_whole = whole.effects or whole.input_errors
+    is_whole = (whole.effects and not can_pool(whole)) or whole.input_errors
     rows = whole if is_whole else whole.take(np.sort(some_rows(len(data), _SAMPLE)))
     finest = selection.finest_resolutions(data.x)
     if whole.input_errors:
@@ -228,20 +244,12 @@ def pilot(
 
     whole = whole.under(design)
     rows = rows.under(design)
-    summary = None
-    # In a censored row the weights and the noise are tied, which a summary leaves out.
-    may_summarise = len(whole) > exact_rows and not is_whole and whole.limits is None
-    exact = uncertain_rows(whole, rows, estimate.point) if may_summarise else None
-    if (
-        exact is not None
-        and len(exact) < _MOST_EXACT * len(whole)
-        and (summarised := _summarised(whole, exact, estimate))
-    ):
-        rows, estimate, summary = summarised
-    elif len(rows) < len(whole):
-        rows = whole
+    may_summarise = len(whole) > exact_rows and not is_whole and not family.shapes
+    if may_summarise and (summarised := _summarised(whole, rows, estimate)):
+        return summarised
+    if len(rows) < len(whole):
         estimate = _settled(whole, estimate._replace(link=whole.curve(estimate.point)))
-    return _finished(rows, estimate, summary)
+    return _finished(whole, estimate, None)
 
 
 def with_design(data: Observations, design: Design) -> Pilot:

@@ -46,8 +46,8 @@ def expose(observations: Observations, data: Pilot) -> None:
         weights = data.summary.centre[: rows.features.shape[1]]
         link = rows.link_centre + rows.features @ weights
         scale = np.full(len(rows), np.median(approximation.scale))
-        link[exact] = approximation.link
-        scale[exact] = approximation.scale
+        link[exact] = approximation.link[: len(exact)]
+        scale[exact] = approximation.scale[: len(exact)]
         approximation = replace(
             approximation, link=link, scale=scale, followed=exact[approximation.followed.astype(int)]
         )
