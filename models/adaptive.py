@@ -11,6 +11,11 @@ from workbench.walkthrough import walk_through
 import bestline
 
 
+def turn(score, xp=np):
+    """A log-normal with a mean of 1, less that mean."""
+    return xp.exp(1.3 * score - 0.845) - 1
+
+
 def build(inputs, y):
     """`inputs` has a row for each measurement and a column for each input."""
     terms = bestline.Terms(inputs, y)
@@ -56,8 +61,8 @@ def build(inputs, y):
             pm.Deterministic("weight_sd", pm.math.concatenate(sd)), noise_sd, sigma
         )  # Normal(0, sd)
         basis, below, above = (features_at(part, inputs) for part in (terms.basis, terms.below, terms.above))
-        # Beyond the data f may turn, by a multiple with heavy tails.
-        basis += np.sinh(pm.Normal("turn_below")) * below + np.sinh(pm.Normal("turn_above")) * above
+        # Beyond the data f may stop bending, or bend far more.
+        basis += turn(pm.Normal("turn_below"), pm.math) * below + turn(pm.Normal("turn_above"), pm.math) * above
         f = pm.Deterministic("f", y.mean() + basis @ weights)
         pm.Normal("y", f, sigma, observed=y)
     return model
@@ -68,7 +73,7 @@ def exact(inputs, y, *, weight_sd, noise_sd, noise_coefficients, turn_below, tur
     terms = bestline.Terms(inputs, y)
 
     def features(x):
-        return terms.basis(x) + np.sinh(turn_below) * terms.below(x) + np.sinh(turn_above) * terms.above(x)
+        return terms.basis(x) + turn(turn_below) * terms.below(x) + turn(turn_above) * terms.above(x)
 
     sigma = noise_sd * np.exp(terms.noise_basis(inputs) @ noise_coefficients)
     return gls(features, inputs, y, np.diag(sigma**2), y.mean(), weight_sd)

@@ -68,8 +68,8 @@ def fit(
         categorical: Inputs to treat as categories although they hold numbers.
         standard_errors: Known errors of the response, to which the model adds any further noise: a column, a
             number, or one for each row.
-        target_accept: Nearer 1 gives smaller steps and fewer divergences. The default is 0.9, and then 0.99 if that
-            run diverges.
+        target_accept: Nearer 1 gives smaller steps and fewer divergences. The default is 0.9, and then 0.99 for any
+            chain that diverges.
         sheet: Which of a workbook's sheets to read.
         thousands: The thousands separator, where numbers such as 1,250 leave it open: ",", "." or "none".
         na_values: Further values that mean "missing", such as -999: one, a list, or a dict of either by column. An

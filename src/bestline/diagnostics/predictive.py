@@ -161,8 +161,17 @@ def loo(result: Result) -> Any:
     return by_psis("loo", loo_tree(result), pointwise=True)
 
 
+def loo_with_pit(result: Result, most: int = CHECKED_ROWS) -> tuple[Any, Any]:
+    """ArviZ's estimate and its PIT values, from one smoothing of the weights, for up to `most` rows or groups."""
+    tree, unit = loo_tree(result), unit_left_out(result)
+    tree = tree.isel({unit: np.sort(some_rows(tree["observed_data"].sizes[unit], most))}, missing_dims="ignore")
+    estimate = by_psis("loo", tree, pointwise=True)
+    smoothed = {"log_weights": {"y": estimate.log_weights}, "pareto_k": {"y": estimate.pareto_k}}
+    return estimate, by_psis("loo_pit", tree, pareto_pit=True, **smoothed)
+
+
 def loo_pit(result: Result) -> pd.Series:
-    values = by_psis("loo_pit", loo_tree(result), pareto_pit=True)["y"]
+    values = loo_with_pit(result)[1]["y"]
     if "group" in values.dims:
         return pd.Series(values.to_numpy(), values["group"].to_numpy(), name="loo_pit")
     return pd.Series(values.to_numpy(), result.observations.rows.index[values["row"].to_numpy()], name="loo_pit")

@@ -1,7 +1,7 @@
 """From a model and its observations to draws: by NUTS, or at the marginal likelihood's maximum."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -11,6 +11,9 @@ from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
 from bestline.inference.result import TARGET_ACCEPTS, Draws, Layout, Settings, ZooResult
 from bestline.zoo.base import Model
+
+if TYPE_CHECKING:
+    from bestline.inference.nuts import Run
 
 
 @single_blas_thread
@@ -42,13 +45,18 @@ def _sample(
     with working("Preparing the sampler", progress):
         density = model.density(observations, data)
         affine = model.preconditioner(observations, data, density)
-    for target_accept in TARGET_ACCEPTS if settings.target_accept is None else [settings.target_accept]:
-        attempt = replace(settings, target_accept=target_accept)
+
+    def sample(attempt: Settings, target_accept: float) -> "Run":
         options = {**model.nutpie, **(model.nutpie_shortcuts if target_accept <= TARGET_ACCEPTS[0] else {})}
-        run = nuts.sample(density, attempt, affine, cores=cores, progress=progress, **options)
-        if not run.statistics["diverging"].any():
-            break
-    statistics = run.statistics | {"target_accept": np.full((settings.chains, settings.draws), target_accept)}
+        attempt = replace(attempt, target_accept=target_accept)
+        run = nuts.sample(density, attempt, affine, cores=min(cores, attempt.chains), progress=progress, **options)
+        run.statistics["target_accept"] = np.full((attempt.chains, attempt.draws), target_accept)
+        return run
+
+    run = sample(settings, settings.target_accept or TARGET_ACCEPTS[0])
+    if settings.target_accept is None and len(diverged := np.flatnonzero(run.statistics["diverging"].any(axis=1))):
+        seed = int(settings.rng("second run").integers(2**63))
+        run = run.with_chains(diverged, sample(replace(settings, chains=len(diverged), seed=seed), TARGET_ACCEPTS[1]))
     with working("Collecting the draws", progress):
         values = model.reported(observations, data, density, run.positions) | model.fixed(data, settings.total)
-    return Draws(values, model.unconstrained(density, run.positions), statistics)
+    return Draws(values, model.unconstrained(density, run.positions), run.statistics)

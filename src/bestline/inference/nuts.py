@@ -27,6 +27,15 @@ class Run:
     positions: np.ndarray
     statistics: dict[str, np.ndarray]
 
+    def with_chains(self, chains: np.ndarray, other: "Run") -> "Run":
+        """With those of another run in place of these `chains`."""
+        positions = self.positions.reshape(*self.statistics["diverging"].shape, -1).copy()
+        positions[chains] = other.positions.reshape(len(chains), *positions.shape[1:])
+        statistics = {name: values.copy() for name, values in self.statistics.items()}
+        for name, values in statistics.items():
+            values[chains] = other.statistics[name]
+        return Run(np.vstack([*positions]), statistics)
+
 
 def sample(
     density: Density, settings: Settings, affine: Affine | None = None, *, cores: int, progress: bool, **options: Any

@@ -29,7 +29,7 @@ STATISTICS = {
     "logp": "lp",
 }
 METHODS = ("nuts", "optimize")
-# Unless the user sets it, target_accept moves along these until a run has no divergence.
+# Unless the user sets it, target_accept is the first, and then the second for any chain that diverged.
 TARGET_ACCEPTS = (0.9, 0.99)
 
 
@@ -237,9 +237,11 @@ class ZooResult(Result):
     @property
     def notes(self) -> list[str]:
         how = self.health.details() if self.health else self.sampling
-        used = self.draws.statistics["target_accept"].max() if self.health else 0
-        if self.settings.target_accept is None and used == TARGET_ACCEPTS[-1]:
-            how += f" This is a second run, at target_accept {used:g}, because the first diverged."
+        used = self.draws.statistics["target_accept"].max(axis=1) if self.health else []
+        if self.settings.target_accept is None and (again := np.count_nonzero(np.equal(used, TARGET_ACCEPTS[-1]))):
+            how += (
+                f" {again} of the chains had a second run, at target_accept {TARGET_ACCEPTS[-1]:g}, after divergences."
+            )
         f = self.whole.posterior
         return [how, *self.observations.notes, *f.decisions(), *f.notes()]
 

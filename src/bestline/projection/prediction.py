@@ -27,8 +27,8 @@ from bestline.question.question import require_choice
 from bestline.question.summary import on_scale
 
 _DRAWS, _FEWEST_DRAWS = 1000, 200
-# Draws times random effects that are held at once.
-_MOST_EFFECTS = 30_000_000
+# Draws times rows and random effects, past which there are fewer draws.
+_MOST_EFFECTS = 6_000_000
 
 
 @single_blas_thread
@@ -51,7 +51,7 @@ def bands(
     draws = posterior.spread(_DRAWS)
     effects = None
     if codes or times is not None:
-        size = sum(len(effect.lag) for effect in posterior.rows.effects)
+        size = len(result.observations) + sum(len(effect.lag) for effect in posterior.rows.effects)
         draws = posterior.spread(int(np.clip(_MOST_EFFECTS // size, _FEWEST_DRAWS, _DRAWS)))
         effects = OwnEffects(posterior, draws, codes or {})
     parts = []

@@ -11,7 +11,6 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
@@ -33,7 +32,7 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bestline.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 # ArviZ takes a third of a second over each variable that it plots.
-_MOST_LISTED, _MOST_PLOTTED = 500, 3
+_MOST_LISTED, _MOST_PLOTTED, _MOST_LEFT_OUT = 500, 3, 200
 _PLOTTED = {"invert": "inverted", "optimum": "optimum", "simplify": "simplified"}
 _METHODS = {"derived": "derive", "inverted": "invert", "optimum": "optimum", "simplified": "simplify"}
 _SECTIONS = {"derived": text.derived, "inverted": text.inverted, "optimum": text.optimum, "simplified": text.simplified}
@@ -56,7 +55,7 @@ def notebook_view(answer: Answer) -> str:
     return _TEMPLATES.get_template("answer.html").render(_answer(answer, 0.95), notes=said)
 
 
-def _images(answer: Answer, tables: Mapping[str, pd.DataFrame]) -> dict[str, str | None]:
+def _images(answer: Answer, tables: Mapping[str, pd.DataFrame], loo: dict[str, Any] | None) -> dict[str, str | None]:
     """Each plot as a data address, or None for a kind that this fit does not have."""
     from bestline.report.plots import diagnostics, plot_fit, plot_projection
     from bestline.report.plots.canvas import png
@@ -75,7 +74,8 @@ def _images(answer: Answer, tables: Mapping[str, pd.DataFrame]) -> dict[str, str
         "fit": image(plot_fit, result, "fit") if isinstance(answer, ContrastAnswer) else None,
         "trace": image(diagnostics.trace, result, _MOST_PLOTTED),
         "rank": image(diagnostics.rank, result, _MOST_PLOTTED),
-        **{kind: image(plot_fit, result, kind) for kind in ("loo-pit", "components", "forecast")},
+        **{kind: image(plot_fit, result, kind) for kind in ("components", "forecast")},
+        "loo-pit": image(diagnostics.loo_pit, result, loo["pit"]) if loo else None,
         **{kind: image(plot_fit, result, kind, tables.get(name)) for kind, name in _PLOTTED.items()},
     }
 
@@ -139,13 +139,12 @@ def _python_to_reproduce(answer: Answer) -> str:
 def _left_out(result: Result) -> dict[str, Any] | None:
     """What leave-one-out says, for a model that allows it."""
     try:
-        loo = predictive.loo(result)
-        pit = xr.DataArray(predictive.loo_pit(result).to_numpy(), dims="row")
+        loo, pit = predictive.loo_with_pit(result, _MOST_LEFT_OUT)
     except InputError:
         return None
-    p_value = float(pit.azstats.uniformity_test(dim="row")[0])
+    p_value = float(pit["y"].azstats.uniformity_test(dim=predictive.unit_left_out(result))[0])
     high = int((~(loo.pareto_k <= loo.good_k)).sum())
-    return {"count": loo.pareto_k.size, "high_k": high, "p_value": p_value}
+    return {"count": loo.pareto_k.size, "high_k": high, "p_value": p_value, "pit": pit}
 
 
 def _convergence(result: Result) -> list[list[str]]:
@@ -178,7 +177,7 @@ def write_report(
             checks = pd.concat([checks, check_answer(answer)])
     with warnings.catch_warnings(action="ignore"):  # The page reports Pareto k itself.
         loo = _left_out(result)
-        images = _images(answer, tables)
+        images = _images(answer, tables, loo)
     context = _answer(answer, level)
     unit = predictive.unit_left_out(result)
     if failed := int((~checks["ok"]).sum()):

@@ -12,14 +12,16 @@ from bestline.data.columns import Column
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
 from bestline.projection.answer import Answer
-from bestline.projection.functional import compress
+from bestline.projection.functional import compress, thinned
 from bestline.projection.prediction import bands
 from bestline.projection.views import of_group
 from bestline.report.plots.canvas import BLUE, GREEN, GREY, LEVELS, ORANGE, legend, literal, panels
 from bestline.report.plots.slices import DRAWS, Slice, slices_of, spaced
 
 _PRIOR_DRAWS = 30
-_MOST_READINGS, _MOST_TERMS, _MOST_SHIFTS = 100, 24, 6
+_MOST_READINGS, _MOST_TERMS, _MOST_SHIFTS = 100, 24, 4
+# The target is moved to so many places, on so many of its points.
+_PLACES, _SHIFTED_POINTS = 9, 500
 
 
 def held_slice(result: Result, column: Column, held: dict[str, Any], group: dict[str, int]) -> Slice:
@@ -247,8 +249,9 @@ def shift(answer: Answer) -> Figure:
     question = answer.linear("The shift plot").question
     posterior = answer.result.posterior
     observations = question.observations
-    nodes = answer.rule.nodes
-    probes = posterior.spread(DRAWS // 2)
+    chosen, weights = thinned(answer.rule, _SHIFTED_POINTS)
+    target = answer.rule.nodes.rows.iloc[chosen]
+    probes = posterior.spread(DRAWS)
     spelt = {column.name: name for name, column in question.formula.columns.items()}
     columns = [c for c in observations.inputs if not c.levels and spelt.get(c.name) in answer.terms][:_MOST_SHIFTS]
     if not columns:
@@ -256,14 +259,14 @@ def shift(answer: Answer) -> Figure:
     figure, axes = panels(len(columns))
     for axis, column in zip(axes, columns):
         term = answer.terms.index(spelt[column.name])
-        centre = nodes.weights @ nodes.rows[column.name]
+        centre = weights @ target[column.name]
         ends = np.r_[centre, observations.rows[column.name].quantile([0.02, 0.98])]
-        centres = np.linspace(ends.min(), ends.max(), 13)
-        answers = np.full((13, 3), np.nan)
+        centres = np.linspace(ends.min(), ends.max(), _PLACES)
+        answers = np.full((_PLACES, 3), np.nan)
         for k, moved in enumerate(centres):
-            rows = nodes.rows.assign(**{column.name: nodes.rows[column.name] + moved - centre})
+            rows = target.assign(**{column.name: target[column.name] + moved - centre})
             try:
-                operator = question.formula.solver(rows, nodes.weights).operator[[term]]
+                operator = question.formula.solver(rows, weights).operator[[term]]
                 offset = -operator @ question.formula.known(rows)
             except InputError:  # A term is undefined there, and the curve shows a gap.
                 continue

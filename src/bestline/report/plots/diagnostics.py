@@ -10,7 +10,7 @@ from scipy import stats
 from bestline.basics.errors import InputError
 from bestline.diagnostics.checks import grid_conditionals
 from bestline.diagnostics.exact import gridded
-from bestline.diagnostics.predictive import loo_tree, predictive_tree
+from bestline.diagnostics.predictive import loo_with_pit, predictive_tree
 from bestline.diagnostics.trees import convergence_table, sampled_series
 from bestline.inference.result import Result
 from bestline.report.plots.canvas import BLUE, legend, literal, panels, users_axis
@@ -18,8 +18,6 @@ from bestline.report.plots.curves import histogram
 
 _MOST_PANELS = 18
 _SIMULATIONS = 50
-# ArviZ fits a Pareto tail to a fifth of the draws, and needs five in it.
-_FEWEST_DRAWS = 25
 
 
 def from_arviz(name: str, tree: Any, size: tuple[float, float], **options: Any) -> Figure:
@@ -82,14 +80,19 @@ def _titled(figure: Figure, result: Result) -> Figure:
     return figure
 
 
-def loo_pit(result: Result, **options: Any) -> Figure:
-    if result.settings.total < _FEWEST_DRAWS:
-        raise InputError(f"This plot needs at least {_FEWEST_DRAWS} draws. Raise draws.")
-    return _titled(from_arviz("plot_loo_pit", loo_tree(result), (7, 3.5), **options), result)
+def loo_pit(result: Result, pit: Any = None, *, is_coverage: bool = False) -> Figure:
+    """`pit` has the values, if they are at hand."""
+    import xarray as xr
+
+    pit = loo_with_pit(result)[1] if pit is None else pit
+    visuals = {"ylabel": {}, "remove_axis": False, "xlabel": {"text": "ETI %" if is_coverage else "LOO-PIT"}}
+    options = {"group": "loo_pit", "sample_dims": list(pit.dims), "method": "pot_c", "visuals": visuals}
+    tree = xr.DataTree.from_dict({"loo_pit": pit})
+    return _titled(from_arviz("plot_ecdf_pit", tree, (7, 3.5), coverage=is_coverage, **options), result)
 
 
 def coverage(result: Result) -> Figure:
-    return loo_pit(result, coverage=True)
+    return loo_pit(result, is_coverage=True)
 
 
 def _distributions(axis: Any, simulated: np.ndarray, observed: np.ndarray, margin: float) -> None:
