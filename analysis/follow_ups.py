@@ -1,4 +1,4 @@
-"""How often the intervals hold for a group's own answer, a forecast, the best setting and the other follow-up questions.
+"""How often the intervals hold for a group's own answer, a forecast, the best setting and other follow-ups.
 
 Every table is simulated, but for the public series whose last stretches are forecast beside statsmodels.
 """

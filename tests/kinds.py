@@ -23,7 +23,8 @@ KINDS = {
     "gamma": {"response": "cost", "family": "gamma"},
     "beta-groups": {"response": "share", "family": "beta", "groups": "unit"},
     "student": {"response": "y", "family": "student"},
-    "censored": {"response": "reading", "censored": "off_scale"},
+    "censored": {"response": "reading", "censored": "off_scale", "family": "gaussian"},
+    "gengamma": {"response": "capped", "censored": "over_cap", "family": "gengamma"},
     "crossed": {"response": "y", "groups": ["unit", "room"]},
     "monotone": {"response": "y", "monotone": {"x": "increasing"}},
     "student-censored-nested": {
@@ -68,6 +69,8 @@ def table(rows=48, seed=0):
         cost=rng.gamma(5, np.exp(3 + 0.6 * link) / 5),
         share=rng.beta(20 * special.expit(link), 20 * special.expit(-link)),
         off_scale=lambda rows: rows["y"] > 12.5,
+        capped=lambda rows: rows["cost"].clip(upper=35),
+        over_cap=lambda rows: rows["cost"] > 35,
     )
 
 

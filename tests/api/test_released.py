@@ -27,7 +27,7 @@ def test_saved_fits_with_categories_keep_their_answers(model):
     expected = json.loads((FIXTURES / "version1.json").read_text())[model]
     fit = bestline.load(FIXTURES / f"version1-{model}.nc")
     found = fit.project("y ~ x + site", {"x": stats.norm(3, 1)}).summary()
-    assert ("inducing" in repr(fit)) == ("compressed" in model) and np.isfinite(fit.loo().elpd)
+    assert ("inducing" in " ".join(fit.notes)) == ("compressed" in model) and np.isfinite(fit.loo().elpd)
     assert_allclose((found - pd.DataFrame(expected)).div(found["sd"], axis=0), 0, atol=0.02)
 
 

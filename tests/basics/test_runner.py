@@ -61,3 +61,27 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
     with pytest.raises(bestline.InputError):
         run(checkpoint=path)
     assert path.read_text() == "one line, no end"
+
+
+@pytest.mark.slow
+def test_on_dask_the_task_is_sent_once_and_a_killed_worker_is_one_failure():
+    import dask
+    from distributed import LocalCluster
+
+    sent = []
+
+    class Fatal:
+        def __reduce__(self):
+            sent.append(1)
+            return Fatal, ()
+
+        def __call__(self, rng):
+            import os
+
+            return {"value": value} if (value := rng.random()) != deadly else os._exit(1)
+
+    deadly = run(lambda rng: {"value": rng.random()}, 30)["value"][4]
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with dask.config.set({"distributed.scheduler.allowed-failures": 1}), LocalCluster(**options) as cluster:
+        table = run(Fatal(), 30, scheduler=cluster.scheduler_address)
+    assert "KilledWorker" in table.loc[4, "error"] and table["value"].count() > 25 and len(sent) < 10

@@ -101,22 +101,25 @@ print(_first_term(np.zeros(1))[0])"""
     ("given", "diverges", "expected"),
     [(None, [], [0.9]), (None, [0.9], [0.9, 0.99]), (None, [0.9, 0.99], [0.9, 0.99]), (0.8, [0.8], [0.8])],
 )
-def test_a_run_that_diverges_is_repeated_once_and_says_so(given, diverges, expected, monkeypatch, tmp_path):
-    tried, sample = [], nuts.sample
+def test_a_chain_that_diverges_is_repeated_once_and_says_so(given, diverges, expected, monkeypatch, tmp_path):
+    tried, runs, sample = [], [], nuts.sample
 
     def rigged(density, settings, affine, **options):
         tried.append(settings.target_accept)
-        run = sample(density, settings, affine, **options)
+        runs.append(run := sample(density, settings, affine, **options))
         run.statistics["diverging"][:] = False
-        run.statistics["diverging"][0, 0] = settings.target_accept in diverges
+        run.statistics["diverging"][-1, 0] = settings.target_accept in diverges
         return run
 
     monkeypatch.setattr(nuts, "sample", rigged)
     small_fit(curve(), target_accept=given).save(tmp_path / "fit.nc")
     fit = bestline.load(tmp_path / "fit.nc")
     assert tried == expected
-    assert ("second run" in fit.notes[0]) == (len(expected) == 2)
+    assert ("1 of the chains had a second run" in fit.notes[0]) == (len(expected) == 2)
     assert ("diverged" in " ".join(fit.warnings)) == (expected[-1] in diverges)
+    assert_array_equal(fit.trace["sample_stats"]["lp"], [runs[0].statistics["lp"][0], runs[-1].statistics["lp"][-1]])
+    kept = np.column_stack([np.ravel(each) for each in fit._result.draws.free.values()])
+    assert_array_equal(kept, np.vstack([runs[0].positions[:300], runs[-1].positions[-300:]]))
 
 
 def sample(density, settings):

@@ -148,7 +148,7 @@ def test_lines_pick_a_table(read, tmp_path):
 def test_other_sections_are_named(read):
     below = read("well,z\n" + "1,2\n" * 600 + "\n[Results]\n" + CLEAN)
     assert list(below.y) == Y and "another table" in below.warnings[0]
-    with pytest.raises(bestline.InputError, match="--lines 1:8"):
+    with pytest.raises(bestline.InputError, match=r"lines=\(1, 8\)"):
         read(RUNS + "\nFit,,\nslope,2,0.1\n")
 
 
@@ -204,7 +204,7 @@ BIG = [150, 900, 1050, 2500, 3000, 12_345, 20_000]
     ],
 )
 def test_thousands_are_named_and_an_option_settles_them(content, cell, mark, read):
-    with pytest.raises(bestline.InputError, match=f"{cell}.*--thousands"):
+    with pytest.raises(bestline.InputError, match=f"{cell}.*thousands="):
         read(content)
     assert read(content, thousands=mark).x.ravel().tolist() == BIG
 
@@ -227,7 +227,7 @@ def test_marks_that_leave_no_doubt_are_read(read):
         (column(["1:10", "1:20", "1:40"]), "'1:10' in row 2 which may be a dilution"),
         (column(["1:2", "1:10", "1:100"]), "'1:2' in row 2 which may be a dilution"),
         (column(["wt", "0", "mut"]), r"'wt' in row 2 .* C\(x\)"),
-        (CLEAN + "\nResults\nslope,2\n", r"Line 10 .* 'Results'.* lines=\(1, 8\), or --lines 1:8"),
+        (CLEAN + "\nResults\nslope,2\n", r"Line 10 .* 'Results'.* lines=\(1, 8\)"),
         (column(["5V", "7V", "500mV"]), "'500mV' in row 4 beside values in V"),
         (column(["23:40", "23:50", "00:00", "00:10"]), "'00:00' in row 4 .* midnight"),
         (column(["2024-03-01 01:00 +02:00", "2024-03-01 05:00"]), "row 3 with no time zone"),
@@ -276,7 +276,7 @@ def test_workbooks_with_several_sheets(tmp_path):
             book.sheets["old"].sheet_state, book.sheets["new"]["E3"] = state, 2
         assert slope(sheet="new" if state == "visible" else None) == pytest.approx(np.polyfit(X, Y, 1)[0])
         assert slope(sheet="old") < 0
-    for options, message in [({}, "several sheets.*--sheet"), ({"sheet": "olde"}, "Did you mean 'old'")]:
+    for options, message in [({}, "several sheets.*sheet="), ({"sheet": "olde"}, "Did you mean 'old'")]:
         with pytest.raises(bestline.InputError, match=message):
             slope(**options)
 

@@ -128,7 +128,7 @@ def test_groups_spelt_two_ways_are_merged_if_they_are_words():
     site = ["NORTH", "w1", *np.repeat(["North", "South", "East", "W1", "NA"], 4)]
     data = {"site": site, "x": np.arange(22) % 4, "y": np.random.default_rng(0).normal(size=22)}
     (warning,) = (fit := bestline.fit(data, response="y", groups="site", method="optimize")).warnings
-    assert "'NA' is taken as one group's name" in repr(fit) and "these 6 of site" in repr(fit)
+    assert "'NA' is taken as one group's name" in repr(fit) and "these 6 of site" in " ".join(fit.notes)
     assert "'NORTH' as 'North'" in repr(fit)
     assert warning.code == "look-alike-categories" and "['W1', 'w1']" in warning
 

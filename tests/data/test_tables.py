@@ -125,7 +125,10 @@ def test_numbers_can_be_named_as_categories():
 
 def test_too_many_categories_are_refused():
     names = [f"part {letter}{other}" for letter in "abcdefghijklmno" for other in "abcdefghijklmno"]
-    with pytest.raises(bestline.InputError, match=f"limit is {limits.LEVELS}"):
+    with pytest.raises(bestline.InputError, match="for these rows: 225, and the limit is 112"):
+        read({"flow rate": names, "y": range(len(names))})
+    names = [f"part {k}" for k in range(limits.LEVELS + 1)] * 2
+    with pytest.raises(bestline.InputError, match=f"limit is {limits.LEVELS:,}"):
         read({"flow rate": names, "y": range(len(names))})
 
 

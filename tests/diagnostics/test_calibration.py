@@ -53,11 +53,12 @@ def test_priors_scaled_to_the_data_are_refused():
         ranks("gp", 10)
 
 
+@pytest.mark.slow
 def test_calibrate_shows_what_least_squares_loses():
     projection = fixed_gp(curve(15), noise_sd=0.1).project("y ~ x", {"x": stats.uniform(-0.3, 0.6)})
-    result = bestline.calibrate(projection, 40, **SERIAL)
+    result = bestline.calibrate(projection, 300, **SERIAL)
     table = result.table.loc["x"]
-    assert table.loc["bestline", "coverage"] > 0.95 - 4 * np.sqrt(0.95 * 0.05 / 40)
+    assert table.loc["bestline", "coverage"] > 0.95 - 3.5 * np.sqrt(0.95 * 0.05 / 300)
     assert table.loc["least squares", "coverage"] < 0.3
     assert table.loc["bestline", "rms_error"] < table.loc["least squares", "rms_error"]
     assert not result.failures and "cannot reveal" in repr(result)

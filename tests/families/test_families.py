@@ -1,5 +1,7 @@
 """What each family says in NumPy, against its own PyMC distribution."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -43,7 +45,8 @@ def test_scipys_distribution_is_pymcs(family):
     size = np.ones(30) if type(family) is Bernoulli else rng.integers(2, 9, 30).astype(float)
     count = family.count(family.draw(link, scale, size, rng), size)
     distribution, parameters = family.distribution(*map(pt.as_tensor, (link, scale, size)))
-    for ours, theirs in ((family.log_density, pm.logp), (family.log_cdf, pm.logcdf))[: 1 + family.has_units]:
+    tails = {partial(family.log_tail, is_upper=False): pm.logcdf, partial(family.log_tail, is_upper=True): pm.logccdf}
+    for ours, theirs in ({family.log_density: pm.logp} | (tails if family.may_be_censored else {})).items():
         expected = theirs(distribution.dist(**parameters), count).eval(mode="FAST_COMPILE")
         assert_allclose(ours(count, link, scale, size), expected, rtol=1e-7)
 

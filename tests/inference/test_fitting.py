@@ -128,5 +128,5 @@ def test_the_weights_are_judged_too(fitted):
 
 def test_the_advice_to_raise_draws_works():
     (warning,) = small_fit(curve(), "polynomial", draws=60).project("y ~ x").warnings
-    draws = int(warning.split()[-1].strip(".").replace(",", ""))
+    draws = int(warning.split("draws=")[-1].strip("."))
     assert not small_fit(curve(), "polynomial", draws=draws).project("y ~ x").warnings

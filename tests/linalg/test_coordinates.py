@@ -107,8 +107,8 @@ def test_gradients_are_the_differences(case):
 
 def test_products():
     matrix = np.random.default_rng(0).normal(size=(7, 19))
-    assert_allclose(products.times(matrix, matrix[0])[0], matrix @ matrix[0])
-    assert_allclose(products.transposed_times(matrix, matrix[:, 0].copy())[0], matrix[:, 0] @ matrix)
+    assert_allclose(products.times(matrix, matrix[0]), matrix @ matrix[0])
+    assert_allclose(products.transposed_times(matrix, matrix[:, 0].copy()), matrix[:, 0] @ matrix)
 
 
 @pytest.mark.parametrize("is_shared", [False, True])

@@ -10,6 +10,7 @@ from scipy import sparse, special, stats
 from bestline.basics.threads import single_blas_thread
 from bestline.linalg.covariance import Covariance
 from bestline.posterior import debiasing
+from bestline.posterior.correction import Correction
 from bestline.posterior.debiasing import Debiaser
 from bestline.posterior.linearisation import Linearisation
 from bestline.posterior.remainder import LENGTHS, SIZE, fitted_remainder
@@ -92,7 +93,7 @@ def test_the_remainder_grows_only_where_something_was_missed():
 
 def test_the_correction_is_the_posterior_of_the_wider_model():
     (model, y, total), at = missing_a_wave(60, 0.5), np.linspace(-1.5, 1.5, 15)[:, None]
-    correction = debiaser(model, least=0).correction()
+    correction = Correction.of(model, fitted_remainder(model), model.x[:, :0])
     remainder, moments = correction.remainder, []
     for share in (0, 1):
         across = prior(at, model.x) + share * matern(remainder, at, model.x)

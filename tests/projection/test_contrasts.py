@@ -64,7 +64,7 @@ def test_a_contrast_adjusts_where_a_short_formula_does_not():
     ours, truth = found.summary().iloc[0], 1 + np.mean(data["sex"] == "f")
     assert abs(ours["mean"] - truth) < 3 * ours["sd"] < 0.4 and short.summary().loc["x", "lower"] > truth + 1
     assert "does not adjust for z," in repr(short) and "adjust for" not in repr(fit_of().project("y ~ x + z"))
-    assert "common cause" in repr(found)
+    assert "common cause" in " ".join(found.notes)
     for method, formula in (("regression", "y ~ x + z + sex"), ("unadjusted", "y ~ x")):
         theirs, shown = smf.ols(formula, data).fit(cov_type="HC3"), found.comparison().xs(method, level="method")
         assert_allclose(shown.iloc[0][["estimate", "sd"]], [theirs.params["x"], theirs.bse["x"]])
@@ -152,7 +152,7 @@ def test_sampling_weights_hold_for_a_stratum_that_is_no_input():
     some = fit.project("y ~ 1", data[:50][["z", "w"]], weights="w").summary().iloc[0]
     assert abs(some["mean"] - np.average(data["y"][:50], weights=data["w"][:50])) < 0.3 * some["sd"]
     # Weights that follow from the inputs only say where the formula must be good.
-    assert "not for a population" in repr(fit.project("y ~ z", data, weights=np.exp(data["z"])))
+    assert "not for a population" in " ".join(fit.project("y ~ z", data, weights=np.exp(data["z"])).notes)
 
 
 def test_a_line_by_level_is_the_formula_with_its_interaction():

@@ -203,7 +203,7 @@ def test_a_reading_gives_a_date_in_its_own_zone():
 
 def test_a_constant_is_not_called_worse_than_a_constant(line):
     for found in (line.project("y ~ 1"), line.project("y ~ a", start={"a": 1})):
-        assert "is a constant" in repr(found) and "worse" not in repr(found)
+        assert "is a constant" in (notes := " ".join(found.notes)) and "worse" not in notes
 
 
 @pytest.mark.parametrize("wrong", [[1], 1, np.arange(3), pd.DataFrame({"reading": [1], "formula": [1]}), {"x": [1, 2]}])

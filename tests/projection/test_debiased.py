@@ -43,7 +43,7 @@ def test_debias_turns_the_step_on_and_off_for_any_model(fitted):
     for model, default in (("adaptive", True), ("polynomial", False)):
         lines = {debias: fitted(model).project("y ~ x", debias=debias) for debias in (None, True, False)}
         pd.testing.assert_frame_equal(lines[None].summary(), lines[default].summary())
-        assert "debiased" in repr(lines[True]) and "debiased" not in repr(lines[False])
+        assert "debiased" in " ".join(lines[True].notes) and "debiased" not in " ".join(lines[False].notes)
     own = fitted("adaptive").project("y ~ x", debias=False).summary()["mean"]
     x, f = curve()["x"], fitted("adaptive").predict(curve(), debias=False)["mean"]
     assert_allclose(own, np.polyfit(x, f, 1)[::-1], atol=1e-9)
@@ -118,7 +118,7 @@ def test_a_term_that_f_cannot_follow_still_gets_its_coefficient(period, rows):
 
 def test_a_season_that_f_misses_is_named():
     data, formula = seasons(4, 80)
-    assert "season" in by_code(small_fit(data, "straight", draws=100).project(formula))["f-misses-a-pattern"]
+    assert "season" in by_code(small_fit(data, "straight", draws=100).project(formula))["residuals-contradict"]
     warning = by_code(small_fit(data, "polynomial").project(formula))["residuals-contradict"]
     assert "season" in warning and "sin(" in warning
 
@@ -134,9 +134,7 @@ def test_an_input_over_decades_is_named_as_the_cause():
 def test_a_model_that_suits_the_data_is_not_contradicted(model):
     for seed in range(15):
         fit = small_fit(curve(30, 0.3, seed, lambda x: x + x**2 / 2), model, method="optimize", draws=50)
-        assert not {"residuals-contradict", "f-misses-a-pattern"} & set(
-            by_code(fit.project("y ~ x", {"x": stats.norm(0, 0.6)}))
-        )
+        assert not {"residuals-contradict"} & set(by_code(fit.project("y ~ x", {"x": stats.norm(0, 0.6)})))
 
 
 def test_an_old_saved_fit_has_the_guard_too():

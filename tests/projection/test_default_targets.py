@@ -28,7 +28,14 @@ def test_the_slope_is_that_within_groups():
     found, expected = slope(table), np.polyfit(within.x, within.y, 1)[0]
     mean, sd = found.summary().loc["x", ["mean", "sd"]]
     assert abs(mean - expected) < 0.5 * sd and 0.8 < sd / (0.5 / np.linalg.norm(within.x)) < 1.5
-    assert "x is that within groups of site" in repr(found)
+    assert "x is that within groups of site" in " ".join(found.notes)
+
+
+def test_predictions_have_the_slope_within_groups_too():
+    fit = small_fit(sites(gap=2), "adaptive", groups="site")
+    step = fit.contrast("x", [-1, 1]).summary().iloc[0]
+    corrected, blend = (np.diff(fit.predict({"x": [-1, 1]}, debias=each)["mean"])[0] for each in (None, False))
+    assert abs(corrected - step["mean"]) < 0.6 * step["sd"] and blend - step["mean"] > 1.5 * step["sd"]
 
 
 def test_groups_that_agree_still_sharpen_the_slope():

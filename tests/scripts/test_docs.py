@@ -29,7 +29,7 @@ def test_the_examples_run_and_warn_as_shown(path, tmp_path):
     def warnings(text):
         # The sampler's own come and go with the machine's rounding.
         found = set(re.findall(r"^Warning: .*\[([\w-]+)]$", text, re.MULTILINE))
-        return found - SAMPLER_CODES - {"curve-not-converged", "f-misses-a-pattern"}
+        return found - SAMPLER_CODES - {"curve-not-converged"}
 
     fresh = with_outputs(path.read_text(), tmp_path)
     assert "```output\n\n" not in fresh and warnings(fresh) == warnings(path.read_text())

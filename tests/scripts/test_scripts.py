@@ -193,3 +193,17 @@ def test_the_speed_study(tmp_path):
     assert curves["bestline, s"].is_monotonic_increasing and large["peak memory, MB"].between(100, 1000).all()
     assert len(large) == 1 and (forms < 0.5).all(axis=None)
     assert (growth > 0).all(axis=None) and list(million.index) == ["Gaussian", "yes or no"]
+
+
+def test_the_follow_up_study(tmp_path):
+    run("analysis/follow_ups.py", tmp_path, "--workers", "1")
+    held, forecasts = (pd.read_csv(tmp_path / f"{name}.csv", index_col=0) for name in ("coverage", "forecasts"))
+    assert not held["failed"].any() and not forecasts["failed"].any()
+    errors = held.loc[["error in the best setting", "error in the best setting, by a quadratic surface"], "mean"]
+    assert errors.is_monotonic_increasing
+
+
+def test_the_random_study(tmp_path):
+    run("analysis/random_problems.py", tmp_path, "--workers", "1", "--without", "mgcv")
+    scores = pd.read_csv(tmp_path / "by-all.csv", index_col="method")
+    assert not scores["failed"].any() and scores.loc["least squares", "gain"] == 1 < scores.loc["bestline", "gain"]

@@ -6,13 +6,8 @@ CODES = {
         "Measure there (`bestline suggest`), or narrow the target. Read the interval as a guess",
     ),
     "residuals-contradict": (
-        "The rows put a coefficient outside its interval, by more than their noise explains. The warning names "
-        "the likely cause",
+        "The rows put a coefficient far from f's own, for a model or an option that leaves f uncorrected",
         "Project with `debias=True`, or fit with the default model",
-    ),
-    "f-misses-a-pattern": (
-        "The same, where the coefficients have been debiased",
-        "Trust the coefficients, but not `Fit.predict` or the plots of f",
     ),
     "serial-correlation": (
         "Neighbouring rows share their noise, and the model or the arguments that you chose cannot allow for that",

@@ -1,15 +1,17 @@
 """Write the steps that `machine` runs. Shapes and data are known here, so indexing and broadcasting cost no step."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from math import prod
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from bestline.compiling import machine
 
 
-class Tensor(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Tensor:
     """A value that depends on the position: each of its entries is at that `index` of a `buffer`."""
 
     buffer: int

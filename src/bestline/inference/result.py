@@ -237,8 +237,8 @@ class ZooResult(Result):
     @property
     def notes(self) -> list[str]:
         how = self.health.details() if self.health else self.sampling
-        used = self.draws.statistics["target_accept"].max(axis=1) if self.health else []
-        if self.settings.target_accept is None and (again := np.count_nonzero(np.equal(used, TARGET_ACCEPTS[-1]))):
+        used = self.draws.statistics["target_accept"].max(axis=1) if self.health else np.zeros(0)
+        if self.settings.target_accept is None and (again := np.count_nonzero(used == TARGET_ACCEPTS[-1])):
             how += (
                 f" {again} of the chains had a second run, at target_accept {TARGET_ACCEPTS[-1]:g}, after divergences."
             )

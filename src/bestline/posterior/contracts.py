@@ -98,6 +98,10 @@ class Posterior(ABC):
         return self.mapped(x, operator, np.arange(total)).means
 
     @property
+    def is_correctable(self) -> bool:
+        return False
+
+    @property
     def corrected(self) -> "Posterior":
         """With the remainder that the residuals show, if the model has one."""
         return self

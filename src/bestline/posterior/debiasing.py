@@ -82,38 +82,15 @@ class _Features(NamedTuple):
         return np.vstack([self.own.T @ values, misfit, self.lines.T @ values])
 
 
-@dataclass(frozen=True)
-class Correction:
-    """f's remainder, given the rows: its weights are `mean` + `root` · standard normals.
-
-    The model's own weights fall by `pull` times those, since they had followed the remainder as far as they could.
-    """
-
-    remainder: Remainder
-    mean: np.ndarray
-    root: np.ndarray
-    pull: np.ndarray
-
-    def at(self, x: np.ndarray, features: np.ndarray, unit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Its mean at each point, and what standard normals add to that: (points, `len(mean)` + 1)."""
-        own = self.remainder.features(x)
-        net = unit[:, None] * own - features @ self.pull
-        spread = np.column_stack([net @ self.root, unit * np.sqrt(self.remainder.leftover(own))])
-        return net @ self.mean, np.sqrt(self.remainder.noise_share) * spread
-
-
 class Debiaser:
     """What every question shares, worked out once.
 
     With `sampling` weights, each row counts in proportion to its own, so the residuals stand for the population's.
-    The `remainder` is taken to have an sd of at least `least`, at its middle length.
     """
 
-    def __init__(
-        self, model: Linearisation, remainder: Remainder, sampling: np.ndarray | None = None, least: float = MISFIT
-    ) -> None:
+    def __init__(self, model: Linearisation, remainder: Remainder, sampling: np.ndarray | None = None) -> None:
         self._model = model
-        self._remainder = replace(remainder, variances=np.maximum(remainder.variances, [0, least**2, 0]))
+        self._remainder = replace(remainder, variances=np.maximum(remainder.variances, [0, MISFIT**2, 0]))
         self._shown = remainder.noise_share * remainder.variances.sum() / self._remainder.variances.sum()
         self._centre, self._sd = model.x.mean(axis=0), model.x.std(axis=0)
         features, noise_sd = model.at(model.x[some_rows(len(model.x), _SAMPLE)])
@@ -124,10 +101,12 @@ class Debiaser:
         is_kept = model.covariance.root is not None or len(model.x) <= _MOST_KEPT
         self._kept = self._features(model.x) if is_kept else None
         self._noise = model.covariance if sampling is None else model.covariance.weighted(sampling)
+        # What the groups' levels may share with their mean inputs, as standard normals times these columns.
+        self.confounding = model.x[:, :0]
         if model.group_means is not None and model.group_means.size:
-            confounding = model.group_means * self._gaps(model.group_means)
-            self._model = model._replace(covariance=model.covariance.plus(confounding))
-            self._noise = self._noise.plus(confounding)
+            self.confounding = model.group_means * self._gaps(model.group_means)
+            self._model = model._replace(covariance=model.covariance.plus(self.confounding))
+            self._noise = self._noise.plus(self.confounding)
         parts = self._on_rows(lambda features, noise: (white := noise.whiten(features.whole())).T @ white)
         self._factor = with_prior(reduce(np.add, parts))
 
@@ -154,15 +133,6 @@ class Debiaser:
             return self._kept.transposed_times(values)
         x = self._model.x
         return summed(lambda part: self._features(x[part]).transposed_times(values[part]), len(x))
-
-    def correction(self) -> Correction:
-        """The remainder's posterior, with the model's own weights integrated out."""
-        own, rest, factor = self._own, self._rest, self._factor
-        scores = self._summed_on_rows(self._noise.solve(self._model.residuals[:, None]))[:, 0]
-        pull = solve_triangular(factor[own, own].T, factor[rest, own].T)
-        root = solve_triangular(factor[rest, rest].T, np.eye(rest.stop - rest.start))
-        mean = root @ (root.T @ (scores[rest] - (scores[own] - self._model.mean) @ pull))
-        return Correction(self._remainder, mean, root, pull)
 
     def _on_rows[T](self, work: Callable[[_Features, Covariance], T]) -> Iterable[T]:
         """`work` on the features and the noise of each block of rows."""

@@ -180,6 +180,8 @@ class Answer:
         # Sampling weights are meant to move the answer from f's own.
         if question.target.sampling_weights is not None:
             alerts += _unweighted() * (not self.debiasing)
+        elif self.debiasing and result.posterior.is_correctable:
+            pass  # Predictions allow for the residuals too.
         elif residuals := self.debiasing or result.posterior.debiasing(self.rule, terms_on_rows(question)):
             alerts += contradiction(residuals, self.distribution, question, is_debiased=bool(self.debiasing))
         if self.beyond_data > BEYOND_DATA_WARNING:

@@ -47,15 +47,15 @@ def contradiction(residuals: Debiasing, answer: Mixture, question: Question, *, 
     cause = _cause(residuals, question)
     if is_debiased:
         message = (
-            f"f misses a pattern that the rows show: the residuals moved the coefficient of {terms[k]} by "
-            f"{shift[k]:.3g}. {cause} The coefficients allow for it, but predictions and plots of f may not."
+            f"The residuals contradict this model's f: they moved the coefficient of {terms[k]} by {shift[k]:.3g}. "
+            f"{cause} The coefficients allow for it, but predictions and plots of f do not."
         )
-        return [Alert("f-misses-a-pattern", message)]
-    message = (
-        f"The residuals contradict this answer: they put the coefficient of {terms[k]} near "
-        f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} "
-        "Project with debias=True, or fit with the default model."
-    )
+    else:
+        message = (
+            f"The residuals contradict this answer: they put the coefficient of {terms[k]} near "
+            f"{answer.mean[k] + shift[k]:.3g}, not {answer.mean[k]:.3g}. {cause} "
+            "Project with debias=True, or fit with the default model."
+        )
     return [Alert("residuals-contradict", message)]
 
 

@@ -225,6 +225,9 @@ def notes(answer: Answer) -> list[str]:
         ),
         f"{answer.beyond_data:.0%} of the answer's uncertainty lies beyond the data.": answer.beyond_data >= 0.005,
         observed: target.description == OBSERVED and answer is own,
+        "The interval is for these target rows themselves, not for a population that they sample.": (
+            target.description.endswith("target rows")
+        ),
         "The interval includes the chance in which rows were sampled.": target.sample,
     }
     said = [_baseline_note(own)] * (answer is own) + [note for note, applies in standing.items() if applies]

@@ -61,6 +61,8 @@ class Continuation:
             stopped + sd * np.tanh((values - values.clip(0, 1)) / sd) / 2
             for values, stopped, sd in zip(places[:2], places[2:], (axes.scale, axes.warping.sd))
         )
-        gain = curve.additive(Places(*places[:2], shares, positions)) - curve.additive(places)
+        gain = curve.additive(places._replace(stopped_shares=shares, stopped_positions=positions)) - curve.additive(
+            places
+        )
         sides = np.array([places.shares < 0, places.shares > 1])[..., curve.additive_columns]
         return 2 * self.share * sides * gain

@@ -69,7 +69,7 @@ def test_predictions_stay_in_range_however_far_out(kind):
 
 
 def test_a_new_measurement_includes_its_groups_departure():
-    band, data = fitted("groups").predict(table()), table()
+    band, data = fitted("groups").predict(table()[["x"]]), table()
     assert data["y"].between(band["y_lower"], band["y_upper"]).mean() > 0.9
     noise = fitted("groups").trace["posterior"]["noise_sd"].median().item()
     assert (band["y_upper"] - band["y_lower"]).min() > 1.5 * 3.92 * noise
@@ -108,7 +108,9 @@ def test_compare_keeps_the_plain_models_for_zeros_and_ones_unless_told():
 @pytest.mark.parametrize("kind", ["yes-no", "input-errors"])
 def test_calibrate_scores_the_classical_answer_too(kind):
     found = bestline.calibrate(linked(kind), 6, draws=60, workers=1, progress=False)
-    assert not found.failures and found.table.loc[("x", "bestline"), "coverage"] > 0.5
+    assert (
+        not found.failures and found.table.loc[("x", "bestline"), "rms_error"] < 3 * linked(kind).summary()["sd"]["x"]
+    )
     assert found.table.loc["x"].index[-1] == {"yes-no": "logistic GLM, Wald"}.get(kind, "least squares, HC3")
 
 

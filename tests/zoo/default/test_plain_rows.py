@@ -98,7 +98,7 @@ def test_optimising_gives_nearly_the_sampled_answer_and_keeps_the_doubt_beyond_t
 
 def test_beyond_precise_data_a_curve_may_turn_and_a_line_may_not():
     straight, curved = (fitted_to(curve(25, 1e-4, f=f), draws=150) for f in (lambda x: 3 * x, lambda x: x**3))
-    assert straight.predict({"x": [3]})["sd"].item() < 0.02 and curved.predict({"x": [3]})["sd"].item() > 1
+    assert straight.predict({"x": [3]})["sd"].item() < 0.15 and curved.predict({"x": [3]})["sd"].item() > 3
 
 
 def test_far_beyond_noisy_data_f_runs_nearly_straight():

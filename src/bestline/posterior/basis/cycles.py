@@ -50,6 +50,10 @@ class WithoutCycles(Posterior):
         weights[:, self._positions] = 0
         self.trend = replace(whole, point=whole.point | {"weights": weights})
 
+    @property
+    def is_correctable(self) -> bool:
+        return self.whole.is_correctable
+
     @cached_property
     def corrected(self) -> "WithoutCycles":
         return self if self.whole.correction else WithoutCycles(self.whole.corrected)

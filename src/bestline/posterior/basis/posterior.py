@@ -21,7 +21,7 @@ from bestline.posterior.basis.long_memory import may_be_random_walk, with_longes
 from bestline.posterior.basis.secants import secants
 from bestline.posterior.basis.summary import Summary, expanded_in, summary_given
 from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
-from bestline.posterior.debiasing import Correction, Debiaser
+from bestline.posterior.correction import Correction
 from bestline.posterior.linearisation import Linearisation
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
@@ -82,14 +82,17 @@ class BasisPosterior(Generative):
         return not self.rows.input_errors
 
     @cached_property
+    def is_correctable(self) -> bool:
+        # A remainder would be no line, and keep no direction. Under separation the residuals ask for an infinite f.
+        is_free = not self.is_straight and self.design.curve.has_normal_weights
+        return is_free and not self.rows.input_errors and not remarks.separated(self.rows)
+
+    @cached_property
     def corrected(self) -> "BasisPosterior":
-        # A remainder would be no line, and keep no direction.
-        if self.correction or self.is_straight or self.rows.input_errors or not self.design.curve.has_normal_weights:
+        if self.correction or not self.is_correctable:
             return self
-        # Under separation the residuals ask for an infinite f.
-        if remarks.separated(self.rows):
-            return self
-        correction = Debiaser(*self._with_remainder, least=0).correction()
+        confounding = self._debiaser.confounding if self.observations.groupings else self.observations.x[:, :0]
+        correction = Correction.of(*self._with_remainder, confounding)
         normals = np.random.default_rng(0).standard_normal((self.count, len(correction.mean) + 1))
         return replace(self, point=self.point | {"remainder": normals - normals.mean(axis=0)}, correction=correction)
 

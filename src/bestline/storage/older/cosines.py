@@ -120,8 +120,8 @@ class EvenTilts:
 
 class CosinePosterior(BasisPosterior):
     @cached_property
-    def corrected(self) -> BasisPosterior:
-        return self
+    def is_correctable(self) -> bool:
+        return False
 
     def is_debiased(self, rule: Quadrature, terms: Solver | None) -> bool:
         """As when these fits were saved: for Gaussian groups, a term that f lacks, or a contradiction."""
