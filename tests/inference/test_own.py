@@ -105,7 +105,7 @@ def test_a_marginal_gp_gives_the_closed_form(data):
     line = fit.project("y ~ .", over)
     assert_agrees(line.summary(), fixed_gp(data).project("y ~ .", over).summary(), 800)
     assert_agrees(fit.predict(data[:3]), fixed_gp(data).predict(data[:3]), 800)
-    assert not line.warnings and "reuse the residuals" in repr(fit)
+    assert not line.warnings and "reuse the residuals" in " ".join(fit.notes)
     noise, x, y = trace["posterior"]["noise"][0, 0].item(), data[names].to_numpy(), data["y"].to_numpy()
     mean, variance = textbook_gp(x[1:], y[1:], x[:1], noise_sd=noise)
     expected = stats.norm(mean.item(), np.sqrt(variance.item() + noise**2)).logpdf(y[0])
@@ -218,7 +218,7 @@ def test_new_measurements_are_on_the_responses_scale(observed):
             pm.Normal("y", factor * f, factor * 0.2, observed=factor * np.log(data["y"]))
     fit = bestline.from_pymc(model, as_trace(a=np.full((1, 1000), 3.0)), data, response="log(y)", inputs=["x"])
     assert_allclose(fit.predict({"x": [0.5]})[["y_lower", "y_upper"]], [[3.5 - 0.392, 3.5 + 0.392]], atol=0.08)
-    assert ("reuse the residuals" in repr(fit)) == (observed == "rescaled")
+    assert ("reuse the residuals" in " ".join(fit.notes)) == (observed == "rescaled")
 
 
 @pytest.mark.slow

@@ -83,7 +83,8 @@ def test_every_kind_of_rows_has_its_groups_own_answers_and_keeps_them(kind, tmp_
         lambda each: each.predict(table()),
         lambda each: each.variance_components(),
     ):
-        assert np.isfinite(answer := ask(own)).all(axis=None)
+        answer = ask(own)
+        assert np.isfinite(answer).all(axis=None)
         pd.testing.assert_frame_equal(ask(bestline.load(tmp_path / "fit.nc")), answer)
 
 

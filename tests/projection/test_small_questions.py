@@ -65,7 +65,8 @@ def test_a_row_with_an_empty_input_is_empty():
     fit = small_fit(sites(), "adaptive")
     rows = pd.DataFrame({"x": [1, np.nan, 2, 3], "site": ["north", "west", None, "south"]}, list("pqrs"))
     for each in (fit, fit.project("y ~ x + site")):
-        assert (found := each.predict(rows)).loc[["q", "r"]].isna().all(axis=None)
+        found = each.predict(rows)
+        assert found.loc[["q", "r"]].isna().all(axis=None)
         pd.testing.assert_frame_equal(found.dropna(), each.predict(rows.dropna()))
     with pytest.raises(bestline.InputError, match="Every row has an empty cell"):
         fit.predict(rows[1:3])

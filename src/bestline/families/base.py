@@ -59,6 +59,8 @@ class Family(ABC):
     separated = ""
     # The name of a ratio of means; and by link, the family in statsmodels of any GLM that suits it best.
     ratio = "ratio of means"
+    # What a reader must be told if bestline chose this form of the family by itself.
+    decisions: ClassVar[tuple[str, ...]] = ()
     glms: ClassVar[dict[str, str]] = {}
 
     @abstractmethod

@@ -48,8 +48,7 @@ class Bernoulli(LogitLink):
 
 
 class Binomial(Bernoulli):
-    def notes(self, response: str, size: str | float | None, success: str) -> list[str]:
-        return [*super().notes(response, size, success), NO_DISPERSION.format("binomial")]
+    decisions = (NO_DISPERSION.format("binomial"),)
 
     def distribution(self, link: Any, scale: Any, size: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm

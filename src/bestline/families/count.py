@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _LARGEST_MEAN = 1e13
 
 class Poisson(LogLink):
     size_argument = "exposure"
+    decisions: ClassVar[tuple[str, ...]] = (NO_DISPERSION.format("Poisson"),)
     extremes = (0, np.nan)
     separated = "some rows whose counts are all zero"
     ratio = "rate ratio"
@@ -34,8 +35,7 @@ class Poisson(LogLink):
 
     def notes(self, response: str, size: str | float | None, success: str) -> list[str]:
         per = f" per unit of {size if isinstance(size, str) else 'exposure'}" if size else ""
-        meaning = f"f is the mean count{per}."
-        return [meaning] if self.scale else [meaning, NO_DISPERSION.format("Poisson")]
+        return [f"f is the mean count{per}."]
 
     def derivative(self, link: np.ndarray, variance: Any = None) -> np.ndarray:
         return self.mean(link).clip(1e-9)
@@ -48,6 +48,7 @@ class Poisson(LogLink):
 class NegativeBinomial(Poisson):
     least_dispersion: float = LEAST_DISPERSION
     # The rate's coefficient of variation from row to row.
+    decisions = ()
     scale = Scale("dispersion", -1.3, 1.2)
 
     def for_rows(self, sizes: np.ndarray, *, has_dispersion: bool) -> Family:

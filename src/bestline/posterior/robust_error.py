@@ -1,13 +1,15 @@
-"""The error of a weighted sum of noise, from the residuals' own sizes: a sandwich estimate, by rows or by clusters."""
+"""The error of a weighted sum of noise, by rows, by clusters or over a sampled population.
+
+Its variance is the larger of the sandwich estimate and the model's own. It is Student t: the model counts for
+`PRIOR_DF`, and the residuals add Satterthwaite's degrees of freedom for the sandwich.
+"""
 
 import numpy as np
 
 from bestline.posterior.linearisation import Linearisation
 
-# More than Satterthwaite's 1: the floor steadies the variance, and f's own uncertainty has heavy tails too.
-DF_PER_UNIT = 4
-# Fewer degrees of freedom would leave the error without a variance.
-_LEAST_DF = 3
+# The fewest that leave the error a variance.
+PRIOR_DF = 3
 
 
 def robust_error(
@@ -53,7 +55,7 @@ def robust_error(
 
 def degrees_of_freedom(shares: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """Of a variance to which the units should add these `shares`, if their standardised errors have these `squares`."""
-    return np.maximum(DF_PER_UNIT * _effective(shares) * _lightness(squares), _LEAST_DF)
+    return PRIOR_DF + _effective(shares) * _lightness(squares)
 
 
 def widest(errors: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
@@ -72,9 +74,6 @@ def _effective(shares: np.ndarray) -> np.ndarray:
 
 
 def _lightness(squares: np.ndarray) -> float:
-    """How many normal units each is worth in judging the noise's size: 2 / (kurtosis − 1).
-
-    It is squared, since a sample from heavy tails understates its kurtosis about that much.
-    """
+    """How many normal units each is worth in judging the noise's size: 2 / (kurtosis − 1), and at most 1."""
     kurtosis = len(squares) / max(float(_effective(squares)), 1)
-    return (2 / max(kurtosis - 1, 2)) ** 2
+    return 2 / max(kurtosis - 1, 2)

@@ -125,7 +125,9 @@ def side_by_side(answer: Answer, level: float) -> list[list[str]]:
 
 def _by_group(answer: GroupsAnswer, level: float) -> list[list[str]]:
     count, terms = len(answer.each), answer.population.terms
-    cells = estimates(answer.summary(level))
+    table = answer.summary(level)
+    # A term's own rows are rounded alike.
+    cells = estimates(table.assign(sd=np.repeat(np.median(table["sd"].to_numpy().reshape(-1, count), axis=1), count)))
     rows = [[label, *chain(*cells[k::count])] for k, label in enumerate(answer.question.labels[:_MOST_GROUPS])]
     more = [[f"and {count - len(rows):,} more", *["..."] * (2 * len(terms))]] * (count > len(rows))
     header = [answer.question.grouping, *chain(*([term, f"{100 * level:g}% interval"] for term in terms))]

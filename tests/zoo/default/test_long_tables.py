@@ -52,5 +52,5 @@ def test_a_thousand_categories_are_groups():
     x = rng.normal(level := rng.normal(size=1000)[county])
     rows = {"county": [f"place {k}" for k in county], "x": x, "y": rng.normal(x + level)}
     fit = small_fit(rows, "adaptive", inputs=["county", "x"], draws=100, tune=100)
-    step = fit.contrast("x", [0, 1]).summary().iloc[0]
+    step = fit.project("y ~ x").summary().loc["x"]
     assert abs(step["mean"] - 1) < 3 * step["sd"] < 0.1 and "many categories" in repr(fit)

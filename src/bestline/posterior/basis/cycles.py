@@ -36,7 +36,7 @@ class WithoutCycles(Posterior):
     def of(cls, posterior: Posterior) -> Posterior:
         if isinstance(posterior, BasisPosterior) and cyclic_columns(posterior):
             return cls(posterior)
-        if posterior.decisions():
+        if isinstance(posterior, BasisPosterior) and posterior.design.curve.cycles:
             raise InputError(
                 "This saved fit does not keep its cycles apart. Fit its rows again: they are in Fit.table."
             )

@@ -70,7 +70,8 @@ class BasisPosterior(Generative):
 
     def decisions(self) -> list[str]:
         labels = self.observations.labels
-        return [f"f has a cycle along {labels[j]}, of length {length:.4g}." for j, length in self.design.curve.cycles]
+        cycles = (f"f has a cycle along {labels[j]}, of length {length:.4g}." for j, length in self.design.curve.cycles)
+        return [*self._family.decisions, *cycles]
 
     def notes(self) -> list[str]:
         return remarks.notes(self.rows, self.summary, is_straight=self.is_straight)
