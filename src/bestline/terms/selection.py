@@ -97,6 +97,8 @@ def first_features(curve: TermList, x: np.ndarray, y: np.ndarray, finest: np.nda
         bending = _bending(curve, x, lambda values: values, lines, rest / rest.std().clip(1e-300))
         first = np.argsort(-bending.round(6), kind="stable")[:_FIRST_CURVED]
         curve = curve.grown(x, curved=first)
+    # About one knot to a value. Finer ones would only swell the band between values, unless the rows ask for them.
+    finest = np.minimum(finest, [round(np.log2(len(np.unique(values)))) for values in x.T])
     knots, products = np.zeros((0, 4)), np.zeros((0, 6))
     for top in range(usual, coarsest - 1, -1):
         knots = np.vstack([_grid(j, range(coarsest, min(top, finest[j]) + 1)) for j in curve.trend.curved])

@@ -47,4 +47,5 @@ class Trend(Additive):
         shape, own = np.divmod(np.arange(self.size), len(self.curved))
         size = each(bend_size, own) * (shape == 0) + each(cubic_size, own) * (shape == 3)
         size += each(quadratic_size, own) * np.isin(shape, (1, 2))
-        return Spectrum(size * np.r_[np.exp(warped), 2 * warped + 1e-3, unwarped, unwarped])
+        # Over decades a cubic moves only the highest rows, and would swell the band between them.
+        return Spectrum(size * np.r_[np.exp(warped), 2 * warped + 1e-3, unwarped, unwarped**2])

@@ -75,5 +75,13 @@ def legend(figure: Figure) -> Figure:
         # The foot of a panel is for the target.
         own.legend(entries.values(), entries, frameon=False, fontsize="small", bbox_to_anchor=(0, 0.15, 1, 0.85))
     else:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=3, frameon=False, fontsize=9)
+        # A column takes an inch for each 14 letters, and half an inch more.
+        columns = int(figure.get_figwidth() / (0.5 + max(map(len, entries), default=0) / 14))
+        options: dict[str, Any] = {
+            "loc": "outside lower center",
+            "ncols": min(max(columns, 1), 3),
+            "frameon": False,
+            "fontsize": 9,
+        }
+        figure.legend(entries.values(), entries, **options)
     return figure

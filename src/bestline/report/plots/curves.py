@@ -171,7 +171,7 @@ def projected(answer: Answer) -> Figure:
                 label=classical.name,
             )
         y = view.scatter(axis, rows, y, f.mean, is_adjusted=view.is_free)
-        _frame(axis, y, f.mean, ours)
+        _frame(axis, y, f.mean, ours, np.quantile(f.interval(0.95), [0.25, 0.75], axis=1).ravel())
         if not view.is_free:  # The room below zero is only for the target's strip.
             axis.set_yticks([tick for tick in axis.get_yticks() if 0 <= tick <= axis.get_ylim()[1]])
         _target_strip(axis, view, answer)

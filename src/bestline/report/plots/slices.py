@@ -113,7 +113,10 @@ class Slice:
     @cached_property
     def f(self) -> Mixture:
         posterior = self.result.posterior.corrected
-        x, draws = self.result.observations.encode(self._among_others(self.rows)), posterior.spread(DRAWS)
+        x, draws = (
+            self.result.observations.encode(self._among_others(self.rows)),
+            posterior.spread(DRAWS * (1 if posterior.is_gaussian else 4)),
+        )
         if self.others is None:
             return posterior.pointwise(x, draws)
         averaging = np.repeat(np.eye(len(self.rows)), len(self.others), axis=1) / len(self.others)
