@@ -11,12 +11,17 @@ $(UV):
 	$(PYTHON) -m venv .bootstrap
 	.bootstrap/bin/pip install --quiet uv
 
-.venv/ready: pyproject.toml constraints.txt | $(UV)
+# Only what the command needs.
+.venv/command: pyproject.toml constraints.txt | $(UV)
 	$(UV) venv --quiet --allow-existing --python ">=3.12" .venv
+	$(UV) pip install --quiet --python .venv --constraint constraints.txt --editable .
+	touch $@
+
+.venv/ready: .venv/command
 	$(UV) pip install --quiet --python .venv --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-demo: setup
+demo: .venv/command
 	$(BIN)/bestline fit examples/simulated_drag.csv "force ~ speed" --over "speed=normal(20,4)" --out out/demo
 
 test: setup

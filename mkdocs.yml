@@ -25,6 +25,7 @@ nav:
       - Estimate an effect: effects.md
       - Fit a curve: curves.md
       - Calibrate an assay: assay.md
+      - Find the best setting: best-setting.md
       - Fit proportions and counts: counts.md
       - Allow for groups and time: groups-and-time.md
       - Use imperfect measurements: imperfect-data.md
