@@ -1,13 +1,18 @@
 """Censored values that are skewed, or that lie between two limits."""
 
 import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 from support import small_fit
 
 import bestline
+from bestline.families import censoring
 from bestline.families.gengamma import GeneralisedGamma
+from bestline.zoo.default import graph
 
 
 @pytest.mark.parametrize(
@@ -68,3 +73,23 @@ def test_values_between_two_limits_give_the_interval_regression(spelling):
 def test_limits_the_wrong_way_round_are_refused():
     with pytest.raises(bestline.InputError, match="5 to 2"):
         small_fit({"x": range(5), "y": ["1 to 2", "5 to 2", "3", "4", "6"]}, "adaptive")
+
+
+@pytest.mark.slow
+def test_a_positive_response_in_bins_keeps_its_slope():
+    rng = np.random.default_rng(2)
+    x = rng.uniform(0, 1, 150)
+    lower = np.floor(rng.normal(10 + 5 * x, 2) / 3) * 3
+    fit = small_fit({"x": x, "y": [f"{each:g} to {each + 3:g}" for each in lower]}, "adaptive", family="gengamma")
+    slope = fit.project("y ~ x").summary().loc["x"]
+    assert abs(slope["mean"] - 5) < 3 * slope["sd"] < 3
+
+
+def test_an_intervals_chance_survives_far_from_the_rows():
+    y, log_mean = np.array([9.0, 12, 15]), pt.scalar()
+    with pm.Model() as model:
+        censored = censoring.arrays(np.full((2, 3), np.inf), y, np.full(3, 1.5))
+        link = log_mean * pt.ones(3)
+        graph.observe("y", GeneralisedGamma(0.7), link, pt.full(3, 0.2), np.ones(3), y, censored)
+    density = pytensor.function([log_mean], model.logp(), mode="FAST_COMPILE")
+    assert max(density(-20.0), density(20.0)) < -100 < density(np.log(12))

@@ -98,3 +98,11 @@ def test_suggestions_lie_about_the_peak_and_narrow_it():
 def test_bad_questions(options, message):
     with pytest.raises(bestline.InputError, match=message):
         fit("peak").optimum(**options)
+
+
+def test_a_setting_far_from_every_row_says_so():
+    assert codes(fit("peak").optimum(at={"a": 30}))["y"] == "beyond-data"
+
+
+def test_candidates_need_not_repeat_what_is_held():
+    assert fit("peak").suggest(at={"a": 5}, candidates={"b": [3.5]})[["a", "b"]].to_numpy().tolist() == [[5, 3.5]]

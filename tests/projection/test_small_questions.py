@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import special, stats
 from support import curve, sites, small_fit
 
 import bestline
@@ -70,3 +70,13 @@ def test_a_row_with_an_empty_input_is_empty():
         pd.testing.assert_frame_equal(found.dropna(), each.predict(rows.dropna()))
     with pytest.raises(bestline.InputError, match="Every row has an empty cell"):
         fit.predict(rows[1:3])
+
+
+def test_a_new_measurement_has_its_own_rows_trials():
+    rng = np.random.default_rng(0)
+    trials = np.where(np.arange(60) % 3, 500, 5)
+    fit = small_fit({"x": rng.normal(size=60), "y": rng.binomial(trials, 0.5), "n": trials}, "adaptive", trials="n")
+    band = fit.predict({"x": [0, 0, 0], "n": [20, 500, np.nan]})[["y_lower", "y_upper"]]
+    assert_allclose(band, [np.divide(stats.binom(n, 0.5).interval(0.95), n) for n in (20, 500, 500)], atol=0.051)
+    with pytest.raises(bestline.InputError, match="whole number"):
+        fit.predict({"x": [0], "n": [2.5]})

@@ -27,9 +27,10 @@ from bestline.formulas.syntax import mentioned
 from bestline.inference.result import Result
 from bestline.projection.answer import Answer
 from bestline.projection.components import require_components, variance_components
+from bestline.projection.derived import derive, in_coefficients
 from bestline.projection.inversion import invert, readings_in, unknown_input
 from bestline.projection.optimum import optimum, region_for
-from bestline.projection.prediction import derive, in_coefficients, predict, predict_formula
+from bestline.projection.prediction import predict, predict_formula
 from bestline.projection.projecting import project
 from bestline.projection.simplification import simplify
 from bestline.projection.suggestions import suggest, suggest_for_optimum
@@ -163,20 +164,23 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     result = answer.result if answer else source.result()
     structure = result.observations.structure
     names = [*(each[-1] for each in structure.groupings(frame.columns)), structure.time, *result.observations.names]
+    names += [structure.size] if isinstance(structure.size, str) else []
     inputs = pd.DataFrame({name: frame[own] for name in names if name for own in matching_columns(name, frame.columns)})
     with _working(arguments, "Predicting"):
         f = predict(result.whole, frame, level, False if arguments.debias is False else None)
         formula = predict_formula(answer, frame, level) if answer else None
     table = pd.concat([inputs, f, *([] if formula is None else [formula.add_prefix("formula_")])], axis=1)
-    heading = (
-        f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new measurements."
-    )
+    heading = f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new "
+    typical = "standard error" if result.observations.errors is not None else structure.size
+    heading += f"measurements with the median {typical}." if typical and typical not in inputs else "measurements."
     heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
     record = {
         "rows": listed(inputs),
         "f": listed(f),
         "formula": None if formula is None else listed(formula),
-        "debiased": bool(answer and answer.debiasing),
+        "debiased": bool(answer.debiasing)
+        if answer
+        else arguments.debias is not False and result.posterior.is_correctable,
     }
     shown = table.rename_axis(columns="row").to_string(float_format="{:.6g}".format)
     _show_use(arguments, answer or result, f"{heading}\n{shown}", record, frame)

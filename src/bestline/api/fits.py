@@ -177,7 +177,8 @@ class Fit:
         Args:
             rows: A table with a column for each input: a path, a frame, or a dict of arrays. With a column of `groups`,
                 f is each group's own, and an unknown label is a new group. With that of `time`, a new measurement
-                follows the rows near it in time.
+                follows the rows near it in time. It has its row's trials or exposure, or else the median, and
+                the median of any `standard_errors`.
             level: The probability that each interval holds.
             debias: False gives the posterior's own f, without the remainder that the residuals show.
 
@@ -235,7 +236,7 @@ class Fit:
             `upper`, and a `warning` or "". A category has its likeliest best level, and no interval.
 
         Raises:
-            InputError: If the goal is unknown, or `at` has a value that the fit has not seen or leaves no input free.
+            InputError: If the goal is unknown, or `at` has a category that the fit has not seen or leaves no input free.
 
         Example:
             >>> fit.optimum().loc["speed", "warning"].code

@@ -12,10 +12,11 @@ from bestline.basics.errors import InputError
 from bestline.basics.progress import clocked
 from bestline.projection.answer import Answer
 from bestline.projection.derivative import average_derivative
+from bestline.projection.derived import derive
 from bestline.projection.groups import GroupsAnswer
 from bestline.projection.inversion import invert
 from bestline.projection.linked import LinkedAnswer
-from bestline.projection.prediction import derive, predict_formula
+from bestline.projection.prediction import predict_formula
 from bestline.projection.suggestions import suggest
 from bestline.question.baselines import Classical
 from bestline.question.classical import LeastSquares

@@ -2,7 +2,7 @@
 
 CODES = {
     "beyond-data": (
-        "Over half of a coefficient's variance comes from where nothing was measured",
+        "Over half of a coefficient's variance, or the best setting, lies where nothing was measured",
         "Measure there (`bestline suggest`), or narrow the target. Read the interval as a guess",
     ),
     "residuals-contradict": (

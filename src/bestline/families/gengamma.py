@@ -15,8 +15,10 @@ from bestline.families.base import LogLink, Refusal, Scale
 
 # Its prior is uniform between these.
 SHAPES = (0.05, 1.5)
-# No tail is taken as less likely than this, and no gamma variate as further out than e to the second.
+# No tail is taken as less likely than this, and no value as further out than e to the second.
 _LEAST_CHANCE, _FURTHEST = 1e-300, 200.0
+# Of a gamma variate's logarithm. An interval's row cancels its own density, which must leave the others their digits.
+_HIGHEST = 15.0
 _STEP = 1e-4
 
 
@@ -24,7 +26,7 @@ def _log_variate(xp: Any, y: Any, log_mean: Any, sigma: Any, shape: Any) -> tupl
     """The gamma distribution's own shape, and the logarithm of the variate that gives `y`."""
     k, power = shape**-2, sigma / shape
     gammaln = special.gammaln if xp is np else xp.gammaln
-    return k, xp.clip((xp.log(y) - log_mean + gammaln(k + power) - gammaln(k)) / power, -3 * _FURTHEST, _FURTHEST)
+    return k, xp.clip((xp.log(y) - log_mean + gammaln(k + power) - gammaln(k)) / power, -3 * _FURTHEST, _HIGHEST)
 
 
 class _InNumpy:

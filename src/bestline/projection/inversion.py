@@ -121,8 +121,10 @@ def invert(
 
 
 def _require_readable(answer: Answer, column: Column, group: Mapping[str, int]) -> None:
-    if answer.projected is not answer or group:
-        raise InputError("A reading needs one formula. For a group's own, project over a target that names the group.")
+    if answer.projected is not answer:
+        raise InputError("A reading needs one formula, so it cannot go through a contrast or through every group's.")
+    if group:
+        raise InputError("For a group's own formula, name the group in the projection's target, and not in at=.")
     if column not in answer.question.formula.columns.values():
         raise InputError(f"The formula does not depend on {column.name}, so it cannot tell it from a reading.")
 

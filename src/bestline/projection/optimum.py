@@ -160,12 +160,29 @@ def optimum(result: Result, goal: str, at: Mapping[str, Any] | None, level: floa
             ]
         best[column.name] = ends[0]
         cells[column.name] = [*(column.as_dates(ends) if column.kind == "date" else ends), warnings.get(k, "")]
-    cells[data.response] = [*np.quantile(found.height, [0.5, tail, 1 - tail]), ""]
+    cells[data.response] = [*np.quantile(found.height, [0.5, tail, 1 - tail]), _if_unmeasured(data, best | region.held)]
     table = Footnoted(pd.DataFrame.from_dict(cells, "index", columns=["median", "lower", "upper", "warning"]))
     table["warning"] = pd.Series([row[-1] for row in cells.values()], table.index, object)
     table.attrs = {"goal": goal, "held": region.held, "group": group, "draws": rows.to_dict("list")}
     table.attrs["best"] = best
     return table
+
+
+def _median(column: Column, rows: pd.DataFrame) -> str:
+    value = rows[column.name].median()
+    return f"{column.as_dates(np.array([value]))[0]:%Y-%m-%d}" if column.kind == "date" else f"{value:.4g}"
+
+
+def _if_unmeasured(data: Observations, setting: dict[str, Any]) -> str:
+    """A warning if the setting is over twice as far from the rows as any of them is from the others."""
+    from scipy.spatial import KDTree
+
+    sd = data.x.std(axis=0)
+    rows = np.unique(data.x, axis=0)
+    tree = KDTree(rows[some_rows(len(rows), limits.CANDIDATES)] / sd)
+    if tree.query(data.encode(pd.DataFrame([setting])) / sd)[0] <= 2 * tree.query(tree.data, [2])[0].max():
+        return ""
+    return Alert("beyond-data", "No row lies near this setting, so only the model's assumptions speak. Measure there.")
 
 
 def _troubles(region: Region, best: np.ndarray, numeric: list[int], goal: str) -> tuple[dict[int, Alert], np.ndarray]:
@@ -192,7 +209,7 @@ def _troubles(region: Region, best: np.ndarray, numeric: list[int], goal: str) -
             is_low = shares <= middle[gaps.argmax()] + gaps.max() / 2
             if is_usual.all():
                 is_usual = is_low if is_low.mean() > 0.5 else ~is_low
-            low, high = (f"{region.rows(best[side])[names[k]].median():.4g}" for side in (is_low, ~is_low))
+            low, high = (_median(region.free[k], region.rows(best[side])) for side in (is_low, ~is_low))
             message = (
                 f"The {goal} may be at either of two places: {names[k]} near {low} ({is_low.mean():.0%}) or near "
                 f"{high}. The median is that of the likelier, and the interval spans both. Measure at each."

@@ -1,6 +1,5 @@
-"""f, a new measurement, and a formula at given rows; and quantities derived from the coefficients."""
+"""f, a new measurement, and a formula at given rows."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,20 +7,19 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.batches import chunks
-from bestline.basics.errors import InputError, require_between, unknown
+from bestline.basics.errors import InputError, require_between
 from bestline.basics.names import matching_columns
 from bestline.basics.progress import counted
 from bestline.basics.threads import single_blas_thread
-from bestline.data.columns import read_column
+from bestline.data.columns import Column, read_column
 from bestline.data.groupings import groups_in
+from bestline.data.numbers import refuse
 from bestline.data.observations import Observations
 from bestline.data.tables import read_table
-from bestline.formulas.expressions import Expression
 from bestline.inference.result import Result
-from bestline.linalg.mixture import Censored, Empirical
+from bestline.linalg.mixture import Empirical
 from bestline.posterior.basis.own_effects import OwnEffects
 from bestline.projection.answer import Answer
-from bestline.projection.curves import CurveAnswer
 from bestline.projection.groups import GroupsAnswer
 from bestline.question.question import require_choice
 from bestline.question.summary import on_scale
@@ -39,8 +37,9 @@ def bands(
     debias: bool | None = None,
     codes: Mapping[str, np.ndarray] | None = None,
     times: np.ndarray | None = None,
+    sizes: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """At points that may be in some groups, whose `codes` are by grouping, and at some `times`."""
+    """At points that may be in groups, whose `codes` are by grouping, at `times`, and of trials or exposure `sizes`."""
     require_choice(debias)
     posterior = result.posterior.corrected if debias or debias is None else result.posterior
     if debias and posterior is result.posterior:
@@ -56,6 +55,7 @@ def bands(
         effects = OwnEffects(posterior, draws, codes or {})
     parts = []
     for part in counted(chunks(len(x), 1024)):
+        given = {} if sizes is None else {"sizes": sizes[part]}
         if effects:
             own = {name: values[part] for name, values in (codes or {}).items()}
             known = effects.known(x[part], draws, own)
@@ -63,10 +63,10 @@ def bands(
             if times is not None:
                 known = effects.known(x[part], draws, own, times[part])
                 centre = Empirical.of(posterior.given(x[part], draws, known))
-            y = posterior.measurements(x[part], draws, centre, known=known)
+            y = posterior.measurements(x[part], draws, centre, known=known, **given)
         else:
             f = centre = posterior.pointwise(x[part], draws)
-            y = posterior.measurements(x[part], draws, f)
+            y = posterior.measurements(x[part], draws, f, **given)
         parts.append(np.column_stack([f.mean, f.sd, *f.interval(level), *y.interval(level), centre.mean]))
     table = pd.DataFrame(np.vstack(parts), columns=["mean", "sd", "lower", "upper", "y_lower", "y_upper", "y_mean"])
     return table.drop(columns="y_mean") if times is None else table
@@ -80,6 +80,16 @@ def _times_in(data: Observations, frame: pd.DataFrame) -> np.ndarray | None:
     if column.levels:
         raise InputError(f"Column {name!r} is the time, so it must hold numbers or dates. Correct it, or leave it out.")
     return values.to_numpy(float)
+
+
+def _sizes_in(data: Observations, frame: pd.DataFrame) -> np.ndarray | None:
+    """If these rows have the column of trials or exposure. An empty cell is the typical one."""
+    if not isinstance(name := data.structure.size, str) or not matching_columns(name, frame.columns):
+        return None
+    sizes = Column(name).read(frame, may_be_empty=True).fillna(np.quantile(data.sizes, 0.5, method="lower"))
+    for is_bad, problem, _ in data.family.refusals(0 * sizes.to_numpy(), sizes.to_numpy()):
+        refuse(name, sizes, pd.Series(is_bad, sizes.index), problem)
+    return sizes.to_numpy(float)
 
 
 def _with_empty_rows(table: pd.DataFrame, is_whole: np.ndarray, rows: Any, data: Observations) -> pd.DataFrame:
@@ -101,7 +111,8 @@ def predict(result: Result, rows: Any, level: float, debias: bool | None = None)
     inputs = data.read_rows(frame, may_be_empty=True)
     is_whole = _whole(inputs)
     frame = frame[is_whole]
-    table = bands(result, data.encode(inputs[is_whole]), level, debias, groups_in(data, frame), _times_in(data, frame))
+    described = groups_in(data, frame), _times_in(data, frame), _sizes_in(data, frame)
+    table = bands(result, data.encode(inputs[is_whole]), level, debias, *described)
     return _with_empty_rows(table, is_whole, rows, data)
 
 
@@ -137,56 +148,3 @@ def _by_formula(answer: Answer, frame: pd.DataFrame) -> list[tuple[Answer, Any]]
             f"Row {frame.index[is_known.argmin()]} names no {grouping} that has a formula. Use the fit's predict."
         )
     return pairs
-
-
-def in_coefficients(text: str, terms: list[str]) -> Expression:
-    if isinstance(text, str) and (odd := sorted((t for t in terms if "[" in t or " vs " in t), key=len, reverse=True)):
-        # A term such as middle[a] is one name, with or without backticks.
-        names = "|".join(map(re.escape, odd))
-        text = re.sub(rf"`[^`]*`|(?<![\w.])({names})", lambda match: f"`{match[1]}`" if match[1] else match[0], text)
-        if stray := re.search(r"[\w.]+\[[^]]*]", re.sub(r"`[^`]*`", "", text)):
-            raise unknown("coefficient", stray[0], terms)
-    expression = Expression(text, terms)
-    for name in expression.names:
-        # formulaic respaces terms, so I(x**2) is also found as I(x ** 2).
-        if name.replace(" ", "") not in [term.replace(" ", "") for term in terms]:
-            raise unknown("coefficient", name, terms)
-    return expression
-
-
-def derive(answer: Answer, expressions: str | Mapping[str, str], level: float) -> pd.DataFrame:
-    """A draw that leaves an expression undefined could lie anywhere, so it counts against both ends of the interval."""
-    tail = (1 - require_between("level", level, 0, 1)) / 2
-    rows = {}
-    terms = [term.replace(" ", "") for term in answer.terms]
-    draws = answer.distribution.means if isinstance(answer, CurveAnswer) else answer.draws.reshape(-1, len(terms))
-    for label, text in (expressions if isinstance(expressions, Mapping) else {str(expressions): expressions}).items():
-        expression = in_coefficients(text, answer.terms)
-        places = {name: terms.index(name.replace(" ", "")) for name in expression.names}
-        values = expression.evaluate({name: draws[:, k] for name, k in places.items()})[0] + np.zeros(len(draws))
-        defined = values[np.isfinite(values)]
-        lost = 1 - len(defined) / len(values)
-        row = np.array([np.nan, np.inf, -np.inf, np.inf, np.nan])
-        limits = _limits(answer, expression, places, values)
-        if not limits.is_unknown:
-            if len(defined) < 2:
-                raise InputError(f"{text} is undefined for every draw of the coefficients.")
-            below, above = (np.minimum(share / (1 - lost), 1) for share in (limits.below, limits.above))
-            distribution = Censored(defined[:, None], np.zeros((len(defined), 1)), below=below, above=above)
-            if lost < tail:
-                row[2:4] = np.ravel(distribution.interval(1 - 2 * (tail - lost) / (1 - lost)))
-            row[[0, 1, 4]] = np.r_[distribution.mean, distribution.sd, distribution.ppf(0.5)]
-        rows[label] = [*row[:4], lost, row[4]]
-    return pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper", "undefined", "median"])
-
-
-def _limits(answer: Answer, expression: Expression, places: dict[str, int], values: np.ndarray) -> Censored:
-    """How far a curve's ties and failed draws leave the expression open."""
-    if not isinstance(answer, CurveAnswer):
-        return Censored(values[:, None], np.zeros((len(values), 1)), below=np.zeros(1), above=np.zeros(1))
-    slopes = expression.evaluate({n: answer.typical[k] for n, k in places.items()}, places)[1]
-    gradient = np.zeros(len(answer.terms))
-    for name, k in places.items():
-        # A step, such as a > 1, has no slope, but still depends on its coefficient.
-        gradient[k] += slopes.get(name) or np.nan
-    return answer.identification.distribution(values[:, None], answer.identification.is_tied(gradient[None]))

@@ -10,6 +10,7 @@ from bestline.basics import limits
 from bestline.basics.errors import require_integer
 from bestline.basics.threads import single_blas_thread
 from bestline.data.observations import Observations
+from bestline.data.tables import read_table
 from bestline.inference.result import Result
 from bestline.linalg.mixture import Empirical
 from bestline.posterior.contracts import GaussianPosterior
@@ -96,7 +97,13 @@ def suggest_for_optimum(result: Result, k: int, goal: str, at: Any, candidates: 
     require_integer("k", k, 1, limits.SUGGESTIONS)
     data = result.of_zoo("suggest").observations
     region, group = region_for(data, goal, at)
-    rows = region.rows(region.spread_out(256)) if candidates is None else data.read_rows(candidates)
+    if candidates is None:
+        rows = region.rows(region.spread_out(256))
+    else:
+        frame = read_table(candidates, [column.name for column in region.free])
+        rows = pd.DataFrame({column.name: column.read(frame).to_numpy() for column in region.free}).assign(
+            **region.held
+        )
     rows = rows.drop_duplicates()
     limits.require_at_most("candidates", len(rows), limits.CANDIDATES, "Use a coarser grid of them.")
     found = search(of_group(result, group), region, goal, rows)

@@ -44,6 +44,7 @@ def as_json(answer: Answer, level: float) -> dict[str, Any]:
         "formula": answer.question.formula.text,
         "equation": equation(answer),
         "target": answer.question.target.description,
+        "cycles": answer.question.cycles,
         "level": level,
         "coefficients": records(answer.summary(level)),
         "least_squares": records(classical.summary(level)) if classical else {},

@@ -194,16 +194,25 @@ class BasisPosterior(Generative):
         return mapped + summed(lambda p: self._f(x[p], point) @ operator[:, p].T, len(x), 256) if len(x) else mapped
 
     def measurements(
-        self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1, known: Known | None = None
+        self,
+        x: np.ndarray,
+        draws: np.ndarray,
+        f: Mixture,
+        replicates: int = 1,
+        known: Known | None = None,
+        sizes: Any = None,
     ) -> Mixture:
-        """With the typical trials, exposure or known error. Unless `known`, from a new group at a new time."""
+        """With the typical known error, and trials or exposure unless those are in `sizes`.
+
+        Unless `known`, they are from a new group at a new time.
+        """
         point = self.at(draws)
         features = self.design.curve.features(x)
         rng = np.random.default_rng(0)
         scale, variance = self._scatter(x, point, features)
         link = 0.0 if self._family.has_units else self._link(x, point, features)
         link, variance = self._with_known(link, variance, known)
-        size, of_setting = self.scatter.new_size
+        size, of_setting = self.scatter.new_size if sizes is None else (sizes, 0.0)
         if self._family.has_units:
             share = self.correction.remainder.noise_share if self.correction else 1
             own = (share * scale**2 + size**2) / replicates + of_setting**2

@@ -135,11 +135,17 @@ class CosinePosterior(BasisPosterior):
         return bool(debiasing.excess(sd, self.observations.y).max() > 1)
 
     def measurements(
-        self, x: np.ndarray, draws: np.ndarray, f: Mixture, replicates: int = 1, known: Known | None = None
+        self,
+        x: np.ndarray,
+        draws: np.ndarray,
+        f: Mixture,
+        replicates: int = 1,
+        known: Known | None = None,
+        sizes: Any = None,
     ) -> Mixture:
         """With the noise's shape and the random numbers that gave these fits their bands."""
-        if known:
-            return super().measurements(x, draws, f, replicates, known)
+        if known or sizes is not None:
+            return super().measurements(x, draws, f, replicates, known, sizes)
         point = self.at(draws)
         features = self.design.curve.features(x)
         rng = np.random.default_rng(0)
