@@ -236,7 +236,7 @@ class Fit:
             `upper`, and a `warning` or "". A category has its likeliest best level, and no interval.
 
         Raises:
-            InputError: If the goal is unknown, or `at` has a category that the fit has not seen or leaves no input free.
+            InputError: If the goal is unknown, or `at` has an unknown category or leaves no input free.
 
         Example:
             >>> fit.optimum().loc["speed", "warning"].code
