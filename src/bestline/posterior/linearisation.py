@@ -33,6 +33,8 @@ class Linearisation(NamedTuple):
     relevance: np.ndarray | float = 1.0
     # A root of the covariance that the other parameters leave in the working response: (rows, any).
     nuisance: np.ndarray | None = None
+    # Whether the family fixes the noise and f passes through the rows, whose residuals then add no doubt about it.
+    is_noise_known: bool = False
 
 
 def with_prior(precision: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from bestline.posterior.linearisation import Linearisation
 
 # The fewest that leave the error a variance.
 PRIOR_DF = 3
+_AS_NORMAL = 1e6
 
 
 def robust_error(
@@ -49,7 +50,7 @@ def robust_error(
     floor = by_model.sum(axis=0) * min((after + roots[-1].shape[1]) / max(before, 1e-300), 1)
     widening = np.sqrt(np.maximum(floor / np.diag(sandwich).clip(1e-300), 1))
     standardised = np.mean(seen**2 / by_model.clip(1e-300), axis=1) + unseen
-    df = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)])
+    df = degrees_of_freedom(by_model.T, standardised[by_model.all(axis=1)]) + _AS_NORMAL * model.is_noise_known
     return (sandwich + sandwich.T) / 2 * np.outer(widening, widening), df
 
 

@@ -323,6 +323,7 @@ class BasisPosterior(Generative):
             mean=mean,
             relevance=self._relevance(),
             nuisance=nuisance,
+            is_noise_known=not data.structure.has_dispersion,
         )
         if data.groupings:
             means = group_means(data, curve.axes.polynomials(data.x, 1)[..., 1])
