@@ -121,7 +121,7 @@ def test_a_target_beyond_the_data_warns():
         ("y ~ x", stats.norm(), "over must be"),
         ("y ~ x", pd.DataFrame({"x": [1, 2], "site": ["north", "east"]}), "not seen in the data: 'east'"),
         ("y ~ x", pd.DataFrame({"x": [1, np.nan], "site": "north"}), "empty in row 1"),
-        ("y ~ x", pd.DataFrame({"x": [1, 2]}), "Unknown column 'site'"),
+        ("y ~ x", pd.DataFrame({"x": [1, 2]}), "need a column 'site'"),
         ("z ~ x", None, "response is 'y'"),
     ],
 )

@@ -173,6 +173,7 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     heading = f"f, the mean of {result.observations.quantity}; y_lower to y_upper holds {100 * level:g}% of new "
     typical = "standard error" if result.observations.errors is not None else structure.size
     heading += f"measurements with the median {typical}." if typical and typical not in inputs else "measurements."
+    heading += "\ny_mean is the forecast, which follows the nearby rows. mean is only the trend." * ("y_mean" in f)
     heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
     record = {
         "rows": listed(inputs),

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, unknown
-from bestline.basics.names import find_column, plain
+from bestline.basics.names import find_column, matching_columns, plain
 from bestline.data import times
 from bestline.data.numbers import GAPS, Marks, as_numbers, refuse, without_unit
 from bestline.data.spellings import usual_spelling
@@ -55,6 +55,9 @@ class Column:
 
     def read(self, frame: pd.DataFrame, *, may_be_empty: bool = False) -> pd.Series:
         """This column of another table, such as target rows, read as it was when fitted."""
+        if not matching_columns(self.name, frame.columns):
+            found = ", ".join(map(repr, frame.columns[:10]))
+            raise InputError(f"These rows need a column {self.name!r}, which the fit uses. They have {found}.")
         column, values = read_column(frame, self.name, self.kind)
         if may_be_empty and not values.count():
             return values

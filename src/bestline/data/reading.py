@@ -82,7 +82,10 @@ def read(
         remarks += [f"{name} has many categories, so it is fitted as groups={name!r} would be." for name in many]
     describing = _headers(frame, *structure.columns(frame.columns))
     for header in sorted(describing & _headers(frame, response, *as_names("inputs", inputs))):
-        raise InputError(f"Column {header!r} describes the rows, so it cannot be an input or the response as well.")
+        raise InputError(
+            f"Column {header!r} describes the rows, so it cannot be an input or the response as well. "
+            "If it is both, as in a split plot, give the table a copy of it under another name."
+        )
     if numbers_are_gaussian and not success:
         structure = replace(structure, family=structure.family or "gaussian")
     options = {"allow_constant": allow_constant, "are_named": are_named, "is_counted": is_counted}

@@ -1,6 +1,6 @@
 """Serial noise, whose correlation is exp(−gap / time_scale): AR(1) at even steps. Each group has its own series."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -64,30 +64,28 @@ class Serial(Effect):
     def prior(self, xp: Any, arrays: Arrays, hyper: dict[str, Any], growth: Any) -> tuple[Any, Any]:
         sd = hyper["serial_sd"] * growth[arrays["serial_rows"]]
         forgetting = arrays["serial_gaps"] / hyper["time_scale"]
-        before = sd[xp.arange(sd.shape[0]) - arrays["serial_lag"]]
-        return sd * xp.sqrt(-xp.expm1(-2 * forgetting)), xp.exp(-forgetting) * sd / before
+        # The growth scales only what is new. Scaling what is remembered would let the noise's model draw a curve.
+        return sd * xp.sqrt(-xp.expm1(-2 * forgetting)), xp.exp(-forgetting)
 
     def variance(self, xp: Any, loadings: Any, hyper: dict[str, Any], growth: Any) -> Any:
+        """Exact if the growth changes little within the noise's memory."""
         return (hyper["serial_sd"] * growth) ** 2
 
     def bridged(
-        self, drawn: np.ndarray, hyper: dict[str, Any], growth: Callable, series: np.ndarray, times: np.ndarray
+        self, drawn: np.ndarray, hyper: dict[str, Any], series: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """At other times, from the nearest effect on each side: the mean in sds, and the share of variance explained.
-
-        `growth` gives that at some of the rows, and all has draws on its first axis.
-        """
+        """At other times, from the nearest effect on each side: the mean, and the share of variance explained."""
         keys = [("series", float), ("time", float)]
         states, wanted = (np.rec.fromarrays(each, dtype=keys) for each in (self._states.T, (series, times)))
         after = np.searchsorted(states, wanted, "right")
-        scores, memories = [], []
+        nearest, memories = [], []
         for position in (after - 1, after):
             near = position.clip(0, len(states) - 1)
             is_own = (near == position) & (states.series[near] == series) & np.isfinite(times)
             gaps = np.where(is_own, np.abs(times - states.time[near]) / self.time_unit, _FOREVER)
-            scores.append(drawn[:, near] / hyper["serial_sd"] / growth(self._rows[near]))
+            nearest.append(drawn[:, near])
             memories.append(np.exp(-gaps / hyper["time_scale"]))
-        (before, later), (a, b) = scores, memories
+        (before, later), (a, b) = nearest, memories
         both = np.maximum(1 - (a * b) ** 2, 1e-12)
         mean = (a * (1 - b**2) * before + b * (1 - a**2) * later) / both
         return mean, 1 - (1 - a**2) * (1 - b**2) / both

@@ -108,7 +108,7 @@ class Health:
             return []
         message = (
             f"The chains are too short to show that they have converged, which needs an R-hat of at most {R_HAT_LIMIT} "
-            f"and {wanted:,} effective draws. Give draws={1000 * ceil(2 * shortfall * self.draws / 1000)}."
+            f"and {wanted:,} effective draws. Fit with draws={1000 * ceil(2 * shortfall * self.draws / 1000)}."
         )
         return [Alert("few-draws", message)]
 

@@ -51,7 +51,8 @@ def make_target(
         raise InputError("over must be a dict of SciPy distributions by column, a table of rows, 'population' or None.")
     if isinstance(over, Mapping) and any(isinstance(value, tuple) for value in over.values()):
         raise InputError(
-            "A tuple in over is ambiguous. Give a range as stats.uniform(start, width), or rows as a list."
+            "A tuple in over is ambiguous. Give a range as stats.uniform(start, width), one of dates as "
+            "pd.date_range(first, last), or rows as a list."
         )
     frame = read_table(over, observations.names)
     given = replace(observations, inputs=tuple(column for column in observations.inputs if column != free))
@@ -184,7 +185,7 @@ def _vetted(column: Column, distribution: Any) -> Any:
             variance = np.asarray(distribution.var())
     except (AttributeError, TypeError) as error:
         message = f"The target for {name!r} must be a SciPy distribution with its parameters, as in stats.norm(0, 1)."
-        raise InputError(message) from error
+        raise InputError(f"{message} For a range of dates, give pd.date_range(first, last).") from error
     if middle.ndim or not np.isfinite(middle):
         raise InputError(f"The target for {name!r} has invalid parameters. Give single numbers, and a positive scale.")
     if not np.isfinite(variance):

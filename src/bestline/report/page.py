@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from bestline.basics.advice import spelt
 from bestline.basics.alerts import Alert
 from bestline.basics.errors import InputError, unknown
 from bestline.basics.files import REPORT, require_replaceable, write_whole
@@ -31,6 +32,7 @@ from bestline.report import text
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("bestline.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
+_TEMPLATES.filters["spelt"] = spelt
 # ArviZ takes a third of a second over each variable that it plots.
 _MOST_LISTED, _MOST_PLOTTED, _MOST_LEFT_OUT = 500, 3, 200
 _PLOTTED = {"invert": "inverted", "optimum": "optimum", "simplify": "simplified"}

@@ -315,7 +315,7 @@ def optimum(table: pd.DataFrame, level: float) -> list[list[str]]:
 
 def components(table: pd.DataFrame, level: float) -> list[list[str]]:
     rows = [[str(name), *cells] for name, cells in zip(table.index, estimates(table))]
-    return [["variance component, as an sd", "estimate", f"{100 * level:g}% interval"], *rows]
+    return [["sd, correlation or time scale", "estimate", f"{100 * level:g}% interval"], *rows]
 
 
 def suggested(table: pd.DataFrame) -> str:

@@ -66,12 +66,10 @@ class OwnEffects:
             serial = next(each for each in rows.effects if isinstance(each, Serial))
             series = codes[rows.data.grouping_names[0]] if self._groups else np.zeros(len(x))
             drawn = self._drawn[serial.name][chosen]
-            mean, share = serial.bridged(
-                drawn, point, lambda at: rows.growth(point, rows.noise_terms[at]), series, times
-            )
+            mean, share = serial.bridged(drawn, point, series, times)
             curve = rows.design.curve
             sd = point["serial_sd"] * rows.growth(point, rows.design.noise.terms(curve, x, curve.features(x)))
-            added, variance = added + sd * mean, variance + sd**2 * share
+            added, variance = added + mean, variance + sd**2 * share
         return Known(added, variance)
 
 

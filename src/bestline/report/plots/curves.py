@@ -52,7 +52,18 @@ def fitted(result: Result) -> Figure:
     figure, slices = slices_of(result)
     for axis, view in slices:
         with_bands(axis, view)
+        if len(slices) > 1:
+            axis.set_title(_held(view), fontsize="small")
     return legend(figure)
+
+
+def _held(view: Slice) -> str:
+    """Where the other inputs are."""
+    others = [column for column in view.result.observations.inputs if column != view.column]
+    if len(others) > 2 or any(column.kind == "date" for column in others):
+        return "at typical values of the other inputs"
+    values = view.rows.iloc[0]
+    return literal("at " + ", ".join(f"{c.name} = {values[c.name]:{'' if c.levels else '.4g'}}" for c in others))
 
 
 def prior(result: Result) -> Figure:
@@ -261,8 +272,8 @@ def shift(answer: Answer) -> Figure:
         term = answer.terms.index(spelt[column.name])
         centre = weights @ target[column.name]
         ends = np.r_[centre, observations.rows[column.name].quantile([0.02, 0.98])]
-        centres = np.linspace(ends.min(), ends.max(), _PLACES)
-        answers = np.full((_PLACES, 3), np.nan)
+        centres = np.union1d(np.linspace(ends.min(), ends.max(), _PLACES), centre)
+        answers = np.full((len(centres), 3), np.nan)
         for k, moved in enumerate(centres):
             rows = target.assign(**{column.name: target[column.name] + moved - centre})
             try:
@@ -274,6 +285,8 @@ def shift(answer: Answer) -> Figure:
                 compress(posterior, observations.encode(rows), operator).shifted(offset).mixture(posterior, probes)
             )
             answers[k] = np.ravel([mixture.mean, *mixture.interval(0.95)])
+        # These are not debiased one by one, so all move as this target's answer did.
+        answers += answer.distribution.mean[term] - answers[centres == centre, 0]
         view = Slice(answer.result, column, pd.DataFrame({column.name: centres}))
         view.band(axis, answers[:, 1], answers[:, 2], color=ORANGE, alpha=0.2, label="95% interval")
         view.line(axis, answers[:, 0], color=ORANGE, label="best coefficient")
