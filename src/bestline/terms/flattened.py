@@ -9,12 +9,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bestline.linalg.table import steady
 from bestline.terms.term_list import TermList
 from bestline.terms.variables import Arrays, Labels, vector
 
 # The logarithm of a part that a feature lacks.
 _NONE = -100.0
+
+
+def _without_units(logs: np.ndarray) -> np.ndarray:
+    """Taking the units' logarithms out of these leaves rounding error, which NUTS would amplify."""
+    return np.round(logs * 2.0**32) / 2.0**32
 
 
 class Declared(NamedTuple):
@@ -69,14 +73,14 @@ class Flattened:
             logs = np.where(parts[:, :1] > 0, np.log(parts), _NONE)
         shared, *others = probe.declared.values()
         parents = len(shared.labels)
-        powers = steady(logs[:, 1 + parents :] - logs[:, :1]).mT
+        powers = _without_units(logs[:, 1 + parents :] - logs[:, :1]).mT
         # A feature takes only a few of the hyperparameters.
         taken = np.argsort(powers == 0, kind="stable")[..., : np.count_nonzero(powers, axis=-1).max()]
         arrays = {
             "nonlinearity_spread": shared.spread,
             "spread": np.concatenate([each.spread for each in others]),
-            "is_ratio": steady(np.hstack([each.shifts[:parents] for each in others]).T),
-            "log_factors": steady(logs[:, 0]),
+            "is_ratio": _without_units(np.hstack([each.shifts[:parents] for each in others]).T),
+            "log_factors": _without_units(logs[:, 0]),
             "powers": np.take_along_axis(powers, taken, -1),
             "powers_of": taken,
         }
@@ -90,7 +94,7 @@ class Flattened:
     def coordinate(self, name: str, label: str, value: float) -> float:
         """At which a positive hyperparameter has this value."""
         declared = self.declared[name]
-        return float(steady(np.log(value) - declared.centre[declared.labels.index(label)]))
+        return float(_without_units(np.log(value) - declared.centre[declared.labels.index(label)]))
 
     def values(self, coordinates: np.ndarray) -> dict[str, np.ndarray]:
         """Each hyperparameter by its name and in the user's units, from all coordinates: (draws, labels)."""
