@@ -28,7 +28,7 @@ def test_forecasts_and_gaps_are_kriged_from_each_draw():
     at, rows = np.array([-2.0, 101, 102.5, 200, 205, 400]), series().drop(range(100, 104))
     posterior, values = fit()._result.posterior, fit()._result.draws.values
     means = []
-    for k in range(0, 1000, 5):
+    for k in range(1000):
         f, own = np.split(posterior.draw(np.r_[at, rows["day"]][:, None], np.array([k]), None)[0], [len(at)])
         every = np.r_[at, rows["day"]]
         shared = values["serial_sd"][k] ** 2 * np.exp(

@@ -25,6 +25,8 @@ class Effect(ABC):
     clusters: np.ndarray
     # Whether its draws are kept. Only one grouping can be integrated out, and the others must then be known.
     is_kept = False
+    # Whatever changes its graph, other than its arrays.
+    form: tuple = ()
 
     @abstractmethod
     def declare(self, arrays: Arrays, units: Mapping[str, Any]) -> dict[str, Any]:

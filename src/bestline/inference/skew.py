@@ -11,11 +11,9 @@ from bestline.families.base import Family
 from bestline.families.gengamma import SHAPES
 
 _MOST_ROWS, _ROWS_PER_TERM = 2000, 12
-# Below this scatter, as a share of f, a positive response is as good as normal.
-_LEAST_SCATTER = 0.15
-# Taking skewed noise for normal makes an interval wrong, and the reverse only wide. So normal noise must be the
-# likelier by this much.
-_MARGIN = 1.0
+# Taking skewed noise for normal makes an interval wrong, the more so the larger the scatter is as a share of f. So the
+# prior odds of skew are the cube of that share over this, up to e.
+_EVEN_ODDS = 0.3
 
 
 def with_suitable_noise(data: Observations) -> Observations:
@@ -26,7 +24,7 @@ def with_suitable_noise(data: Observations) -> Observations:
     some = data.sorted.take(np.sort(some_rows(len(data), _MOST_ROWS)))
     normal = _best_fit(some, family_named("gaussian"))[0]
     skewed, scatter = _best_fit(some, family_named("gengamma"))
-    if not (scatter > _LEAST_SCATTER and skewed > normal - _MARGIN):
+    if not skewed + min(3 * np.log(scatter / _EVEN_ODDS), 1) > normal:
         return data
     note = f"{data.response} is positive and may be skewed, so the family is gengamma. "
     note += 'For normal noise, give family="gaussian".'

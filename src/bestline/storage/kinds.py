@@ -19,7 +19,6 @@ from bestline.storage.older.cosines import CosinePosterior, Cosines, EvenTilts
 from bestline.storage.older.first_kernel import FirstKernel
 from bestline.storage.older.process import ShapedPosterior
 from bestline.storage.older.second_kernel import SecondKernel
-from bestline.storage.older.serial import ScaledSerialSpec
 from bestline.terms.axes import Axes
 from bestline.terms.base import Term
 from bestline.terms.continuation import Continuation
@@ -47,7 +46,6 @@ def kinds() -> list[type]:
         *(WeightPosterior, Powers),
         *(ProcessPosterior, Stationary, Table, Compression, Leftover, Scaling),
         *(ShapedPosterior, FirstKernel, SecondKernel, CosinePosterior, Cosines, EvenTilts, NormalTurns),
-        ScaledSerialSpec,
         # What the models prepare. These are read only by the version that wrote them.
         *(Pilot, Approximation, Pooled, StationaryData, PolynomialData, RidgeData),
     ]

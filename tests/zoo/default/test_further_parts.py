@@ -101,7 +101,7 @@ def test_wild_rows_are_named_and_debiasing_leaves_them_out():
     assert "rows 55, 3." in next(warning for warning in fit.warnings if warning.code == "discounted-rows")
     assert_allclose(found.classical.summary().loc["x", ["mean", "sd"]], [theirs.params["x"], theirs.bse["x"]], 1e-3)
     assert abs(found.summary().loc["x", "mean"] - np.polyfit(data["x"], clean, 1)[0]) < theirs.bse["x"]
-    assert "debiased" in repr(found) and found.summary().loc["x", "sd"] < 1.5 * theirs.bse["x"]
+    assert "debiased" in " ".join(found.notes) and found.summary().loc["x", "sd"] < 1.5 * theirs.bse["x"]
     for figure in (fit.plot(), found.plot(), found.plot("remainder")):
         assert figure.axes[0].get_ylim()[1] < 3 * clean.max()
 

@@ -17,7 +17,7 @@ import bestline
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 LINKS = {"yes": "logit", "successes": "logit", "count": "log", "y": "identity", "reading": "identity"}
-LINKS |= {"cost": "log", "share": "logit"}
+LINKS |= {"cost": "log", "capped": "log", "share": "logit"}
 
 
 def linked(kind, fit=None):
@@ -167,7 +167,7 @@ def test_counts_in_few_groups_along_a_skewed_input_stay_sane(seed):
     x = rng.lognormal(0, 1, 60)
     data = {"g": group, "x": x, "y": rng.poisson(np.exp(1 + 0.1 * x + 0.5 * rng.normal(size=6)[group]))}
     fit = small_fit(data, "adaptive", family="count", groups="g")
-    f, truth = fit.predict(data), np.exp(1 + 0.1 * x + 0.5**2 / 2)
+    f, truth = fit.predict({"x": x}), np.exp(1 + 0.1 * x + 0.5**2 / 2)
     # Only one group is seen at the farthest row, so the others' slopes leave the average there in much doubt.
     assert f["mean"].drop(far := x.argmax()).max() < 3 * data["y"].max()
     assert f["lower"][far] < min(truth[far], f["mean"][far]) and max(truth[far], f["mean"][far]) < f["upper"][far]

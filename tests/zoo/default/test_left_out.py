@@ -61,11 +61,14 @@ def shared(rows, point):
     if "serial_sd" in point:
         time = rows.data.by_row["time"]
         first = ((time[:, None] == time) & (group[:, None] == group)).argmax(axis=1)
-        sd, length = point["serial_sd"] * rows.growth(point)[first], point["time_scale"] * rows.effects[-1].time_unit
+        growth, length = rows.growth(point)[first], point["time_scale"] * rows.effects[-1].time_unit
+        are_many = len(set(group)) >= 5
+        sd = point["serial_sd"] * growth ** (are_many or rows.family.has_units)
         # Each time adds fresh noise, of its own size, which the later ones remember.
         for k in np.unique(first):
             step = time[k] - np.max(time, where=(group == group[k]) & (time < time[k]), initial=-np.inf)
             left = np.exp(-np.abs(time - time[k]) / length) * (time >= time[k]) * (group == group[k])
+            left *= (growth / growth[k]) ** are_many
             covariance += np.outer(left, left) * sd[k] ** 2 * (1 - np.exp(-2 * step / length))
     return covariance * (group[:, None] == group)
 

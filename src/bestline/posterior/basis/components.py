@@ -24,7 +24,7 @@ def components(posterior: BasisPosterior) -> dict[str, np.ndarray]:
     for effect in rows.effects:
         if isinstance(effect, Serial):
             time = rows.data.structure.time
-            named[f"{time}: serial noise"] = unit * point["serial_sd"][:, 0] * growth
+            named[f"{time}: serial noise"] = unit * np.sqrt(effect.variance(np, None, point, growth[:, None]))[:, 0]
             named[f"{time}: time scale"] = effect.time_unit * point["time_scale"][:, 0]
     if rows.family.scale:
         named["Residual" if rows.family.has_units else "Dispersion"] = unit * rows.level(point)[:, 0] * growth

@@ -66,10 +66,12 @@ class OwnEffects:
             serial = next(each for each in rows.effects if isinstance(each, Serial))
             series = codes[rows.data.grouping_names[0]] if self._groups else np.zeros(len(x))
             drawn = self._drawn[serial.name][chosen]
-            mean, share = serial.bridged(drawn, point, series, times)
             curve = rows.design.curve
-            sd = point["serial_sd"] * rows.growth(point, rows.design.noise.terms(curve, x, curve.features(x)))
-            added, variance = added + mean, variance + sd**2 * share
+            growth = rows.growth(point, rows.design.noise.terms(curve, x, curve.features(x)))
+            mean, share = serial.bridged(
+                drawn, point, lambda at: rows.growth(point, rows.noise_terms[at]), growth, series, times
+            )
+            added, variance = added + mean, variance + share * serial.variance(np, None, point, growth)
         return Known(added, variance)
 
 

@@ -11,6 +11,7 @@ from bestline.data.observations import Observations
 from bestline.effects import EffectSpec
 from bestline.effects.groups import GroupsSpec
 from bestline.effects.input_errors import Predictors
+from bestline.effects.serial import SerialSpec
 from bestline.families.base import Family
 from bestline.families.binomial import Bernoulli, BetaBinomial
 from bestline.families.count import NegativeBinomial
@@ -20,7 +21,6 @@ from bestline.posterior.basis.frame import Design, Point, Scatter
 from bestline.posterior.basis.posterior import BasisPosterior, Known
 from bestline.question.linear import Solver
 from bestline.question.question import Quadrature
-from bestline.storage.older.serial import ScaledSerialSpec
 from bestline.zoo.base import Values
 
 _LEAST_DISPERSION = 1e-9**0.5
@@ -190,7 +190,7 @@ def converted(data: Observations, arrays: Values, values: Values, *, is_straight
         point |= _groups(level, slopes, curves, draws("group_lean"))
     if "time" in data.by_row:
         time_unit = float(arrays["design_time_unit"])
-        effects.append(ScaledSerialSpec(time_unit))
+        effects.append(SerialSpec(time_unit))
         point |= {"serial_sd": draws("serial_sd") / unit, "time_scale": draws("time_scale") / time_unit}
     predictors = _predictors(curve, arrays["design_blur"])
     if predictors:

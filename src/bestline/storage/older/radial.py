@@ -15,7 +15,6 @@ from bestline.posterior.basis.frame import Design, ModelFrame
 from bestline.posterior.basis.posterior import BasisPosterior
 from bestline.posterior.basis.summary import Summary
 from bestline.storage.older.continuation import NormalTurns
-from bestline.storage.older.serial import ScaledSerialSpec
 from bestline.terms.axes import Axes
 from bestline.terms.interaction import Interaction
 from bestline.terms.line import Level, Line
@@ -63,7 +62,7 @@ def converted(data: Observations, arrays: Values, values: Values, *, is_straight
     if curve.monotone:
         tables = curve.monotone.arrays(0, curve.means) | {"turn": 0.7 * curve.beyond.share}
         point["weights"] = np.array([lifted(np, tables, *pair)[0] for pair in zip(point["weights"], point["turns"])])
-    effects = tuple(ScaledSerialSpec(e.time_unit) if isinstance(e, SerialSpec) else e for e in frame.scatter.effects)
+    effects = tuple(SerialSpec(e.time_unit) if isinstance(e, SerialSpec) else e for e in frame.scatter.effects)
     scatter = replace(frame.scatter, family=_FAMILIES.get(type(frame.family), frame.family), effects=effects)
     summary = rebuild(Summary, arrays, "summary_") if "summary_exact" in arrays else None
     return BasisPosterior(data, design, scatter, point, summary, is_straight)

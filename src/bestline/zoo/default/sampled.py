@@ -133,7 +133,7 @@ def density(rows: SampledFrame, approximation: Approximation, summary: Summary |
                 graph.observe("y", family, link, scale, data["size_of_row"], data["count"], data)
         return model
 
-    compiled = compiled_once((rows.family, noisy, *arrays), build)
+    compiled = compiled_once((rows.family, noisy, *arrays, *(effect.form for effect in rows.effects)), build)
     sizes = {name: len(labels) for name, labels in rows.labels.items()}
     sizes |= {f"{effect.name}_effects": len(effect.lag) for effect in rows.effects}
     starts = {
