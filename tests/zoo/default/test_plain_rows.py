@@ -96,6 +96,15 @@ def test_optimising_gives_nearly_the_sampled_answer_and_keeps_the_doubt_beyond_t
     assert abs(sampled["mean"] - optimised["mean"]) < sampled["sd"] < 1.5 * optimised["sd"]
 
 
+def test_the_turns_add_little_monte_carlo_error_to_a_precise_cubic():
+    x = np.random.default_rng(0).normal(size=25)
+    fits = (
+        small_fit({"x": x, "y": np.random.default_rng(1).normal(x**3, 0.001)}, "adaptive", seed=k) for k in range(4)
+    )
+    slopes = [fit.project("y ~ 0 + x", {"x": stats.norm()}).summary()["mean"].item() for fit in fits]
+    assert np.ptp(slopes) < 0.02 and abs(np.mean(slopes) - 3) < 0.1
+
+
 def test_beyond_precise_data_a_curve_may_turn_and_a_line_may_not():
     straight, curved = (fitted_to(curve(25, 1e-4, f=f), draws=150) for f in (lambda x: 3 * x, lambda x: x**3))
     assert straight.predict({"x": [3]})["sd"].item() < 0.15 and curved.predict({"x": [3]})["sd"].item() > 3

@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from bestline.basics import limits
 from bestline.basics.errors import InputError, require_between, require_integer
@@ -103,7 +104,11 @@ class Adaptive(Model[Pilot]):
     def reported(self, observations: Observations, data: Pilot, density: "Density", positions: np.ndarray) -> Values:
         rows = SampledFrame(observations, data.design)
         drawn = density.report(positions, [*rows.labels, "weight_sd", *rows.kept_effects])
-        return rows.named({name: values.reshape(len(positions), values[0].size) for name, values in drawn.items()})
+        drawn = {name: values.reshape(len(positions), values[0].size) for name, values in drawn.items()}
+        if not data.design.curve.monotone:
+            # The rows leave the turns standard normal. Their exact quantiles spare the answers a long tail's noise.
+            drawn["turns"] = special.ndtri((drawn["turns"].argsort(axis=0).argsort(axis=0) + 0.5) / len(positions))
+        return rows.named(drawn)
 
     def optimized(self, observations: Observations, data: Pilot, total: int, rng: np.random.Generator) -> Values:
         """Laplace's approximation to the weights, which is exact for a Gaussian response; and the turns' prior."""
