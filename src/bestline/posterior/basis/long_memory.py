@@ -5,13 +5,13 @@ import numpy as np
 from bestline.effects.serial import SerialSpec
 from bestline.posterior.basis.frame import ModelFrame, Point
 
-# Dickey and Fuller's 5% limit, with a trend; and about how far Engle and Granger's moves with each further term.
-_UNIT_ROOT, _PER_TERM = -3.45, -0.33
+# Dickey and Fuller's 1% limit, with a trend; and about how far Engle and Granger's moves with each further term.
+_UNIT_ROOT, _PER_TERM = -3.96, -0.33
 # The noise persists if this much of it carries over from one step to the next.
 _PERSISTENT = 0.6
 _FEWEST_TIMES = 20
-# A memory is plausible if its log likelihood is within this of the best.
-_PLAUSIBLE = 1.0
+# A memory is plausible if its log likelihood is within this of the best, as in a 95% interval.
+_PLAUSIBLE = 1.92
 
 
 def may_be_random_walk(rows: ModelFrame, typical: Point) -> bool:
