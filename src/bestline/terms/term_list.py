@@ -166,6 +166,6 @@ class TermList:
     def cycles(self) -> list[tuple[int, float]]:
         return self.season.lengths
 
-    def wandering(self, is_chosen: np.ndarray) -> np.ndarray:
-        """The positions of the features that let f wander along the chosen columns."""
-        return self.positions(Smooth)[is_chosen[self.smooth.columns]]
+    def bends(self, is_chosen: np.ndarray) -> np.ndarray:
+        """The positions of the features that let f bend along the chosen columns."""
+        return np.concatenate([self.positions(type(t))[is_chosen[t.columns]] for t in (self.trend, self.smooth)])

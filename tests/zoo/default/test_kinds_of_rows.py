@@ -239,7 +239,7 @@ def test_a_random_walk_is_named_and_noise_that_forgets_is_not():
     x, rng = np.arange(100.0), np.random.default_rng(0)
     walks = [{"x": x, "y": 0.1 * x + rng.normal(size=100).cumsum()} for _ in range(20)]
     forgetful = [{"x": x, "y": 0.1 * x + wandering(rng, 100, 0.5)} for _ in range(20)]
-    assert warned("random-walk", walks, time="x") >= 0.7 and warned("random-walk", forgetful, time="x") <= 0.1
+    assert warned("random-walk", walks, time="x") >= 0.85 and warned("random-walk", forgetful, time="x") <= 0.1
 
 
 @pytest.mark.slow

@@ -230,7 +230,7 @@ class ModelFrame:
         from scipy.sparse import block_diag, hstack
 
         growth = self.growth(point)
-        variance = working.fixed + working.scaled * (self.level(point) * (growth)) ** 2
+        variance = working.fixed + working.scaled * (self.level(point) * growth) ** 2
         if not self.effects:
             return Covariance(variance)
         loadings, roots = zip(*(e.matrices(*e.prior(np, e.arrays(), point, growth)) for e in self.effects))

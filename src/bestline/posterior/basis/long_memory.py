@@ -2,59 +2,78 @@
 
 import numpy as np
 
+from bestline.basics.alerts import Alert
 from bestline.effects.serial import SerialSpec
 from bestline.posterior.basis.frame import ModelFrame, Point
 
-# Dickey and Fuller's 1% limit, with a trend; and about how far Engle and Granger's moves with each further term.
-_UNIT_ROOT, _PER_TERM = -3.96, -0.33
 # The noise persists if this much of it carries over from one step to the next.
 _PERSISTENT = 0.6
 _FEWEST_TIMES = 20
-# A memory is plausible if its log likelihood is within this of the best, as in a 95% interval.
-_PLAUSIBLE = 1.92
+# In log likelihood: how far a random walk may fall short of the best memory, as in a 95% interval; and what f's bends
+# must add even to a random walk, to count as real. Fitted to a mere walk, they add up to about 8.
+_PLAUSIBLE, _CLEARLY = 1.92, 10
+# The quantile of the memory that is allowed for. At the median, 88% of intervals for a walk's drift hold.
+_QUANTILE = 0.75
+_FLAT = 100
 
 
-def may_be_random_walk(rows: ModelFrame, typical: Point) -> bool:
-    """The fitted noise persists, and what a line in the inputs leaves shows no clear pull back towards that line."""
+def with_long_memory(rows: ModelFrame, point: Point) -> Point | None:
+    """With an upper quantile of the time scale, unless a restricted likelihood ratio test rejects a random walk."""
+    if not _persists(rows, point):
+        return None
+    span = np.ptp(rows.data.by_row["time"]) / _time_unit(rows) / point["time_scale"].item()
+    # Its steps keep their size.
+    tried = [
+        point | {"time_scale": factor * point["time_scale"], "serial_sd": factor**0.5 * point["serial_sd"]}
+        for factor in np.geomspace(1, max(10 * span, 1), 16)
+    ]
+    working = rows.about(rows.curve(point), point)
+    response = working.response - rows.curve(point | {"weights": 0 * point["weights"]})
+    columns = np.column_stack([rows.features, response])
+    covariances = [rows.covariance(working, each) for each in tried]
+    roots = [np.linalg.qr(covariance.whiten(columns), mode="r") for covariance in covariances]
+    log_determinants = np.array([covariance.log_determinant() for covariance in covariances])
+
+    def evidence(sd: np.ndarray) -> np.ndarray:
+        """The log likelihood of each memory, with the weights integrated out and the overall size at its best."""
+        stacked = (np.vstack([root * np.r_[sd, 1], np.eye(len(sd), len(sd) + 1)]) for root in roots)
+        logs = np.log(np.abs([np.diag(np.linalg.qr(each, mode="r")) for each in stacked]))
+        return -log_determinants / 2 - logs[:, :-1].sum(axis=1) - len(rows) * logs[:, -1]
+
+    follows_time = _follows_time(rows)
+    sd = point["weight_sd"].copy()
+    sd[rows.design.curve.bends(follows_time)] = 0
+    if evidence(point["weight_sd"])[-1] > evidence(sd)[-1] + _CLEARLY:
+        sd = point["weight_sd"].copy()
+    values = evidence(sd)
+    # The level and the lines are the first features.
+    sd[np.flatnonzero(np.r_[True, follows_time])] = _FLAT
+    restricted = evidence(sd)
+    if restricted[-1] < restricted.max() - _PLAUSIBLE:
+        return None
+    cumulative = np.cumsum(np.exp(values - values.max()))
+    return tried[np.searchsorted(cumulative, _QUANTILE * cumulative[-1])]
+
+
+def random_walk_warning(rows: ModelFrame) -> Alert:
+    message = (
+        f"The series may be a random walk along {rows.data.structure.time}: it shows no clear pull back towards a "
+        "line. Debiased answers allow for a long memory, but f follows the slow changes as if they were no noise. "
+        "For a series such as a price, a fit to its changes is sharper."
+    )
+    return Alert("random-walk", message)
+
+
+def _persists(rows: ModelFrame, point: Point) -> bool:
     data = rows.data
     if "time" not in data.by_row or "group" in data.by_row:
         return False
-    times, at = np.unique(data.by_row["time"], return_inverse=True)
-    working = rows.about(rows.curve(typical), typical)
-    serial = typical["serial_sd"].item() ** 2
-    own = np.median(working.fixed + working.scaled * rows.level(typical) ** 2) * len(times) / len(data)
-    memory = np.exp(-np.median(np.diff(times)) / (typical["time_scale"].item() * _time_unit(rows)))
-    if len(times) < _FEWEST_TIMES or memory * serial / (serial + own) < _PERSISTENT:
-        return False
-    # Along an input other than the time, f's own shape is no part of the noise.
-    bends = rows.design.curve.axes.polynomials(data.x, 3)[:, ~_follows_time(rows), 2:4].reshape(len(data), -1)
-    terms = np.column_stack([np.ones(len(data)), data.x - data.x.mean(axis=0), bends])
-    rest = np.bincount(at, working.response - terms @ np.linalg.lstsq(terms, working.response)[0]) / np.bincount(at)
-    reversion = np.diff(rest) @ rest[:-1] / (rest[:-1] @ rest[:-1])
-    limit = _UNIT_ROOT + _PER_TERM * (np.count_nonzero(terms.std(axis=0)) - 1)
-    return bool(reversion * np.linalg.norm(rest[:-1]) >= limit * np.std(np.diff(rest) - reversion * rest[:-1]))
-
-
-def with_longest_memory(rows: ModelFrame, point: Point) -> Point:
-    """With the longest time scale that is plausible if f has no more than a cubic along the time."""
-    curve = rows.design.curve
+    times = np.unique(data.by_row["time"])
     working = rows.about(rows.curve(point), point)
-    sd = point["weight_sd"].copy()
-    sd[curve.wandering(_follows_time(rows))] = 0
-    response = working.response - rows.curve(point | {"weights": 0 * sd})
-    span = np.ptp(rows.data.by_row["time"]) / _time_unit(rows) / point["time_scale"].item()
-    tried, values = [], []
-    for factor in np.geomspace(1, max(10 * span, 1), 16):
-        # Its steps keep their size.
-        longer = point | {"time_scale": factor * point["time_scale"], "serial_sd": factor**0.5 * point["serial_sd"]}
-        covariance = rows.covariance(working, longer)
-        white = covariance.whiten(np.column_stack([rows.features * sd, response]))
-        diagonal = np.abs(np.diag(np.linalg.qr(np.vstack([white, np.eye(len(sd), len(sd) + 1)]), mode="r")))
-        tried.append(longer)
-        values.append(
-            -covariance.log_determinant() / 2 - np.log(diagonal[:-1]).sum() - len(rows) * np.log(diagonal[-1])
-        )
-    return tried[np.flatnonzero(np.array(values) > max(values) - _PLAUSIBLE)[-1]]
+    serial = point["serial_sd"].item() ** 2
+    own = np.median(working.fixed + working.scaled * rows.level(point) ** 2) * len(times) / len(data)
+    memory = np.exp(-np.median(np.diff(times)) / (point["time_scale"].item() * _time_unit(rows)))
+    return bool(len(times) >= _FEWEST_TIMES and memory * serial / (serial + own) >= _PERSISTENT)
 
 
 def _time_unit(rows: ModelFrame) -> float:

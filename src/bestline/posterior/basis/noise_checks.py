@@ -1,4 +1,4 @@
-"""Warn of noise that the model cannot describe: none at all, a random walk, rare bursts, or wild rows."""
+"""Warn of noise that the model cannot describe: none at all, rare bursts, or wild rows."""
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from bestline.families.count import Poisson
 from bestline.posterior.basis.frame import ModelFrame, Point
 from bestline.posterior.basis.integrated import link_at_mode
 from bestline.posterior.basis.known_errors import LEAST_NOISE
-from bestline.posterior.basis.long_memory import may_be_random_walk
 
 # A row is a burst if chance would seldom give so large a one in the whole table, and it is this many times its mean.
 _SELDOM, _BURST = 0.02, 4
@@ -17,7 +16,7 @@ _DISCOUNTED, _MOST_NAMED = 0.2, 20
 
 
 def noise_warnings(rows: ModelFrame, typical: Point) -> list[Alert]:
-    return [*_exact(rows, typical), *_random_walk(rows, typical), *_bursts(rows, typical), *_discounted(rows, typical)]
+    return [*_exact(rows, typical), *_bursts(rows, typical), *_discounted(rows, typical)]
 
 
 def _exact(rows: ModelFrame, typical: Point) -> list[Alert]:
@@ -25,17 +24,6 @@ def _exact(rows: ModelFrame, typical: Point) -> list[Alert]:
         return []
     message = f"The noise is at the model's floor, {LEAST_NOISE:.0e} of the response's sd: the data look exact."
     return [Alert("noise-floor", message)]
-
-
-def _random_walk(rows: ModelFrame, typical: Point) -> list[Alert]:
-    if not may_be_random_walk(rows, typical):
-        return []
-    message = (
-        f"The series may be a random walk along {rows.data.structure.time}: it shows no clear pull back towards a "
-        "line. Debiased answers allow for a long memory, but f follows the slow changes as if they were no noise. "
-        "For a series such as a price, a fit to its changes is sharper."
-    )
-    return [Alert("random-walk", message)]
 
 
 def _bursts(rows: ModelFrame, typical: Point) -> list[Alert]:
@@ -68,7 +56,7 @@ def _discounted(rows: ModelFrame, typical: Point) -> list[Alert]:
     if not rows.family.is_robust:
         return []
     link = link_at_mode(rows, typical)
-    misses = rows.y - (link)
+    misses = rows.y - link
     pulls = rows.about(link, typical).response - link
     wild = np.flatnonzero((np.abs(pulls) < _DISCOUNTED * np.abs(misses)) & ~rows.data.is_censored)
     if not len(wild):

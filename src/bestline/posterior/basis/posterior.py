@@ -17,7 +17,7 @@ from bestline.linalg.mixture import Empirical, Mixture
 from bestline.posterior.basis import left_out, remarks, residual_shape
 from bestline.posterior.basis.frame import Design, ModelFrame, Point, Scatter
 from bestline.posterior.basis.integrated import Integrated, link_at_mode
-from bestline.posterior.basis.long_memory import may_be_random_walk, with_longest_memory
+from bestline.posterior.basis.long_memory import random_walk_warning, with_long_memory
 from bestline.posterior.basis.secants import secants
 from bestline.posterior.basis.summary import Summary, expanded_in, summary_given
 from bestline.posterior.contracts import Generative, LeftOut, NormalWeights
@@ -66,7 +66,8 @@ class BasisPosterior(Generative):
         self._unit = float(self.design.unit)
 
     def warnings(self) -> list[Alert]:
-        return remarks.warnings(self.rows, self.typical)
+        walk = [random_walk_warning(self.rows)] if self._long_memory else []
+        return [*remarks.warnings(self.rows, self.typical), *walk]
 
     def decisions(self) -> list[str]:
         labels = self.observations.labels
@@ -238,6 +239,16 @@ class BasisPosterior(Generative):
         }
 
     @cached_property
+    def _root_mean_square(self) -> Point:
+        """The typical point, with the sds that give the mean variances."""
+        sds = {name: np.sqrt(np.mean(v**2, axis=0)) for name, v in self.point.items() if name.endswith("_sd")}
+        return self.typical | sds
+
+    @cached_property
+    def _long_memory(self) -> Point | None:
+        return with_long_memory(self.rows, self._root_mean_square)
+
+    @cached_property
     def _probes(self) -> Point:
         """The more rows, the less the draws differ."""
         point = self.at(self.spread(max(_PROBES // (1 + len(self.rows) // 1000), 5)))
@@ -293,12 +304,7 @@ class BasisPosterior(Generative):
                 nuisance = self._beyond_limits(link)
         covariance = Covariance(own)
         if rows.effects:
-            # Root mean squares, as for the rows' own noise.
-            point = self.typical | {
-                n: np.sqrt(np.mean(v**2, axis=0)) for n, v in self.point.items() if n.endswith("_sd")
-            }
-            if may_be_random_walk(rows, self.typical):
-                point = with_longest_memory(rows, point)
+            point = self._long_memory or self._root_mean_square
             shared = rows.covariance(rows.about(rows.curve(point), point), point)
             own = np.maximum(own, _LEAST_OWN * of_effects)
             covariance = Covariance(own, (shared.loadings * derivative[:, None]).tocsr(), shared.root)

@@ -60,11 +60,11 @@ class Cosines:
     def cycles(self) -> list[tuple[int, float]]:
         return [(int(column), 2 * np.pi / frequency) for column, frequency in self.seasons]
 
-    def wandering(self, is_chosen: np.ndarray) -> np.ndarray:
-        is_wave = [False] * (1 + len(self.centre))
+    def bends(self, is_chosen: np.ndarray) -> np.ndarray:
+        is_bend = [False] * (1 + len(self.centre))
         for j in np.flatnonzero(self.waves):
-            is_wave += [False] * 5 + [is_chosen[j]] * int(self.waves[j])
-        return np.flatnonzero(is_wave)
+            is_bend += [is_chosen[j]] * (5 + int(self.waves[j]))
+        return np.flatnonzero(is_bend)
 
     def is_beyond(self, x: np.ndarray) -> np.ndarray:
         """The features hold their own turns."""
