@@ -299,6 +299,8 @@ def run() -> int:
     atexit.register(gc.freeze)
     # BLAS is held to one thread anyway, and starting its others takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A terminal or a pipe may lack some of a label's letters.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     return main()
 
 

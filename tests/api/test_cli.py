@@ -1,4 +1,5 @@
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -152,6 +153,14 @@ def test_rows_skipped_in_another_table_are_a_warning(words, table, answer, tmp_p
     command, flag = words.split()
     found = answer(command, table, "y ~ x", flag, tmp_path / "rows.csv", *QUICK)
     assert "rows-skipped" in found["warning_codes"] and "skipped" not in " ".join(found["notes"])
+
+
+def test_a_new_group_is_named_in_a_terminal_that_lacks_its_letters(tmp_path):
+    small_fit(sites(), "adaptive", inputs=["x"], groups="site", draws=50).save(tmp_path / "fit.nc")
+    (tmp_path / "rows.csv").write_text("site,x\nnorth,1\nZürich,1\n", encoding="utf-8")
+    command = [sys.executable, "-m", "bestline", "predict", tmp_path / "fit.nc", "--rows", tmp_path / "rows.csv"]
+    shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, text=True)
+    assert "Z\\xfcrich" in shown and "Row 3 names a site that was not fitted" in shown
 
 
 def test_help_imports_nothing_heavy():

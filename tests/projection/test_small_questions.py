@@ -40,6 +40,20 @@ def test_frequencies_give_the_expanded_tables_answer(tmp_path):
         pd.testing.assert_frame_equal(fit.project("y ~ x").summary(), expanded.project("y ~ x").summary())
 
 
+@pytest.mark.parametrize("family", ["gaussian", "student", "gamma"])
+def test_weights_are_not_taken_for_frequencies(family):
+    """Copies of every row would show no noise, and give intervals a hundred times too narrow."""
+    table = curve().assign(y=lambda d: d.y + 10, n=np.resize([1, 2, 3], 20))
+    with pytest.raises(bestline.InputError, match=r"13 of 13 settings have exactly the same y.*weights="):
+        small_fit(table, "adaptive", frequencies="n", family=family)
+
+
+def test_a_table_of_rounded_measurements_may_have_frequencies():
+    rows = (curve(400, 1) * 2).round()
+    counted = small_fit(rows.value_counts().reset_index(), "adaptive", frequencies="count", method="optimize")
+    assert len(counted.predict(rows)) == 400 and "400 in all" in " ".join(counted.notes)
+
+
 @pytest.mark.parametrize(
     ("count", "message"), [(-1, "0 or more"), (1.5, "whole number"), (np.nan, "whole"), (1e7, "Too many")]
 )

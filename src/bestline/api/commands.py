@@ -22,6 +22,7 @@ from bestline.basics.names import matching_columns
 from bestline.basics.printing import printable
 from bestline.basics.progress import working
 from bestline.data.columns import read_column
+from bestline.data.groupings import UNNAMED, groups_in
 from bestline.data.tables import said_of
 from bestline.formulas.syntax import mentioned
 from bestline.inference.result import Result
@@ -174,6 +175,10 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     typical = "standard error" if result.observations.errors is not None else structure.size
     heading += f"measurements with the median {typical}." if typical and typical not in inputs else "measurements."
     heading += "\ny_mean is the forecast, which follows the nearby rows. mean is only the trend." * ("y_mean" in f)
+    for grouping, codes in groups_in(result.observations, frame).items():
+        if len(new := frame.index[codes < UNNAMED]):
+            rows = f"{len(new):,} rows, from row {new[0]} on, name" if len(new) > 1 else f"Row {new[0]} names"
+            heading += f"\n{rows} a {grouping} that was not fitted, which is taken as a new one."
     heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
     record = {
         "rows": listed(inputs),

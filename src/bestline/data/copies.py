@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.alerts import Alert
+from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
 
 _FEWEST_DISTINCT = 8
+# Rounded values may agree at a few repeated settings, or at many, but not at nearly all of several.
+_SEVERAL, _NEARLY_ALL = 3, 0.9
 
 
 def _copy_numbers(data: Observations) -> tuple[np.ndarray, np.ndarray]:
@@ -40,3 +43,21 @@ def without_pasted_copies(data: Observations) -> Observations:
     )
     once = data.take(np.flatnonzero(is_kept))
     return replace(once, kept=kept, table=data.table, warnings=(*data.warnings, Alert("copied-rows", message)))
+
+
+def require_real_frequencies(data: Observations) -> None:
+    """A column of weights, or of the readings behind each mean, would make the noise seem to be zero."""
+    if data.family.size_argument or data.errors is not None:
+        return
+    is_exact = ~data.is_censored
+    settings = pd.DataFrame(np.column_stack([data.x, *data.by_row.values()])[is_exact])
+    values = pd.Series(data.y[is_exact]).groupby([settings[column] for column in settings]).agg(["size", "nunique"])
+    repeated = values[values["size"] > 1]
+    agreeing = repeated["size"][repeated["nunique"] == 1]
+    matters = agreeing.sum() > (1 - _NEARLY_ALL) * len(data)
+    if matters and len(agreeing) >= max(_SEVERAL, _NEARLY_ALL * len(repeated)):
+        raise InputError(
+            f"By {data.structure.frequencies!r}, the repeats of {len(agreeing):,} of {len(repeated):,} settings have "
+            f"exactly the same {data.response}, as if there were no noise. If each row is a mean, give its "
+            "standard_errors= instead. For survey weights, give weights= and over='population'."
+        )

@@ -14,6 +14,7 @@ from bestline.basics.errors import InputError
 from bestline.basics.names import as_names, find_column, matching_columns
 from bestline.data.censoring import at_ends, without_marks
 from bestline.data.columns import read_column
+from bestline.data.copies import require_real_frequencies
 from bestline.data.default_inputs import default_inputs
 from bestline.data.described import described, named_columns, yes_as_one
 from bestline.data.numbers import refuse
@@ -92,9 +93,11 @@ def read(
     plain = _read_plain(frame, response, inputs, categorical, standard_errors, columns, **options)
     if success:
         remarks.append(f"In {response}, {success!r} counts as 1. To count the other label, recode it.")
-    return described(
-        replace(plain, remarks=(*plain.remarks, *remarks), success=success), structure, columns, marks, spans
-    )
+    plain = replace(plain, remarks=(*plain.remarks, *remarks), success=success)
+    data = described(plain, structure, columns, marks, spans)
+    if structure.frequencies:
+        require_real_frequencies(data)
+    return data
 
 
 def _expanded(frame: pd.DataFrame, name: str, standard_errors: Any) -> tuple[pd.DataFrame, Any]:

@@ -55,7 +55,7 @@ class Repeats(NamedTuple):
         rest = y - np.repeat(y[starts], counts)
         chosen = np.flatnonzero(counts > 1)[:_MOST_SETTINGS]
         shifts = np.add.reduceat(rest, starts) / counts
-        means = y[starts] + (shifts)
+        means = y[starts] + shifts
         variances = np.add.reduceat((rest - np.repeat(shifts, counts)) ** 2, starts) / (counts - 1).clip(1)
         if data.errors is not None:
             variances = np.maximum(variances, np.add.reduceat(data.errors[kept] ** 2, starts) / counts)
