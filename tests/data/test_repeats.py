@@ -91,7 +91,7 @@ def test_many_tight_repeats_count_as_one_measurement(inputs, noise):
         fit = optimised(pd.DataFrame(x[setting], columns=["x", "z"][:inputs]).assign(y=y))
         line = fit.project("y ~ x" + " + z" * (inputs - 1))
         slope, codes = line.summary().loc["x"], {warning.code for warning in line.warnings}
-        assert ("copied-rows" in codes, "clustered-rows" in codes) == (noise == 0, inputs == 1)
+        assert ("copied-rows" in codes, "clustered-rows" in codes) == (noise == 0, inputs == 1 and noise > 0)
         # The reference is least squares on one row of each setting, whose noise is known.
         first = np.unique(setting, return_index=True)[1]
         solver = np.linalg.pinv(np.column_stack([x[setting[first]], np.ones(len(first))]))[0]

@@ -156,6 +156,30 @@ def test_a_table_that_was_pasted_in_twice_is_fitted_once():
     assert [warning.code for warning in twice.warnings] == ["copied-rows"]
 
 
+def resampled(seed):
+    """As a join or a bootstrap leaves a table: each row is there one to three times."""
+    rng = np.random.default_rng(seed)
+    x, z = rng.uniform(0, 3, (2, 24))
+    once = pd.DataFrame({"x": x, "z": z, "f": np.sin(x) + z, "y": np.sin(x) + z + rng.normal(0, 0.3, 24)})
+    return once, once.loc[once.index.repeat(rng.integers(1, 4, 24))].reset_index(drop=True)
+
+
+def test_uneven_copies_are_fitted_once_and_count_in_the_target(tmp_path):
+    once, copied = resampled(0)
+    plain, fit = (small_fit(each[["x", "z", "y"]], "adaptive", draws=100) for each in (once, copied))
+    fit.save(tmp_path / "fit.nc")
+    expected = plain.project("y ~ x + z", over=copied[["x", "z"]]).summary()[["mean", "sd"]]
+    for each in (fit, bestline.load(tmp_path / "fit.nc")):
+        assert_allclose(each.project("y ~ x + z").summary()[["mean", "sd"]], expected, rtol=1e-6)
+        assert "copied-rows" in [warning.code for warning in each.warnings]
+
+
+def test_a_zero_that_most_repeats_share_is_no_copy():
+    x = np.repeat(np.arange(30), 3)
+    y = np.where(np.arange(90) % 45 == 44, x, 0) + np.where(x > 26, x, 0)
+    assert len(allowing_for_dependence(observed({"x": x, "y": y}), takes_effects=True)) == 90
+
+
 def test_idle_groups_are_taken_up_at_about_the_tests_level():
     # At a true 15%, more than 17 of 60 come once in 300 runs.
     assert sum(bool(found(clinics(seed, sd=0))) for seed in range(60)) <= 17

@@ -44,7 +44,7 @@ def test_frequencies_give_the_expanded_tables_answer(tmp_path):
 def test_weights_are_not_taken_for_frequencies(family):
     """Copies of every row would show no noise, and give intervals a hundred times too narrow."""
     table = curve().assign(y=lambda d: d.y + 10, n=np.resize([1, 2, 3], 20))
-    with pytest.raises(bestline.InputError, match=r"13 of 13 settings have exactly the same y.*weights="):
+    with pytest.raises(bestline.InputError, match=r"a setting have exactly the same y.*weights="):
         small_fit(table, "adaptive", frequencies="n", family=family)
 
 

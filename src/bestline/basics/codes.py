@@ -65,8 +65,8 @@ CODES = {
         "Narrow the target, or fit with `--family`",
     ),
     "copied-rows": (
-        "The whole table is there several times and was fitted once; or many rows are exact copies, which look "
-        "like measurements without noise",
+        "Many rows are exact copies, which look like measurements without noise. If the whole table is repeated, or "
+        "nearly every repeated setting has only one value, each is fitted once, and counts in the target as before",
         "Remove copies. If they are repeats of one sample or site, name it in `groups`",
     ),
     "far-out-row": (

@@ -14,50 +14,65 @@ _FEWEST_DISTINCT = 8
 _SEVERAL, _NEARLY_ALL = 3, 0.9
 
 
-def _copy_numbers(data: Observations) -> tuple[np.ndarray, np.ndarray]:
-    """For each row, how many copies of it come before it, and how many there are in all."""
-    columns = [data.x, data.y, *data.by_row.values(), *([] if data.errors is None else [data.errors])]
-    rows = pd.DataFrame(np.column_stack(columns))
-    copies = rows.groupby(list(rows.columns), sort=False)
-    return copies.cumcount().to_numpy(), copies[0].transform("size").to_numpy()
+def _codes(*columns: np.ndarray) -> np.ndarray:
+    """The same for rows that are the same in all of these."""
+    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
 
 
-def without_pasted_copies(data: Observations) -> Observations:
-    """If the whole table is there several times over, once.
+def _settings(data: Observations) -> np.ndarray:
+    return _codes(data.x, *data.by_row.values(), *([] if data.errors is None else [data.errors]))
+
+
+def _has_ties(data: Observations) -> bool:
+    """Beyond those of counts, which tie all the time."""
+    return not data.family.size_argument and len(np.unique(data.y)) < len(data)
+
+
+def _repeats_are_copies(data: Observations) -> bool:
+    """Whether nearly all repeated settings have only one response, and hold enough of the rows to matter."""
+    rows = pd.DataFrame({"setting": _settings(data), "y": data.y})[~data.is_censored]
+    settings = rows.groupby("setting")["y"].agg(["size", "nunique", "first"])
+    repeated = settings[settings["size"] > 1]
+    exact = repeated[repeated["nunique"] == 1]
+    # A value that many settings share, such as a zero, is no sign of copying.
+    are_distinct = exact["first"].nunique() >= max(_SEVERAL, len(exact) / 2)
+    matter = exact["size"].sum() > (1 - _NEARLY_ALL) * len(data)
+    return bool(are_distinct and matter and len(exact) >= _NEARLY_ALL * len(repeated))
+
+
+def without_copies(data: Observations) -> Observations:
+    """With each copied row once, though it counts as often as before in a target of the observed rows.
 
     That is right also if each row was read again and rounded to the same value, since the copies share that rounding.
     """
-    is_declared = data.structure.frequencies or data.half_widths.any()
-    if is_declared or data.kept is None or not data.family.has_units or pd.Series(data.y).value_counts().min() == 1:
+    if data.structure.frequencies or data.kept is None or not _has_ties(data):
         return data
-    before, counts = _copy_numbers(data)
-    times = int(np.gcd.reduce(counts))
-    if times == 1 or np.sum(before == 0) < _FEWEST_DISTINCT:
-        return data
+    same = pd.Series(data.y).groupby(_codes(_settings(data), data.y))
+    before, counts = same.cumcount().to_numpy(), same.transform("size").to_numpy()
+    # The whole table may be there several times over, with real repeats in it.
+    pasted = 1 if data.half_widths.any() else np.gcd.reduce(counts)
+    times = np.where(_repeats_are_copies(data) & ~data.is_censored, counts, pasted)
     is_kept = before < counts // times
+    if is_kept.all() or np.sum(before == 0) < _FEWEST_DISTINCT:
+        return data
     kept = data.kept.copy()
     kept[data.kept] = is_kept
     message = (
-        f"Every row is in the table {times} times, and copies are no new measurements, so {is_kept.sum():,} of the "
-        f"{len(data):,} rows were fitted. To fit them all, give independent=True."
+        f"{np.sum(~is_kept):,} of {len(data):,} rows are exact copies of others, as row "
+        f"{data.rows.index[is_kept.argmin()]} is. Copies are no new measurements, so they count only in the target. "
+        "If each was measured anew, give independent=True."
     )
     once = data.take(np.flatnonzero(is_kept))
-    return replace(once, kept=kept, table=data.table, warnings=(*data.warnings, Alert("copied-rows", message)))
+    by_row = once.by_row | ({"copies": 1.0 * times[is_kept]} if np.ptp(times) else {})
+    warnings = *data.warnings, Alert("copied-rows", message)
+    return replace(once, kept=kept, table=data.table, by_row=by_row, warnings=warnings)
 
 
 def require_real_frequencies(data: Observations) -> None:
     """A column of weights, or of the readings behind each mean, would make the noise seem to be zero."""
-    if data.family.size_argument or data.errors is not None:
-        return
-    is_exact = ~data.is_censored
-    settings = pd.DataFrame(np.column_stack([data.x, *data.by_row.values()])[is_exact])
-    values = pd.Series(data.y[is_exact]).groupby([settings[column] for column in settings]).agg(["size", "nunique"])
-    repeated = values[values["size"] > 1]
-    agreeing = repeated["size"][repeated["nunique"] == 1]
-    matters = agreeing.sum() > (1 - _NEARLY_ALL) * len(data)
-    if matters and len(agreeing) >= max(_SEVERAL, _NEARLY_ALL * len(repeated)):
+    if data.errors is None and _has_ties(data) and _repeats_are_copies(data):
         raise InputError(
-            f"By {data.structure.frequencies!r}, the repeats of {len(agreeing):,} of {len(repeated):,} settings have "
-            f"exactly the same {data.response}, as if there were no noise. If each row is a mean, give its "
-            "standard_errors= instead. For survey weights, give weights= and over='population'."
+            f"By {data.structure.frequencies!r}, nearly all repeats of a setting have exactly the same "
+            f"{data.response}, as if there were no noise. If each row is a mean, give its standard_errors= instead. "
+            "For survey weights, give weights= and over='population'."
         )

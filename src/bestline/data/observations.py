@@ -41,7 +41,7 @@ class Observations:
     success: str = ""
     structure: Structure = field(default_factory=Structure)
     # What that names: each row's size (trials or exposure), group (by position), other_groups (a column for each),
-    # time, input_errors (as `x`), the side on which it is censored, and its interval's half_width.
+    # time, input_errors (as `x`), the side on which it is censored, and its interval's half_width. And its copies.
     by_row: dict[str, np.ndarray] = field(default_factory=dict)
     group_labels: tuple[str, ...] = ()
     other_group_labels: tuple[tuple[str, ...], ...] = ()
@@ -151,6 +151,11 @@ class Observations:
     def sizes(self) -> np.ndarray:
         """How many trials, or how much exposure, each row stands for."""
         return self.by_row.get("size", np.ones(len(self)))
+
+    @property
+    def shares(self) -> np.ndarray:
+        """How much each row counts in a target of the observed rows."""
+        return self.sizes * self.by_row.get("copies", 1)
 
     @property
     def notes(self) -> list[str]:

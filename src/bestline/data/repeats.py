@@ -17,7 +17,7 @@ _CLEAR = 3.0
 _FEWEST_REVERSALS, _LEAST_SHARE = 5, 0.45
 # A bend of over this many times the median is a step or a wild sample, and is cut back. That is five sds.
 _WILDEST = 7.5
-_MOST_SETTINGS, _MANY_COPIES, _ROUNDING = 5000, 6, 1e-9
+_MOST_SETTINGS, _ROUNDING = 5000, 1e-9
 
 
 class Zigzag(NamedTuple):
@@ -74,11 +74,6 @@ class Repeats(NamedTuple):
     @property
     def pure_error(self) -> float:
         return float(np.sqrt(np.average(self.variances, weights=self.counts - 1)))
-
-    @property
-    def may_hide_zigzag(self) -> bool:
-        """Whether they are many exact copies, over several inputs, among which a setting may have no neighbours."""
-        return self.x.shape[1] > 1 and not self.pure_error and bool(np.median(self.counts) >= _MANY_COPIES)
 
     def zigzag(self) -> Zigzag | None:
         for j, label in enumerate(self.labels):

@@ -11,7 +11,7 @@ from bestline.basics.errors import InputError
 from bestline.basics.threads import single_blas_thread
 from bestline.data import roles
 from bestline.data.candidates import POSSIBLE, Candidate, candidates
-from bestline.data.copies import without_pasted_copies
+from bestline.data.copies import without_copies
 from bestline.data.groupings import grouped, is_nested
 from bestline.data.observations import Observations
 from bestline.inference.components import Finding, MixedModel
@@ -28,7 +28,7 @@ def allowing_for_dependence(data: Observations, *, takes_effects: bool) -> Obser
     """With the groups or time that the table shows, as if they had been named; or a warning, where they cannot be."""
     if data.structure.independent:
         return data
-    data = without_pasted_copies(data)
+    data = without_copies(data)
     structure = data.structure
     is_possible = takes_effects and not structure.input_errors
     is_possible &= not structure.monotone or structure.kind.keeps_direction

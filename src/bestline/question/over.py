@@ -104,7 +104,7 @@ def population(data: Observations, weights: Any, is_in: np.ndarray | bool = True
         has_table = data.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(data),))
         given = per_row(data.table, weights, "weights")[data.kept] if has_table else weights
         given = read_weights(data.rows, given)[data.order]
-    shares = (data.sizes * is_in)[data.order] * (1 if given is None else given)
+    shares = (data.shares * is_in)[data.order] * (1 if given is None else given)
     if np.count_nonzero(shares) < 2:
         raise InputError(f"Fewer than two rows{which} count, so they can stand for no population.")
     rows = data.true_rows.iloc[data.order].reset_index(drop=True)
@@ -143,7 +143,7 @@ def _by_input(
         notes += _size_notes(observations)
     is_own = rows_of(observations, group)
     description = "; ".join(parts) + f", for {describe_group(observations, group)}" * bool(group)
-    return Target(distributions, *merged(rows[is_own], observations.sizes[is_own]), description, notes, group=group)
+    return Target(distributions, *merged(rows[is_own], observations.shares[is_own]), description, notes, group=group)
 
 
 def read_weights(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.ndarray:

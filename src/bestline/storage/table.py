@@ -11,7 +11,7 @@ from bestline.data.columns import Column
 from bestline.data.observations import Observations
 from bestline.data.structure import Structure
 
-_BY_ROW = ("size", "group", "other_groups", "time", "input_errors", "censored", "half_width")
+_BY_ROW = ("size", "group", "other_groups", "time", "input_errors", "censored", "half_width", "copies")
 
 
 def variables(data: Observations) -> dict[str, tuple]:

@@ -8,7 +8,7 @@ from bestline.data.spread import is_common
 
 # Less would leave too few digits.
 LEAST_NOISE = 1e-6
-# Rows that tie, as zeros and copies do, get this share of the scatter as an error. They would else seem free of noise.
+# Rows that tie, as zeros do, get this share of the scatter as an error. They would else seem free of noise.
 _TIE_ERROR = 0.3
 
 
@@ -19,8 +19,6 @@ def known_errors(data: Observations, unit: float) -> tuple[np.ndarray, tuple[flo
     shared = repeats.zigzag() if repeats else None
     if repeats and shared:  # So that all the repeats of a setting count as one measurement.
         added = shared.sd * np.sqrt(repeats.of_rows)
-    elif repeats and repeats.may_hide_zigzag:
-        added = _TIE_ERROR * _scatter(data) * np.sqrt(repeats.of_rows)
     else:
         added = 1.0 * (is_common(data.y) & ~data.is_censored)
         if added.any():
