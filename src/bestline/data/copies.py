@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bestline.basics.alerts import Alert
+from bestline.basics.batches import distinct_rows
 from bestline.basics.errors import InputError
 from bestline.data.observations import Observations
 
@@ -16,7 +17,7 @@ _SEVERAL, _NEARLY_ALL = 3, 0.9
 
 def _codes(*columns: np.ndarray) -> np.ndarray:
     """The same for rows that are the same in all of these."""
-    return np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1].ravel()
+    return distinct_rows(np.column_stack(columns))[1]
 
 
 def _settings(data: Observations) -> np.ndarray:
@@ -28,11 +29,10 @@ def _has_ties(data: Observations) -> bool:
     return not data.family.size_argument and len(np.unique(data.y)) < len(data)
 
 
-def _repeats_are_copies(data: Observations) -> bool:
+def _repeats_are_copies(data: Observations, settings: np.ndarray) -> bool:
     """Whether nearly all repeated settings have only one response, and hold enough of the rows to matter."""
-    rows = pd.DataFrame({"setting": _settings(data), "y": data.y})[~data.is_censored]
-    settings = rows.groupby("setting")["y"].agg(["size", "nunique", "first"])
-    repeated = settings[settings["size"] > 1]
+    rows = pd.DataFrame({"setting": settings, "y": data.y})[~data.is_censored]
+    repeated = rows.groupby("setting")["y"].agg(["size", "nunique", "first"]).query("size > 1")
     exact = repeated[repeated["nunique"] == 1]
     # A value that many settings share, such as a zero, is no sign of copying.
     are_distinct = exact["first"].nunique() >= max(_SEVERAL, len(exact) / 2)
@@ -47,11 +47,14 @@ def without_copies(data: Observations) -> Observations:
     """
     if data.structure.frequencies or data.kept is None or not _has_ties(data):
         return data
-    same = pd.Series(data.y).groupby(_codes(_settings(data), data.y))
+    settings = _settings(data)
+    if settings.max() == len(data) - 1:
+        return data
+    same = pd.Series(data.y).groupby(_codes(settings, data.y))
     before, counts = same.cumcount().to_numpy(), same.transform("size").to_numpy()
     # The whole table may be there several times over, with real repeats in it.
     pasted = 1 if data.half_widths.any() else np.gcd.reduce(counts)
-    times = np.where(_repeats_are_copies(data) & ~data.is_censored, counts, pasted)
+    times = np.where(_repeats_are_copies(data, settings) & ~data.is_censored, counts, pasted)
     is_kept = before < counts // times
     if is_kept.all() or np.sum(before == 0) < _FEWEST_DISTINCT:
         return data
@@ -70,7 +73,7 @@ def without_copies(data: Observations) -> Observations:
 
 def require_real_frequencies(data: Observations) -> None:
     """A column of weights, or of the readings behind each mean, would make the noise seem to be zero."""
-    if data.errors is None and _has_ties(data) and _repeats_are_copies(data):
+    if data.errors is None and _has_ties(data) and _repeats_are_copies(data, _settings(data)):
         raise InputError(
             f"By {data.structure.frequencies!r}, nearly all repeats of a setting have exactly the same "
             f"{data.response}, as if there were no noise. If each row is a mean, give its standard_errors= instead. "
