@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import math
 import os
 import re
@@ -300,7 +301,8 @@ def run() -> int:
     # BLAS is held to one thread anyway, and starting its others takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A terminal or a pipe may lack some of a label's letters.
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     return main()
 
 

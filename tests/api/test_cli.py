@@ -160,7 +160,7 @@ def test_a_new_group_is_named_in_a_terminal_that_lacks_its_letters(tmp_path):
     (tmp_path / "rows.csv").write_text("site,x\nnorth,1\nZürich,1\n", encoding="utf-8")
     command = [sys.executable, "-m", "bestline", "predict", tmp_path / "fit.nc", "--rows", tmp_path / "rows.csv"]
     shown = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, text=True)
-    assert "Z\\xfcrich" in shown and "Row 3 names a site that was not fitted" in shown
+    assert "Z\\xfcrich" in shown and "row 3, site was not fitted" in shown
 
 
 def test_help_imports_nothing_heavy():

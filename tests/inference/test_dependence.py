@@ -174,6 +174,24 @@ def test_uneven_copies_are_fitted_once_and_count_in_the_target(tmp_path):
         assert "copied-rows" in [warning.code for warning in each.warnings]
 
 
+@pytest.mark.parametrize("change", [lambda rows: rows[:7], lambda rows: rows.assign(y=rows.y.round())])
+def test_copies_of_a_few_rows_or_of_whole_numbers_are_fitted_once(change):
+    once = change(resampled(0)[0])
+    copied = once.loc[once.index.repeat(np.resize([6, 7], len(once)))]
+    assert len(allowing_for_dependence(observed(copied, ["x", "z"]), takes_effects=True)) == len(once)
+
+
+def test_the_survey_weights_of_copies_add_up(tmp_path):
+    once, copied = resampled(0)
+    copied["w"] = np.random.default_rng(0).uniform(1, 9, len(copied))
+    once["w"] = copied.groupby("y")["w"].sum()[once["y"]].to_numpy()
+    plain, fit = (small_fit(each, "adaptive", inputs=["x", "z"], draws=100) for each in (once, copied))
+    fit.save(tmp_path / "fit.nc")
+    expected = plain.project("y ~ x", "population", weights="w").summary()
+    for each, over in ((fit, "population"), (fit, copied[::-1]), (bestline.load(tmp_path / "fit.nc"), copied)):
+        assert_allclose(each.project("y ~ x", over, weights="w").summary(), expected, rtol=1e-6)
+
+
 def test_a_zero_that_most_repeats_share_is_no_copy():
     x = np.repeat(np.arange(30), 3)
     y = np.where(np.arange(90) % 45 == 44, x, 0) + np.where(x > 26, x, 0)

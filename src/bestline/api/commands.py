@@ -61,11 +61,17 @@ def _described(arguments: Namespace, answer: Answer) -> str:
 
 
 def _show_use(
-    arguments: Namespace, source: Result | Answer, shown: str, record: dict[str, Any], frame: pd.DataFrame | None
+    arguments: Namespace,
+    source: Result | Answer,
+    shown: str,
+    record: dict[str, Any],
+    frame: pd.DataFrame | None,
+    *more_notes: str,
 ) -> None:
     """A table, with the notes and warnings of what it came from."""
     result = source.result if isinstance(source, Answer) else source
     own_notes, own_warnings = ((), ()) if frame is None else said_of(frame, "In the new rows: ")
+    own_notes = (*own_notes, *more_notes)
     with _working(arguments, "Checking the answer"):
         notes, warnings = [*result.notes, *own_notes], [*source.warnings, *own_warnings]
     about = {
@@ -175,10 +181,6 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
     typical = "standard error" if result.observations.errors is not None else structure.size
     heading += f"measurements with the median {typical}." if typical and typical not in inputs else "measurements."
     heading += "\ny_mean is the forecast, which follows the nearby rows. mean is only the trend." * ("y_mean" in f)
-    for grouping, codes in groups_in(result.observations, frame).items():
-        if len(new := frame.index[codes < UNNAMED]):
-            rows = f"{len(new):,} rows, from row {new[0]} on, name" if len(new) > 1 else f"Row {new[0]} names"
-            heading += f"\n{rows} a {grouping} that was not fitted, which is taken as a new one."
     heading += f"\nThe formula is {text.equation(answer)}" if answer else ""
     record = {
         "rows": listed(inputs),
@@ -189,7 +191,12 @@ def _predict(arguments: Namespace, words: list[str]) -> None:
         else arguments.debias is not False and result.posterior.is_correctable,
     }
     shown = table.rename_axis(columns="row").to_string(float_format="{:.6g}".format)
-    _show_use(arguments, answer or result, f"{heading}\n{shown}", record, frame)
+    new_groups = [
+        f"In {len(new):,} of the new rows, as in row {new[0]}, {grouping} was not fitted, so it is a new group."
+        for grouping, codes in groups_in(result.observations, frame).items()
+        if len(new := frame.index[codes < UNNAMED])
+    ]
+    _show_use(arguments, answer or result, f"{heading}\n{shown}", record, frame, *new_groups)
 
 
 def _invert(arguments: Namespace, words: list[str]) -> None:

@@ -33,11 +33,12 @@ def _repeats_are_copies(data: Observations, settings: np.ndarray) -> bool:
     """Whether nearly all repeated settings have only one response, and hold enough of the rows to matter."""
     rows = pd.DataFrame({"setting": settings, "y": data.y})[~data.is_censored]
     repeated = rows.groupby("setting")["y"].agg(["size", "nunique", "first"]).query("size > 1")
-    exact = repeated[repeated["nunique"] == 1]
-    # A value that many settings share, such as a zero, is no sign of copying.
-    are_distinct = exact["first"].nunique() >= max(_SEVERAL, len(exact) / 2)
-    matter = exact["size"].sum() > (1 - _NEARLY_ALL) * len(data)
-    return bool(are_distinct and matter and len(exact) >= _NEARLY_ALL * len(repeated))
+    is_exact = repeated["nunique"] == 1
+    # The commonest value, such as a zero, may well agree by chance.
+    is_commonest = repeated["first"].isin(repeated["first"][is_exact].mode()[:1])
+    telling = is_exact[~(is_exact & is_commonest)]
+    matter = repeated["size"][is_exact].sum() > (1 - _NEARLY_ALL) * len(data)
+    return bool(matter and telling.sum() >= max(_SEVERAL, _NEARLY_ALL * len(telling)))
 
 
 def without_copies(data: Observations) -> Observations:
@@ -50,32 +51,34 @@ def without_copies(data: Observations) -> Observations:
     settings = _settings(data)
     if settings.max() == len(data) - 1:
         return data
-    same = pd.Series(data.y).groupby(_codes(settings, data.y))
-    before, counts = same.cumcount().to_numpy(), same.transform("size").to_numpy()
+    codes = _codes(settings, data.y)
+    before, counts = pd.Series(codes).groupby(codes).cumcount().to_numpy(), np.bincount(codes)[codes]
     # The whole table may be there several times over, with real repeats in it.
-    pasted = 1 if data.half_widths.any() else np.gcd.reduce(counts)
+    pasted = np.gcd.reduce(counts) if codes.max() + 1 >= _FEWEST_DISTINCT and not data.half_widths.any() else 1
     times = np.where(_repeats_are_copies(data, settings) & ~data.is_censored, counts, pasted)
     is_kept = before < counts // times
-    if is_kept.all() or np.sum(before == 0) < _FEWEST_DISTINCT:
+    if is_kept.all():
         return data
-    kept = data.kept.copy()
+    kept, sources = data.kept.copy(), np.full(len(data.kept), -1)
     kept[data.kept] = is_kept
+    sources[data.kept] = pd.factorize(_codes(codes, before % (counts // times)))[0]
     message = (
         f"{np.sum(~is_kept):,} of {len(data):,} rows are exact copies of others, as row "
         f"{data.rows.index[is_kept.argmin()]} is. Copies are no new measurements, so they count only in the target. "
         "If each was measured anew, give independent=True."
     )
     once = data.take(np.flatnonzero(is_kept))
-    by_row = once.by_row | ({"copies": 1.0 * times[is_kept]} if np.ptp(times) else {})
+    by_row = once.by_row | {"copies": 1.0 * times[is_kept]}
     warnings = *data.warnings, Alert("copied-rows", message)
-    return replace(once, kept=kept, table=data.table, by_row=by_row, warnings=warnings)
+    return replace(once, kept=kept, sources=sources, table=data.table, by_row=by_row, warnings=warnings)
 
 
 def require_real_frequencies(data: Observations) -> None:
     """A column of weights, or of the readings behind each mean, would make the noise seem to be zero."""
-    if data.errors is None and _has_ties(data) and _repeats_are_copies(data, _settings(data)):
+    is_vouched_for = data.structure.independent or data.errors is not None
+    if not is_vouched_for and _has_ties(data) and _repeats_are_copies(data, _settings(data)):
         raise InputError(
             f"By {data.structure.frequencies!r}, nearly all repeats of a setting have exactly the same "
             f"{data.response}, as if there were no noise. If each row is a mean, give its standard_errors= instead. "
-            "For survey weights, give weights= and over='population'."
+            "For survey weights, give weights= and over='population'. If so many were measured, give independent=True."
         )

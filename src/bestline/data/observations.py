@@ -49,6 +49,8 @@ class Observations:
     # The whole table while it is at hand, and which of its rows these are.
     kept: np.ndarray | None = None
     table: pd.DataFrame | None = None
+    # If the table has copies: for each of its rows, which of these it is or repeats, or else −1.
+    sources: np.ndarray | None = None
     # The table's columns that have no part in the fit.
     unused: tuple[str, ...] = ()
 
@@ -153,6 +155,13 @@ class Observations:
         return self.by_row.get("size", np.ones(len(self)))
 
     @property
+    def of_table(self) -> np.ndarray:
+        """For each row of the table, its position here, or −1. Without the table, each position as often as copied."""
+        if self.kept is None:
+            return np.repeat(np.arange(len(self)), np.asarray(self.by_row.get("copies", 1), int))
+        return np.where(self.kept, np.cumsum(self.kept) - 1, -1) if self.sources is None else self.sources
+
+    @property
     def shares(self) -> np.ndarray:
         """How much each row counts in a target of the observed rows."""
         return self.sizes * self.by_row.get("copies", 1)
@@ -185,7 +194,7 @@ class Observations:
         by_row = {name: values[positions] for name, values in self.by_row.items()}
         rows = self.rows.iloc[positions]
         y = self.y[positions]
-        return replace(self, rows=rows, y=y, errors=errors, by_row=by_row, kept=None, table=None)
+        return replace(self, rows=rows, y=y, errors=errors, by_row=by_row, kept=None, table=None, sources=None)
 
     @cached_property
     def sorted(self) -> "Observations":

@@ -70,7 +70,7 @@ def make_target(
         shares = read_weights(frame, weights)
         sampling = None if weights is None or group else sampling_weights(observations, frame, rows, shares)
         # Weights that are the rows' own trials or exposure are no survey's.
-        if sampling is not None and np.ptp(sampling / observations.sizes) > 0:
+        if sampling is not None and np.ptp(sampling / observations.shares) > 0:
             note = "The target rows are fitted ones, so their weights were taken as sampling weights."
             return replace(population(observations, sampling), notes=(*notes, note), warnings=warnings)
     numbers = rows.select_dtypes(float).set_axis(frame.index)
@@ -102,9 +102,13 @@ def population(data: Observations, weights: Any, is_in: np.ndarray | bool = True
                 f"for each of its {len(data):,} rows."
             )
         has_table = data.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(data),))
-        given = per_row(data.table, weights, "weights")[data.kept] if has_table else weights
-        given = read_weights(data.rows, given)[data.order]
-    shares = (data.shares * is_in)[data.order] * (1 if given is None else given)
+        if has_table:
+            assert data.table is not None
+            is_used = data.of_table >= 0
+            weights = read_weights(data.table[is_used], per_row(data.table, weights, "weights")[is_used])
+            weights = np.bincount(data.of_table[is_used], weights)
+        given = read_weights(data.rows, weights)[data.order]
+    shares = (data.shares * is_in)[data.order] if given is None else (data.sizes * is_in)[data.order] * given
     if np.count_nonzero(shares) < 2:
         raise InputError(f"Fewer than two rows{which} count, so they can stand for no population.")
     rows = data.true_rows.iloc[data.order].reset_index(drop=True)

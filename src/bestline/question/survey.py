@@ -27,17 +27,19 @@ def sampling_weights(
         return None
     columns = Expression(data.response).names if data.is_transformed else [data.response]
     has_response = all(matching_columns(name, frame.columns) for name in columns)
-    fitted = data.rows[rows.columns].reset_index(drop=True)
+    is_used = data.of_table >= 0
+    sources = data.of_table[is_used]
+    fitted = data.rows[rows.columns].iloc[sources].reset_index(drop=True)
     given = rows.reset_index(drop=True)
-    if data.kept is not None and len(frame) == len(data.kept) > len(data):  # With the rows that were left out.
-        frame = frame[data.kept]
-        given = given[data.kept].reset_index(drop=True)
-        weights = weights[data.kept]
+    if len(frame) == len(is_used):  # With any rows that were left out.
+        frame = frame[is_used]
+        given = given[is_used].reset_index(drop=True)
+        weights = weights[is_used]
     responses = _responses(data, frame, columns) if has_response else None
-    positions = _matched(data, fitted, given, responses, weights)
-    if positions is None or _follow_from(data.x[positions], weights):
+    positions = _matched(data.response, fitted, given, data.y[sources], responses, weights)
+    if positions is None or _follow_from(data.x[sources[positions]], weights):
         return None
-    return np.bincount(positions, weights, len(data))
+    return np.bincount(sources[positions], weights, len(data))
 
 
 def _responses(data: Observations, frame: pd.DataFrame, columns: list[str]) -> np.ndarray | None:
@@ -52,19 +54,24 @@ def _responses(data: Observations, frame: pd.DataFrame, columns: list[str]) -> n
 
 
 def _matched(
-    data: Observations, fitted: pd.DataFrame, given: pd.DataFrame, responses: np.ndarray | None, weights: np.ndarray
+    name: str,
+    fitted: pd.DataFrame,
+    given: pd.DataFrame,
+    y: np.ndarray,
+    responses: np.ndarray | None,
+    weights: np.ndarray,
 ) -> np.ndarray | None:
-    """The fitted row that each given one is."""
+    """The fitted row that each given one is. The response `name` is `y` in the first, and any `responses` in these."""
     fitted, given = (table.set_axis(range(table.shape[1]), axis=1) for table in (fitted, given))
     if responses is not None:
-        fitted = fitted.assign(y=data.y)
+        fitted = fitted.assign(y=y)
         given = given.assign(y=responses)
     keys = list(given.columns)
     numbers = given.select_dtypes(float).columns
     if len(given) == len(fitted) and given.drop(columns=numbers).equals(fitted.drop(columns=numbers)):
         is_close = np.abs(given[numbers] - fitted[numbers]) <= _ROUNDING * fitted[numbers].std()
         if is_close.all(axis=None):
-            return np.arange(len(data))
+            return np.arange(len(fitted))
     # Without responses, rows that repeat their inputs may as well be the cells of a census.
     if not keys or (responses is None and len(given) != len(fitted) and fitted.duplicated().any()):
         return None
@@ -77,7 +84,7 @@ def _matched(
     if responses is None and pd.Series(weights).groupby([given[key] for key in keys]).nunique().max() > 1:
         raise InputError(
             "The target rows are the fitted ones in another order, so their weights cannot be matched to the "
-            f'responses. Keep {data.response!r} among their columns, or give over="population" with the weights.'
+            f'responses. Keep {name!r} among their columns, or give over="population" with the weights.'
         )
     return positions.to_numpy(int)
 

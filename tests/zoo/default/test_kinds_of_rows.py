@@ -1,6 +1,7 @@
 """What a user of each kind of data can rely on."""
 
 import pickle
+from dataclasses import replace
 
 import arviz
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import special, stats
 from support import MODELS, SMALL, assert_checks_pass, other_warnings, small_fit
 
 import bestline
+from bestline.api.fits import result_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
 LINKS = {"yes": "logit", "successes": "logit", "count": "log", "y": "identity", "reading": "identity"}
@@ -240,6 +242,24 @@ def test_a_random_walk_is_named_and_noise_that_forgets_is_not():
     walks = [{"x": x, "y": 0.1 * x + rng.normal(size=100).cumsum()} for _ in range(20)]
     forgetful = [{"x": x, "y": 0.1 * x + wandering(rng, 100, 0.5)} for _ in range(20)]
     assert warned("random-walk", walks, time="x") >= 0.85 and warned("random-walk", forgetful, time="x") <= 0.1
+
+
+@pytest.mark.slow
+def test_a_random_walk_is_named_under_measurement_noise():
+    x, rng = np.arange(150.0), np.random.default_rng(0)
+    walks = ({"x": x, "y": rng.normal(size=150).cumsum() + 2 * rng.normal(size=150)} for _ in range(20))
+    assert np.mean(["random-walk" in codes(small_fit(data, "adaptive", time="x")) for data in walks]) >= 0.7
+
+
+def test_one_wild_draw_does_not_widen_a_poisson_slope():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=60)
+    fit = small_fit({"x": x, "y": rng.poisson(np.exp(0.7 * x))}, "adaptive", family="count")
+    posterior = result_of(fit).posterior
+    weights = posterior.point["weights"].copy()
+    weights[0, 0] += 15
+    wild = replace(posterior, point=posterior.point | {"weights": weights})
+    assert_allclose(wild.linearised().residuals, posterior.linearised().residuals, atol=0.05)
 
 
 @pytest.mark.slow

@@ -6,19 +6,21 @@ from bestline.basics.alerts import Alert
 from bestline.effects.serial import SerialSpec
 from bestline.posterior.basis.frame import ModelFrame, Point
 
-# The noise persists if this much of it carries over from one step to the next.
-_PERSISTENT = 0.6
+# The noise persists if this much of it carries over from one step to the next. With less, any bend in f would pass
+# for a walk.
+_PERSISTENT = 0.25
 _FEWEST_TIMES = 20
 # In log likelihood: how far a random walk may fall short of the best memory, as in a 95% interval; and what f's bends
 # must add even to a random walk, to count as real. Fitted to a mere walk, they add up to about 8.
 _PLAUSIBLE, _CLEARLY = 1.92, 10
-# The quantile of the memory that is allowed for. At the median, 88% of intervals for a walk's drift hold.
-_QUANTILE = 0.75
 _FLAT = 100
 
 
 def with_long_memory(rows: ModelFrame, point: Point) -> Point | None:
-    """With an upper quantile of the time scale, unless a restricted likelihood ratio test rejects a random walk."""
+    """With the time scale's posterior median, unless a restricted likelihood ratio test rejects a random walk.
+
+    Half of its prior is on that walk, and half is even in its logarithm.
+    """
     if not _persists(rows, point):
         return None
     span = np.ptp(rows.data.by_row["time"]) / _time_unit(rows) / point["time_scale"].item()
@@ -51,8 +53,9 @@ def with_long_memory(rows: ModelFrame, point: Point) -> Point | None:
     restricted = evidence(sd)
     if restricted[-1] < restricted.max() - _PLAUSIBLE:
         return None
-    cumulative = np.cumsum(np.exp(values - values.max()))
-    return tried[np.searchsorted(cumulative, _QUANTILE * cumulative[-1])]
+    prior = np.r_[np.ones(len(tried) - 1), len(tried)]
+    cumulative = np.cumsum(prior * np.exp(values - values.max()))
+    return tried[np.searchsorted(cumulative, cumulative[-1] / 2)]
 
 
 def random_walk_warning(rows: ModelFrame) -> Alert:

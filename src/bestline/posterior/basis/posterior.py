@@ -32,6 +32,8 @@ _PROBES, _SAMPLE = 100, 400
 _MANY_POINTS, _SECANT_PROBES = 10_000, 16
 # A row's own variance, over that of its random effects. Less would leave the debiasing weights too few digits.
 _LEAST_OWN = 1e-6
+# The share of draws in each tail that a 95% interval leaves out.
+_WILD = 0.025
 
 
 class Known(NamedTuple):
@@ -290,7 +292,10 @@ class BasisPosterior(Generative):
         def on_rows(part: slice) -> tuple[np.ndarray, ...]:
             x = data.x[part]
             features = curve.features(x)
-            return data.y[part] - self._f(x, draws, features).mean(axis=0), *self._local(x, features, rows.size[part])
+            f = self._f(x, draws, features)
+            if not self._family.has_units:  # Through a link a few draws can run away, and the mean with them.
+                f = f.clip(*np.quantile(f, [_WILD, 1 - _WILD], axis=0))
+            return data.y[part] - f.mean(axis=0), *self._local(x, features, rows.size[part])
 
         residuals, derivative, own, of_effects = np.hstack([*in_parts(on_rows, len(data))])
         response = nuisance = None
