@@ -63,9 +63,11 @@ def widest(errors: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.
     """Of a covariance and degrees of freedom by each clustering: the largest variances, and the fewest degrees."""
     variances = np.array([np.diag(covariance) for covariance, _ in errors]).clip(1e-300)
     ratios = variances / variances.max(axis=0)
-    best = ratios.mean(axis=1).argmax()
-    widening = ratios[best] ** -0.5
-    return errors[best][0] * np.outer(widening, widening), np.min([df for _, df in errors], axis=0)
+    widened = [covariance / np.outer(root, root) for (covariance, _), root in zip(errors, np.sqrt(ratios))]
+    # The correlations are an average, since clusterings at the model's floor tie, and rounding would choose one.
+    covariance = np.average(widened, axis=0, weights=ratios.mean(axis=1))
+    np.fill_diagonal(covariance, np.max([np.diag(each) for each, _ in errors], axis=0))
+    return covariance, np.min([df for _, df in errors], axis=0)
 
 
 def _effective(shares: np.ndarray) -> np.ndarray:
