@@ -9,6 +9,7 @@ from scipy import stats
 from support import curve, fixed_gp, small_fit
 
 import bestline
+from bestline.api.projections import answer_of
 from bestline.data.candidates import candidates
 from bestline.data.reading import read
 from bestline.data.structure import Structure
@@ -189,7 +190,10 @@ def test_the_survey_weights_of_copies_add_up(tmp_path):
     fit.save(tmp_path / "fit.nc")
     expected = plain.project("y ~ x", "population", weights="w").summary()
     for each, over in ((fit, "population"), (fit, copied[::-1]), (bestline.load(tmp_path / "fit.nc"), copied)):
-        assert_allclose(each.project("y ~ x", over, weights="w").summary(), expected, rtol=1e-6)
+        line = each.project("y ~ x", over, weights="w")
+        assert_allclose(line.summary(), expected, rtol=1e-6)
+        reference = np.polyfit(copied["x"], copied["y"], 1, w=np.sqrt(copied["w"]))[::-1]
+        assert_allclose(answer_of(line).classical.coefficients, reference, rtol=1e-6)
 
 
 def test_a_zero_that_most_repeats_share_is_no_copy():

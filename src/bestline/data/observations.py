@@ -161,10 +161,9 @@ class Observations:
             return np.repeat(np.arange(len(self)), np.asarray(self.by_row.get("copies", 1), int))
         return np.where(self.kept, np.cumsum(self.kept) - 1, -1) if self.sources is None else self.sources
 
-    @property
-    def shares(self) -> np.ndarray:
-        """How much each row counts in a target of the observed rows."""
-        return self.sizes * self.by_row.get("copies", 1)
+    def shares(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """How much each row counts in a target of the observed rows. Any `weights` are sums over its copies."""
+        return self.sizes * (self.by_row.get("copies", 1) if weights is None else weights)
 
     @property
     def notes(self) -> list[str]:

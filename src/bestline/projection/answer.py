@@ -201,8 +201,8 @@ class Answer:
     @cached_property
     def least_squares(self) -> LeastSquares | None:
         data, weights, _ = self.question.relevant
-        if np.ptp(data.shares):
-            weights = data.shares * (1 if weights is None else weights)
+        if np.ptp(data.shares()):
+            weights = data.shares(weights)
         with suppress(InputError):
             return (
                 None

@@ -54,8 +54,8 @@ def classical(
     at_hand: Callable[[], LeastSquares | None] = lambda: None,
 ) -> Classical:
     """`weights` are sampling weights, in the order of `data`. `at_hand` may give their least squares."""
-    if not link and np.ptp(data.shares):  # A GLM weighs the rows by their sizes itself.
-        weights = data.shares * (1 if weights is None else weights)
+    if not link and np.ptp(data.shares()):  # A GLM weighs the rows by their sizes itself.
+        weights = data.shares(weights)
     weighted = "weighted " * (weights is not None)
     if weights is not None:
         data = data.take(np.flatnonzero(weights))

@@ -70,7 +70,7 @@ def make_target(
         shares = read_weights(frame, weights)
         sampling = None if weights is None or group else sampling_weights(observations, frame, rows, shares)
         # Weights that are the rows' own trials or exposure are no survey's.
-        if sampling is not None and np.ptp(sampling / observations.shares) > 0:
+        if sampling is not None and np.ptp(sampling / observations.shares()) > 0:
             note = "The target rows are fitted ones, so their weights were taken as sampling weights."
             return replace(population(observations, sampling), notes=(*notes, note), warnings=warnings)
     numbers = rows.select_dtypes(float).set_axis(frame.index)
@@ -101,14 +101,13 @@ def population(data: Observations, weights: Any, is_in: np.ndarray | bool = True
                 f"A saved fit does not keep the column {weights!r}. Start from the table, or in Python give a number "
                 f"for each of its {len(data):,} rows."
             )
-        has_table = data.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(data),))
-        if has_table:
-            assert data.table is not None
+        if data.table is not None and (isinstance(weights, str) or np.shape(weights) != (len(data),)):
             is_used = data.of_table >= 0
             weights = read_weights(data.table[is_used], per_row(data.table, weights, "weights")[is_used])
             weights = np.bincount(data.of_table[is_used], weights)
-        given = read_weights(data.rows, weights)[data.order]
-    shares = (data.shares * is_in)[data.order] if given is None else (data.sizes * is_in)[data.order] * given
+        weights = read_weights(data.rows, weights)
+        given = weights[data.order]
+    shares = (data.shares(weights) * is_in)[data.order]
     if np.count_nonzero(shares) < 2:
         raise InputError(f"Fewer than two rows{which} count, so they can stand for no population.")
     rows = data.true_rows.iloc[data.order].reset_index(drop=True)
@@ -147,7 +146,7 @@ def _by_input(
         notes += _size_notes(observations)
     is_own = rows_of(observations, group)
     description = "; ".join(parts) + f", for {describe_group(observations, group)}" * bool(group)
-    return Target(distributions, *merged(rows[is_own], observations.shares[is_own]), description, notes, group=group)
+    return Target(distributions, *merged(rows[is_own], observations.shares()[is_own]), description, notes, group=group)
 
 
 def read_weights(frame: pd.DataFrame, weights: Any, what: str = "weights") -> np.ndarray:

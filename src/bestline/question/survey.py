@@ -29,14 +29,13 @@ def sampling_weights(
     has_response = all(matching_columns(name, frame.columns) for name in columns)
     is_used = data.of_table >= 0
     sources = data.of_table[is_used]
-    fitted = data.rows[rows.columns].iloc[sources].reset_index(drop=True)
     given = rows.reset_index(drop=True)
     if len(frame) == len(is_used):  # With any rows that were left out.
         frame = frame[is_used]
         given = given[is_used].reset_index(drop=True)
         weights = weights[is_used]
     responses = _responses(data, frame, columns) if has_response else None
-    positions = _matched(data.response, fitted, given, data.y[sources], responses, weights)
+    positions = _matched(data.take(sources), given, responses, weights)
     if positions is None or _follow_from(data.x[sources[positions]], weights):
         return None
     return np.bincount(sources[positions], weights, len(data))
@@ -54,17 +53,13 @@ def _responses(data: Observations, frame: pd.DataFrame, columns: list[str]) -> n
 
 
 def _matched(
-    name: str,
-    fitted: pd.DataFrame,
-    given: pd.DataFrame,
-    y: np.ndarray,
-    responses: np.ndarray | None,
-    weights: np.ndarray,
+    data: Observations, given: pd.DataFrame, responses: np.ndarray | None, weights: np.ndarray
 ) -> np.ndarray | None:
-    """The fitted row that each given one is. The response `name` is `y` in the first, and any `responses` in these."""
+    """The fitted row that each given one is."""
+    fitted = data.rows[given.columns].reset_index(drop=True)
     fitted, given = (table.set_axis(range(table.shape[1]), axis=1) for table in (fitted, given))
     if responses is not None:
-        fitted = fitted.assign(y=y)
+        fitted = fitted.assign(y=data.y)
         given = given.assign(y=responses)
     keys = list(given.columns)
     numbers = given.select_dtypes(float).columns
@@ -84,7 +79,7 @@ def _matched(
     if responses is None and pd.Series(weights).groupby([given[key] for key in keys]).nunique().max() > 1:
         raise InputError(
             "The target rows are the fitted ones in another order, so their weights cannot be matched to the "
-            f'responses. Keep {name!r} among their columns, or give over="population" with the weights.'
+            f'responses. Keep {data.response!r} among their columns, or give over="population" with the weights.'
         )
     return positions.to_numpy(int)
 

@@ -45,9 +45,9 @@ def with_long_memory(rows: ModelFrame, point: Point) -> Point | None:
     follows_time = _follows_time(rows)
     sd = point["weight_sd"].copy()
     sd[rows.design.curve.bends(follows_time)] = 0
-    if evidence(point["weight_sd"])[-1] > evidence(sd)[-1] + _CLEARLY:
-        sd = point["weight_sd"].copy()
-    values = evidence(sd)
+    values, with_bends = evidence(sd), evidence(point["weight_sd"])
+    if with_bends[-1] > values[-1] + _CLEARLY:
+        sd, values = point["weight_sd"].copy(), with_bends
     # The level and the lines are the first features.
     sd[np.flatnonzero(np.r_[True, follows_time])] = _FLAT
     restricted = evidence(sd)
